@@ -1,0 +1,14 @@
+add_subdirectory(base)
+add_subdirectory(json)
+add_subdirectory(config)
+add_subdirectory(seccomp)
+
+add_subdirectory(init)
+
+add_subdirectory(storage)
+add_subdirectory(image)
+add_subdirectory(launcher)
+
+add_subdirectory(loop)
+add_subdirectory(store)
+add_subdirectory(sandbox)
