@@ -1,0 +1,50 @@
+/*
+ * One call of a tool, as its handler sees it.
+ *
+ * A handler runs on a fiber of its own, so it reads top to bottom and may wait, while the daemon
+ * serves others. It returns 0 with `result` and `text` filled in, each complete alone, or -1.
+ */
+#pragma once
+
+#include "runtime/base/id.h"
+#include "runtime/json/json.h"
+
+struct caller;
+struct runtime;
+struct sandbox;
+
+struct call {
+    struct runtime *runtime;
+    struct caller *caller;
+    json_t *arguments;       /* checked against the tool's schema, with its defaults filled in */
+    struct request_id id;    /* the same for each repeat of this call */
+    struct sandbox *sandbox; /* if the tool's row asks for one */
+
+    json_t *result; /* an object, which gets "sandbox" and "restarted" added */
+    struct buf text;
+    json_t *image; /* optional: an MCP image block */
+};
+
+typedef int tool_handler(struct call *call, struct err *err);
+
+/*
+ * call_set(call, err, format, ...) adds json_pack()'s object to the result.
+ * Its strings must be valid UTF-8: pass a sandbox's bytes as "o" with json_from_bytes().
+ */
+int call_set(struct call *call, struct err *err, const char *format, ...);
+
+/*
+ * Runs a file job in the call's sandbox, with `request` and then `content` as its input, and
+ * collects its stdout, which is untrusted. Fails if the job writes more than `max_reply_bytes`, is
+ * killed, takes longer than a call may, or exits with anything but 0.
+ */
+int call_run_file_job(struct call *call, struct span request, struct span content,
+                      size_t max_reply_bytes, struct buf *out_reply, struct err *err);
+
+/* tool_sandbox.c, tool_sandbox_info.c */
+tool_handler tool_sandbox_create, tool_sandbox_update, tool_sandbox_control, tool_sandbox_delete;
+tool_handler tool_sandbox_list, tool_sandbox_info;
+/* tool_process.c */
+tool_handler tool_exec, tool_process_read, tool_process_write, tool_process_kill;
+/* tool_files.c */
+tool_handler tool_file_read, tool_file_write, tool_file_edit, tool_file_list, tool_file_search;

@@ -1,0 +1,31 @@
+/* config.json, as schemas/config.json describes it. */
+#pragma once
+
+#include "runtime/config/policy.h"
+
+struct config {
+    unsigned spares;
+    const char *storage;      /* "auto", "btrfs" or "folders" */
+    uint64_t pool_mb;         /* 0 for the default */
+    uint64_t total_memory_mb; /* 0 for the default */
+    gid_t socket_gid;         /* (gid_t)-1 if only the operator may connect */
+    json_t *document;
+    json_t *bindings; /* "default", "uid:N" and "gid:N" to the names of policies */
+    json_t *policies; /* by name: the shipped ones, and the operator's */
+};
+
+/*
+ * Reads and checks config.json, which may be missing, and every policy in policies/. `dir_fd` is
+ * their folder, or -1 if there is none, and `dir_path` is its name for messages. User and group
+ * names are resolved now.
+ */
+int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err);
+void config_free(struct config *config);
+
+/* A policy by its name. The error lists those that exist. */
+int config_policy(const struct config *config, const char *name, struct policy *out_policy,
+                  struct err *err);
+
+/* The policy that is bound to a user, or else to the first of its groups, or else the default. */
+int config_policy_of(const struct config *config, uid_t uid, const gid_t *groups,
+                     size_t group_count, struct policy *out_policy, struct err *err);

@@ -1,0 +1,36 @@
+/* A policy, as schemas/policy.json describes it: the ceiling on what its holder may have. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "runtime/json/json.h"
+
+/* What one sandbox may use. */
+struct limits {
+    double cpus;
+    uint64_t memory_mb;
+    uint64_t disk_mb;
+    uint64_t pids;
+};
+
+struct policy {
+    char name[128];
+    struct limits limits;
+    uint64_t quota_running;
+    uint64_t quota_stored;
+    bool allows_namespace;
+    json_t *defaults; /* arguments of sandbox_create */
+};
+
+/* Parses and checks a policy file. An error names `file_name`, the line and the key. */
+int policy_parse(struct span text, const char *file_name, json_t **out_document, struct err *err);
+
+/* `document` is one that policy_parse() returned. */
+void policy_init(struct policy *policy, const char *name, json_t *document);
+void policy_free(struct policy *policy);
+
+/* Lowers `policy` to what `other` allows too, and takes on its defaults. */
+int policy_narrow(struct policy *policy, const struct policy *other, struct err *err);
+
+/* An error names the limit that is too high, and the ceiling. */
+int policy_check_limits(const struct policy *policy, const struct limits *limits, struct err *err);

@@ -1,0 +1,8 @@
+/*
+ * The file tools' work. It runs inside the sandbox, in a process of its own that already has the
+ * job's limits, user and working folder, so paths and links resolve as they do for a command.
+ */
+#pragma once
+
+/* Reads one request from stdin and writes one reply to stdout. Returns the exit code. */
+int files_main(void);

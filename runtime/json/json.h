@@ -1,0 +1,67 @@
+/* JSON from outside, on top of jansson: bounded parsing, and strings that are always valid. */
+#pragma once
+
+#include <jansson.h>
+
+#include "runtime/base/buf.h"
+#include "runtime/base/err.h"
+
+#define JSON_DEPTH_MAX 64
+/* A parsed value takes up to a hundred times the room of its text, so the count has a cap too. */
+#define JSON_VALUES_MAX 200000
+
+static inline void json_release(json_t **value)
+{
+    json_decref(*value);
+}
+#define OWNED_JSON CLEANUP(json_release) json_t
+
+/*
+ * Parses any JSON value within those caps. A byte order mark is skipped, strings may hold NULs, and
+ * half a surrogate pair becomes U+FFFD. An error says "line N: ...".
+ */
+int json_parse(struct span text, json_t **out_value, struct err *err);
+
+/* Parses a file that a person wrote: also UTF-16; an empty one is {}; a repeated key is an error.
+ */
+int json_parse_file(struct span text, struct buf *out_utf8, json_t **out_value, struct err *err);
+
+/* Appends `value` in its compact form, which has no newline. */
+void json_append(struct buf *out, const json_t *value);
+
+/* A string from any bytes, with U+FFFD for NULs and invalid ones. NULL if memory ran out. */
+json_t *json_from_bytes(struct span bytes);
+
+/* Members of an object. One that is absent or of another type gives NULL, 0, false or empty. */
+
+static inline const char *json_get_string(const json_t *object, const char *key)
+{
+    return json_string_value(json_object_get(object, key));
+}
+
+static inline struct span json_get_span(const json_t *object, const char *key)
+{
+    const json_t *value = json_object_get(object, key);
+    return span_of(json_is_string(value) ? json_string_value(value) : "",
+                   json_string_length(value));
+}
+
+static inline int64_t json_get_integer(const json_t *object, const char *key)
+{
+    return json_integer_value(json_object_get(object, key));
+}
+
+static inline double json_get_number(const json_t *object, const char *key)
+{
+    return json_number_value(json_object_get(object, key));
+}
+
+static inline bool json_get_bool(const json_t *object, const char *key)
+{
+    return json_is_true(json_object_get(object, key));
+}
+
+static inline bool json_has(const json_t *object, const char *key)
+{
+    return json_object_get(object, key) != NULL;
+}

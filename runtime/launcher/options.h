@@ -1,0 +1,24 @@
+/*
+ * How `paddock-launcher` is run. `paddock serve` reads the config and passes on what the launcher
+ * needs of it, so that the root process parses no JSON. Its folders are those of paths_own().
+ *
+ *     --storage auto|btrfs|folders
+ *     --pool-mb N, --total-memory-mb N   0 for the default
+ *     --socket-gid N                     the group that may connect
+ *     --ready-fd N                       closed once the socket listens, or on failure
+ *
+ * It stays in the foreground and logs to stderr. SIGINT stops the sandboxes too, as `paddock
+ * shutdown` does. SIGTERM leaves them running, for the next launcher to find.
+ *
+ * Its cgroups go below the one it starts in, unless those of an earlier launcher still exist: then
+ * it moves in with them. On cgroup v2 it gets limits only if no other process shares that cgroup.
+ */
+#pragma once
+
+#define LAUNCHER_PROGRAM "paddock-launcher"
+
+/* In the state folder. It is held with flock() until the launcher and its workers are all gone. */
+#define LAUNCHER_LOCK_NAME "lock"
+
+/* The exit code when another launcher holds the lock. That one may be starting, or going away. */
+#define LAUNCHER_EXIT_BUSY 3

@@ -1,0 +1,16 @@
+/* The seccomp filters. They are exported from policies/seccomp/ at build time. */
+#pragma once
+
+#include "runtime/base/err.h"
+
+enum seccomp_filter {
+    /* The sandbox's allowlist, with the few calls that only init needs: clone3, and unshare of a
+     * cgroup namespace. Loading it takes a third of a millisecond, so jobs inherit it. */
+    SECCOMP_FILTER_INIT,
+    /* A few instructions on top of that, which take those calls away. */
+    SECCOMP_FILTER_JOB,
+    SECCOMP_FILTER_DAEMON,
+};
+
+/* For all threads. The caller has CAP_SYS_ADMIN in its user namespace, or no_new_privs. */
+int seccomp_filter_load(enum seccomp_filter filter, struct err *err);
