@@ -1,0 +1,23 @@
+"""What the end-to-end tests stand on. conftest.py makes fixtures of it."""
+
+from .client import LATEST, REVISIONS, TOOLS, Client, RpcError, ToolError
+from .host import BUILD, HANG_SECONDS, REPO, eventually, require
+from .instance import MODES, Instance
+from .sandbox import Sandbox
+
+__all__ = [
+    "BUILD",
+    "HANG_SECONDS",
+    "LATEST",
+    "MODES",
+    "REPO",
+    "REVISIONS",
+    "TOOLS",
+    "Client",
+    "Instance",
+    "RpcError",
+    "Sandbox",
+    "ToolError",
+    "eventually",
+    "require",
+]

@@ -1,0 +1,229 @@
+"""One installation of Paddock, in a scratch PADDOCK_HOME."""
+
+import json
+import os
+import shutil
+import signal
+import subprocess
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from .client import LATEST, Client
+from .host import BUILD, DELEGATED_CGROUP, HANG_SECONDS, IS_ROOT
+from .host import all_pids, eventually, is_alive, proc_text
+
+PROGRAMS = ["paddock", "paddock-launcher", "paddockd", "paddock-init"]
+
+# Root drops to these ids, which need no entry in the host's /etc.
+UNPRIVILEGED_ID = 61000
+FIRST_SUBORDINATE_ID = 500_000
+
+# Run in a mount namespace of its own: the files in $0 stand in for the host's.
+BIND_ID_FILES = """
+    for name in passwd subuid subgid; do mount --bind "$0/$name" "/etc/$name" || exit; done
+    exec "$@"
+"""
+
+
+@dataclass(frozen=True)
+class Mode:
+    name: str
+    rootless: bool = False
+    storage: str = "auto"
+    subuids: bool = False
+
+    @property
+    def needs_root(self):
+        return self.subuids or not self.rootless
+
+
+MODES = {
+    mode.name: mode
+    for mode in [
+        Mode("system"),
+        Mode("system-folders", storage="folders"),
+        Mode("rootless", rootless=True),
+        Mode("rootless-subuids", rootless=True, subuids=True),
+    ]
+}
+
+
+class Instance:
+    """
+    The daemon starts on demand, as it does for a user. `config` is config.json, and `policies`
+    maps names to the content of policy files. `home` is PADDOCK_HOME, `work` is a folder for the
+    test's own files, and `uid` is who owns both and runs the programs.
+    """
+
+    def __init__(self, mode, config=None, policies=None):
+        self.mode = mode
+        self.uid = UNPRIVILEGED_ID if IS_ROOT and mode.rootless else os.geteuid()
+        self.wrapper = []  # a command that each program is run under
+        self._clients = []
+        self._server = None
+        self._cgroup = None
+
+        self.scratch = Path(tempfile.mkdtemp(prefix="paddock-test-"))
+        self.scratch.chmod(0o755)
+        self.home, self.work, self.bin = (self.scratch / name for name in ("home", "work", "bin"))
+        self.socket = self.home / "paddock.sock"
+        for folder in (self.home, self.home / "policies", self.work, self.bin):
+            folder.mkdir()
+            folder.chmod(0o755)
+            os.chown(folder, self.uid, self.uid if IS_ROOT else -1)
+        # Copies, since the checkout may be closed to other users, or be rebuilt meanwhile.
+        for name in PROGRAMS:
+            shutil.copy(BUILD / name, self.bin)
+            (self.bin / name).chmod(0o755)
+        self.program = self.bin / "paddock"
+        self.env = {
+            "PADDOCK_HOME": str(self.home),
+            "PATH": "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
+            "HOME": str(self.work),
+            "LANG": "C.UTF-8",
+        }
+
+        self.write(self.home / "config.json", {"storage": mode.storage, **(config or {})})
+        for name, policy in (policies or {}).items():
+            self.write(self.home / "policies" / f"{name}.json", policy)
+        if mode.subuids:
+            self._grant_subuids()
+
+    def write(self, path, content):
+        """Writes bytes, text or JSON to a file that all may read. `path` starts at `work`."""
+        if not isinstance(content, (bytes, str)):
+            content = json.dumps(content, indent=2)
+        path = self.work / path
+        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        path.chmod(0o644)
+        os.chown(path, self.uid, -1)
+        return path
+
+    def command(self, *args, uid=None, groups=()):
+        """The argv that runs `paddock ARGS` as the instance's user, or as `uid`."""
+        uid = self.uid if uid is None else uid
+        argv = [*self.wrapper, str(self.program), *map(str, args)]
+        if uid != os.geteuid():
+            membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
+            argv = ["setpriv", f"--reuid={uid}", f"--regid={uid}", membership, *argv]
+        if self.mode.subuids:
+            argv = ["unshare", "--mount", "sh", "-c", BIND_ID_FILES, str(self.scratch), *argv]
+        return argv
+
+    def popen(self, *args, uid=None, groups=(), env=None, **options):
+        """Starts `paddock ARGS`. `env` is added to the instance's; `options` are Popen's."""
+        options.setdefault("cwd", self.work)
+        argv = self.command(*args, uid=uid, groups=groups)
+        return subprocess.Popen(argv, env={**self.env, **(env or {})}, **options)
+
+    def run(self, *args, uid=None, groups=(), env=None, **options):
+        """Runs `paddock ARGS` to its end, and captures its output: as text, unless text=False."""
+        defaults = {"cwd": self.work, "text": True, "timeout": HANG_SECONDS}
+        defaults.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
+        if "input" not in options:
+            defaults["stdin"] = subprocess.DEVNULL
+        argv = self.command(*args, uid=uid, groups=groups)
+        return subprocess.run(argv, env={**self.env, **(env or {})}, **{**defaults, **options})
+
+    def connect(self, *flags, revision=LATEST, **options):
+        """A Client of `paddock mcp FLAGS`. `options` are those of popen()."""
+        self._serve_in_delegated_cgroup()
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        client = Client(self.popen("mcp", *flags, **pipes, **options), revision)
+        self._clients.append(client)
+        return client
+
+    def status(self):
+        """What `paddock doctor --json` prints."""
+        self._serve_in_delegated_cgroup()
+        done = self.run("doctor", "--json")
+        assert done.stdout, done.stderr
+        return json.loads(done.stdout)
+
+    def log(self):
+        path = self.home / "paddock.log"
+        return path.read_text(errors="replace") if path.exists() else ""
+
+    def kill(self, role):
+        """Sends SIGKILL to the "daemon" or the "launcher", and waits until it is dead."""
+        pid = self.status()[f"{role}_pid"]
+        os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not is_alive(pid), f"the {role} to die")
+        return pid
+
+    def shutdown(self):
+        done = self.run("shutdown")
+        assert done.returncode == 0, done.stderr
+
+    def reset(self):
+        """Drops every client and deletes every sandbox, for the next test."""
+        while self._clients:
+            self._clients.pop().drop()
+        client = self.connect()
+        while sandboxes := client.call("sandbox_list")["sandboxes"]:
+            for entry in sandboxes:
+                client.call("sandbox_delete", sandbox=entry["sandbox"])
+        self._clients.pop().close()
+
+    def close(self):
+        """Ends all that the instance started and removes its files, whatever state it is in."""
+        try:
+            while self._clients:
+                self._clients.pop().drop()
+            # This starts a launcher if the test killed it: only one can stop the sandboxes.
+            if (self.home / "store").exists() and self.run("call", "sandbox_list").returncode == 0:
+                if not IS_ROOT:
+                    self.reset()  # files of subordinate ids are not ours to remove
+                self.shutdown()
+        finally:
+            self._kill_leftovers()
+            self._remove_cgroup()
+            subprocess.run(["chmod", "-fR", "u+rwX", self.scratch], check=False)
+            subprocess.run(["rm", "-rf", "--one-file-system", self.scratch], check=True)
+
+    def _kill_leftovers(self):
+        own = tuple(f"{self.bin / name}\0" for name in PROGRAMS)
+        for pid in all_pids():
+            if proc_text(pid, "cmdline").startswith(own):
+                try:
+                    os.kill(pid, signal.SIGKILL)
+                except ProcessLookupError:
+                    continue
+                eventually(lambda: not is_alive(pid), f"process {pid} to die")
+        if self._server:
+            self._server.wait(HANG_SECONDS)
+
+    def _grant_subuids(self):
+        entry = f"paddock-test:x:{self.uid}:{self.uid}::{self.work}:/bin/sh\n"
+        (self.scratch / "passwd").write_text(Path("/etc/passwd").read_text() + entry)
+        for name in ("subuid", "subgid"):
+            (self.scratch / name).write_text(f"paddock-test:{FIRST_SUBORDINATE_ID}:65536\n")
+
+    def _serve_in_delegated_cgroup(self):
+        """On cgroup v2 the launcher needs a cgroup to itself, as systemd would give it."""
+        if not DELEGATED_CGROUP or self.socket.exists():
+            return
+        self._remove_cgroup()
+        Path(DELEGATED_CGROUP, "cgroup.subtree_control").write_text("+cpu +memory +pids")
+        self._cgroup = Path(DELEGATED_CGROUP, self.scratch.name)
+        self._cgroup.mkdir()
+        for name in ("", "cgroup.procs", "cgroup.threads", "cgroup.subtree_control"):
+            os.chown(self._cgroup / name, self.uid, -1)
+        enter = ["sh", "-c", 'echo 0 > "$0/cgroup.procs" && exec "$@"', str(self._cgroup)]
+        with open(self.write(self.home / "paddock.log", self.log()), "a") as log:
+            self._server = subprocess.Popen(
+                enter + self.command("serve"), env=self.env, cwd=self.work, stderr=log
+            )
+        eventually(lambda: self.socket.exists() or self._server.poll() is not None, "the socket")
+
+    def _remove_cgroup(self):
+        if not self._cgroup:
+            return
+        (self._cgroup / "cgroup.kill").write_text("1")
+        events = self._cgroup / "cgroup.events"
+        eventually(lambda: "populated 0" in events.read_text(), "the cgroup to empty")
+        self._server.wait(HANG_SECONDS)
+        for folder, _, _ in os.walk(self._cgroup, topdown=False):
+            os.rmdir(folder)
+        self._cgroup = None
