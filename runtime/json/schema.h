@@ -24,7 +24,8 @@ enum schema_flag {
     SCHEMA_DEFAULTS = 1 << 1, /* fills in absent members that have a default */
 };
 
-/* Where a check failed: the keys that lead there. They point into the schema or the value. */
+/* Where a check failed: the keys that lead there. They point into the schema or the value.
+ * With SCHEMA_LENIENT they may outlive what they point to, so ask for the place only without it. */
 struct schema_place {
     const char *keys[JSON_DEPTH_MAX];
     size_t count;

@@ -1,0 +1,238 @@
+#include "runtime/config/config.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <grp.h>
+#include <pwd.h>
+#include <stdio.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/base/text.h"
+#include "runtime/config/paths.h"
+#include "runtime/json/scan.h"
+#include "runtime/json/schema.h"
+
+#define FILE_MAX_BYTES (4 * MIB)
+#define DEFAULT_POLICY "standard"
+#define DEFAULT_GROUP "paddock"
+#define NO_ID ((uint32_t)-1)
+
+/* The shipped policies. */
+extern const struct embedded policy_files[];
+
+/* config.json, for errors about what only its meaning shows. */
+struct source {
+    char path[PATH_MAX + sizeof(PATHS_CONFIG_NAME)];
+    struct buf text;
+};
+
+static int add_policy(struct config *config, const char *file_name, struct span text,
+                      const char *shown_path, struct err *err)
+{
+    json_t *document;
+    if (policy_parse(text, shown_path, &document, err) < 0)
+        return -1;
+    if (json_object_setn_new(config->policies, file_name, strlen(file_name) - strlen(".json"),
+                             document) < 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "The name of %s is not UTF-8.", shown_path);
+    return 0;
+}
+
+static int load_policies(struct config *config, int dir_fd, const char *dir_path, struct err *err)
+{
+    for (const struct embedded *file = policy_files; file->name; file++)
+        if (add_policy(config, file->name, embedded_span(file), file->name, err) < 0)
+            return -1;
+    if (dir_fd < 0)
+        return 0;
+
+    OWNED_FD policies_fd = openat(dir_fd, "policies", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    OWNED_DIR *listing = policies_fd < 0 ? NULL : folder_list(policies_fd);
+    if (!listing)
+        return errno == ENOENT ? 0 : err_from_errno(err, "open %s/policies", dir_path);
+
+    for (const struct dirent *entry; (entry = folder_next(listing));) {
+        const char *ending = strrchr(entry->d_name, '.');
+        if (entry->d_name[0] == '.' || !ending || strcmp(ending, ".json") != 0)
+            continue;
+
+        OWNED_BUF text = {0};
+        OWNED_BUF path = {0};
+        buf_printf(&path, "%s/policies/%s", dir_path, entry->d_name);
+        if (file_read_at(policies_fd, entry->d_name, FILE_MAX_BYTES, &text, err) < 0)
+            return err_wrap(err, "%s/policies", dir_path);
+        if (add_policy(config, entry->d_name, buf_span(&text), buf_string(&path), err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Puts the file, the line and the key in front. `keys` ends with NULL. */
+static int blame(const struct source *source, const char *const *keys, struct err *err)
+{
+    OWNED_BUF dotted = {0};
+    size_t count = 0;
+    for (; keys[count]; count++)
+        buf_printf(&dotted, "%s%s", count > 0 ? "." : "", keys[count]);
+
+    OWNED_BUF utf8 = {0};
+    OWNED_JSON *parsed = NULL;
+    struct err ignored;
+    json_parse_file(buf_span(&source->text), &utf8, &parsed, &ignored);
+    return err_wrap(err, "%s, line %u: \"%s\"", source->path,
+                    json_scan_line_of(buf_span(&utf8), keys, count), buf_string(&dotted));
+}
+
+static int resolve_id(const char *name, bool is_group, uint32_t *out_id, struct err *err)
+{
+    uint64_t number;
+    if (text_parse_u64(name, &number) == 0 && number < NO_ID) {
+        *out_id = (uint32_t)number;
+        return 0;
+    }
+
+    const struct group *group = is_group ? getgrnam(name) : NULL;
+    const struct passwd *user = is_group ? NULL : getpwnam(name);
+    if (!group && !user)
+        return err_set(err, ERR_INVALID_ARGUMENT, "This host has no %s named \"%s\".",
+                       is_group ? "group" : "user", name);
+    *out_id = group ? group->gr_gid : user->pw_uid;
+    return 0;
+}
+
+static int bind_policy(struct config *config, const char *holder, const char *name, struct err *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    if (config_policy(config, name, &policy, err) < 0)
+        return -1;
+    if (json_object_set_new(config->bindings, holder, json_string(name)) < 0)
+        return err_no_memory(err);
+    return 0;
+}
+
+static int bind_accounts(struct config *config, const struct source *source, bool is_group,
+                         struct err *err)
+{
+    const char *kind = is_group ? "groups" : "users";
+    const char *account;
+    json_t *name;
+    json_object_foreach(json_object_get(json_object_get(config->document, "policies"), kind),
+                        account, name) {
+        const char *const keys[] = {"policies", kind, account, NULL};
+        uint32_t id;
+        char holder[32];
+        if (resolve_id(account, is_group, &id, err) < 0)
+            return blame(source, keys, err);
+        snprintf(holder, sizeof(holder), "%s:%u", is_group ? "gid" : "uid", id);
+        if (bind_policy(config, holder, json_string_value(name), err) < 0)
+            return blame(source, keys, err);
+    }
+    return 0;
+}
+
+static int resolve_names(struct config *config, const struct source *source, struct err *err)
+{
+    const char *group = json_get_string(config->document, "socket_group");
+    config->socket_gid = NO_ID;
+    if (resolve_id(group ?: DEFAULT_GROUP, true, &config->socket_gid, err) < 0 && group)
+        return blame(source, (const char *const[]){"socket_group", NULL}, err);
+
+    const char *name = json_get_string(json_object_get(config->document, "policies"), "default");
+    if (bind_policy(config, "default", name ?: DEFAULT_POLICY, err) < 0)
+        return blame(source, (const char *const[]){"policies", "default", NULL}, err);
+    if (bind_accounts(config, source, false, err) < 0)
+        return -1;
+    return bind_accounts(config, source, true, err);
+}
+
+static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,
+                struct err *err)
+{
+    if (!config->bindings || !config->policies)
+        return err_no_memory(err);
+
+    snprintf(source->path, sizeof(source->path), "%s/%s", dir_path, PATHS_CONFIG_NAME);
+    if (dir_fd >= 0 &&
+        file_read_at(dir_fd, PATHS_CONFIG_NAME, FILE_MAX_BYTES, &source->text, err) < 0 &&
+        err->errnum != ENOENT)
+        return err_wrap(err, "%s", dir_path);
+    if (schema_load_file(schema_find("config.json"), buf_span(&source->text), source->path,
+                         &config->document, err) < 0)
+        return -1;
+
+    config->spares = (unsigned)json_get_integer(config->document, "spares");
+    config->storage = json_get_string(config->document, "storage");
+    config->pool_mb = (uint64_t)json_get_integer(config->document, "pool_mb");
+    config->total_memory_mb = (uint64_t)json_get_integer(config->document, "total_memory_mb");
+
+    if (load_policies(config, dir_fd, dir_path, err) < 0)
+        return -1;
+    return resolve_names(config, source, err);
+}
+
+int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err)
+{
+    struct config config = {.bindings = json_object(), .policies = json_object()};
+    struct source source = {0};
+    int result = load(&config, &source, dir_fd, dir_path, err);
+    buf_free(&source.text);
+    if (result < 0)
+        config_free(&config);
+    else
+        *out_config = config;
+    return result;
+}
+
+void config_free(struct config *config)
+{
+    json_decref(config->document);
+    json_decref(config->bindings);
+    json_decref(config->policies);
+    *config = (struct config){0};
+}
+
+int config_policy(const struct config *config, const char *name, struct policy *out_policy,
+                  struct err *err)
+{
+    json_t *document = json_object_get(config->policies, name);
+    if (document) {
+        policy_init(out_policy, name, document);
+        return 0;
+    }
+
+    OWNED_BUF known = {0};
+    const char *other;
+    json_object_foreach(config->policies, other, document) {
+        buf_printf(&known, "%s%s", known.length > 0 ? ", " : "", other);
+    }
+    return err_set(err, ERR_NOT_FOUND, "No policy named \"%.100s\". Existing: %s.", name,
+                   buf_string(&known));
+}
+
+static bool names_one_of(const char *holder, const gid_t *groups, size_t group_count)
+{
+    uint64_t gid;
+    if (strncmp(holder, "gid:", 4) != 0 || text_parse_u64(holder + 4, &gid) < 0)
+        return false;
+    for (size_t i = 0; i < group_count; i++)
+        if (groups[i] == gid)
+            return true;
+    return false;
+}
+
+int config_policy_of(const struct config *config, uid_t uid, const gid_t *groups,
+                     size_t group_count, struct policy *out_policy, struct err *err)
+{
+    char user[32];
+    snprintf(user, sizeof(user), "uid:%u", uid);
+    const char *name = json_get_string(config->bindings, user);
+
+    const char *holder;
+    json_t *bound;
+    json_object_foreach(config->bindings, holder, bound) {
+        if (!name && names_one_of(holder, groups, group_count))
+            name = json_string_value(bound);
+    }
+    return config_policy(config, name ?: json_get_string(config->bindings, "default"), out_policy,
+                         err);
+}

@@ -1,0 +1,104 @@
+#include "runtime/config/paths.h"
+
+#include <pwd.h>
+#include <stdio.h>
+#include <string.h>
+#include <unistd.h>
+
+static int join(char out[PATH_MAX], const char *folder, const char *rest, struct err *err)
+{
+    if (snprintf(out, PATH_MAX, "%s%s", folder, rest) >= PATH_MAX)
+        return err_set(err, ERR_INVALID_ARGUMENT, "The path %.60s... is too long.", folder);
+    return 0;
+}
+
+static int paths_in_home(const char *home, struct paths *out_paths, struct err *err)
+{
+    char base[PATH_MAX] = "";
+    if (home[0] != '/') {
+        char current[PATH_MAX];
+        if (!getcwd(current, sizeof(current)))
+            return err_from_errno(err, "PADDOCK_HOME is relative, and the current folder is lost");
+        if (join(base, current, "/", err) < 0)
+            return -1;
+    }
+
+    out_paths->kind = PATHS_HOME;
+    if (join(out_paths->state, base, home, err) < 0)
+        return -1;
+    memcpy(out_paths->config, out_paths->state, PATH_MAX);
+    memcpy(out_paths->run, out_paths->state, PATH_MAX);
+    return 0;
+}
+
+static const char *absolute_from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+static int xdg_path(char out[PATH_MAX], const char *variable, const char *fallback, struct err *err)
+{
+    const char *folder = absolute_from_environment(variable);
+    if (folder)
+        return join(out, folder, "/paddock", err);
+
+    const char *home = absolute_from_environment("HOME");
+    if (!home) {
+        const struct passwd *account = getpwuid(geteuid());
+        if (!account)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "This user has no home folder. Set HOME or PADDOCK_HOME.");
+        home = account->pw_dir;
+    }
+    return join(out, home, fallback, err);
+}
+
+int paths_own(struct paths *out_paths, struct err *err)
+{
+    const char *home = getenv("PADDOCK_HOME");
+    if (home && home[0] != '\0')
+        return paths_in_home(home, out_paths, err);
+
+    if (geteuid() == 0) {
+        paths_system(out_paths);
+        return 0;
+    }
+
+    out_paths->kind = PATHS_USER;
+    if (xdg_path(out_paths->config, "XDG_CONFIG_HOME", "/.config/paddock", err) < 0 ||
+        xdg_path(out_paths->state, "XDG_STATE_HOME", "/.local/state/paddock", err) < 0)
+        return -1;
+    /* Not XDG_RUNTIME_DIR: editors start their servers without it, and must find the same socket
+     * as the user's shell does. */
+    memcpy(out_paths->run, out_paths->state, PATH_MAX);
+    return 0;
+}
+
+void paths_system(struct paths *out_paths)
+{
+    *out_paths = (struct paths){
+        .kind = PATHS_SYSTEM,
+        .config = "/etc/paddock",
+        .state = "/var/lib/paddock",
+        .run = "/run/paddock",
+    };
+}
+
+int paths_program(const char *name, char out_path[PATH_MAX], struct err *err)
+{
+    char folder[PATH_MAX] = "";
+    if (readlink("/proc/self/exe", folder, sizeof(folder) - 1) < 0)
+        return err_from_errno(err, "find this program through /proc/self/exe");
+    char *slash = strrchr(folder, '/');
+    if (slash)
+        *slash = '\0';
+
+    static const char *const places[] = {"", "/../" PADDOCK_LIBEXEC};
+    for (size_t i = 0; i < ARRAY_LENGTH(places); i++)
+        if (snprintf(out_path, PATH_MAX, "%s%s/%s", folder, places[i], name) < PATH_MAX &&
+            access(out_path, X_OK) == 0)
+            return 0;
+    return err_set(err, ERR_NOT_FOUND, "%s is in neither %s nor %s%s. Install Paddock again.", name,
+                   folder, folder, places[1]);
+}

@@ -1,0 +1,91 @@
+#include "runtime/config/policy.h"
+
+#include <stdio.h>
+
+#include "runtime/json/schema.h"
+
+/* The policy's schema, with sandbox_create's own in the place of `defaults`. */
+static const json_t *policy_schema(void)
+{
+    json_t *schema = schema_find("policy.json");
+    json_t *defaults = json_object_get(json_object_get(schema, "properties"), "defaults");
+    json_t *arguments = json_object_get(schema_find("tools/sandbox_create.json"), "inputSchema");
+    return json_object_update(defaults, arguments) == 0 ? schema : NULL;
+}
+
+int policy_parse(struct span text, const char *file_name, json_t **out_document, struct err *err)
+{
+    return schema_load_file(policy_schema(), text, file_name, out_document, err);
+}
+
+void policy_init(struct policy *policy, const char *name, json_t *document)
+{
+    const json_t *limits = json_object_get(document, "limits");
+    const json_t *quota = json_object_get(document, "quota");
+    *policy = (struct policy){
+        .limits.cpus = json_get_number(limits, "cpus"),
+        .limits.memory_mb = (uint64_t)json_get_integer(limits, "memory_mb"),
+        .limits.disk_mb = (uint64_t)json_get_integer(limits, "disk_mb"),
+        .limits.pids = (uint64_t)json_get_integer(limits, "pids"),
+        .quota_running = (uint64_t)json_get_integer(quota, "running"),
+        .quota_stored = (uint64_t)json_get_integer(quota, "stored"),
+        .defaults = json_incref(json_object_get(document, "defaults")),
+    };
+    snprintf(policy->name, sizeof(policy->name), "%s", name);
+
+    size_t index;
+    const json_t *kind;
+    json_array_foreach(json_object_get(document, "isolation"), index, kind) {
+        policy->allows_namespace |= strcmp(json_string_value(kind), "namespace") == 0;
+    }
+}
+
+void policy_free(struct policy *policy)
+{
+    json_decref(TAKE(policy->defaults));
+}
+
+int policy_narrow(struct policy *policy, const struct policy *other, struct err *err)
+{
+    OWNED_JSON *defaults = json_copy(policy->defaults);
+    if (json_object_update(defaults, other->defaults) < 0)
+        return err_no_memory(err);
+    json_decref(policy->defaults);
+    policy->defaults = TAKE(defaults);
+
+    policy->limits.cpus = MIN(policy->limits.cpus, other->limits.cpus);
+    policy->limits.memory_mb = MIN(policy->limits.memory_mb, other->limits.memory_mb);
+    policy->limits.disk_mb = MIN(policy->limits.disk_mb, other->limits.disk_mb);
+    policy->limits.pids = MIN(policy->limits.pids, other->limits.pids);
+    policy->quota_running = MIN(policy->quota_running, other->quota_running);
+    policy->quota_stored = MIN(policy->quota_stored, other->quota_stored);
+    policy->allows_namespace &= other->allows_namespace;
+
+    if (strcmp(policy->name, other->name) != 0) {
+        size_t length = strlen(policy->name);
+        snprintf(policy->name + length, sizeof(policy->name) - length, " + %s", other->name);
+    }
+    return 0;
+}
+
+int policy_check_limits(const struct policy *policy, const struct limits *limits, struct err *err)
+{
+    const struct {
+        const char *name;
+        double wanted;
+        double ceiling;
+    } rows[] = {
+        {"cpus", limits->cpus, policy->limits.cpus},
+        {"memory_mb", (double)limits->memory_mb, (double)policy->limits.memory_mb},
+        {"disk_mb", (double)limits->disk_mb, (double)policy->limits.disk_mb},
+        {"pids", (double)limits->pids, (double)policy->limits.pids},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++)
+        if (rows[i].wanted > rows[i].ceiling)
+            return err_set(
+                err, ERR_LIMIT,
+                "%s %.15g is above the %.15g that policy \"%s\" allows. Ask for less, or "
+                "have the operator raise limits.%s there.",
+                rows[i].name, rows[i].wanted, rows[i].ceiling, policy->name, rows[i].name);
+    return 0;
+}

@@ -1,0 +1,141 @@
+#include "runtime/json/json.h"
+
+#include <ctype.h>
+
+#include "runtime/base/text.h"
+#include "runtime/json/scan.h"
+
+#define ESCAPE_LENGTH 6 /* \uXXXX */
+
+static bool is_high_surrogate(long unit)
+{
+    return unit >= 0xD800 && unit <= 0xDBFF;
+}
+
+static bool is_low_surrogate(long unit)
+{
+    return unit >= 0xDC00 && unit <= 0xDFFF;
+}
+
+/* The value of the \uXXXX at `at`, or -1. */
+static long escape_at(struct span text, size_t at)
+{
+    struct span escape = span_slice(text, at, ESCAPE_LENGTH);
+    if (escape.length < ESCAPE_LENGTH || !span_starts_with(escape, "\\u"))
+        return -1;
+
+    char digits[5] = "";
+    for (size_t i = 0; i < 4; i++) {
+        if (!isxdigit(escape.data[2 + i]))
+            return -1;
+        digits[i] = (char)escape.data[2 + i];
+    }
+    return strtol(digits, NULL, 16);
+}
+
+/*
+ * JavaScript makes half a pair by cutting a string, and jansson refuses the whole text for it.
+ * Leaves `out` empty if there is none.
+ */
+static void mend_surrogates(struct span text, struct buf *out)
+{
+    for (size_t at = 0; at < text.length; at++) {
+        if (text.data[at] != '\\')
+            continue;
+
+        long unit = escape_at(text, at);
+        if (is_high_surrogate(unit) && is_low_surrogate(escape_at(text, at + ESCAPE_LENGTH))) {
+            at += ESCAPE_LENGTH;
+        } else if (is_high_surrogate(unit) || is_low_surrogate(unit)) {
+            if (out->length == 0)
+                buf_append_span(out, text);
+            for (size_t i = 0; i < 4 && !out->failed; i++)
+                out->data[at + 2 + i] = (uint8_t) "FFFD"[i];
+        }
+        at++;
+    }
+}
+
+static int parse(struct span text, size_t flags, json_t **out_value, struct err *err)
+{
+    struct json_scan scan = {0};
+    json_scan_feed(&scan, text);
+    if (scan.deepest > JSON_DEPTH_MAX)
+        return err_set(err, ERR_LIMIT, "it is nested more than %d deep", JSON_DEPTH_MAX);
+    if (scan.values > JSON_VALUES_MAX)
+        return err_set(err, ERR_LIMIT, "it holds more than %d values", JSON_VALUES_MAX);
+
+    json_error_t error;
+    flags |= JSON_DECODE_ANY | JSON_ALLOW_NUL;
+    json_t *value = json_loadb((const char *)text.data, text.length, flags, &error);
+    if (!value) {
+        OWNED_BUF mended = {0};
+        mend_surrogates(text, &mended);
+        if (mended.length > 0)
+            value = json_loadb(buf_string(&mended), mended.length, flags, &error);
+    }
+    if (!value)
+        return err_set(err, ERR_INVALID_ARGUMENT, "line %d: %s", MAX(error.line, 1), error.text);
+
+    *out_value = value;
+    return 0;
+}
+
+int json_parse(struct span text, json_t **out_value, struct err *err)
+{
+    return parse(text_skip_bom(text), 0, out_value, err);
+}
+
+static uint32_t utf16_unit(struct span text, size_t at, bool big_endian)
+{
+    return (uint32_t)text.data[at + !big_endian] << 8 | text.data[at + big_endian];
+}
+
+static void append_from_utf16(struct buf *out, struct span text, bool big_endian)
+{
+    for (size_t at = 0; at + 1 < text.length; at += 2) {
+        uint32_t unit = utf16_unit(text, at, big_endian);
+        uint32_t next = at + 3 < text.length ? utf16_unit(text, at + 2, big_endian) : 0;
+        if (is_high_surrogate(unit) && is_low_surrogate(next)) {
+            unit = 0x10000 + ((unit - 0xD800) << 10) + (next - 0xDC00);
+            at += 2;
+        }
+        text_encode_utf8(out, unit);
+    }
+}
+
+int json_parse_file(struct span text, struct buf *out_utf8, json_t **out_value, struct err *err)
+{
+    bool big_endian = span_starts_with(text, "\xFE\xFF");
+    if (big_endian || span_starts_with(text, "\xFF\xFE"))
+        append_from_utf16(out_utf8, span_slice(text, 2, SIZE_MAX), big_endian);
+    else
+        buf_append_span(out_utf8, text_skip_bom(text));
+
+    if (strspn(buf_string(out_utf8), " \t\r\n") == out_utf8->length)
+        buf_append_string(out_utf8, "{}");
+    if (out_utf8->failed)
+        return err_no_memory(err);
+    return parse(buf_span(out_utf8), JSON_REJECT_DUPLICATES, out_value, err);
+}
+
+static int append_piece(const char *piece, size_t length, void *out)
+{
+    buf_append(out, piece, length);
+    return 0;
+}
+
+void json_append(struct buf *out, const json_t *value)
+{
+    /* 15 digits print 0.1 as it was written. */
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    if (json_dump_callback(value, append_piece, out, flags) < 0)
+        out->failed = true;
+}
+
+json_t *json_from_bytes(struct span bytes)
+{
+    OWNED_BUF text = {0};
+    text_append_valid(&text, bytes);
+    return text.failed ? NULL : json_stringn_nocheck(buf_string(&text), text.length);
+}
