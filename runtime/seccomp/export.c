@@ -1,0 +1,109 @@
+/*
+ * Runs at build time: turns a file of policies/seccomp/ into a BPF program for this architecture.
+ *
+ * A policy has a `default` action and `rules`. A rule has an `action` (allow, or an errno's name),
+ * `calls`, and optionally `when`: conditions {arg, mask, equals} that must all hold. A call that
+ * this architecture lacks is skipped. So is one that this libseccomp doesn't know, unless the
+ * default would allow it.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <jansson.h>
+#include <seccomp.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+#define CONDITIONS_MAX 6
+
+static _Noreturn void fail(const char *problem, const char *detail)
+{
+    fprintf(stderr, "seccomp_export: %s: %s\n", problem, detail ?: "(missing)");
+    exit(EXIT_FAILURE);
+}
+
+static uint32_t parse_action(const json_t *value)
+{
+    const char *name = json_string_value(value) ?: "";
+    if (strcmp(name, "allow") == 0)
+        return SCMP_ACT_ALLOW;
+    for (int errnum = 1; errnum <= EHWPOISON; errnum++)
+        if (strcmp(name, strerrorname_np(errnum) ?: "?") == 0)
+            return SCMP_ACT_ERRNO(errnum);
+    fail("unknown action", name);
+}
+
+/* Numbers are strings, so that they can be hexadecimal. */
+static uint64_t parse_number(const json_t *condition, const char *key)
+{
+    const char *text = json_string_value(json_object_get(condition, key));
+    char *end = NULL;
+    uint64_t number = text ? strtoull(text, &end, 0) : 0;
+    if (!end || end == text || *end != '\0')
+        fail("a condition needs a number in a string", key);
+    return number;
+}
+
+static void add_rule(scmp_filter_ctx filter, const json_t *rule, uint32_t default_action)
+{
+    struct scmp_arg_cmp conditions[CONDITIONS_MAX];
+    const json_t *when = json_object_get(rule, "when");
+    if (json_array_size(when) > CONDITIONS_MAX)
+        fail("too many conditions", json_string_value(json_object_get(rule, "why")));
+
+    size_t index;
+    const json_t *item;
+    json_array_foreach(when, index, item) {
+        conditions[index] = (struct scmp_arg_cmp){
+            .arg = (unsigned)json_integer_value(json_object_get(item, "arg")),
+            .op = SCMP_CMP_MASKED_EQ,
+            .datum_a = parse_number(item, "mask"),
+            .datum_b = parse_number(item, "equals"),
+        };
+    }
+
+    uint32_t action = parse_action(json_object_get(rule, "action"));
+    json_array_foreach(json_object_get(rule, "calls"), index, item) {
+        const char *name = json_string_value(item);
+        int call = seccomp_syscall_resolve_name(name);
+        if (call == __NR_SCMP_ERROR && default_action == SCMP_ACT_ALLOW)
+            fail("unknown call", name);
+        if (call >= 0 && seccomp_rule_add_array(filter, action, call,
+                                                (unsigned)json_array_size(when), conditions) < 0)
+            fail("can't add a rule for", name);
+    }
+}
+
+int main(int argc, char **argv)
+{
+    if (argc != 3)
+        fail("usage", "seccomp_export POLICY OUTPUT");
+
+    json_error_t error;
+    json_t *policy = json_load_file(argv[1], JSON_REJECT_DUPLICATES, &error);
+    if (!policy)
+        fail(argv[1], error.text);
+    if (json_integer_value(json_object_get(policy, "version")) != 1)
+        fail(argv[1], "its version is not 1");
+
+    uint32_t default_action = parse_action(json_object_get(policy, "default"));
+    scmp_filter_ctx filter = seccomp_init(default_action);
+    /* A binary tree loads and runs faster than a list. */
+    if (!filter || seccomp_attr_set(filter, SCMP_FLTATR_CTL_OPTIMIZE, 2) < 0 ||
+        seccomp_attr_set(filter, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_ERRNO(ENOSYS)) < 0)
+        fail("libseccomp", "can't make a filter");
+
+    size_t index;
+    const json_t *rule;
+    json_array_foreach(json_object_get(policy, "rules"), index, rule) {
+        add_rule(filter, rule, default_action);
+    }
+
+    int fd = open(argv[2], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
+    if (fd < 0 || seccomp_export_bpf(filter, fd) < 0 || close(fd) < 0)
+        fail("can't write", argv[2]);
+    seccomp_release(filter);
+    json_decref(policy);
+    return EXIT_SUCCESS;
+}
