@@ -1,0 +1,27 @@
+/* What a command is. main.c has the table of them, and each lives in the file of its name. */
+#pragma once
+
+#include "integrations/cli/arguments.h"
+
+#define EXIT_USAGE 2
+
+struct command {
+    const char *name;
+    const char *operands; /* for the usage line */
+    const char *summary;
+    const char *details; /* may be NULL */
+    struct syntax syntax;
+    int failure_code; /* for every failure, where 1 and 2 have other meanings */
+
+    /* Returns the exit code, or -1 for main() to report. */
+    int (*run)(const struct arguments *arguments, struct err *err);
+    /* Takes the place of the usual --help. May be NULL. */
+    int (*help)(const struct arguments *arguments, struct err *err);
+};
+
+void command_print_help(const struct command *command);
+
+extern const struct command call_command;
+extern const struct command mcp_command;
+extern const struct command serve_command;
+extern const struct command shutdown_command;

@@ -1,0 +1,230 @@
+#include "integrations/cli/daemon.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <sys/pidfd.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "integrations/cli/daemon_log.h"
+#include "integrations/cli/launch.h"
+#include "integrations/cli/systemd.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
+#include "runtime/base/unix_socket.h"
+#include "runtime/config/policy.h"
+
+#define PROTOCOL_VERSION 1
+#define POLICY_MAX_BYTES MIB
+#define ANSWER_MAX_BYTES MIB
+#define ANSWER_WAIT_MS 45000 /* MCP clients give up at 60 s */
+#define EXIT_WAIT_MS 60000
+#define PAUSE_MAX_MS 250
+
+/* How one try at a connection ended. */
+enum attempt {
+    ATTEMPT_FAILED = -1,
+    ATTEMPT_OPEN,
+    ATTEMPT_NOBODY, /* nothing listens */
+    ATTEMPT_AGAIN,  /* a daemon is there, but going away or too busy */
+};
+
+/* Needs no right to list the folder. */
+static int connect_to(const struct paths *paths, int *out_fd, struct err *err)
+{
+    OWNED_FD run_fd = open(paths->run, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (run_fd < 0)
+        return err_from_errno(err, "open %s", paths->run);
+    return unix_socket_connect(run_fd, PATHS_SOCKET_NAME, SOCK_NONBLOCK, out_fd, err);
+}
+
+bool daemon_is_listening(const struct paths *paths)
+{
+    struct err err;
+    OWNED_FD fd = -1;
+    return connect_to(paths, &fd, &err) == 0 || err.errnum == EAGAIN;
+}
+
+static int add_policy(json_t *hello, const char *policy, struct err *err)
+{
+    /* The spelling decides, so that a stray file can't stand in for a policy of its name. */
+    const char *suffix = strrchr(policy, '.');
+    json_object_set_new(hello, "policy", json_from_bytes(span_of_string(policy)));
+    if (!strchr(policy, '/') && !(suffix && strcmp(suffix, ".json") == 0))
+        return 0;
+
+    OWNED_BUF file = {0};
+    OWNED_BUF text = {0};
+    OWNED_JSON *checked = NULL;
+    OWNED_JSON *document = NULL;
+    if (file_read_at(AT_FDCWD, policy, POLICY_MAX_BYTES, &file, err) < 0 ||
+        policy_parse(buf_span(&file), policy, &checked, err) < 0 ||
+        json_parse_file(buf_span(&file), &text, &document, err) < 0)
+        return -1;
+
+    /* Written out afresh, since the file may be UTF-16. */
+    buf_truncate(&text, 0);
+    json_append(&text, document);
+    if (text.failed || json_object_set_new(hello, "policy_text", json_string(buf_string(&text))))
+        return err_no_memory(err);
+    return 0;
+}
+
+int daemon_hello(const char *what, const char *policy, json_t **out_hello, struct err *err)
+{
+    OWNED_JSON *hello = json_pack("{si ss}", "version", PROTOCOL_VERSION, "open", what);
+    if (!hello)
+        return err_no_memory(err);
+    if (policy && add_policy(hello, policy, err) < 0)
+        return -1;
+    *out_hello = TAKE(hello);
+    return 0;
+}
+
+int daemon_error(const json_t *error, struct err *err)
+{
+    const char *message = json_get_string(error, "message");
+    return err_set(err, err_code_from_name(json_get_string(error, "code")), "%s",
+                   message ? message : "The daemon reported an error, without a message.");
+}
+
+void connection_close(struct connection *connection)
+{
+    fd_close(&connection->fd);
+    json_decref(TAKE(connection->answer));
+}
+
+/* Reads one line and not a byte more. Returns 0 at a clean end, or -1 with errno set. */
+static int read_line(int fd, int wait_ms, struct buf *line)
+{
+    while (line->length < ANSWER_MAX_BYTES) {
+        struct pollfd readable = {.fd = fd, .events = POLLIN};
+        if (TEMP_FAILURE_RETRY(poll(&readable, 1, wait_ms)) == 0) {
+            errno = ETIMEDOUT;
+            return -1;
+        }
+
+        char chunk[4096];
+        ssize_t length = recv(fd, chunk, sizeof(chunk), MSG_PEEK);
+        if (length <= 0)
+            return (int)length;
+        const char *newline = memchr(chunk, '\n', (size_t)length);
+        length = recv(fd, chunk, (size_t)(newline ? newline + 1 - chunk : length), 0);
+        if (length <= 0)
+            return (int)length;
+        buf_append(line, chunk, (size_t)length);
+        if (newline || line->failed)
+            return 1;
+    }
+    errno = EMSGSIZE;
+    return -1;
+}
+
+static enum attempt read_answer(unsigned flags, struct connection *connection, struct err *err)
+{
+    OWNED_BUF line = {0};
+    bool acts = flags & DAEMON_HELLO_ACTS;
+    int result = read_line(connection->fd, acts ? -1 : ANSWER_WAIT_MS, &line);
+    if (result < 0 && errno == ETIMEDOUT)
+        return err_set(err, ERR_UNAVAILABLE, "The daemon has not answered for %d s.",
+                       ANSWER_WAIT_MS / 1000);
+    if (result < 0 && errno != ECONNRESET)
+        return err_from_errno(err, "read the daemon's answer");
+    if (result <= 0) {
+        /* A reset, unlike a clean end, proves that the hello was not read. */
+        err_set(err, ERR_UNAVAILABLE, "The daemon closed the connection without an answer.");
+        return result == 0 && acts ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
+    }
+
+    if (json_parse(buf_span(&line), &connection->answer, err) < 0)
+        return err_wrap(err, "the daemon's answer");
+    if (json_get_bool(connection->answer, "ok"))
+        return ATTEMPT_OPEN;
+
+    daemon_error(json_object_get(connection->answer, "error"), err);
+    connection->refused = acts || err->code != ERR_UNAVAILABLE;
+    return connection->refused ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
+}
+
+static enum attempt attempt_open(const struct paths *paths, struct span hello, unsigned flags,
+                                 struct connection *connection, struct err *err)
+{
+    if (connect_to(paths, &connection->fd, err) < 0) {
+        if (err->errnum == ENOENT || err->errnum == ECONNREFUSED)
+            return ATTEMPT_NOBODY;
+        if (err->errnum == EACCES)
+            return err_set(err, ERR_DENIED,
+                           "This user may not use the daemon in %s. Its operator can let a group "
+                           "in with socket_group in config.json.",
+                           paths->run);
+        return err->errnum == EAGAIN ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
+    }
+
+    if (fd_write_all(connection->fd, hello) == 0)
+        return read_answer(flags, connection, err);
+
+    /* The daemon may have said why before it hung up. If not, it has read no whole hello. */
+    shutdown(connection->fd, SHUT_WR);
+    return read_answer(0, connection, err);
+}
+
+static int give_up(const struct daemon *daemon, enum attempt last, struct err *err)
+{
+    if (last == ATTEMPT_AGAIN)
+        return err_set(err, ERR_UNAVAILABLE, "%s\nSee: paddock doctor", err->message);
+    if (daemon->choice == DAEMON_MEMBER)
+        return err_set(err, ERR_UNAVAILABLE,
+                       "Paddock's system service is not running. Start it with: sudo %s",
+                       systemd_is_running() && systemd_has_unit() ? "systemctl start paddock"
+                                                                  : "paddock setup");
+    return err_set(err, ERR_UNAVAILABLE,
+                   "No daemon has listened in %s for %d s. Another launcher may be stuck, holding "
+                   "the lock in %s. See %s there.",
+                   daemon->paths.run, DAEMON_RETRY_MS / 1000, daemon->paths.state, PATHS_LOG_NAME);
+}
+
+int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags,
+                struct connection *connection, struct err *err)
+{
+    OWNED_BUF line = {0};
+    json_append(&line, hello);
+    buf_append_byte(&line, '\n');
+    if (line.failed)
+        return err_no_memory(err);
+
+    daemon_log_trim(&daemon->paths);
+    connection->refused = false;
+    int64_t deadline_ms = clock_monotonic_ms() + DAEMON_RETRY_MS;
+    for (unsigned pause_ms = 0;; pause_ms = MIN(2 * pause_ms + 2, PAUSE_MAX_MS)) {
+        /* Taken now, so that even a slow start is followed by one more try. */
+        bool is_last = clock_monotonic_ms() > deadline_ms;
+        enum attempt result = attempt_open(&daemon->paths, buf_span(&line), flags, connection, err);
+        if (result == ATTEMPT_OPEN)
+            return 0;
+
+        connection_close(connection);
+        if (result == ATTEMPT_FAILED)
+            return -1;
+        if (is_last)
+            return give_up(daemon, result, err);
+        if (result == ATTEMPT_NOBODY && daemon->choice != DAEMON_MEMBER &&
+            launch_detached(&daemon->paths, err) < 0)
+            return -1;
+        usleep(pause_ms * 1000);
+    }
+}
+
+int daemon_await_exit(const json_t *answer, int signal_number, struct err *err)
+{
+    pid_t pid = (pid_t)json_get_integer(answer, "launcher_pid");
+    OWNED_FD pid_fd = pidfd_open(pid, 0);
+    if (pid_fd < 0 || (signal_number && pidfd_send_signal(pid_fd, signal_number, NULL, 0) < 0))
+        return errno == ESRCH ? 0 : err_from_errno(err, "reach the launcher, process %d", pid);
+
+    struct pollfd ended = {.fd = pid_fd, .events = POLLIN};
+    if (TEMP_FAILURE_RETRY(poll(&ended, 1, EXIT_WAIT_MS)) <= 0)
+        return err_set(err, ERR_UNAVAILABLE, "The launcher, process %d, still runs after %d s.",
+                       pid, EXIT_WAIT_MS / 1000);
+    return 0;
+}

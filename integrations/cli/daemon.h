@@ -1,0 +1,59 @@
+/* Which daemon is ours, and a connection to it. docs/local-socket.md has the protocol. */
+#pragma once
+
+#include "runtime/config/paths.h"
+#include "runtime/json/json.h"
+
+#define DAEMON_GROUP "paddock"
+
+/* How long we keep trying while daemons come and go. */
+#define DAEMON_RETRY_MS 15000
+
+enum daemon_choice {
+    DAEMON_HOME,         /* PADDOCK_HOME names it */
+    DAEMON_ROOT,         /* the system's, since we are root */
+    DAEMON_MEMBER,       /* the system's, which we may use but not start */
+    DAEMON_NO_SERVICE,   /* our own, since there is no system service */
+    DAEMON_NOT_A_MEMBER, /* our own, since the system service is closed to us */
+};
+
+struct daemon {
+    enum daemon_choice choice;
+    struct paths paths;
+};
+
+int daemon_choose(struct daemon *out_daemon, struct err *err);
+
+/* Whether a socket file is there, and whether it also takes connections. */
+bool daemon_has_socket(const struct paths *paths);
+bool daemon_is_listening(const struct paths *paths);
+
+/* A first line that opens `what`. `policy` is the value of --policy, a name or a file, or NULL. */
+int daemon_hello(const char *what, const char *policy, json_t **out_hello, struct err *err);
+
+enum daemon_flag {
+    /* The hello itself does work: wait however long it takes, and never send it twice. */
+    DAEMON_HELLO_ACTS = 1 << 0,
+};
+
+struct connection {
+    int fd; /* non-blocking */
+    json_t *answer;
+    bool refused; /* after a failure: the daemon is there, and said no */
+};
+
+void connection_close(struct connection *connection);
+#define OWNED_CONNECTION CLEANUP(connection_close) struct connection
+
+/*
+ * Sends `hello` and reads the answer, having started the daemon if none runs. `connection` must
+ * be closed, which a new one is as `{.fd = -1}`.
+ */
+int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags,
+                struct connection *connection, struct err *err);
+
+/* Fills `err` from the daemon's `{"code": ..., "message": ...}`, and returns -1. */
+int daemon_error(const json_t *error, struct err *err);
+
+/* Waits for the end of the launcher that an answer names. A signal other than 0 is sent first. */
+int daemon_await_exit(const json_t *answer, int signal_number, struct err *err);

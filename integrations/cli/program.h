@@ -1,0 +1,18 @@
+/* The host's own programs, such as systemctl. They are run by argv, never through a shell. */
+#pragma once
+
+#include <limits.h>
+#include <stdbool.h>
+
+#include "runtime/base/err.h"
+
+#define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
+
+/* Looks in the system's folders only: an editor's PATH may lack them, or hold anything. */
+bool program_find(const char *name, char out_path[PATH_MAX]);
+
+/* Runs one to its end. Anything but exit code 0 is an error, which quotes its output. */
+int program_run(const char *const *argv, struct err *err);
+
+/* Makes this process the program, with no signal blocked or ignored. Returns only on failure. */
+int program_exec(const char *path, const char *const *argv, struct err *err);

@@ -1,0 +1,260 @@
+#include "integrations/cli/relay.h"
+
+#include <errno.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/base/id.h"
+#include "runtime/base/text.h"
+#include "runtime/json/scan.h"
+
+#define TICKET_LENGTH (2 * sizeof(struct request_id))
+#define READ_BYTES (64 * KIB)
+
+/* A message that brings the daemon down must not do so for ever. */
+#define LOSSES_MAX 5
+
+struct message {
+    struct list link;
+    unsigned losses;
+    size_t length;
+    char line[]; /* the ticket, a space, the JSON and a newline */
+};
+
+static struct span message_json(const struct message *message)
+{
+    return span_of(message->line + TICKET_LENGTH + 1, message->length - TICKET_LENGTH - 2);
+}
+
+static void forget(struct relay *relay, struct message *message)
+{
+    relay->held_bytes -= sizeof(*message) + message->length;
+    list_remove(&message->link);
+    free(message);
+}
+
+void relay_init(struct relay *relay, const struct daemon *daemon, json_t *hello)
+{
+    *relay = (struct relay){.daemon = daemon, .hello = json_incref(hello), .connection.fd = -1};
+    list_init(&relay->sent);
+    list_init(&relay->unsent);
+}
+
+void relay_free(struct relay *relay)
+{
+    list_for_each(struct message, message, &relay->sent, link)
+        forget(relay, message);
+    list_for_each(struct message, message, &relay->unsent, link)
+        forget(relay, message);
+    connection_close(&relay->connection);
+    json_decref(TAKE(relay->hello));
+    buf_free(&relay->incoming);
+    buf_free(&relay->output);
+}
+
+int relay_connect(struct relay *relay, struct err *err)
+{
+    return daemon_open(relay->daemon, relay->hello, 0, &relay->connection, err);
+}
+
+int relay_send(struct relay *relay, struct span message, struct err *err)
+{
+    size_t length = TICKET_LENGTH + message.length + 2;
+    struct message *kept = malloc(sizeof(*kept) + length);
+    if (!kept)
+        return err_no_memory(err);
+    *kept = (struct message){.length = length};
+
+    struct request_id ticket = request_id_new();
+    text_encode_hex(kept->line, span_of(ticket.bytes, sizeof(ticket.bytes)));
+    kept->line[TICKET_LENGTH] = ' ';
+    memcpy(kept->line + TICKET_LENGTH + 1, message.data, message.length);
+    kept->line[length - 1] = '\n';
+
+    list_append(&relay->unsent, &kept->link);
+    relay->held_bytes += sizeof(*kept) + length;
+    return 0;
+}
+
+bool relay_is_idle(const struct relay *relay)
+{
+    return relay->held_bytes == 0;
+}
+
+static void output_line(struct relay *relay, struct span line)
+{
+    buf_append_span(&relay->output, line);
+    buf_append_byte(&relay->output, '\n');
+}
+
+static void output_value(struct relay *relay, const json_t *value)
+{
+    if (!value) {
+        relay->output.failed = true;
+        return;
+    }
+    json_append(&relay->output, value);
+    buf_append_byte(&relay->output, '\n');
+}
+
+static json_t *error_reply(json_t *id, int code, const char *message)
+{
+    return json_pack("{ss sO? s{si so}}", "jsonrpc", "2.0", "id", id, "error", "code", code,
+                     "message", json_from_bytes(span_of_string(message)));
+}
+
+void relay_reply_error(struct relay *relay, json_t *id, int code, const char *message)
+{
+    OWNED_JSON *reply = error_reply(id, code, message);
+    output_value(relay, reply);
+}
+
+/* Revision 2025-03-26 allows several requests in one array. */
+static void fail_batch(struct relay *relay, struct span text, const char *why)
+{
+    struct err ignored;
+    OWNED_JSON *batch = NULL;
+    OWNED_JSON *replies = json_array();
+    if (json_parse(text, &batch, &ignored) < 0)
+        return;
+
+    for (size_t i = 0; i < json_array_size(batch); i++) {
+        json_t *id = json_object_get(json_array_get(batch, i), "id");
+        if (id)
+            json_array_append_new(replies, error_reply(id, JSONRPC_INTERNAL_ERROR, why));
+    }
+    if (json_array_size(replies) > 0)
+        output_value(relay, replies);
+}
+
+static void fail(struct relay *relay, struct message *message, const char *why)
+{
+    struct json_scan scan = {0};
+    json_scan_feed(&scan, message_json(message));
+    OWNED_JSON *id = json_scan_id(&scan);
+    if (id)
+        relay_reply_error(relay, id, JSONRPC_INTERNAL_ERROR, why);
+    else
+        fail_batch(relay, message_json(message), why);
+    forget(relay, message);
+}
+
+static void move_all(struct list *to, struct list *from)
+{
+    list_for_each(struct message, message, from, link) {
+        list_remove(&message->link);
+        list_append(to, &message->link);
+    }
+}
+
+static void lose_connection(struct relay *relay)
+{
+    connection_close(&relay->connection);
+    buf_truncate(&relay->incoming, 0);
+    relay->written = 0;
+
+    /* The oldest unsent message counts too, or one that is never read whole would never end. */
+    struct message *next = list_first(&relay->unsent, struct message, link);
+    if (next) {
+        list_remove(&next->link);
+        list_append(&relay->sent, &next->link);
+    }
+    list_for_each(struct message, message, &relay->sent, link)
+        if (++message->losses == LOSSES_MAX)
+            fail(relay, message,
+                 "Paddock's daemon went away again and again during this call, which may have "
+                 "taken effect. The user can run: paddock doctor");
+
+    move_all(&relay->sent, &relay->unsent);
+    move_all(&relay->unsent, &relay->sent);
+}
+
+static void take_line(struct relay *relay, struct span line)
+{
+    if (span_starts_with(line, "{") || span_starts_with(line, "[")) {
+        output_line(relay, line);
+        return;
+    }
+    if (span_starts_with(line, "= ")) {
+        json_object_set_new(relay->hello, "session",
+                            json_from_bytes(span_slice(line, 2, SIZE_MAX)));
+        return;
+    }
+
+    struct span ticket = span_slice(line, 0, TICKET_LENGTH);
+    struct span reply = span_slice(line, TICKET_LENGTH + 1, SIZE_MAX);
+    list_for_each(struct message, message, &relay->sent, link) {
+        if (!span_equal(ticket, span_of(message->line, TICKET_LENGTH)))
+            continue;
+        if (reply.length > 0)
+            output_line(relay, reply);
+        forget(relay, message);
+        return;
+    }
+}
+
+static void receive(struct relay *relay)
+{
+    struct buf *incoming = &relay->incoming;
+    uint8_t *room = buf_reserve(incoming, READ_BYTES);
+    if (!room)
+        return;
+    ssize_t length = read(relay->connection.fd, room, READ_BYTES);
+    if (length <= 0) {
+        if (length == 0 || (errno != EAGAIN && errno != EINTR))
+            lose_connection(relay);
+        return;
+    }
+    buf_commit(incoming, (size_t)length);
+
+    const uint8_t *line = incoming->data;
+    const uint8_t *end = room + length;
+    for (const uint8_t *newline = memchr(room, '\n', (size_t)length); newline;
+         newline = memchr(line, '\n', (size_t)(end - line))) {
+        take_line(relay, span_of(line, (size_t)(newline - line)));
+        line = newline + 1;
+    }
+    buf_consume(incoming, (size_t)(line - incoming->data));
+}
+
+static void transmit(struct relay *relay)
+{
+    list_for_each(struct message, message, &relay->unsent, link) {
+        ssize_t length = send(relay->connection.fd, message->line + relay->written,
+                              message->length - relay->written, MSG_NOSIGNAL);
+        if (length < 0) {
+            /* Replies may still wait to be read. receive() meets the end after them. */
+            if (errno != EAGAIN && errno != EINTR)
+                shutdown(relay->connection.fd, SHUT_RDWR);
+            return;
+        }
+
+        relay->written += (size_t)length;
+        if (relay->written < message->length)
+            return;
+        relay->written = 0;
+        list_remove(&message->link);
+        list_append(&relay->sent, &message->link);
+    }
+}
+
+struct pollfd relay_poll(const struct relay *relay)
+{
+    short events = list_is_empty(&relay->unsent) ? POLLIN : POLLIN | POLLOUT;
+    return (struct pollfd){.fd = relay->connection.fd, .events = events};
+}
+
+int relay_step(struct relay *relay, short revents, struct err *err)
+{
+    if (revents & ~POLLOUT)
+        receive(relay);
+
+    struct err why;
+    if (relay->connection.fd < 0 && !relay_is_idle(relay) && relay_connect(relay, &why) < 0)
+        list_for_each(struct message, message, &relay->unsent, link)
+            fail(relay, message, why.message);
+
+    transmit(relay);
+    return relay->incoming.failed || relay->output.failed ? err_no_memory(err) : 0;
+}

@@ -1,0 +1,49 @@
+/*
+ * Carries JSON-RPC messages to the daemon and back, across its restarts. Each message is kept,
+ * with a ticket, until the daemon has dealt with it, and is sent again on a new connection. Every
+ * request gets a reply: if not the daemon's, then an error that says why not.
+ *
+ * The owner runs the loop: relay_poll(), poll(), relay_step().
+ */
+#pragma once
+
+#include <poll.h>
+
+#include "integrations/cli/daemon.h"
+#include "runtime/base/list.h"
+
+#define JSONRPC_INVALID_REQUEST (-32600)
+#define JSONRPC_INTERNAL_ERROR (-32603)
+
+struct relay {
+    const struct daemon *daemon;
+    json_t *hello;
+    struct connection connection;
+
+    struct list sent;    /* unanswered messages, oldest first */
+    struct list unsent;  /* and those that follow them */
+    size_t written;      /* of the first unsent one */
+    size_t held_bytes;   /* in both lists */
+    struct buf incoming; /* the start of a line */
+
+    struct buf output; /* whole messages for the owner to consume, one a line */
+};
+
+/* `daemon` must outlive the relay. It takes a reference to `hello`, and changes it. */
+void relay_init(struct relay *relay, const struct daemon *daemon, json_t *hello);
+void relay_free(struct relay *relay);
+
+/* Connects now, rather than when there is first something to send. */
+int relay_connect(struct relay *relay, struct err *err);
+
+/* Queues one message, which has no newline. */
+int relay_send(struct relay *relay, struct span message, struct err *err);
+/* Adds an error reply of our own to the output. `id` may be NULL. */
+void relay_reply_error(struct relay *relay, json_t *id, int code, const char *message);
+
+/* Whether no message waits for the daemon. */
+bool relay_is_idle(const struct relay *relay);
+
+struct pollfd relay_poll(const struct relay *relay);
+/* Reads and writes what it can. It blocks, for a bounded time, only while it reconnects. */
+int relay_step(struct relay *relay, short revents, struct err *err);

@@ -1,0 +1,11 @@
+/* One call of one tool, for the commands that are made of them. */
+#pragma once
+
+#include "integrations/cli/daemon.h"
+
+/*
+ * Gives the structured result. A tool's failure is an error with its code and message. The call is
+ * cancelled if `cancel_fd`, which may be -1, becomes readable; then `err->errnum` is ECANCELED.
+ */
+int tool_call(const struct daemon *daemon, const char *policy, const char *name, json_t *arguments,
+              int cancel_fd, json_t **out_result, struct err *err);
