@@ -1,6 +1,10 @@
 # It links only libc and jansson, so that it starts in about a millisecond.
 add_executable(paddock
-    arguments.c call.c daemon.c daemon_choice.c daemon_log.c launch.c main.c mcp.c outlet.c print.c
-    program.c relay.c serve.c shutdown.c systemd.c tool.c)
+    arguments.c call.c daemon.c daemon_choice.c daemon_log.c doctor.c install.c launch.c main.c
+    mcp.c outlet.c print.c program.c relay.c run.c serve.c setup.c shutdown.c stream.c systemd.c
+    terminal.c tool.c)
+target_compile_definitions(paddock PRIVATE PADDOCK_LIBEXEC="${PADDOCK_LIBEXEC}")
 target_link_libraries(paddock PRIVATE paddock_base paddock_config paddock_json)
+paddock_embed(paddock setup_files ${PROJECT_SOURCE_DIR}/integrations
+    apparmor/paddock-launcher systemd/paddock.service)
 install(TARGETS paddock)

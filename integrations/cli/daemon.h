@@ -24,6 +24,9 @@ struct daemon {
 
 int daemon_choose(struct daemon *out_daemon, struct err *err);
 
+/* Whether DAEMON_GROUP has this member. A session that began before they joined lacks it. */
+bool daemon_group_lists(const char *user);
+
 /* Whether a socket file is there, and whether it also takes connections. */
 bool daemon_has_socket(const struct paths *paths);
 bool daemon_is_listening(const struct paths *paths);

@@ -22,6 +22,15 @@ bool daemon_has_socket(const struct paths *paths)
     return socket_access(paths, F_OK) == 0 || errno == EACCES;
 }
 
+bool daemon_group_lists(const char *user)
+{
+    const struct group *group = getgrnam(DAEMON_GROUP);
+    for (char *const *member = group ? group->gr_mem : NULL; member && *member; member++)
+        if (strcmp(*member, user) == 0)
+            return true;
+    return false;
+}
+
 /* The group that the service will let in once it is up, or (gid_t)-1. */
 static gid_t service_group(const struct paths *system)
 {

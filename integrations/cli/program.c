@@ -17,6 +17,9 @@ bool program_find(const char *name, char out_path[PATH_MAX])
     static const char *const folders[] = {
         "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/run/current-system/sw/bin",
     };
+    if (name[0] == '/')
+        return snprintf(out_path, PATH_MAX, "%s", name) < PATH_MAX && access(name, X_OK) == 0;
+
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
         snprintf(out_path, PATH_MAX, "%s/%s", folders[i], name);
         if (access(out_path, X_OK) == 0)

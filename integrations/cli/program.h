@@ -8,7 +8,7 @@
 
 #define ARGV(...) ((const char *const[]){__VA_ARGS__, NULL})
 
-/* Looks in the system's folders only: an editor's PATH may lack them, or hold anything. */
+/* A bare name is looked for in the system's folders, since an editor's PATH may lack them. */
 bool program_find(const char *name, char out_path[PATH_MAX]);
 
 /* Runs one to its end. Anything but exit code 0 is an error, which quotes its output. */
