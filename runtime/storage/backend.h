@@ -1,0 +1,34 @@
+/* What storage.c and the back ends share. */
+#pragma once
+
+#include "runtime/storage/storage.h"
+
+#define SANDBOXES_NAME "sandboxes"
+
+/* How the sandboxes' folders are kept. The state folder records it. */
+enum layout {
+    LAYOUT_NONE,
+    LAYOUT_FOLDERS,    /* PATH/sandboxes/ID are plain folders */
+    LAYOUT_SUBVOLUMES, /* PATH/sandboxes/ID are subvolumes of the operator's own btrfs */
+    LAYOUT_POOL,       /* PATH/pool/sandboxes/ID are subvolumes of a btrfs in PATH/pool.img */
+    LAYOUT_COUNT
+};
+
+/* What a `struct storage *` really points to. */
+struct storage_private {
+    struct storage storage;
+    enum layout layout;
+    int qgroups_fd; /* btrfs: the filesystem's qgroups in sysfs */
+    int removed_fd; /* btrfs: names the removed subvolumes whose qgroups may remain */
+};
+
+static inline struct storage_private *storage_private_of(struct storage *storage)
+{
+    return CONTAINER_OF(storage, struct storage_private, storage);
+}
+
+extern const struct storage_backend storage_folders_backend;
+extern const struct storage_backend storage_btrfs_backend;
+
+/* Opens what the btrfs back end needs in `root_fd`, the parent of the sandboxes' folder. */
+int storage_btrfs_prepare(struct storage_private *self, int root_fd, struct err *err);
