@@ -17,6 +17,9 @@
 #include "runtime/base/err.h"
 
 /* "host-" and 16 hex digits. */
+#define IMAGE_ID_PREFIX "host-"
+#define IMAGE_ID_DIGITS 16
+
 struct image_id {
     char text[24];
 };
@@ -31,6 +34,10 @@ int image_id_parse(const char *text, struct image_id *out_id);
 int host_image_refresh(int images_fd, bool rootless, bool thorough, struct image_id *out_id,
                        struct err *err);
 
-/* Removes every generation but those in `keep`, and what an interrupted build left. */
+/*
+ * Removes every generation but those in `keep`, and what an interrupted build left. Call it now and
+ * then even with nothing to remove: it also flushes new generations, which a reboot would otherwise
+ * cause to be built again.
+ */
 int host_image_prune(int images_fd, const struct image_id *keep, size_t keep_count,
                      struct err *err);
