@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import MODES, Instance, Sandbox, require  # noqa: E402
+from harness import MODES, Instance, Sandbox, Sleeper, require  # noqa: E402
 from harness.host import EXPECTED_SKIP, IS_ROOT  # noqa: E402
 
 INSTANCES = pytest.StashKey[list]()
@@ -116,3 +116,9 @@ def client(instance):
 def sandbox(client):
     """A new Sandbox with default limits."""
     return Sandbox.create(client)
+
+
+@pytest.fixture
+def sleeper():
+    """As a string, a long `sleep` command whose processes the test can find on the host."""
+    return Sleeper()

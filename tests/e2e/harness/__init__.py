@@ -1,7 +1,7 @@
 """What the end-to-end tests stand on. conftest.py makes fixtures of it."""
 
 from .client import LATEST, REVISIONS, TOOLS, Client, RpcError, ToolError
-from .host import BUILD, HANG_SECONDS, REPO, eventually, require
+from .host import BUILD, HANG_SECONDS, REPO, Sleeper, eventually, require
 from .instance import MODES, Instance
 from .sandbox import Sandbox
 
@@ -17,6 +17,7 @@ __all__ = [
     "Instance",
     "RpcError",
     "Sandbox",
+    "Sleeper",
     "ToolError",
     "eventually",
     "require",

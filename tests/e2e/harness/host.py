@@ -1,6 +1,7 @@
 """The machine that runs the tests: where things are, what it lacks, and what runs on it."""
 
 import os
+import secrets
 import time
 from pathlib import Path
 
@@ -61,6 +62,26 @@ def all_pids():
 def pids_running(marker):
     """The processes, in any sandbox or none, whose command line holds `marker`."""
     return [pid for pid in all_pids() if marker in proc_text(pid, "cmdline")]
+
+
+class Sleeper:
+    """A command that runs for hours, and that the host can tell from every other."""
+
+    def __init__(self):
+        self._seconds = f"9999.{secrets.randbelow(10**12):012}"
+
+    def __str__(self):
+        return f"sleep {self._seconds}"
+
+    def pids(self):
+        return pids_running(f"sleep\0{self._seconds}")
+
+    def wait_running(self, count=1):
+        eventually(lambda: len(self.pids()) == count, f"{count} of `{self}`")
+        return self.pids()
+
+    def wait_gone(self):
+        self.wait_running(0)
 
 
 def descendants(ancestor):

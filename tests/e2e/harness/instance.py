@@ -83,6 +83,8 @@ class Instance:
             "HOME": str(self.work),
             "LANG": "C.UTF-8",
         }
+        if not IS_ROOT and "XDG_RUNTIME_DIR" in os.environ:  # where to ask systemd for a cgroup
+            self.env["XDG_RUNTIME_DIR"] = os.environ["XDG_RUNTIME_DIR"]
 
         self.write(self.home / "config.json", {"storage": mode.storage, **(config or {})})
         for name, policy in (policies or {}).items():
@@ -100,10 +102,10 @@ class Instance:
         os.chown(path, self.uid, -1)
         return path
 
-    def command(self, *args, uid=None, groups=()):
-        """The argv that runs `paddock ARGS` as the instance's user, or as `uid`."""
+    def command(self, *args, uid=None, groups=(), program=None):
+        """The argv that runs `paddock ARGS`, or `program`, as the instance's user or as `uid`."""
         uid = self.uid if uid is None else uid
-        argv = [*self.wrapper, str(self.program), *map(str, args)]
+        argv = [*self.wrapper, str(program or self.program), *map(str, args)]
         if uid != os.geteuid():
             membership = f"--groups={','.join(map(str, groups))}" if groups else "--clear-groups"
             argv = ["setpriv", f"--reuid={uid}", f"--regid={uid}", membership, *argv]
@@ -117,13 +119,13 @@ class Instance:
         argv = self.command(*args, uid=uid, groups=groups)
         return subprocess.Popen(argv, env={**self.env, **(env or {})}, **options)
 
-    def run(self, *args, uid=None, groups=(), env=None, **options):
+    def run(self, *args, uid=None, groups=(), program=None, env=None, **options):
         """Runs `paddock ARGS` to its end, and captures its output: as text, unless text=False."""
         defaults = {"cwd": self.work, "text": True, "timeout": HANG_SECONDS}
         defaults.update(stdout=subprocess.PIPE, stderr=subprocess.PIPE)
         if "input" not in options:
             defaults["stdin"] = subprocess.DEVNULL
-        argv = self.command(*args, uid=uid, groups=groups)
+        argv = self.command(*args, uid=uid, groups=groups, program=program)
         return subprocess.run(argv, env={**self.env, **(env or {})}, **{**defaults, **options})
 
     def connect(self, *flags, revision=LATEST, **options):
