@@ -1,0 +1,106 @@
+"""A Debian machine under qemu's software emulation, with systemd, cgroup v2 and no network."""
+
+import json
+import shlex
+import socket
+import subprocess
+import tarfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from harness import BUILD, REPO
+from harness.instance import PROGRAMS
+
+# Where the guest has the checkout, with the programs in build/.
+CHECKOUT = "/opt/paddock"
+SHARED = ["pyproject.toml", "policies", "schemas", "tests/e2e", "tests/qemu"]
+
+HANG_SECONDS = 300
+
+
+@dataclass(frozen=True)
+class Done:
+    code: int
+    stdout: str
+    stderr: str
+
+
+def pack(path):
+    def open_to_all(entry):
+        entry.mode = 0o755 if entry.mode & 0o100 else 0o644
+        entry.uid = entry.gid = 0
+        entry.uname = entry.gname = "root"
+        return entry
+
+    with tarfile.open(path, "w", dereference=True) as archive:
+        for name in SHARED:
+            archive.add(REPO / name, f"paddock/{name}", filter=open_to_all)
+        for name in PROGRAMS:
+            archive.add(BUILD / name, f"paddock/build/{name}", filter=open_to_all)
+
+
+def host_khz():
+    """The guest's timer runs at the host's rate, and measuring that under emulation can hang."""
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    return int(float(next(line for line in lines if "MHz" in line).split(":")[1]) * 1000)
+
+
+class Guest:
+    """Boots `image`, and leaves it unchanged. `folder` takes the guest's files and its console."""
+
+    def __init__(self, image, folder):
+        self.console = folder / "console.log"
+        pack(folder / "checkout.tar")
+        self._socket, port = socket.socketpair()
+        command_line = f"root=/dev/nvme0n1 rw rootwait console=ttyS0 tsc_early_khz={host_khz()}"
+        command_line += " tsc=reliable no_timer_check mitigations=off quiet panic=-1"
+        with port:
+            self._qemu = subprocess.Popen(
+                [
+                    *["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3072"],
+                    *["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
+                    *["-kernel", image.kernel, "-append", command_line],
+                    # The kernel has NVMe and ext4 built in, so it needs no initrd.
+                    *["-drive", f"file={image.disk},format=raw,if=none,id=root,snapshot=on"],
+                    *["-device", "nvme,drive=root,serial=root", "-device", "virtio-rng-pci"],
+                    *["-drive", f"file={folder}/checkout.tar,format=raw,if=virtio,readonly=on"],
+                    *["-chardev", f"socket,id=agent,fd={port.fileno()}"],
+                    *["-serial", f"file:{self.console}", "-serial", "chardev:agent"],
+                ],
+                stdin=subprocess.DEVNULL,
+                pass_fds=[port.fileno()],
+            )
+        self._replies = self._socket.makefile()
+        try:
+            assert self._receive(HANG_SECONDS) == "ready"
+        except BaseException:
+            self.close()
+            raise
+
+    def attempt(self, script, user=None, seconds=HANG_SECONDS):
+        """Runs a bash script: as root in a service, or as `user` in a login session of its own."""
+        if user:
+            script = shlex.join(["su", "--login", user, "--command", f"set -e\n{script}"])
+        self._socket.sendall(json.dumps(script).encode() + b"\n")
+        return Done(**self._receive(seconds))
+
+    def run(self, script, user=None, seconds=HANG_SECONDS):
+        """The stdout of a script that must succeed."""
+        done = self.attempt(script, user, seconds)
+        assert done.code == 0, f"{script}\n{done.stdout}\n{done.stderr}"
+        return done.stdout
+
+    def close(self):
+        self._qemu.kill()
+        self._qemu.wait()
+        self._replies.close()
+        self._socket.close()
+
+    def _receive(self, seconds):
+        self._socket.settimeout(seconds)
+        try:
+            line = self._replies.readline()
+        except TimeoutError:
+            line = ""
+        assert line, f"the guest is silent:\n{self.console.read_text(errors='replace')[-4000:]}"
+        return json.loads(line)
