@@ -19,21 +19,35 @@
 #include "runtime/base/log.h"
 #include "runtime/launcher/options.h"
 
-#define READY_FD 3
+#define CONFIG_FD 3
+#define READY_FD 4
 #define READY_WAIT_MS 45000
 #define EXIT_WAIT_MS 5000
 #define UNIT_POLL_US 10000
 
-/* What the launcher is to be told. */
+/* What the launcher is to be given. */
 struct launch {
     char program[PATH_MAX];
-    char storage[16];
-    char pool_mb[24];
-    char total_memory_mb[24];
-    char socket_gid[24]; /* empty if there is none */
-    bool has_ready_fd;
+    struct config config;
+    int ready_fd; /* or -1 */
     bool in_new_scope;
 };
+
+struct decimal {
+    char text[24];
+};
+
+static struct decimal decimal(uint64_t number)
+{
+    struct decimal out;
+    snprintf(out.text, sizeof(out.text), "%" PRIu64, number);
+    return out;
+}
+
+static void launch_free(struct launch *launch)
+{
+    config_free(&launch->config);
+}
 
 int launch_load_config(const struct paths *paths, struct config *out_config, struct err *err)
 {
@@ -45,37 +59,19 @@ int launch_load_config(const struct paths *paths, struct config *out_config, str
 
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
-    CLEANUP(config_free) struct config config = {0};
-    if (launch_load_config(paths, &config, err) < 0 ||
-        paths_program(LAUNCHER_PROGRAM, launch->program, err) < 0)
+    if (launch_load_config(paths, &launch->config, err) < 0)
         return -1;
-
-    snprintf(launch->storage, sizeof(launch->storage), "%s", config.storage);
-    snprintf(launch->pool_mb, sizeof(launch->pool_mb), "%" PRIu64, config.pool_mb);
-    snprintf(launch->total_memory_mb, sizeof(launch->total_memory_mb), "%" PRIu64,
-             config.total_memory_mb);
-    if (config.socket_gid != (gid_t)-1)
-        snprintf(launch->socket_gid, sizeof(launch->socket_gid), "%u", config.socket_gid);
-    return 0;
+    return paths_program(LAUNCHER_PROGRAM, launch->program, err);
 }
 
-static int launch_exec(const struct launch *launch, const struct paths *paths, struct err *err)
+/* Leaves the launcher nothing of ours but stdio and its own descriptors. */
+static int clean_process(const struct launch *launch, const struct paths *paths, struct err *err)
 {
-    const char *argv[12] = {
-        launch->program, "--storage",         launch->storage,         "--pool-mb",
-        launch->pool_mb, "--total-memory-mb", launch->total_memory_mb,
-    };
-    size_t count = 7;
-    if (launch->socket_gid[0]) {
-        argv[count++] = "--socket-gid";
-        argv[count++] = launch->socket_gid;
-    }
-    char ready_fd[8];
-    if (launch->has_ready_fd) {
-        snprintf(ready_fd, sizeof(ready_fd), "%d", READY_FD);
-        argv[count++] = "--ready-fd";
-        argv[count++] = ready_fd;
-    }
+    int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, [READY_FD] = launch->ready_fd};
+    if (config_export(&launch->config, &fds[CONFIG_FD], err) < 0)
+        return -1;
+    if (fd_arrange(fds, ARRAY_LENGTH(fds)) < 0)
+        return err_from_errno(err, "pass on descriptors");
 
     /* It may have been relative to the folder that we now leave. */
     if (paths->kind == PATHS_HOME && setenv("PADDOCK_HOME", paths->config, 1) < 0)
@@ -83,7 +79,34 @@ static int launch_exec(const struct launch *launch, const struct paths *paths, s
     if (chdir("/") < 0)
         return err_from_errno(err, "change to /");
     umask(022);
+    return 0;
+}
 
+static int launch_exec(const struct launch *launch, const struct paths *paths, struct err *err)
+{
+    const struct config *config = &launch->config;
+    const struct {
+        const char *name;
+        struct decimal value;
+        bool is_given;
+    } numbers[] = {
+        {"--pool-mb", decimal(config->pool_mb), true},
+        {"--total-memory-mb", decimal(config->total_memory_mb), true},
+        {"--config-fd", decimal(CONFIG_FD), true},
+        {"--socket-gid", decimal(config->socket_gid), config->socket_gid != (gid_t)-1},
+        {"--ready-fd", decimal(READY_FD), launch->ready_fd >= 0},
+    };
+    const char *argv[4 + 2 * ARRAY_LENGTH(numbers)] = {launch->program, "--storage",
+                                                       config->storage};
+    for (size_t i = 0, count = 3; i < ARRAY_LENGTH(numbers); i++) {
+        if (numbers[i].is_given) {
+            argv[count++] = numbers[i].name;
+            argv[count++] = numbers[i].value.text;
+        }
+    }
+
+    if (clean_process(launch, paths, err) < 0)
+        return -1;
     if (systemd_owns_cgroups() && (launch->in_new_scope || !systemd_has_delegated())) {
         systemd_exec_in_scope(argv, err);
         log_line("going on without a cgroup from systemd: %s", err->message);
@@ -93,7 +116,7 @@ static int launch_exec(const struct launch *launch, const struct paths *paths, s
 
 int launch_here(const struct paths *paths, bool in_new_scope, struct err *err)
 {
-    struct launch launch = {.in_new_scope = in_new_scope};
+    CLEANUP(launch_free) struct launch launch = {.ready_fd = -1, .in_new_scope = in_new_scope};
     if (launch_init(&launch, paths, err) < 0)
         return -1;
     return launch_exec(&launch, paths, err);
@@ -109,7 +132,7 @@ static bool becomes_readable(int fd, int wait_ms)
  * descendant, which saves it from an editor that kills the whole tree of its MCP server, and yet
  * we learn how it ended if it ends early.
  */
-static int watch_start(const struct launch *launch, const struct paths *paths, int log_fd,
+static int watch_start(struct launch *launch, const struct paths *paths, int log_fd,
                        struct err *err)
 {
     int ready[2];
@@ -122,8 +145,7 @@ static int watch_start(const struct launch *launch, const struct paths *paths, i
     if (pid < 0)
         return err_from_errno(err, "fork");
     if (pid == 0) {
-        if (fd_arrange((int[]){STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, ready[1]}, 4) < 0)
-            return err_from_errno(err, "pass on descriptors");
+        launch->ready_fd = ready[1];
         return launch_exec(launch, paths, err);
     }
 
@@ -163,7 +185,7 @@ static int start_unit(const struct paths *paths, struct err *err)
 int launch_detached(const struct paths *paths, struct err *err)
 {
     /* This comes first even for systemd, so that the user is the one who sees a config error. */
-    struct launch launch = {.has_ready_fd = true};
+    CLEANUP(launch_free) struct launch launch = {.ready_fd = -1};
     if (launch_init(&launch, paths, err) < 0)
         return -1;
     if (paths->kind == PATHS_SYSTEM && systemd_is_running() && systemd_has_unit())

@@ -57,6 +57,16 @@ static int open_own_cgroup(void)
     return open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
+/* systemd marks the top of each tree that it has delegated. */
+static bool is_below_delegation(int cgroup_fd)
+{
+    if (fgetxattr(cgroup_fd, "trusted.delegate", NULL, 0) > 0)
+        return true;
+    bool is_root = faccessat(cgroup_fd, "cgroup.type", F_OK, 0) < 0;
+    OWNED_FD parent_fd = is_root ? -1 : openat(cgroup_fd, "..", O_RDONLY | O_CLOEXEC);
+    return parent_fd >= 0 && is_below_delegation(parent_fd);
+}
+
 bool systemd_has_delegated(void)
 {
     struct err ignored;
@@ -69,11 +79,12 @@ bool systemd_has_delegated(void)
     snprintf(self, sizeof(self), "%d\n", getpid());
     if (strcmp(buf_string(&members), self) != 0)
         return false;
-
-    /* Root may write anywhere, so only systemd's mark tells. */
     if (geteuid() == 0)
-        return fgetxattr(fd, "trusted.delegate", NULL, 0) > 0;
-    return faccessat(fd, "cgroup.subtree_control", W_OK, AT_EACCESS) == 0;
+        return is_below_delegation(fd);
+
+    /* A user may write to all of their units, but only a delegated one is given this controller. */
+    return faccessat(fd, "cgroup.subtree_control", W_OK, AT_EACCESS) == 0 &&
+           faccessat(fd, "cpu.max", F_OK, 0) == 0;
 }
 
 /* MCP clients start their servers with hardly any environment. */
