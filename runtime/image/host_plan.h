@@ -25,3 +25,5 @@ int host_plan_skeleton(int host_fd, struct plan *plan, struct err *err);
 int host_plan_accounts(int host_fd, struct plan *plan, struct err *err);
 /* All that lies over the host's /usr. */
 int host_plan_usr(int host_fd, bool rootless, struct plan *plan, struct err *err);
+/* The part of that which hides what is not world-readable. */
+int host_plan_whiteouts(int host_fd, struct plan *plan, struct err *err);
