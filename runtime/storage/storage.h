@@ -14,8 +14,8 @@
 #include "runtime/base/id.h"
 
 enum storage_kind {
-    STORAGE_AUTO =
-        0, /* the kind that the state folder has; for a new one, btrfs if it can be had */
+    /* The kind that the state folder has. For a new or empty one, btrfs if it can be had. */
+    STORAGE_AUTO = 0,
     STORAGE_BTRFS = 1,
     STORAGE_FOLDERS = 2,
 };
@@ -32,6 +32,8 @@ struct storage_space {
     uint64_t host_free_bytes; /* on the filesystem that holds `path` */
 };
 
+#define STORAGE_NO_LIMIT UINT64_MAX
+
 struct storage;
 typedef void storage_visit(const struct sandbox_id *id, void *context);
 
@@ -41,6 +43,10 @@ struct storage_backend {
 
     /* Makes the sandbox's folder, empty and with mode 0700, unless it exists. */
     int (*create)(struct storage *, const struct sandbox_id *, struct err *);
+    /*
+     * The limit may be below the usage. Mounting an overlay writes to its work folder, and at the
+     * limit it silently comes up read-only: set STORAGE_NO_LIMIT until it is mounted.
+     */
     int (*set_limit)(struct storage *, const struct sandbox_id *, uint64_t bytes, struct err *);
     /* May take as long as a walk of the folder, which the sandbox may be changing. */
     int (*usage)(struct storage *, const struct sandbox_id *, uint64_t *out_bytes, struct err *);
@@ -62,6 +68,7 @@ struct storage {
 
 /* Asking for another kind than the one that holds sandboxes is an error that changes nothing. */
 int storage_open(const struct storage_options *options, struct storage **out, struct err *err);
+/* A pool stays mounted until the mount namespace goes. */
 void storage_free(struct storage *storage);
 
 int storage_list(struct storage *storage, storage_visit *visit, void *context, struct err *err);
