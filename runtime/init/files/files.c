@@ -1,15 +1,114 @@
 #include "runtime/init/files/files.h"
 
+#include <errno.h>
+#include <signal.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/files/protocol.h"
+#include "runtime/init/files/job.h"
 
-int files_main(void)
+static int (*const operations[])(struct files_job *job, struct err *err) = {
+    [FILES_READ] = files_read, [FILES_WRITE] = files_write,   [FILES_EDIT] = files_edit,
+    [FILES_LIST] = files_list, [FILES_SEARCH] = files_search,
+};
+
+static int read_exactly(int fd, size_t length, struct buf *out, struct err *err)
+{
+    while (length > 0) {
+        uint8_t *room = buf_reserve(out, length);
+        if (!room)
+            return err_no_memory(err);
+
+        ssize_t got = TEMP_FAILURE_RETRY(read(fd, room, length));
+        if (got <= 0)
+            return err_set(err, ERR_UNAVAILABLE,
+                           "The request was cut short, so nothing was changed. Send it again.");
+        buf_commit(out, (size_t)got);
+        length -= (size_t)got;
+    }
+    return 0;
+}
+
+int files_job_take_input(struct files_job *job, size_t max_bytes, struct buf *out, struct err *err)
+{
+    size_t length = MIN(job->input_bytes, max_bytes);
+    job->input_bytes -= length;
+    return read_exactly(job->input_fd, length, out, err);
+}
+
+/* After an early failure, the sender still gets to finish, and then reads the reply. */
+static void discard_input(struct files_job *job)
+{
+    struct err ignored;
+    OWNED_BUF piece = {0};
+    while (job->input_bytes > 0 && files_job_take_input(job, 64 * KIB, &piece, &ignored) == 0)
+        buf_truncate(&piece, 0);
+}
+
+static int receive_request(struct files_job *job, struct buf *bytes, struct err *err)
+{
+    if (read_exactly(job->input_fd, sizeof(uint32_t), bytes, err) < 0)
+        return -1;
+    struct wire header = wire_of(buf_span(bytes));
+    uint32_t length = wire_get_u32(&header);
+    if (length > FILES_REQUEST_MAX)
+        return err_set(err, ERR_LIMIT, "The file request is too long.");
+
+    buf_truncate(bytes, 0);
+    if (read_exactly(job->input_fd, length, bytes, err) < 0 ||
+        files_request_get(buf_span(bytes), &job->request, err) < 0)
+        return -1;
+
+    job->deadline_ms = clock_monotonic_ms() + job->request.time_ms;
+    if (job->request.operation == FILES_WRITE)
+        job->input_bytes = job->request.write.content_bytes;
+    return 0;
+}
+
+/* Nobody who writes "~/.bashrc" wants a folder named "~". */
+static void expand_home(struct files_request *request, struct buf *expanded)
+{
+    const char *path = request->path;
+    const char *home = getenv("HOME");
+    if (path[0] != '~' || (path[1] != '/' && path[1] != '\0') || !home || home[0] != '/')
+        return;
+    buf_printf(expanded, "%s%s", home, path + 1);
+    request->path = buf_string(expanded);
+}
+
+static int answer(struct files_job *job, struct buf *out_reply, struct err *err)
+{
+    OWNED_BUF request_bytes = {0};
+    OWNED_BUF path = {0};
+    if (receive_request(job, &request_bytes, err) < 0)
+        return -1;
+    expand_home(&job->request, &path);
+
+    if (operations[job->request.operation](job, err) < 0)
+        return -1;
+    files_reply_put(out_reply, job->request.operation, &job->reply);
+    return job->data.failed || out_reply->failed ? err_no_memory(err) : 0;
+}
+
+int files_serve(int input_fd, int output_fd)
 {
     struct err err;
     OWNED_BUF reply = {0};
-    err_record(&err, ERR_UNSUPPORTED, "This init has no file operations.");
-    files_error_put(&reply, &err);
-    return fd_write_all(STDOUT_FILENO, buf_span(&reply)) < 0;
+    struct files_job job = {.input_fd = input_fd};
+    int result = answer(&job, &reply, &err);
+    buf_free(&job.data);
+
+    if (result < 0) {
+        discard_input(&job);
+        buf_free(&reply);
+        files_error_put(&reply, &err);
+    }
+    return reply.failed ? -1 : fd_write_all(output_fd, buf_span(&reply));
+}
+
+int files_main(void)
+{
+    /* A write past RLIMIT_FSIZE is then an error that can be undone and explained. */
+    signal(SIGXFSZ, SIG_IGN);
+    return files_serve(STDIN_FILENO, STDOUT_FILENO) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

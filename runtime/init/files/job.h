@@ -1,0 +1,29 @@
+/* One file operation under way. Each fills in `reply`, or fails. */
+#pragma once
+
+#include "runtime/base/clock.h"
+#include "runtime/init/files/protocol.h"
+
+struct files_job {
+    struct files_request request;
+    int64_t deadline_ms;
+    int input_fd;
+    uint64_t input_bytes; /* of content that is still to come */
+
+    struct files_reply reply;
+    struct buf data; /* what the reply points into */
+};
+
+int files_read(struct files_job *job, struct err *err);
+int files_write(struct files_job *job, struct err *err);
+int files_edit(struct files_job *job, struct err *err);
+int files_list(struct files_job *job, struct err *err);
+int files_search(struct files_job *job, struct err *err);
+
+/* Appends up to `max_bytes` more of the content. Fails if the input ends before it does. */
+int files_job_take_input(struct files_job *job, size_t max_bytes, struct buf *out, struct err *err);
+
+static inline bool files_job_is_late(const struct files_job *job)
+{
+    return clock_monotonic_ms() >= job->deadline_ms;
+}

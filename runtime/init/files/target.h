@@ -1,0 +1,25 @@
+/* The file that a change is aimed at: the end of any links, in a folder that is locked. */
+#pragma once
+
+#include <limits.h>
+
+#include "runtime/init/files/path.h"
+
+/* Start with TARGET_NONE. */
+struct target {
+    const char *path; /* as the caller gave it */
+    int folder_fd;
+    char name[NAME_MAX + 1];
+    bool exists;
+    struct stat status;
+};
+
+#define TARGET_NONE ((struct target){.folder_fd = -1})
+
+/*
+ * Fails unless `path` is a regular file that may be written. With `create` it may be missing too,
+ * and its parents are made. Other file jobs that change this folder wait until target_close().
+ */
+int target_open(struct target *target, const char *path, bool create, struct err *err);
+void target_close(struct target *target);
+#define OWNED_TARGET CLEANUP(target_close) struct target
