@@ -1,0 +1,22 @@
+/* What the file tools' handlers share. The work itself is in runtime/init/files. */
+#pragma once
+
+#include "mcp-server/call.h"
+#include "runtime/init/files/protocol.h"
+
+/*
+ * Adds the call's path and a time limit to `request`, and runs it in the call's sandbox.
+ * `out_reply` points into `out_bytes`.
+ */
+int tool_files_run(struct call *call, struct files_request *request, struct span content,
+                   struct buf *out_bytes, struct files_reply *out_reply, struct err *err);
+
+/* Starts another sentence of a note. */
+void tool_files_begin_sentence(struct buf *note);
+/* Unless it is empty, adds the note to the result, and to the text as a last line in brackets. */
+int tool_files_add_note(struct call *call, const struct buf *note, struct err *err);
+
+static inline const char *tool_files_plural(uint64_t count)
+{
+    return count == 1 ? "" : "s";
+}
