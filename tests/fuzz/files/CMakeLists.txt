@@ -1,0 +1,3 @@
+foreach(name edit glob protocol reader)
+    paddock_fuzzer(files_${name} paddock_files)
+endforeach()
