@@ -5,6 +5,8 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/mman.h>
+#include <unistd.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
@@ -145,6 +147,14 @@ static int resolve_names(struct config *config, const struct source *source, str
     return bind_accounts(config, source, true, err);
 }
 
+static void read_settings(struct config *config)
+{
+    config->spares = (unsigned)json_get_integer(config->document, "spares");
+    config->storage = json_get_string(config->document, "storage");
+    config->pool_mb = (uint64_t)json_get_integer(config->document, "pool_mb");
+    config->total_memory_mb = (uint64_t)json_get_integer(config->document, "total_memory_mb");
+}
+
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,
                 struct err *err)
 {
@@ -160,10 +170,7 @@ static int load(struct config *config, struct source *source, int dir_fd, const 
                          &config->document, err) < 0)
         return -1;
 
-    config->spares = (unsigned)json_get_integer(config->document, "spares");
-    config->storage = json_get_string(config->document, "storage");
-    config->pool_mb = (uint64_t)json_get_integer(config->document, "pool_mb");
-    config->total_memory_mb = (uint64_t)json_get_integer(config->document, "total_memory_mb");
+    read_settings(config);
 
     if (load_policies(config, dir_fd, dir_path, err) < 0)
         return -1;
@@ -189,6 +196,42 @@ void config_free(struct config *config)
     json_decref(config->bindings);
     json_decref(config->policies);
     *config = (struct config){0};
+}
+
+int config_export(const struct config *config, int *out_fd, struct err *err)
+{
+    OWNED_BUF text = {0};
+    OWNED_JSON *whole =
+        json_pack("[O, O, O]", config->document, config->bindings, config->policies);
+    json_append(&text, whole);
+    if (text.failed)
+        return err_no_memory(err);
+
+    OWNED_FD fd = memfd_create("paddock-config", MFD_ALLOW_SEALING);
+    if (fd < 0 || fd_write_all(fd, buf_span(&text)) < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+        return err_from_errno(err, "hand the config over");
+    *out_fd = fd_take(&fd);
+    return 0;
+}
+
+int config_import(int fd, struct config *out_config, struct err *err)
+{
+    OWNED_BUF text = {0};
+    OWNED_JSON *whole = NULL;
+    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, SIZE_MAX - 1, &text) < 0)
+        return err_from_errno(err, "take the config over");
+    if (json_parse(buf_span(&text), &whole, err) < 0)
+        return err_wrap(err, "take the config over");
+
+    *out_config = (struct config){
+        .socket_gid = NO_ID,
+        .document = json_incref(json_array_get(whole, 0)),
+        .bindings = json_incref(json_array_get(whole, 1)),
+        .policies = json_incref(json_array_get(whole, 2)),
+    };
+    read_settings(out_config);
+    return 0;
 }
 
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,

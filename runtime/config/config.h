@@ -22,6 +22,13 @@ struct config {
 int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err);
 void config_free(struct config *config);
 
+/*
+ * The daemon can open no file and look up no name, so it gets the config as one message. Exporting
+ * returns a sealed file in memory that stays open across exec.
+ */
+int config_export(const struct config *config, int *out_fd, struct err *err);
+int config_import(int fd, struct config *out_config, struct err *err);
+
 /* A policy by its name. The error lists those that exist. */
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,
                   struct err *err);

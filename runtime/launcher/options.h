@@ -4,6 +4,7 @@
  *
  *     --storage auto|btrfs|folders
  *     --pool-mb N, --total-memory-mb N   0 for the default
+ *     --config-fd N                      what config_export() wrote, for the daemon
  *     --socket-gid N                     the group that may connect
  *     --ready-fd N                       closed once the socket listens, or on failure
  *

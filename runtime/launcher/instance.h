@@ -1,0 +1,16 @@
+/* An instance of a sandbox: its namespaces, its cgroups and its init. */
+#pragma once
+
+#include "runtime/launcher/launcher.h"
+
+/* Makes the sandbox's folder too, if it has none. After a failure, stop it. */
+int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
+                   const struct image_id *image, const struct launcher_limits *limits,
+                   enum usr_access *out_usr_access, struct err *err);
+
+/* Connects to init, which drops its earlier connection. ERR_NOT_FOUND if none runs. */
+int instance_connect(const struct launcher *launcher, const struct sandbox_id *id, int *out_fd,
+                     struct err *err);
+
+/* Returns once its processes, mounts and cgroups are gone. Safe to repeat. */
+int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, struct err *err);

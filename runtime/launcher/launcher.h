@@ -1,0 +1,49 @@
+/*
+ * The launcher is the only part of Paddock that is root, on the host or (rootless) in a user
+ * namespace. Its first process sets the host up and then only supervises: the daemon, and the
+ * workers that make namespaces, mounts and cgroups for it. All are single-threaded, so they can
+ * fork freely, and small, so that it is fast.
+ *
+ * Nothing about a sandbox is kept in memory. Its folder, its cgroup and its init's socket are found
+ * by its id, which is why any of these processes may die at any point.
+ */
+#pragma once
+
+#include "runtime/launcher/cgroup.h"
+#include "runtime/launcher/ids.h"
+#include "runtime/launcher/protocol.h"
+#include "runtime/storage/storage.h"
+
+/* In the state folder, which is the launcher's working folder. */
+#define STATE_IMAGES "images"
+#define STATE_INSTANCES "instances" /* the inits' sockets */
+#define STATE_STAGE "stage"         /* empty folders, to mount on while a root is put together */
+#define STATE_STORAGE "storage"
+#define STATE_STORE "store" /* the daemon's */
+
+struct launcher {
+    struct launcher_facts facts;
+    struct ids ids;
+    struct cgroup_tree cgroups;
+    struct storage *storage;
+
+    int images_fd;
+    int instances_fd;
+    int store_fd;
+    int listen_fd;
+    int config_fd;
+    int daemon_program_fd;
+    int init_program_fd; /* a sealed copy, so that no sandbox can reach the real file */
+};
+
+enum supervisor_end {
+    SUPERVISOR_SHUT_DOWN,
+    SUPERVISOR_LEFT_RUNNING, /* sandboxes live on */
+    SUPERVISOR_FAILED,
+};
+
+/* Runs the workers and the daemon, and starts them all anew if one dies. */
+enum supervisor_end supervisor_run(struct launcher *launcher);
+
+/* Serves requests until the daemon goes away. */
+void worker_serve(struct launcher *launcher, int socket_fd);

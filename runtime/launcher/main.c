@@ -1,0 +1,279 @@
+/* paddock-launcher: takes the lock, opens the socket, finds what the host gives, and supervises. */
+#include <errno.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/mman.h>
+#include <sys/mount.h>
+#include <sys/resource.h>
+#include <sys/sendfile.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/base/log.h"
+#include "runtime/base/text.h"
+#include "runtime/base/unix_socket.h"
+#include "runtime/config/paths.h"
+#include "runtime/launcher/options.h"
+#include "runtime/launcher/rootfs.h"
+#include "runtime/launcher/rootless.h"
+
+/* Linux 6.3's flag for a file in memory that may be run. */
+#define MEMFD_EXECUTABLE 0x10U
+#define UNSET UINT32_MAX
+
+struct options {
+    enum storage_kind storage;
+    uint64_t pool_mb;
+    uint64_t total_memory_mb;
+    uint64_t config_fd;
+    uint64_t socket_gid;
+    uint64_t ready_fd;
+};
+
+static int parse_options(int argc, char **argv, struct options *out, struct err *err)
+{
+    *out = (struct options){.config_fd = UNSET, .socket_gid = UNSET, .ready_fd = UNSET};
+    static const struct option known[] = {
+        {"pool-mb", required_argument, NULL, 0},
+        {"total-memory-mb", required_argument, NULL, 1},
+        {"config-fd", required_argument, NULL, 2},
+        {"socket-gid", required_argument, NULL, 3},
+        {"ready-fd", required_argument, NULL, 4},
+        {"storage", required_argument, NULL, 's'},
+        {0},
+    };
+    uint64_t *const numbers[] = {&out->pool_mb, &out->total_memory_mb, &out->config_fd,
+                                 &out->socket_gid, &out->ready_fd};
+
+    bool valid = true;
+    for (int key; valid && (key = getopt_long(argc, argv, "", known, NULL)) >= 0;) {
+        if (key != 's')
+            valid =
+                (size_t)key < ARRAY_LENGTH(numbers) && text_parse_u64(optarg, numbers[key]) == 0;
+        else if (strcmp(optarg, "btrfs") == 0)
+            out->storage = STORAGE_BTRFS;
+        else if (strcmp(optarg, "folders") == 0)
+            out->storage = STORAGE_FOLDERS;
+        else
+            valid = strcmp(optarg, "auto") == 0;
+    }
+    if (!valid || optind < argc || out->config_fd == UNSET)
+        return err_set(err, ERR_INVALID_ARGUMENT, "This program is started by `paddock serve`.");
+    return 0;
+}
+
+/* Whoever can write to one of these folders can make the launcher act for them. */
+static int open_own_folder(const char *path, bool rootless, int *out_fd, struct err *err)
+{
+    struct stat info;
+    OWNED_FD fd = -1;
+    if (folder_make_path(path, rootless ? 0700 : 0755, &fd, err) < 0)
+        return -1;
+    if (fstat(fd, &info) < 0)
+        return err_from_errno(err, "look at %s", path);
+
+    /* A user's group is usually its own. */
+    mode_t others = rootless ? S_IWOTH : S_IWGRP | S_IWOTH;
+    if (info.st_uid != geteuid() || (info.st_mode & others))
+        return err_set(err, ERR_DENIED,
+                       "%s must belong to the user who runs Paddock (uid %u), and no one else may "
+                       "write to it. Change that, or set PADDOCK_HOME to another folder.",
+                       path, geteuid());
+    *out_fd = fd_take(&fd);
+    return 0;
+}
+
+/* The descriptor is never closed: the lock must last as long as we and our children do. */
+static int lock_state(int state_fd, struct err *err)
+{
+    OWNED_FD fd =
+        openat(state_fd, LAUNCHER_LOCK_NAME, O_RDWR | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+    if (fd < 0 || flock(fd, LOCK_EX | LOCK_NB) < 0)
+        return err_from_errno(err, "lock the state folder");
+    fd_take(&fd);
+    return 0;
+}
+
+static int listen_for_clients(struct launcher *launcher, int run_fd, uint64_t gid, struct err *err)
+{
+    bool shared = gid != UNSET && !launcher->facts.rootless;
+    if (unix_socket_bind(run_fd, PATHS_SOCKET_NAME, shared ? 0660 : 0600, &launcher->listen_fd,
+                         err) < 0)
+        return -1;
+    if (shared && fchownat(run_fd, PATHS_SOCKET_NAME, 0, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
+        return err_from_errno(err, "give the socket to its group");
+    if (listen(launcher->listen_fd, SOMAXCONN) < 0)
+        return err_from_errno(err, "listen on the socket");
+    return 0;
+}
+
+static int open_program(const char *name, int *out_fd, struct err *err)
+{
+    char path[PATH_MAX];
+    if (paths_program(name, path, err) < 0)
+        return -1;
+    *out_fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *out_fd < 0 ? err_from_errno(err, "open %s", path) : 0;
+}
+
+static int seal_init(int *out_fd, struct err *err)
+{
+    OWNED_FD program_fd = -1;
+    if (open_program("paddock-init", &program_fd, err) < 0)
+        return -1;
+
+    unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
+    OWNED_FD fd = memfd_create("paddock-init", flags | MEMFD_EXECUTABLE);
+    if (fd < 0 && errno == EINVAL)
+        fd = memfd_create("paddock-init", flags);
+    if (fd < 0)
+        return err_from_errno(err, "copy init into memory (see the sysctl vm.memfd_noexec)");
+
+    ssize_t copied;
+    do
+        copied = sendfile(fd, program_fd, NULL, 64 * MIB);
+    while (copied > 0);
+    if (copied < 0 ||
+        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK | F_SEAL_SEAL) < 0)
+        return err_from_errno(err, "copy init into memory");
+    *out_fd = fd_take(&fd);
+    return 0;
+}
+
+static int prepare_daemon(struct launcher *launcher, int state_fd, struct err *err)
+{
+    if (open_program("paddockd", &launcher->daemon_program_fd, err) < 0 ||
+        folder_make_at(state_fd, STATE_STORE, 0700, &launcher->store_fd, err) < 0)
+        return -1;
+    if (!launcher->facts.rootless && fchown(launcher->store_fd, IDS_DAEMON, IDS_DAEMON) < 0)
+        return err_from_errno(err, "give %s to the daemon", STATE_STORE);
+
+    OWNED_BUF boot_id = {0};
+    if (file_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id, err) < 0)
+        return -1;
+    snprintf(launcher->facts.boot_id, sizeof(launcher->facts.boot_id), "%.36s",
+             buf_string(&boot_id));
+    launcher->facts.pid = (uint32_t)getpid();
+
+    /* The daemon holds a descriptor for each sandbox and each client. */
+    struct rlimit files;
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+        setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    return 0;
+}
+
+static int enter_namespaces(struct launcher *launcher, struct err *err)
+{
+    if (launcher->facts.rootless)
+        return rootless_enter(&launcher->ids, launcher->facts.ids_note, err);
+
+    launcher->ids.scheme = IDS_OWN;
+    if (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_SLAVE, NULL) < 0)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "Root may not create namespaces here (%s), as in a plain container. Run the "
+                       "container with --privileged, or run `sudo paddock setup` on its host.",
+                       strerror(errno));
+    return 0;
+}
+
+static int open_storage(struct launcher *launcher, const struct options *options,
+                        const char *state_path, struct err *err)
+{
+    struct launcher_facts *facts = &launcher->facts;
+    char path[PATH_MAX + sizeof(STATE_STORAGE)];
+    snprintf(path, sizeof(path), "%s/" STATE_STORAGE, state_path);
+    struct storage_options wanted = {.kind = options->storage,
+                                     .path = path,
+                                     .rootless = facts->rootless,
+                                     .pool_mb = options->pool_mb};
+
+    OWNED_FD fd = -1;
+    if (folder_make_at(AT_FDCWD, STATE_STORAGE, 0700, &fd, err) < 0 ||
+        storage_open(&wanted, &launcher->storage, err) < 0)
+        return -1;
+    facts->btrfs = launcher->storage->backend->kind == STORAGE_BTRFS;
+    facts->limits_disk = launcher->storage->backend->enforces_limit;
+    snprintf(facts->storage_note, sizeof(facts->storage_note), "%s",
+             launcher->storage->fallback_reason);
+    return 0;
+}
+
+/* If this fails, the daemon runs all the same, to tell its clients why there are no sandboxes. */
+static int prepare_sandboxes(struct launcher *launcher, const struct options *options,
+                             const char *path, struct err *err)
+{
+    if (enter_namespaces(launcher, err) < 0)
+        return -1;
+    launcher->facts.ids = launcher->ids.scheme;
+
+    /* By its path, since older descriptors lead back into the host's mount namespace. */
+    char state_path[PATH_MAX];
+    if (!realpath(path, state_path) || chdir(state_path) < 0)
+        return err_from_errno(err, "enter %s", path);
+
+    if (seal_init(&launcher->init_program_fd, err) < 0 || rootfs_prepare_stage(err) < 0 ||
+        folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
+        folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
+        open_storage(launcher, options, state_path, err) < 0)
+        return -1;
+    return cgroup_tree_open(&launcher->cgroups, state_path, options->total_memory_mb,
+                            &launcher->facts, err);
+}
+
+static int run(int argc, char **argv, struct launcher *launcher, struct err *err)
+{
+    struct options options;
+    struct paths paths;
+    if (parse_options(argc, argv, &options, err) < 0 || paths_own(&paths, err) < 0)
+        return -1;
+    launcher->config_fd = (int)options.config_fd;
+    launcher->facts.rootless = !rootless_is_unneeded();
+
+    OWNED_FD state_fd = -1;
+    OWNED_FD run_fd = -1;
+    if (open_own_folder(paths.state, launcher->facts.rootless, &state_fd, err) < 0 ||
+        open_own_folder(paths.run, launcher->facts.rootless, &run_fd, err) < 0 ||
+        lock_state(state_fd, err) < 0 || prepare_daemon(launcher, state_fd, err) < 0 ||
+        listen_for_clients(launcher, run_fd, options.socket_gid, err) < 0)
+        return -1;
+    if (options.ready_fd != UNSET)
+        close((int)options.ready_fd);
+
+    bool usable = prepare_sandboxes(launcher, &options, paths.state, err) == 0;
+    if (!usable) {
+        log_line("no sandbox can be made: %s", err->message);
+        snprintf(launcher->facts.blocker, sizeof(launcher->facts.blocker), "%s", err->message);
+    }
+
+    enum supervisor_end end = supervisor_run(launcher);
+    if (end == SUPERVISOR_FAILED)
+        return err_set(err, ERR_INTERNAL, "The daemon could not start.");
+    if (end == SUPERVISOR_SHUT_DOWN) {
+        /* A socket that is left behind tells `paddock shutdown` that sandboxes may still run. */
+        unlinkat(run_fd, PATHS_SOCKET_NAME, 0);
+        if (usable)
+            cgroup_tree_remove(&launcher->cgroups);
+    }
+    return 0;
+}
+
+int main(int argc, char **argv)
+{
+    static struct launcher launcher;
+    struct err err;
+    umask(022);
+    if (run(argc, argv, &launcher, &err) == 0)
+        return EXIT_SUCCESS;
+
+    if (err.errnum == EWOULDBLOCK) {
+        log_line("Paddock already runs with this state folder.");
+        return LAUNCHER_EXIT_BUSY;
+    }
+    log_line("%s", err.message);
+    return EXIT_FAILURE;
+}

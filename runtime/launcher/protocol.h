@@ -1,0 +1,119 @@
+/*
+ * What the daemon may ask of the launcher.
+ *
+ * The launcher starts the daemon, so the two are always of one build, and a message is a plain
+ * struct in one packet. Each worker has a socket of its own, and serves one request at a time. A
+ * request holds only ids and numbers, and the launcher checks them all.
+ */
+#pragma once
+
+#include "runtime/base/id.h"
+#include "runtime/image/host_image.h"
+
+#define LAUNCHER_WORKERS 6
+
+/* The daemon starts in its own folder, with these descriptors. */
+enum daemon_fd {
+    DAEMON_FD_LISTEN = 3,
+    DAEMON_FD_CONFIG, /* what config_export() wrote */
+    DAEMON_FD_WORKERS,
+    DAEMON_FD_COUNT = DAEMON_FD_WORKERS + LAUNCHER_WORKERS
+};
+
+/* Any other end of the daemon makes the launcher start it again. */
+enum daemon_exit {
+    DAEMON_EXIT_SHUT_DOWN = 0, /* no sandbox runs any more */
+    DAEMON_EXIT_CANT_START = 78,
+};
+
+enum launcher_op {
+    LAUNCHER_FACTS,         /* -> facts */
+    LAUNCHER_LIST,          /* -> a file of the struct sandbox_ids that have anything on the host */
+    LAUNCHER_IMAGE_REFRESH, /* flag: thorough -> image */
+    LAUNCHER_IMAGE_PRUNE,   /* images: those to keep */
+    LAUNCHER_FLUSH,
+    LAUNCHER_TIDY,
+    LAUNCHER_SPACE, /* -> space */
+
+    /* These name a sandbox. */
+    LAUNCHER_START,      /* images[0], limits -> usr_access, and a connection to its init */
+    LAUNCHER_ATTACH,     /* -> a connection to its init; ERR_NOT_FOUND if none runs */
+    LAUNCHER_SET_LIMITS, /* limits, for one that runs */
+    LAUNCHER_FREEZE,     /* flag: frozen or not */
+    LAUNCHER_MEMORY,     /* -> bytes */
+    LAUNCHER_DISK,       /* -> bytes */
+    LAUNCHER_STOP,       /* kills it, and keeps its files. Safe to repeat. */
+    LAUNCHER_REMOVE,     /* kills it, and removes its files. Safe to repeat. */
+    LAUNCHER_OP_COUNT
+};
+
+struct launcher_limits {
+    uint64_t millicpus;
+    uint64_t memory_bytes;
+    uint64_t disk_bytes;
+    uint64_t pids;
+};
+
+#define LAUNCHER_IMAGES_MAX 32
+
+struct launcher_request {
+    uint32_t op;
+    uint32_t flag;
+    struct sandbox_id sandbox;
+    struct launcher_limits limits;
+    uint32_t image_count;
+    struct image_id images[LAUNCHER_IMAGES_MAX];
+};
+
+enum id_scheme {
+    IDS_OWN,    /* 65,536 for each sandbox */
+    IDS_SHARED, /* the user's id, and its subordinate ones */
+    IDS_SINGLE, /* the user's id alone */
+};
+
+/* What a sandbox may do to the host's /usr, in its own view. */
+enum usr_access {
+    USR_WRITABLE,
+    USR_ADD_ONLY, /* its files belong to nobody in there, so they can't be replaced */
+    USR_READ_ONLY,
+};
+
+#define LAUNCHER_NOTE_MAX 512
+
+/* What the host gives. Each note says why something is missing, and the fix. */
+struct launcher_facts {
+    bool rootless;
+    uint32_t pid;
+    char boot_id[40];
+    char blocker[ERR_MESSAGE_MAX]; /* why no sandbox can be made; the rest holds only if it is empty
+                                    */
+
+    enum id_scheme ids;
+    char ids_note[LAUNCHER_NOTE_MAX];
+
+    bool btrfs;
+    bool limits_disk;
+    char storage_note[LAUNCHER_NOTE_MAX];
+
+    unsigned cgroup_version; /* of the controllers; 0 if there are none */
+    bool limits_cpu;
+    bool limits_memory;
+    bool limits_pids;
+    bool freezes;
+    char cgroup_note[LAUNCHER_NOTE_MAX];
+};
+
+struct launcher_reply {
+    bool failed;
+    union {
+        struct err err;
+        struct launcher_facts facts;
+        struct image_id image;
+        enum usr_access usr_access;
+        uint64_t bytes;
+        struct {
+            uint64_t pool_free_bytes;
+            uint64_t host_free_bytes;
+        } space;
+    };
+};

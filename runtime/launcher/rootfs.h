@@ -1,0 +1,22 @@
+/* A sandbox's root filesystem. All of this runs in its first process, in a new mount namespace. */
+#pragma once
+
+#include "runtime/launcher/launcher.h"
+
+struct rootfs {
+    const struct launcher *launcher;
+    const struct sandbox_id *sandbox;
+    const struct image_id *image;
+    const struct id_range *range;
+    uint64_t memory_bytes;
+    int user_namespace_fd;
+};
+
+/* Once, in the launcher's working folder. */
+int rootfs_prepare_stage(struct err *err);
+
+/* Mounts the layers, /dev and /proc, and makes their root the working folder. */
+int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, struct err *err);
+
+/* Once in the sandbox's network namespace: adds /sys, and leaves the host's mounts behind. */
+int rootfs_enter(const struct rootfs *rootfs, struct err *err);

@@ -1,0 +1,240 @@
+/* The table of requests: all that the daemon can make the launcher do. */
+#include <sys/mman.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/launcher/instance.h"
+
+/* Above any limit that the schemas allow, and far from overflowing. */
+#define LIMIT_MAX ((uint64_t)1 << 52)
+#define MILLICPUS_MAX ((uint64_t)1 << 32)
+
+struct exchange {
+    struct launcher *launcher;
+    struct storage *storage;
+    struct launcher_request request;
+    struct launcher_reply reply;
+    int reply_fd;
+};
+
+static int do_facts(struct exchange *x, struct err *err UNUSED)
+{
+    x->reply.facts = x->launcher->facts;
+    return 0;
+}
+
+static void append_id(const struct sandbox_id *id, void *list)
+{
+    buf_append(list, id, sizeof(*id));
+}
+
+static int do_list(struct exchange *x, struct err *err)
+{
+    OWNED_BUF list = {0};
+    if (storage_list(x->storage, append_id, &list, err) < 0)
+        return -1;
+
+    /* A crash of the host can lose a new folder, and keep its socket. */
+    OWNED_DIR *instances = folder_list(x->launcher->instances_fd);
+    struct sandbox_id id;
+    for (const struct dirent *entry; instances && (entry = folder_next(instances));)
+        if (sandbox_id_parse(entry->d_name, &id) == 0)
+            append_id(&id, &list);
+    if (list.failed)
+        return err_no_memory(err);
+
+    x->reply_fd = memfd_create("sandboxes", MFD_CLOEXEC);
+    if (x->reply_fd < 0 || fd_write_all(x->reply_fd, buf_span(&list)) < 0)
+        return err_from_errno(err, "list the sandboxes");
+    return 0;
+}
+
+static int do_image_refresh(struct exchange *x, struct err *err)
+{
+    return host_image_refresh(x->launcher->images_fd, x->launcher->facts.rootless,
+                              x->request.flag != 0, &x->reply.image, err);
+}
+
+static int do_image_prune(struct exchange *x, struct err *err)
+{
+    return host_image_prune(x->launcher->images_fd, x->request.images, x->request.image_count, err);
+}
+
+static int do_flush(struct exchange *x, struct err *err)
+{
+    return storage_flush(x->storage, err);
+}
+
+static int do_tidy(struct exchange *x, struct err *err)
+{
+    return x->storage->backend->tidy(x->storage, err);
+}
+
+static int do_space(struct exchange *x, struct err *err)
+{
+    struct storage_space space;
+    if (storage_space(x->storage, &space, err) < 0)
+        return -1;
+    x->reply.space.pool_free_bytes = space.pool_free_bytes;
+    x->reply.space.host_free_bytes = space.host_free_bytes;
+    return 0;
+}
+
+static int do_attach(struct exchange *x, struct err *err)
+{
+    return instance_connect(x->launcher, &x->request.sandbox, &x->reply_fd, err);
+}
+
+static int do_stop(struct exchange *x, struct err *err)
+{
+    return instance_stop(x->launcher, &x->request.sandbox, err);
+}
+
+static int do_start(struct exchange *x, struct err *err)
+{
+    /* Two instances on one folder would corrupt it. */
+    if (do_stop(x, err) < 0)
+        return -1;
+    if (instance_start(x->launcher, &x->request.sandbox, &x->request.images[0], &x->request.limits,
+                       &x->reply.usr_access, err) == 0 &&
+        do_attach(x, err) == 0)
+        return 0;
+
+    struct err ignored;
+    do_stop(x, &ignored);
+    return -1;
+}
+
+static int do_set_limits(struct exchange *x, struct err *err)
+{
+    const struct launcher_request *request = &x->request;
+    if (cgroup_set_limits(&x->launcher->cgroups, &request->sandbox, &request->limits, err) < 0)
+        return -1;
+    return x->storage->backend->set_limit(x->storage, &request->sandbox, request->limits.disk_bytes,
+                                          err);
+}
+
+static int do_freeze(struct exchange *x, struct err *err)
+{
+    return cgroup_freeze(&x->launcher->cgroups, &x->request.sandbox, x->request.flag != 0, err);
+}
+
+static int do_memory(struct exchange *x, struct err *err)
+{
+    return cgroup_memory_used(&x->launcher->cgroups, &x->request.sandbox, &x->reply.bytes, err);
+}
+
+static int do_disk(struct exchange *x, struct err *err)
+{
+    return x->storage->backend->usage(x->storage, &x->request.sandbox, &x->reply.bytes, err);
+}
+
+static int do_remove(struct exchange *x, struct err *err)
+{
+    if (do_stop(x, err) < 0)
+        return -1;
+    return x->storage->backend->remove(x->storage, &x->request.sandbox, err);
+}
+
+enum needs {
+    NEEDS_HOST = 1 << 0, /* one that can make sandboxes */
+    NEEDS_SANDBOX = 1 << 1 | NEEDS_HOST,
+    NEEDS_LIMITS = 1 << 2,
+    NEEDS_IMAGE = 1 << 3,
+};
+
+static const struct operation {
+    unsigned needs;
+    int (*run)(struct exchange *x, struct err *err);
+} operations[LAUNCHER_OP_COUNT] = {
+    [LAUNCHER_FACTS] = {0, do_facts},
+    [LAUNCHER_LIST] = {NEEDS_HOST, do_list},
+    [LAUNCHER_IMAGE_REFRESH] = {NEEDS_HOST, do_image_refresh},
+    [LAUNCHER_IMAGE_PRUNE] = {NEEDS_HOST | NEEDS_IMAGE, do_image_prune},
+    [LAUNCHER_FLUSH] = {NEEDS_HOST, do_flush},
+    [LAUNCHER_TIDY] = {NEEDS_HOST, do_tidy},
+    [LAUNCHER_SPACE] = {NEEDS_HOST, do_space},
+    [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE, do_start},
+    [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},
+    [LAUNCHER_SET_LIMITS] = {NEEDS_SANDBOX | NEEDS_LIMITS, do_set_limits},
+    [LAUNCHER_FREEZE] = {NEEDS_SANDBOX, do_freeze},
+    [LAUNCHER_MEMORY] = {NEEDS_SANDBOX, do_memory},
+    [LAUNCHER_DISK] = {NEEDS_SANDBOX, do_disk},
+    [LAUNCHER_STOP] = {NEEDS_SANDBOX, do_stop},
+    [LAUNCHER_REMOVE] = {NEEDS_SANDBOX, do_remove},
+};
+
+static bool needs(const struct operation *operation, enum needs what)
+{
+    return (operation->needs & what) == what;
+}
+
+static bool in_range(uint64_t value, uint64_t maximum)
+{
+    return value > 0 && value <= maximum;
+}
+
+static bool is_well_formed(const struct operation *operation,
+                           const struct launcher_request *request)
+{
+    struct sandbox_id sandbox;
+    if (needs(operation, NEEDS_SANDBOX) && (request->sandbox.text[SANDBOX_ID_LENGTH] != '\0' ||
+                                            sandbox_id_parse(request->sandbox.text, &sandbox) < 0))
+        return false;
+
+    const struct launcher_limits *limits = &request->limits;
+    if (needs(operation, NEEDS_LIMITS) &&
+        !(in_range(limits->millicpus, MILLICPUS_MAX) && in_range(limits->memory_bytes, LIMIT_MAX) &&
+          in_range(limits->disk_bytes, LIMIT_MAX) && in_range(limits->pids, LIMIT_MAX)))
+        return false;
+
+    if (!needs(operation, NEEDS_IMAGE))
+        return true;
+    if (!in_range(request->image_count, LAUNCHER_IMAGES_MAX))
+        return false;
+    for (uint32_t i = 0; i < request->image_count; i++) {
+        struct image_id image;
+        const char *text = request->images[i].text;
+        if (!memchr(text, '\0', sizeof(image.text)) || image_id_parse(text, &image) < 0)
+            return false;
+    }
+    return true;
+}
+
+static int serve(struct exchange *x, struct err *err)
+{
+    const struct launcher_request *request = &x->request;
+    if (request->op >= LAUNCHER_OP_COUNT || !is_well_formed(&operations[request->op], request))
+        return err_set(err, ERR_INTERNAL, "The launcher got a malformed request.");
+
+    const struct operation *operation = &operations[request->op];
+    if (needs(operation, NEEDS_HOST) && x->launcher->facts.blocker[0] != '\0')
+        return err_set(err, ERR_UNSUPPORTED, "%s", x->launcher->facts.blocker);
+    return operation->run(x, err);
+}
+
+void worker_serve(struct launcher *launcher, int socket_fd)
+{
+    for (;;) {
+        /* Cleared whole, padding too, so that nothing of ours leaks into a reply. */
+        struct exchange x;
+        struct err err;
+        memset(&x, 0, sizeof(x));
+        memset(&err, 0, sizeof(err));
+        x.launcher = launcher;
+        x.storage = launcher->storage;
+        x.reply_fd = -1;
+        if (fd_receive(socket_fd, &x.request, sizeof(x.request), NULL, 0) != sizeof(x.request))
+            return;
+
+        x.reply.failed = serve(&x, &err) < 0;
+        if (x.reply.failed) {
+            x.reply.err = err;
+            fd_close(&x.reply_fd);
+        }
+        int result =
+            fd_send(socket_fd, span_of(&x.reply, sizeof(x.reply)), &x.reply_fd, x.reply_fd >= 0);
+        fd_close(&x.reply_fd);
+        if (result < 0)
+            return;
+    }
+}
