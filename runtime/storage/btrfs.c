@@ -105,6 +105,10 @@ static int btrfs_remove(struct storage *storage, const struct sandbox_id *id, st
 
     if (subvolume_call(storage, BTRFS_IOC_SNAP_DESTROY, id) < 0 && errno != ENOENT)
         return err_from_errno(err, "remove the subvolume of %s", id->text);
+
+    /* After a remount the id may be given out again, before tidy has removed the qgroup. */
+    struct err ignored;
+    quota_set_limit(storage->sandboxes_fd, subvolume, STORAGE_NO_LIMIT, &ignored);
     return 0;
 }
 
