@@ -85,13 +85,18 @@ int plan_finish(struct plan *plan, struct err *err)
     return 0;
 }
 
+static uint64_t hash_step(uint64_t hash, uint64_t value)
+{
+    return (hash ^ value) * FNV_PRIME;
+}
+
 /* FNV-1a, then the length, so that neighbouring fields can't run together. */
 uint64_t plan_hash_bytes(uint64_t hash, struct span bytes)
 {
     hash ^= FNV_OFFSET;
     for (size_t i = 0; i < bytes.length; i++)
-        hash = (hash ^ bytes.data[i]) * FNV_PRIME;
-    return (hash ^ bytes.length) * FNV_PRIME;
+        hash = hash_step(hash, bytes.data[i]);
+    return hash_step(hash, bytes.length);
 }
 
 uint64_t plan_hash(const struct plan *plan, uint64_t seed)
@@ -99,9 +104,8 @@ uint64_t plan_hash(const struct plan *plan, uint64_t seed)
     uint64_t hash = seed;
     for (size_t i = 0; i < plan->count; i++) {
         const struct plan_entry *entry = &plan->entries[i];
-        uint32_t form[] = {entry->kind, entry->mode};
         hash = plan_hash_bytes(hash, span_of_string(entry->path));
-        hash = plan_hash_bytes(hash, span_of(form, sizeof(form)));
+        hash = hash_step(hash_step(hash, entry->kind), entry->mode);
         hash = plan_hash_bytes(hash, entry->data);
     }
     return hash;

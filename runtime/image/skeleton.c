@@ -9,64 +9,64 @@
 /* A row for plan_add(). A table ends with a NULL path. */
 struct fixture {
     enum plan_kind kind;
-    const char *path;
     mode_t mode;
+    const char *path;
     const char *data;
 };
 
 static const struct fixture on_every_host[] = {
-    {PLAN_FOLDER, "dev", 0755, ""},
-    {PLAN_FOLDER, "etc", 0755, ""},
-    {PLAN_FOLDER, "etc/profile.d", 0755, ""},
-    {PLAN_FOLDER, "etc/security", 0755, ""},
-    {PLAN_FOLDER, "etc/skel", 0755, ""},
-    {PLAN_FOLDER, "etc/ssl", 0755, ""},
-    {PLAN_FOLDER, "etc/ssl/private", 0700, ""},
-    {PLAN_FOLDER, "etc/sudoers.d", 0755, ""},
-    {PLAN_FOLDER, "home", 0755, ""},
-    {PLAN_HOME, "home/user", 0755, ""},
-    {PLAN_FOLDER, "media", 0755, ""},
-    {PLAN_FOLDER, "mnt", 0755, ""},
-    {PLAN_FOLDER, "opt", 0755, ""},
-    {PLAN_FOLDER, "proc", 0755, ""},
-    {PLAN_FOLDER, "root", 0700, ""},
-    {PLAN_FOLDER, "run", 0755, ""},
-    {PLAN_FOLDER, "run/lock", 01777, ""},
-    {PLAN_FOLDER, "srv", 0755, ""},
-    {PLAN_FOLDER, "sys", 0755, ""},
-    {PLAN_FOLDER, "tmp", 01777, ""},
-    {PLAN_FOLDER, "usr", 0755, ""},
-    {PLAN_FOLDER, "var", 0755, ""},
-    {PLAN_FOLDER, "var/backups", 0755, ""},
-    {PLAN_FOLDER, "var/cache", 0755, ""},
-    {PLAN_FOLDER, "var/lib", 0755, ""},
-    {PLAN_FOLDER, "var/lib/misc", 0755, ""},
-    {PLAN_FOLDER, "var/local", 0755, ""},
-    {PLAN_FOLDER, "var/log", 0755, ""},
-    {PLAN_FOLDER, "var/mail", 0755, ""},
-    {PLAN_FOLDER, "var/opt", 0755, ""},
-    {PLAN_FOLDER, "var/spool", 0755, ""},
-    {PLAN_FOLDER, "var/tmp", 01777, ""},
-    {PLAN_FOLDER, "workspace", 0755, ""},
+    {PLAN_FOLDER, 0755, "dev", ""},
+    {PLAN_FOLDER, 0755, "etc", ""},
+    {PLAN_FOLDER, 0755, "etc/profile.d", ""},
+    {PLAN_FOLDER, 0755, "etc/security", ""},
+    {PLAN_FOLDER, 0755, "etc/skel", ""},
+    {PLAN_FOLDER, 0755, "etc/ssl", ""},
+    {PLAN_FOLDER, 0700, "etc/ssl/private", ""},
+    {PLAN_FOLDER, 0755, "etc/sudoers.d", ""},
+    {PLAN_FOLDER, 0755, "home", ""},
+    {PLAN_HOME, 0755, "home/user", ""},
+    {PLAN_FOLDER, 0755, "media", ""},
+    {PLAN_FOLDER, 0755, "mnt", ""},
+    {PLAN_FOLDER, 0755, "opt", ""},
+    {PLAN_FOLDER, 0755, "proc", ""},
+    {PLAN_FOLDER, 0700, "root", ""},
+    {PLAN_FOLDER, 0755, "run", ""},
+    {PLAN_FOLDER, 01777, "run/lock", ""},
+    {PLAN_FOLDER, 0755, "srv", ""},
+    {PLAN_FOLDER, 0755, "sys", ""},
+    {PLAN_FOLDER, 01777, "tmp", ""},
+    {PLAN_FOLDER, 0755, "usr", ""},
+    {PLAN_FOLDER, 0755, "var", ""},
+    {PLAN_FOLDER, 0755, "var/backups", ""},
+    {PLAN_FOLDER, 0755, "var/cache", ""},
+    {PLAN_FOLDER, 0755, "var/lib", ""},
+    {PLAN_FOLDER, 0755, "var/lib/misc", ""},
+    {PLAN_FOLDER, 0755, "var/local", ""},
+    {PLAN_FOLDER, 0755, "var/log", ""},
+    {PLAN_FOLDER, 0755, "var/mail", ""},
+    {PLAN_FOLDER, 0755, "var/opt", ""},
+    {PLAN_FOLDER, 0755, "var/spool", ""},
+    {PLAN_FOLDER, 01777, "var/tmp", ""},
+    {PLAN_FOLDER, 0755, "workspace", ""},
 
-    {PLAN_LINK, "etc/mtab", 0, "../proc/self/mounts"},
-    {PLAN_LINK, "var/lock", 0, "../run/lock"},
-    {PLAN_LINK, "var/run", 0, "../run"},
+    {PLAN_LINK, 0, "etc/mtab", "../proc/self/mounts"},
+    {PLAN_LINK, 0, "var/lock", "../run/lock"},
+    {PLAN_LINK, 0, "var/run", "../run"},
 
-    {PLAN_FILE, "etc/environment", 0644, ""},
-    {PLAN_FILE, "etc/fstab", 0644, ""},
-    {PLAN_FILE, "etc/machine-id", 0644, ""},
-    {PLAN_FILE, "etc/security/pam_env.conf", 0644, ""},
+    {PLAN_FILE, 0644, "etc/environment", ""},
+    {PLAN_FILE, 0644, "etc/fstab", ""},
+    {PLAN_FILE, 0644, "etc/machine-id", ""},
+    {PLAN_FILE, 0644, "etc/security/pam_env.conf", ""},
 
     /* Each sandbox has a name of its own, which the launcher puts in these two. */
-    {PLAN_FILE, "etc/hostname", 0644, "localhost\n"},
-    {PLAN_FILE, "etc/hosts", 0644,
+    {PLAN_FILE, 0644, "etc/hostname", "localhost\n"},
+    {PLAN_FILE, 0644, "etc/hosts",
      "127.0.0.1\tlocalhost\n"
      "::1\tlocalhost ip6-localhost ip6-loopback\n"},
 
     /* While nothing listens there, a look-up is refused at once rather than timing out. */
-    {PLAN_FILE, "etc/resolv.conf", 0644, "nameserver 127.0.0.1\n"},
-    {PLAN_FILE, "etc/nsswitch.conf", 0644,
+    {PLAN_FILE, 0644, "etc/resolv.conf", "nameserver 127.0.0.1\n"},
+    {PLAN_FILE, 0644, "etc/nsswitch.conf",
      "passwd: files\n"
      "group: files\n"
      "shadow: files\n"
@@ -78,21 +78,21 @@ static const struct fixture on_every_host[] = {
      "ethers: files\n"
      "rpc: files\n"},
 
-    {PLAN_FILE, "etc/profile", 0644,
+    {PLAN_FILE, 0644, "etc/profile",
      "for script in /etc/profile.d/*.sh; do\n"
      "    if [ -r \"$script\" ]; then . \"$script\"; fi\n"
      "done\n"
      "unset script\n"},
-    {PLAN_FILE, "etc/sudoers", 0440,
+    {PLAN_FILE, 0440, "etc/sudoers",
      "Defaults !fqdn\n"
      "Defaults secure_path=\"/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin\"\n"
      "root ALL=(ALL:ALL) ALL\n"
      "@includedir /etc/sudoers.d\n"},
 
     /* pip reads this as well as /etc/pip.conf, which is the host's. */
-    {PLAN_FOLDER, "etc/xdg", 0755, ""},
-    {PLAN_FOLDER, "etc/xdg/pip", 0755, ""},
-    {PLAN_FILE, "etc/xdg/pip/pip.conf", 0644,
+    {PLAN_FOLDER, 0755, "etc/xdg", ""},
+    {PLAN_FOLDER, 0755, "etc/xdg/pip", ""},
+    {PLAN_FILE, 0644, "etc/xdg/pip/pip.conf",
      "[global]\n"
      "break-system-packages = true\n"
      "root-user-action = ignore\n"},
@@ -100,32 +100,32 @@ static const struct fixture on_every_host[] = {
 };
 
 static const struct fixture with_dpkg[] = {
-    {PLAN_FOLDER, "etc/dpkg", 0755, ""},
-    {PLAN_FOLDER, "etc/dpkg/dpkg.cfg.d", 0755, ""},
-    {PLAN_FOLDER, "var/cache/apt", 0755, ""},
-    {PLAN_FOLDER, "var/cache/apt/archives", 0755, ""},
-    {PLAN_FOLDER, "var/cache/apt/archives/partial", 0700, ""},
-    {PLAN_FOLDER, "var/cache/debconf", 0755, ""},
-    {PLAN_FOLDER, "var/lib/apt", 0755, ""},
-    {PLAN_FOLDER, "var/lib/apt/lists", 0755, ""},
-    {PLAN_FOLDER, "var/lib/apt/lists/partial", 0700, ""},
-    {PLAN_FOLDER, "var/lib/dpkg", 0755, ""},
-    {PLAN_FOLDER, "var/lib/dpkg/parts", 0755, ""},
-    {PLAN_FOLDER, "var/lib/dpkg/updates", 0755, ""},
-    {PLAN_FOLDER, "var/log/apt", 0755, ""},
-    {PLAN_FILE, "var/lib/dpkg/available", 0644, ""},
+    {PLAN_FOLDER, 0755, "etc/dpkg", ""},
+    {PLAN_FOLDER, 0755, "etc/dpkg/dpkg.cfg.d", ""},
+    {PLAN_FOLDER, 0755, "var/cache/apt", ""},
+    {PLAN_FOLDER, 0755, "var/cache/apt/archives", ""},
+    {PLAN_FOLDER, 0700, "var/cache/apt/archives/partial", ""},
+    {PLAN_FOLDER, 0755, "var/cache/debconf", ""},
+    {PLAN_FOLDER, 0755, "var/lib/apt", ""},
+    {PLAN_FOLDER, 0755, "var/lib/apt/lists", ""},
+    {PLAN_FOLDER, 0700, "var/lib/apt/lists/partial", ""},
+    {PLAN_FOLDER, 0755, "var/lib/dpkg", ""},
+    {PLAN_FOLDER, 0755, "var/lib/dpkg/parts", ""},
+    {PLAN_FOLDER, 0755, "var/lib/dpkg/updates", ""},
+    {PLAN_FOLDER, 0755, "var/log/apt", ""},
+    {PLAN_FILE, 0644, "var/lib/dpkg/available", ""},
 
     /* dpkg refuses to run if this names an account that is missing. */
-    {PLAN_FILE, "var/lib/dpkg/statoverride", 0644, ""},
+    {PLAN_FILE, 0644, "var/lib/dpkg/statoverride", ""},
 
     /* Most packages' files in /etc are missing or scrubbed, and an upgrade would ask about each. */
-    {PLAN_FILE, "etc/dpkg/dpkg.cfg.d/paddock", 0644,
+    {PLAN_FILE, 0644, "etc/dpkg/dpkg.cfg.d/paddock",
      "force-confdef\n"
      "force-confold\n"},
 
     /* Installing a package starts no service. */
-    {PLAN_FOLDER, "usr/sbin", 0755, ""},
-    {PLAN_FILE, "usr/sbin/policy-rc.d", 0755,
+    {PLAN_FOLDER, 0755, "usr/sbin", ""},
+    {PLAN_FILE, 0755, "usr/sbin/policy-rc.d",
      "#!/bin/sh\n"
      "exit 101\n"},
     {0},

@@ -24,7 +24,7 @@
 #include "runtime/storage/loop_device.h"
 #include "runtime/storage/quota.h"
 
-#define DRAFT_NAME POOL_FILE_NAME ".new"
+#define DRAFT_NAME "pool.draft"
 #define POOL_MIN_MB 256
 #define DEFAULT_PERCENT_OF_FREE 80
 #define DEFAULT_MAX_MB (8 * MIB) /* 8 TiB: a file on ext4 ends at 16 */
