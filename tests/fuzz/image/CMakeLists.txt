@@ -1,0 +1,1 @@
+paddock_fuzzer(scrub paddock_image)

@@ -1,0 +1,3 @@
+paddock_unit_test(scrub paddock_image)
+paddock_unit_test(host_plan paddock_image paddock_storage)
+paddock_unit_test(host_image paddock_image paddock_storage)

@@ -1,0 +1,2 @@
+paddock_unit_test(tree paddock_storage)
+paddock_unit_test(storage paddock_storage)
