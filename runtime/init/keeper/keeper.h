@@ -1,0 +1,44 @@
+/*
+ * A keeper is a child of init that lives inside the sandbox's limits, with no more privilege than
+ * a job. It starts one job at a time and reaps all that descends from it, so a job's processes are
+ * exactly those below its keeper. When none is left, it takes the next job.
+ *
+ * All that depends on the sandbox's files happens here and not in init: users, folders, shells.
+ *
+ * Init sends it one packet for each job: an init_start, with stdin, stdout and stderr attached.
+ * One that is too large comes in a fourth descriptor. The keeper answers with reports.
+ */
+#pragma once
+
+#include <stdbool.h>
+#include <sys/types.h>
+
+#include "runtime/init/protocol.h"
+
+#define KEEPER_PACKET_MAX (32 * KIB)
+#define KEEPER_JOINS_MAX (INIT_FD_COUNT - INIT_FD_JOIN)
+
+enum keeper_news {
+    KEEPER_STARTED = 1, /* with `pid` */
+    KEEPER_FAILED,      /* to start it; with `err` */
+    KEEPER_EXITED,      /* the first process did; with `wait_status` */
+    KEEPER_EMPTIED,     /* the last process did */
+};
+
+/* Both ends are the same program, so this is sent as it is: up to `err`, unless that is set. */
+struct keeper_report {
+    enum keeper_news news;
+    int idle; /* no process is left, and this is the last report on the job */
+    pid_t pid;
+    int wait_status;
+    struct err err;
+};
+
+/*
+ * For a new child of init. It closes every descriptor but these. `join_fds` are cgroup v1 `tasks`
+ * files, or -1.
+ */
+_Noreturn void keeper_main(int socket_fd, const int join_fds[KEEPER_JOINS_MAX]);
+
+/* Explains why a fork has just failed, and returns -1. */
+int keeper_fork_error(struct err *err);

@@ -1,0 +1,71 @@
+/*
+ * paddock-init: PID 1 of a sandbox. It serves protocol.h, with one thread and one loop.
+ *
+ *     daemon -- connection -- requests -- jobs -- keepers --+-- keeper -- a job's processes
+ *                                  \      /  \              |   (inside the sandbox's limits)
+ *                                   waits    input, capture -- tapes -- spool
+ *
+ * Init is outside the limits, so that it answers when memory or pids have run out. In return, no
+ * job may make it grow or wait: each table and buffer has a bound, and it opens no file that a job
+ * could have replaced. The launcher ends it with SIGKILL.
+ */
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/base/log.h"
+#include "runtime/init/children.h"
+#include "runtime/init/connection.h"
+#include "runtime/init/jobs.h"
+#include "runtime/init/privileges.h"
+#include "runtime/init/requests.h"
+#include "runtime/init/waits.h"
+
+/* Left to itself, malloc raises this after the first large frame, and then keeps such memory. */
+#define OWN_MAPPING_BYTES (128 * KIB)
+
+static int given(int fd)
+{
+    return fcntl(fd, F_GETFD) < 0 ? -1 : fd;
+}
+
+static int start(struct err *err)
+{
+    static const struct connection_handlers handlers = {requests_handle, waits_drop_all};
+
+    /* Anywhere else, its kill(-1) would reach the user's own processes. */
+    if (getpid() != 1)
+        return err_set(err, ERR_INVALID_ARGUMENT, "This program runs only inside a sandbox.");
+    prctl(PR_SET_NAME, "paddock-init", 0, 0, 0);
+    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    umask(022);
+
+    /* Before anything is opened, which would take the number of one that is absent. */
+    struct keeper_cgroups cgroups = {.folder_fd = given(INIT_FD_CGROUP)};
+    for (int i = 0; i < KEEPER_JOINS_MAX; i++)
+        cgroups.join_fds[i] = given(INIT_FD_JOIN + i);
+    jobs_open(given(INIT_FD_SPOOL), given(INIT_FD_OOM));
+
+    if (privileges_drop_for_init(err) < 0 || events_open(err) < 0 || children_watch(err) < 0 ||
+        connection_listen(INIT_FD_LISTEN, &handlers, err) < 0)
+        return -1;
+    keepers_open(&cgroups);
+    return 0;
+}
+
+int main(void)
+{
+    struct err err;
+    if (start(&err) < 0) {
+        log_line("%s", err.message);
+        return EXIT_FAILURE;
+    }
+
+    for (;;) {
+        events_turn();
+        waits_advance();
+        jobs_tidy();
+    }
+}

@@ -1,0 +1,14 @@
+/* Privilege is given up in two stages: by init as it starts, and by each keeper. */
+#pragma once
+
+#include "runtime/base/err.h"
+
+/*
+ * Leaves init with the capabilities of jobs and CAP_SYS_ADMIN, under the sandbox's seccomp filter,
+ * and out of reach of ptrace and /proc. It keeps its groups, which may be what lets it start
+ * keepers in their cgroup. no_new_privs stays off, so that sudo and su work.
+ */
+int privileges_drop_for_init(struct err *err);
+
+/* Leaves a keeper with what a job that runs as root has. */
+int privileges_drop_for_keeper(struct err *err);
