@@ -172,10 +172,11 @@ static bool looks_binary(struct span sample)
     size_t controls = 0;
     size_t invalid = 0;
     for (size_t at = 0; at < sample.length;) {
-        struct character character = charset_decode(CHARSET_UTF8, span_slice(sample, at, 4));
-        controls += is_stray_control(character.value);
-        invalid += character.invalid;
-        at += character.length;
+        uint8_t byte = sample.data[at];
+        size_t length = byte < 0x80 ? 1 : text_decode_utf8(span_slice(sample, at, 4), NULL);
+        controls += is_stray_control(byte);
+        invalid += length == 0;
+        at += MAX(length, 1);
     }
 
     if (memchr(sample.data, '\0', sample.length))

@@ -6,6 +6,7 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/init/files/job.h"
+#include "runtime/init/files/path.h"
 
 static int (*const operations[])(struct files_job *job, struct err *err) = {
     [FILES_READ] = files_read, [FILES_WRITE] = files_write,   [FILES_EDIT] = files_edit,
@@ -65,24 +66,14 @@ static int receive_request(struct files_job *job, struct buf *bytes, struct err 
     return 0;
 }
 
-/* Nobody who writes "~/.bashrc" wants a folder named "~". */
-static void expand_home(struct files_request *request, struct buf *expanded)
-{
-    const char *path = request->path;
-    const char *home = getenv("HOME");
-    if (path[0] != '~' || (path[1] != '/' && path[1] != '\0') || !home || home[0] != '/')
-        return;
-    buf_printf(expanded, "%s%s", home, path + 1);
-    request->path = buf_string(expanded);
-}
-
 static int answer(struct files_job *job, struct buf *out_reply, struct err *err)
 {
     OWNED_BUF request_bytes = {0};
     OWNED_BUF path = {0};
-    if (receive_request(job, &request_bytes, err) < 0)
+    if (receive_request(job, &request_bytes, err) < 0 ||
+        path_expand(job->request.path, &path, err) < 0)
         return -1;
-    expand_home(&job->request, &path);
+    job->request.path = buf_string(&path);
 
     if (operations[job->request.operation](job, err) < 0)
         return -1;

@@ -187,6 +187,11 @@ static void show_nearest(struct buf *out, struct span text, struct span wanted)
 
 int mismatch_explain_none(const struct mismatch *mismatch, struct err *err)
 {
+    if (mismatch->file.length == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "old_text was not found: %s is empty. Fill it with file_write.",
+                       path_show(mismatch->path).text);
+
     OWNED_BUF text = {0};
     OWNED_BUF old_text = {0};
     OWNED_BUF new_text = {0};

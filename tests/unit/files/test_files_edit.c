@@ -1,3 +1,4 @@
+#include <ctype.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -88,6 +89,8 @@ static void test_repetitive_text_takes_linear_time(UNUSED void **state)
 static void test_refusals(UNUSED void **state)
 {
     assert_job_fails(edit("a", "b", false), ERR_NOT_FOUND, "does not exist");
+    put_file("file", BYTES(""));
+    assert_job_fails(edit("a", "b", false), ERR_INVALID_ARGUMENT, "file is empty");
     put_file("file", BYTES("a"));
     assert_job_fails(edit("", "b", false), ERR_INVALID_ARGUMENT, "file_write");
     assert_job_fails(edit("a", "a", false), ERR_INVALID_ARGUMENT, "the same");
@@ -100,9 +103,9 @@ static void test_refusals(UNUSED void **state)
 static void test_edits_at_once_all_apply(UNUSED void **state)
 {
     put_file("file", BYTES("abcdefghijklmnop"));
-    for (char letter = 'a'; letter <= 'p'; letter++)
+    for (const char *at = "abcdefghijklmnop"; *at != '\0'; at++)
         if (fork() == 0)
-            _exit(edit((char[]){letter, '\0'}, (char[]){(char)(letter - 32), '\0'}, false).result);
+            _exit(edit((char[]){*at, '\0'}, (char[]){(char)toupper(*at), '\0'}, false).result);
 
     for (int status; wait(&status) > 0;)
         assert_int_equal(status, 0);
