@@ -1,0 +1,154 @@
+#include "runtime/sandbox/checks.h"
+
+#define SETUP "Run `sudo paddock setup` for the system service."
+
+static json_t *text(const char *first, const char *second)
+{
+    OWNED_BUF joined = {0};
+    buf_printf(&joined, "%s%s%s", first, first[0] && second[0] ? " " : "", second);
+    return json_from_bytes(buf_span(&joined));
+}
+
+/* Takes `fix`, which may be NULL. */
+static void add(json_t *checks, const char *name, const char *status, const char *detail,
+                json_t *fix)
+{
+    json_array_append_new(checks, json_pack("{s:s, s:s, s:o, s:o*}", "name", name, "status", status,
+                                            "detail", text(detail, ""), "fix", fix));
+}
+
+static void check_ids(json_t *checks, const struct launcher_facts *facts)
+{
+    if (facts->ids == IDS_OWN)
+        add(checks, "ids", "ok", "Each sandbox has 65,536 unprivileged ids of its own.", NULL);
+    else if (facts->ids == IDS_SHARED)
+        add(checks, "ids", "warning",
+            "Rootless: a sandbox's root is your own user outside, so only namespaces and seccomp "
+            "keep it from your files.",
+            text(SETUP, ""));
+    else
+        add(checks, "ids", "warning",
+            "Rootless with one id: a sandbox's root is your own user outside, and it has no other "
+            "users, so chown and su fail.",
+            text(facts->ids_note, "Or run `sudo paddock setup` for the system service."));
+}
+
+static void check_limit(json_t *checks, const struct launcher_facts *facts, const char *name,
+                        bool enforced, const char *instead)
+{
+    if (enforced) {
+        add(checks, name, "ok",
+            facts->cgroup_version == 2 ? "Limited by cgroup v2." : "Limited by cgroup v1.", NULL);
+        return;
+    }
+
+    OWNED_BUF cause = {0};
+    buf_printf(&cause, "Paddock has no cgroup for it (%s).", facts->cgroup_note);
+    add(checks, name, "warning", instead,
+        text(buf_string(&cause),
+             facts->rootless ? SETUP
+                             : "Start it in a cgroup of its own, as the systemd unit does."));
+}
+
+static void check_disk(json_t *checks, const struct runtime *runtime)
+{
+    const struct launcher_facts *facts = &runtime->facts;
+    if (facts->limits_disk)
+        add(checks, "disk", "ok", "Limited by btrfs quotas.", NULL);
+    else
+        add(checks, "disk", "warning",
+            "disk_mb is watched, not enforced: a sandbox can exceed it for a few seconds before "
+            "its commands are killed.",
+            text(facts->storage_note[0] ? facts->storage_note
+                 : facts->rootless      ? SETUP
+                                        : "Set \"storage\" to \"btrfs\" in config.json.",
+                 ""));
+    if (runtime->disk_low)
+        add(checks, "space", "warning",
+            "The host's disk, or its storage pool, is almost full, so sandboxes can't write.",
+            text("Delete sandboxes, free some space, or raise \"pool_mb\" in config.json.", ""));
+}
+
+static void check_image(json_t *checks, const struct runtime *runtime)
+{
+    if (runtime->usr_access == USR_WRITABLE)
+        add(checks, "image", "ok", "Sandboxes can change their copy of the host's /usr.", NULL);
+    else if (runtime->usr_access == USR_ADD_ONLY)
+        add(checks, "image", "warning",
+            "The host's files in /usr can't be replaced, so apt doesn't work. pip and npm do.",
+            text(SETUP, ""));
+    else
+        add(checks, "image", "warning",
+            "/usr is read-only in sandboxes. Install packages under /workspace or /opt.",
+            text(runtime->facts.rootless
+                     ? "The host has mounts inside /usr. " SETUP
+                     : "The host's /usr needs a filesystem with idmapped mounts.",
+                 ""));
+}
+
+json_t *checks_of_host(const struct runtime *runtime)
+{
+    const struct launcher_facts *facts = &runtime->facts;
+    json_t *checks = json_array();
+    if (facts->blocker[0] != '\0') {
+        add(checks, "isolation", "error", "No sandbox can run here.", text(facts->blocker, ""));
+        return checks;
+    }
+
+    add(checks, "isolation", "ok", "Namespaces and a seccomp allowlist, on the host's kernel.",
+        NULL);
+    check_ids(checks, facts);
+    check_limit(checks, facts, "cpu", facts->limits_cpu,
+                "cpus is not enforced: commands are only pinned to that many CPUs.");
+    check_limit(checks, facts, "memory", facts->limits_memory,
+                "memory_mb limits each process (an rlimit), not the sandbox as a whole.");
+    check_limit(checks, facts, "pids", facts->limits_pids,
+                "pids is an rlimit, not a cgroup's limit.");
+    check_disk(checks, runtime);
+    check_image(checks, runtime);
+    return checks;
+}
+
+json_t *checks_warnings(const struct sandbox *sandbox, bool with_host)
+{
+    json_t *warnings = json_array();
+    if (sandbox->failure)
+        json_array_append_new(warnings, text("Its creation failed:", sandbox->failure->message));
+    if (sandbox->unclean)
+        json_array_append_new(warnings,
+                              text("The host once went down while this sandbox ran.",
+                                   "Files written in the seconds before may be lost or cut."));
+    if (strcmp(sandbox->first_image.text, sandbox->image.text) != 0 ||
+        (sandbox->runtime->image.text[0] != '\0' && sandbox->image.text[0] != '\0' &&
+         strcmp(sandbox->image.text, sandbox->runtime->image.text) != 0))
+        json_array_append_new(warnings, text("The host's programs have changed since this sandbox "
+                                             "was created,",
+                                             "and its image changes with them."));
+
+    OWNED_JSON *checks = with_host ? checks_of_host(sandbox->runtime) : NULL;
+    size_t index;
+    const json_t *check;
+    json_array_foreach(checks, index, check) {
+        if (strcmp(json_get_string(check, "status"), "ok") != 0)
+            json_array_append(warnings, json_object_get(check, "detail"));
+    }
+    return warnings;
+}
+
+json_t *checks_protections(const struct sandbox *sandbox)
+{
+    static const char *const id_names[] = {
+        [IDS_OWN] = "own", [IDS_SHARED] = "shared", [IDS_SINGLE] = "single"};
+    const struct launcher_facts *facts = &sandbox->runtime->facts;
+    // clang-format off
+    return json_pack("{s:s, s:s, s:b, s:s, s:s, s:s, s:s, s:s}",
+        "isolation", sandbox->isolation->name,
+        "network", "none",
+        "seccomp", true,
+        "ids", id_names[facts->ids],
+        "cpu", facts->limits_cpu ? "cgroup" : "affinity",
+        "memory", facts->limits_memory ? "cgroup" : "rlimit",
+        "pids", facts->limits_pids ? "cgroup" : "rlimit",
+        "disk", facts->limits_disk ? "quota" : "watched");
+    // clang-format on
+}

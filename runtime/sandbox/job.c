@@ -1,0 +1,223 @@
+#include "runtime/sandbox/job.h"
+
+#include <stdio.h>
+
+#include "runtime/base/text.h"
+
+/* Input up to this size travels with the start, which saves a round trip. */
+#define INLINE_INPUT_MAX (64 * KIB)
+
+/* A job's environment is built from nothing: none of the host's reaches it. */
+static const char *const base_env[][2] = {
+    {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
+    {"LANG", "C.UTF-8"},
+    {"DEBIAN_FRONTEND", "noninteractive"},
+};
+
+void job_release(struct job *job)
+{
+    init_link_release(&job->init);
+}
+
+struct job_name job_name(uint32_t instance, uint32_t number)
+{
+    struct job_name name;
+    snprintf(name.text, sizeof(name.text), "p%u.%u", instance, number);
+    return name;
+}
+
+int job_find(const struct sandbox *sandbox, const char *name, struct job *out_job, struct err *err)
+{
+    struct job_name copy;
+    snprintf(copy.text, sizeof(copy.text), "%s", name);
+    char *rest = copy.text;
+    const char *first = strsep(&rest, ".");
+    uint64_t instance, number;
+    if (first[0] != 'p' || !rest || text_parse_u64(first + 1, &instance) < 0 ||
+        text_parse_u64(rest, &number) < 0 || number > INT32_MAX || instance > sandbox->instance)
+        return err_set(err, ERR_NOT_FOUND,
+                       "Sandbox \"%s\" has no process \"%s\". Use the id that exec gave, such as "
+                       "\"p1.3\", and not a pid. sandbox_info lists them.",
+                       sandbox->name, name);
+    if (instance < sandbox->instance)
+        return err_set(err, ERR_NOT_FOUND,
+                       "Process %s ended when sandbox \"%s\" stopped, and its output is gone. The "
+                       "files are kept: run it again with exec.",
+                       name, sandbox->name);
+
+    *out_job = (struct job){init_link_hold(sandbox->init), sandbox->instance, (uint32_t)number};
+    return 0;
+}
+
+static void pack_variable(struct buf *packed, const char *name, const char *value)
+{
+    buf_append_string(packed, name);
+    buf_append_byte(packed, '=');
+    init_strings_add(packed, value);
+}
+
+void job_pack_env(struct buf *packed, json_t *env)
+{
+    const char *name;
+    json_t *value;
+    json_object_foreach(env, name, value) {
+        pack_variable(packed, name, json_string_value(value));
+    }
+}
+
+static void pack_sandbox_env(struct buf *packed, const struct sandbox *sandbox, bool on_terminal)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(base_env); i++)
+        if (!json_has(sandbox->env, base_env[i][0]))
+            pack_variable(packed, base_env[i][0], base_env[i][1]);
+    if (on_terminal && !json_has(sandbox->env, "TERM"))
+        pack_variable(packed, "TERM", "xterm-256color");
+    job_pack_env(packed, sandbox->env);
+}
+
+/* Where the host has no cgroup or quota for a limit, an rlimit does what it can. */
+static struct init_job_limits limits_of(const struct sandbox *sandbox)
+{
+    const struct launcher_facts *facts = &sandbox->runtime->facts;
+    const struct limits *limits = &sandbox->settings.limits;
+    uint32_t whole_cpus = (uint32_t)limits->cpus;
+    return (struct init_job_limits){
+        .cpu_count = whole_cpus + (limits->cpus > whole_cpus),
+        .processes = facts->limits_pids ? 0 : (uint32_t)limits->pids,
+        .data_bytes = facts->limits_memory ? 0 : limits->memory_mb * MIB,
+        .file_bytes = facts->limits_disk ? 0 : limits->disk_mb * MIB,
+    };
+}
+
+static int call_for_number(struct init_link *init, enum init_type type, const struct buf *payload,
+                           uint32_t wait_ms, uint32_t *out_number, struct err *err)
+{
+    OWNED_BUF reply = {0};
+    if (init_link_call(init, type, payload, wait_ms, &reply, err) < 0)
+        return -1;
+    struct wire wire = wire_of(buf_span(&reply));
+    *out_number = wire_get_u32(&wire);
+    return wire_ok(&wire) ? 0 : init_link_garbled(err);
+}
+
+static int write_whole_input(const struct job *job, struct init_write write, struct err *err)
+{
+    /* A job may end without reading its input, which is no fault. */
+    size_t taken;
+    if (job_write(job, write, &taken, err) < 0)
+        return err->code == ERR_CONFLICT ? 0 : -1;
+    if (taken < write.data.length)
+        return err_set(err, ERR_LIMIT, "The sandbox has no room for so much input now.");
+    return 0;
+}
+
+int job_start(struct sandbox *sandbox, struct init_start start, struct job *out_job,
+              struct err *err)
+{
+    OWNED_JOB job = {init_link_hold(sandbox->init), sandbox->instance, 0};
+    OWNED_BUF env = {0};
+    pack_sandbox_env(&env, sandbox, start.flags & INIT_START_TTY);
+    start.env.packed = buf_span(&env);
+    start.workdir = SANDBOX_WORKDIR;
+    start.limits = limits_of(sandbox);
+    /* Nothing would stop a file tool in time, so it is kept from writing at all. */
+    if (start.kind == INIT_JOB_FILES && watch_is_over_disk(sandbox))
+        start.limits.file_bytes = 1;
+
+    struct init_write later = {.request = start.request, .wait_ms = RUNTIME_CALL_WAIT_MS};
+    if (start.input.length > INLINE_INPUT_MAX) {
+        later.data = start.input;
+        later.close = start.flags & INIT_START_CLOSE_INPUT;
+        start.input = span_of("", 0);
+        start.flags &= ~(uint32_t)INIT_START_CLOSE_INPUT;
+    }
+
+    OWNED_BUF payload = {0};
+    init_start_put(&payload, &start);
+    payload.failed |= env.failed;
+    if (call_for_number(job.init, INIT_START, &payload, 0, &job.number, err) < 0)
+        return -1;
+
+    if (later.data.length > 0 && write_whole_input(&job, later, err) < 0) {
+        job_forget(&job);
+        return -1;
+    }
+
+    *out_job = job;
+    job.init = NULL;
+    return 0;
+}
+
+int job_write(const struct job *job, struct init_write write, size_t *out_taken, struct err *err)
+{
+    size_t done = 0;
+    for (bool flowing = true; flowing;) {
+        struct init_write piece = write;
+        piece.job = job->number;
+        piece.offset = write.offset + done;
+        piece.data = span_slice(write.data, done, INIT_CHUNK_MAX);
+        bool is_last = done + piece.data.length == write.data.length;
+        piece.close = write.close && is_last;
+
+        OWNED_BUF payload = {0};
+        uint32_t taken;
+        init_write_put(&payload, &piece);
+        if (call_for_number(job->init, INIT_WRITE, &payload, write.wait_ms, &taken, err) < 0)
+            return -1;
+        if (taken > piece.data.length)
+            return init_link_garbled(err);
+        done += taken;
+        flowing = !is_last && taken == piece.data.length;
+    }
+    *out_taken = done;
+    return 0;
+}
+
+int job_read(const struct job *job, struct init_read read, struct buf *reply,
+             struct init_output *out_output, struct err *err)
+{
+    OWNED_BUF payload = {0};
+    read.job = job->number;
+    init_read_put(&payload, &read);
+    if (init_link_call(job->init, INIT_READ, &payload, read.wait_ms, reply, err) < 0)
+        return -1;
+    return init_output_get(buf_span(reply), out_output) < 0 ? init_link_garbled(err) : 0;
+}
+
+int job_kill(const struct job *job, int signal, uint32_t *out_count, struct err *err)
+{
+    OWNED_BUF payload = {0};
+    uint32_t count;
+    init_kill_put(&payload, &(struct init_kill){job->number, (uint32_t)signal});
+    return call_for_number(job->init, INIT_KILL, &payload, 0, out_count ?: &count, err);
+}
+
+void job_forget(const struct job *job)
+{
+    init_link_tell(job->init, INIT_RELEASE, job->number);
+}
+
+int job_status(struct init_link *init, bool with_lists, struct buf *reply,
+               struct init_status *out_status, struct err *err)
+{
+    OWNED_BUF payload = {0};
+    wire_put_u8(&payload, with_lists);
+    if (init_link_call(init, INIT_STATUS, &payload, 0, reply, err) < 0)
+        return -1;
+    return init_status_get(buf_span(reply), out_status) < 0 ? init_link_garbled(err) : 0;
+}
+
+int job_pause_all(struct init_link *init, enum init_pause how, struct err *err)
+{
+    OWNED_BUF payload = {0};
+    wire_put_u8(&payload, (uint8_t)how);
+    return init_link_call(init, INIT_PAUSE, &payload, 0, NULL, err);
+}
+
+int job_end_all(struct init_link *init, uint32_t grace_ms, enum init_job_state state,
+                struct err *err)
+{
+    OWNED_BUF payload = {0};
+    init_end_all_put(&payload, &(struct init_end_all){grace_ms, (uint8_t)state});
+    return init_link_call(init, INIT_END_ALL, &payload, 0, NULL, err);
+}

@@ -1,0 +1,46 @@
+/* Jobs in a sandbox, as the daemon asks init for them. These run on fibers. */
+#pragma once
+
+#include "runtime/sandbox/sandbox.h"
+
+struct job {
+    struct init_link *init;
+    uint32_t instance;
+    uint32_t number;
+};
+
+void job_release(struct job *job);
+#define OWNED_JOB CLEANUP(job_release) struct job
+
+/* How users name a job: "p2.7" is the seventh of the sandbox's second instance. */
+struct job_name {
+    char text[24];
+};
+struct job_name job_name(uint32_t instance, uint32_t number);
+int job_find(const struct sandbox *sandbox, const char *name, struct job *out_job, struct err *err);
+
+/* Appends an object of strings as NAME=value. */
+void job_pack_env(struct buf *packed, json_t *env);
+
+/* Adds the sandbox's limits, environment and working folder to `start`. Its input may be long. */
+int job_start(struct sandbox *sandbox, struct init_start start, struct job *out_job,
+              struct err *err);
+
+/* The data may be long. If there is no room for it within `wait_ms`, it takes less than all. */
+int job_write(const struct job *job, struct init_write write, size_t *out_taken, struct err *err);
+
+/* `out_output` points into `reply`. */
+int job_read(const struct job *job, struct init_read read, struct buf *reply,
+             struct init_output *out_output, struct err *err);
+
+/* `out_count` is optional. */
+int job_kill(const struct job *job, int signal, uint32_t *out_count, struct err *err);
+/* Has init kill it and drop all that it keeps of it. */
+void job_forget(const struct job *job);
+
+/* For all the jobs of an instance. `init` may be NULL, which fails. */
+int job_status(struct init_link *init, bool with_lists, struct buf *reply,
+               struct init_status *out_status, struct err *err);
+int job_pause_all(struct init_link *init, enum init_pause how, struct err *err);
+int job_end_all(struct init_link *init, uint32_t grace_ms, enum init_job_state state,
+                struct err *err);

@@ -1,0 +1,128 @@
+/*
+ * A sandbox's record in the store: JSON, under its time of creation, so that they load in order.
+ * Later versions may add members. See STORE_FORMAT_VERSION for any other change.
+ */
+#include <endian.h>
+#include <stdio.h>
+
+#include "runtime/base/text.h"
+#include "runtime/sandbox/sandbox.h"
+
+/* A record is written before its instance starts, so "started" means that one may run. */
+static const char *stored_state(const struct sandbox *sandbox)
+{
+    if (sandbox->state == SANDBOX_PAUSED)
+        return "paused";
+    return sandbox_is_running(sandbox) ? "started" : "stopped";
+}
+
+static json_t *encode(const struct sandbox *sandbox)
+{
+    const struct sandbox_settings *settings = &sandbox->settings;
+    OWNED_BUF created_by = {0};
+    text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
+    // clang-format off
+    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
+                     " s:s, s:I, s:s, s:s, s:s, s:b}",
+        "id", sandbox->id.text,
+        "owner", sandbox->owner,
+        "name", sandbox->name,
+        "created_by", buf_string(&created_by),
+        "created_us", (json_int_t)sandbox->created_us,
+        "ephemeral", sandbox->ephemeral,
+        "isolation", sandbox->isolation->name,
+        "cpus", settings->limits.cpus,
+        "memory_mb", (json_int_t)settings->limits.memory_mb,
+        "disk_mb", (json_int_t)settings->limits.disk_mb,
+        "pids", (json_int_t)settings->limits.pids,
+        "auto_stop_minutes", settings->auto_stop_minutes,
+        "ttl_minutes", settings->ttl_minutes,
+        "labels", settings->labels,
+        "env", sandbox->env,
+        "state", stored_state(sandbox),
+        "instance", (json_int_t)sandbox->instance,
+        "first_image", sandbox->first_image.text,
+        "image", sandbox->image.text,
+        "boot_id", sandbox->boot_id,
+        "unclean", sandbox->unclean);
+    // clang-format on
+}
+
+static void copy_text(char *out, size_t size, const json_t *record, const char *key)
+{
+    snprintf(out, size, "%s", json_get_string(record, key) ?: "");
+}
+
+static int decode(const json_t *record, struct sandbox *sandbox)
+{
+    copy_text(sandbox->owner, sizeof(sandbox->owner), record, "owner");
+    copy_text(sandbox->name, sizeof(sandbox->name), record, "name");
+    copy_text(sandbox->first_image.text, sizeof(sandbox->first_image.text), record, "first_image");
+    copy_text(sandbox->image.text, sizeof(sandbox->image.text), record, "image");
+    copy_text(sandbox->boot_id, sizeof(sandbox->boot_id), record, "boot_id");
+    sandbox->created_us = json_get_integer(record, "created_us");
+    sandbox->ephemeral = json_get_bool(record, "ephemeral");
+    sandbox->instance = (uint32_t)json_get_integer(record, "instance");
+    sandbox->unclean = json_get_bool(record, "unclean");
+    sandbox->env = json_incref(json_object_get(record, "env"));
+    sandbox->settings = (struct sandbox_settings){
+        .limits.cpus = json_get_number(record, "cpus"),
+        .limits.memory_mb = (uint64_t)json_get_integer(record, "memory_mb"),
+        .limits.disk_mb = (uint64_t)json_get_integer(record, "disk_mb"),
+        .limits.pids = (uint64_t)json_get_integer(record, "pids"),
+        .auto_stop_minutes = json_get_number(record, "auto_stop_minutes"),
+        .ttl_minutes = json_get_number(record, "ttl_minutes"),
+        .labels = json_incref(json_object_get(record, "labels")),
+    };
+
+    const char *state = json_get_string(record, "state") ?: "";
+    sandbox->state = strcmp(state, "stopped") == 0  ? SANDBOX_STOPPED
+                     : strcmp(state, "paused") == 0 ? SANDBOX_PAUSED
+                                                    : SANDBOX_STARTED;
+
+    OWNED_BUF created_by = {0};
+    if (text_decode_base64(&created_by, json_get_span(record, "created_by")) < 0 ||
+        created_by.length != sizeof(sandbox->created_by) || !json_is_object(sandbox->env) ||
+        !json_is_object(sandbox->settings.labels) ||
+        strcmp(json_get_string(record, "isolation") ?: "", sandbox->isolation->name) != 0)
+        return -1;
+    memcpy(&sandbox->created_by, created_by.data, created_by.length);
+    return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
+}
+
+int record_save(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON *record = encode(sandbox);
+    OWNED_BUF text = {0};
+    json_append(&text, record);
+    if (text.failed)
+        return err_no_memory(err);
+
+    uint64_t key = htobe64((uint64_t)sandbox->created_us);
+    return store_put(sandbox->runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)),
+                     buf_span(&text), err);
+}
+
+int record_delete(const struct sandbox *sandbox, struct err *err)
+{
+    uint64_t key = htobe64((uint64_t)sandbox->created_us);
+    return store_delete(sandbox->runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)), err);
+}
+
+/* A record that can't be read stops the daemon. Skipping it would have its files swept away. */
+static int load(struct span key UNUSED, struct span value, void *runtime, struct err *err)
+{
+    OWNED_JSON *record = NULL;
+    OWNED_SANDBOX *sandbox = sandbox_new(runtime);
+    if (!sandbox)
+        return err_no_memory(err);
+    if (json_parse(value, &record, err) < 0 || decode(record, sandbox) < 0)
+        return err_set(err, ERR_INTERNAL, "The record of sandbox \"%s\" is damaged.",
+                       json_get_string(record, "id") ?: "?");
+    return registry_add(sandbox, err);
+}
+
+int record_load_all(struct runtime *runtime, struct err *err)
+{
+    return store_each(runtime->store, STORE_SANDBOXES, load, runtime, err);
+}

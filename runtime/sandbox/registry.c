@@ -1,0 +1,152 @@
+/* The sandboxes in memory: their references, and finding them. */
+#include <search.h>
+#include <stdio.h>
+
+#include "runtime/sandbox/sandbox.h"
+
+const struct sandbox_settings sandbox_default_settings = {
+    .limits = {.cpus = 1, .memory_mb = 1024, .disk_mb = 3072, .pids = 1024},
+    .auto_stop_minutes = 15,
+};
+
+const char *sandbox_state_name(enum sandbox_state state)
+{
+    static const char *const names[] = {
+        [SANDBOX_CREATING] = "creating", [SANDBOX_STARTED] = "started", [SANDBOX_PAUSED] = "paused",
+        [SANDBOX_STOPPED] = "stopped",   [SANDBOX_ERROR] = "error",
+    };
+    return names[state];
+}
+
+struct sandbox *sandbox_new(struct runtime *runtime)
+{
+    struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
+    if (!sandbox)
+        return NULL;
+    sandbox->runtime = runtime;
+    sandbox->holders = 1;
+    sandbox->isolation = &isolation_namespace;
+    list_init(&sandbox->link);
+    fiber_lock_init(&sandbox->lock);
+    uv_timer_init(uv_default_loop(), &sandbox->watch.timer);
+    return sandbox;
+}
+
+struct sandbox *sandbox_hold(struct sandbox *sandbox)
+{
+    if (sandbox)
+        sandbox->holders++;
+    return sandbox;
+}
+
+static void sandbox_free(uv_handle_t *timer)
+{
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, watch.timer);
+    json_decref(sandbox->settings.labels);
+    json_decref(sandbox->env);
+    free(sandbox->failure);
+    free(sandbox);
+}
+
+void sandbox_release(struct sandbox **sandbox)
+{
+    struct sandbox *released = TAKE(*sandbox);
+    if (!released || --released->holders > 0)
+        return;
+    init_link_close(&released->init);
+    uv_close((uv_handle_t *)&released->watch.timer, sandbox_free);
+}
+
+int sandbox_start_fiber(struct sandbox *sandbox, fiber_main *function, struct err *err)
+{
+    if (fiber_start(function, sandbox, NULL, err) < 0)
+        return -1;
+    sandbox_hold(sandbox);
+    return 0;
+}
+
+static int compare_ids(const void *a, const void *b)
+{
+    return strcmp(((const struct sandbox *)a)->id.text, ((const struct sandbox *)b)->id.text);
+}
+
+static int compare_names(const void *a, const void *b)
+{
+    const struct sandbox *first = a;
+    const struct sandbox *second = b;
+    return strcmp(first->owner, second->owner) ?: strcmp(first->name, second->name);
+}
+
+int registry_add(struct sandbox *sandbox, struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    if (!tsearch(sandbox, &runtime->by_id, compare_ids))
+        return err_no_memory(err);
+    if (!tsearch(sandbox, &runtime->by_name, compare_names)) {
+        tdelete(sandbox, &runtime->by_id, compare_ids);
+        return err_no_memory(err);
+    }
+    list_append(&runtime->sandboxes, &sandbox_hold(sandbox)->link);
+    runtime->last_created_us = MAX(runtime->last_created_us, sandbox->created_us);
+    return 0;
+}
+
+void registry_remove(struct sandbox *sandbox)
+{
+    tdelete(sandbox, &sandbox->runtime->by_id, compare_ids);
+    tdelete(sandbox, &sandbox->runtime->by_name, compare_names);
+    list_remove(&sandbox->link);
+    sandbox->deleted = true;
+    sandbox_release(&sandbox);
+}
+
+struct sandbox *registry_find(struct runtime *runtime, const char *owner, const char *id_or_name)
+{
+    struct sandbox key;
+    struct sandbox **found = NULL;
+    if (sandbox_id_parse(id_or_name, &key.id) == 0) {
+        found = tfind(&key, &runtime->by_id, compare_ids);
+    } else if (strlen(id_or_name) <= SANDBOX_NAME_MAX) {
+        snprintf(key.owner, sizeof(key.owner), "%s", owner);
+        snprintf(key.name, sizeof(key.name), "%s", id_or_name);
+        found = tfind(&key, &runtime->by_name, compare_names);
+    }
+    return found && strcmp((*found)->owner, owner) == 0 ? *found : NULL;
+}
+
+struct sandbox *registry_find_created_by(struct runtime *runtime, const char *owner,
+                                         const struct request_id *request)
+{
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (request_id_equal(&sandbox->created_by, request) && strcmp(sandbox->owner, owner) == 0)
+            return sandbox;
+    return NULL;
+}
+
+bool registry_has(struct runtime *runtime, const struct sandbox_id *id)
+{
+    struct sandbox key = {.id = *id};
+    return tfind(&key, &runtime->by_id, compare_ids) != NULL;
+}
+
+int registry_snapshot(struct runtime *runtime, struct sandbox_list *out_list, struct err *err)
+{
+    size_t count = 0;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        count++;
+
+    *out_list = (struct sandbox_list){.items = calloc(count + 1, sizeof(void *))};
+    if (!out_list->items)
+        return err_no_memory(err);
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        out_list->items[out_list->count++] = sandbox_hold(sandbox);
+    return 0;
+}
+
+void sandbox_list_free(struct sandbox_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        sandbox_release(&list->items[i]);
+    free(list->items);
+    *list = (struct sandbox_list){0};
+}

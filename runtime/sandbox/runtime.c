@@ -1,0 +1,152 @@
+#include "runtime/sandbox/runtime.h"
+
+#include <unistd.h>
+
+#include "runtime/base/log.h"
+#include "runtime/sandbox/pool.h"
+#include "runtime/sandbox/sandbox.h"
+
+/* Beyond this many in the background, whoever discards one more waits for it. */
+#define CHORES_MAX 64
+
+struct discard {
+    struct runtime *runtime;
+    struct sandbox_id id;
+};
+
+int runtime_open(struct runtime *runtime, struct err *err)
+{
+    list_init(&runtime->sandboxes);
+    list_init(&runtime->spares);
+    fiber_queue_init(&runtime->pool_wanted);
+    fiber_queue_init(&runtime->chores_done);
+    fiber_lock_init(&runtime->image_lock);
+
+    if (launcher_client_new(DAEMON_FD_WORKERS, &runtime->launcher, err) < 0 ||
+        config_import(DAEMON_FD_CONFIG, &runtime->config, err) < 0)
+        return -1;
+    close(DAEMON_FD_CONFIG);
+    return store_open(".", &runtime->store, err);
+}
+
+int runtime_start(struct runtime *runtime, struct err *err)
+{
+    struct launcher_reply reply;
+    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FACTS}, &reply,
+                      NULL, err) < 0)
+        return -1;
+    runtime->facts = reply.facts;
+    runtime->usr_access = runtime->facts.rootless ? USR_ADD_ONLY : USR_WRITABLE;
+
+    if (recovery_run(runtime, err) < 0)
+        return -1;
+    if (runtime->facts.blocker[0] != '\0')
+        return 0;
+    return upkeep_start(runtime, err) < 0 ? -1 : pool_start(runtime, err);
+}
+
+int runtime_check_usable(const struct runtime *runtime, struct err *err)
+{
+    if (runtime->facts.blocker[0] != '\0')
+        return err_set(err, ERR_UNSUPPORTED, "No sandbox can run here. %s", runtime->facts.blocker);
+    if (!runtime->closing)
+        return 0;
+    err_set(err, ERR_UNAVAILABLE, "Paddock is shutting down.");
+    err->retry_after_seconds = 5;
+    return -1;
+}
+
+void runtime_chore_begin(struct runtime *runtime)
+{
+    runtime->chores++;
+}
+
+void runtime_chore_end(struct runtime *runtime)
+{
+    if (--runtime->chores == 0)
+        fiber_wake_all(&runtime->chores_done);
+}
+
+/* What a failure leaves behind is swept at the next start. */
+static void remove_files(struct runtime *runtime, const struct sandbox_id *id)
+{
+    struct err err;
+    struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = *id};
+    if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0)
+        log_line("remove %s: %s", id->text, err.message);
+    runtime_chore_end(runtime);
+}
+
+static void discard_main(void *context)
+{
+    OWNED struct discard *discard = context;
+    remove_files(discard->runtime, &discard->id);
+}
+
+void runtime_discard(struct runtime *runtime, const struct sandbox_id *id)
+{
+    struct err ignored;
+    struct discard *discard = runtime->chores < CHORES_MAX ? malloc(sizeof(*discard)) : NULL;
+    runtime_chore_begin(runtime);
+    if (discard) {
+        *discard = (struct discard){runtime, *id};
+        if (fiber_start(discard_main, discard, NULL, &ignored) == 0)
+            return;
+    }
+    free(discard);
+    remove_files(runtime, id);
+}
+
+int runtime_flush(struct runtime *runtime, struct err *err)
+{
+    return launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FLUSH}, NULL,
+                         NULL, err);
+}
+
+int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
+                      struct err *err)
+{
+    struct launcher_request request = {.op = LAUNCHER_DISK, .sandbox = *id};
+    struct launcher_reply reply;
+    if (launcher_call(runtime->launcher, &request, &reply, NULL, err) < 0)
+        return -1;
+    *out_bytes = reply.bytes;
+    return 0;
+}
+
+static void stop_main(void *context)
+{
+    OWNED_SANDBOX *sandbox = context;
+    struct err err;
+    if ((sandbox->ephemeral ? sandbox_delete(sandbox, &err) : sandbox_stop(sandbox, &err)) < 0 &&
+        !sandbox->deleted)
+        log_line("stop %s: %s", sandbox->id.text, err.message);
+    runtime_chore_end(sandbox->runtime);
+}
+
+int runtime_shut_down(struct runtime *runtime, struct err *err)
+{
+    runtime->closing = true;
+    if (runtime->facts.blocker[0] != '\0')
+        return 0;
+
+    /* Side by side, since each gives its processes a moment to end. */
+    int result = 0;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link) {
+        if (!sandbox_is_running(sandbox))
+            continue;
+        if (sandbox_start_fiber(sandbox, stop_main, err) < 0)
+            result = -1;
+        else
+            runtime_chore_begin(runtime);
+    }
+    pool_review(runtime);
+    while (runtime->chores > 0)
+        fiber_wait(&runtime->chores_done, FIBER_FOREVER);
+
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (sandbox_is_running(sandbox))
+            result = err_set(err, ERR_INTERNAL, "%s could not be stopped: see the daemon's log.",
+                             sandbox->id.text);
+    return result;
+}

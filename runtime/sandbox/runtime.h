@@ -1,0 +1,73 @@
+/*
+ * The daemon's view of this host: its sandboxes, its spares, and what the launcher can give them.
+ * It knows nothing of MCP. Whatever here may wait, runs on a fiber.
+ */
+#pragma once
+
+#include "runtime/config/config.h"
+#include "runtime/loop/fiber.h"
+#include "runtime/sandbox/launcher_client.h"
+#include "runtime/store/store.h"
+
+/* No call waits longer than this, unless it is asked to. Clients give up at 60 s. */
+#define RUNTIME_CALL_WAIT_MS 45000
+
+struct runtime {
+    struct config config;
+    struct store *store;
+    struct launcher_client *launcher;
+    struct launcher_facts facts;
+    enum usr_access usr_access; /* as the latest start found it */
+    bool closing;
+
+    /* registry.c */
+    struct list sandboxes; /* oldest first */
+    void *by_id;
+    void *by_name;
+    int64_t last_created_us;
+
+    /* pool.c */
+    struct list spares;
+    size_t spare_count;
+    struct fiber_queue pool_wanted;
+
+    /* upkeep.c */
+    struct image_id image; /* empty until the first is built */
+    struct fiber_lock image_lock;
+    bool image_used;
+    bool disk_low;
+
+    /* Work in the background that a shutdown waits for. */
+    size_t chores;
+    struct fiber_queue chores_done;
+};
+
+/* Before the daemon confines itself: takes the launcher's descriptors, and opens the store. */
+int runtime_open(struct runtime *runtime, struct err *err);
+/* Finds the sandboxes again, sweeps what is left of others, and starts the background work. */
+int runtime_start(struct runtime *runtime, struct err *err);
+/* Stops every sandbox. Afterwards none can be started. */
+int runtime_shut_down(struct runtime *runtime, struct err *err);
+
+/* Fails if this host can't run sandboxes, or not now. */
+int runtime_check_usable(const struct runtime *runtime, struct err *err);
+
+void runtime_chore_begin(struct runtime *runtime);
+void runtime_chore_end(struct runtime *runtime);
+
+/* Kills what runs under an id that no record has, and removes its files, in the background. */
+void runtime_discard(struct runtime *runtime, const struct sandbox_id *id);
+
+int runtime_flush(struct runtime *runtime, struct err *err);
+int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
+                      struct err *err);
+
+/* recovery.c */
+int recovery_run(struct runtime *runtime, struct err *err);
+
+/* upkeep.c: flushing, watching the host's disk, and keeping the host image fresh. */
+int upkeep_start(struct runtime *runtime, struct err *err);
+/* The image for new instances. The first call may have to build it. */
+int runtime_image(struct runtime *runtime, struct image_id *out_image, struct err *err);
+/* `disk_mb`, or next to nothing while the host's own disk is almost full. */
+uint64_t runtime_disk_limit_bytes(const struct runtime *runtime, const struct limits *limits);

@@ -1,0 +1,164 @@
+/*
+ * A sandbox: its record, which lasts, and its present instance, if it has one.
+ *
+ * Whoever waits while using a sandbox holds a reference, and may find it `deleted` afterwards. The
+ * operations of its lifecycle take its lock, so they run one at a time.
+ */
+#pragma once
+
+#include "runtime/sandbox/init_link.h"
+#include "runtime/sandbox/isolation.h"
+#include "runtime/sandbox/runtime.h"
+
+#define SANDBOX_OWNER_MAX 63
+#define SANDBOX_NAME_MAX 63
+#define SANDBOX_WORKDIR "/workspace"
+
+enum sandbox_state {
+    SANDBOX_CREATING, /* its instance is being made, the first or a later one */
+    SANDBOX_STARTED,
+    SANDBOX_PAUSED,
+    SANDBOX_STOPPED,
+    SANDBOX_ERROR, /* its creation failed. Waking it tries again. */
+};
+
+/* What the owner chooses, and may change. */
+struct sandbox_settings {
+    struct limits limits;
+    double auto_stop_minutes;
+    double ttl_minutes;
+    json_t *labels; /* an object of strings */
+};
+
+struct sandbox {
+    /* The record. */
+    struct sandbox_id id;
+    char owner[SANDBOX_OWNER_MAX + 1];
+    char name[SANDBOX_NAME_MAX + 1];
+    struct request_id created_by;
+    int64_t created_us; /* since the epoch; no two are the same */
+    bool ephemeral;     /* it lasts only as long as one connection */
+    const struct isolation *isolation;
+    struct sandbox_settings settings;
+    json_t *env;
+    enum sandbox_state state;
+    uint32_t instance;           /* the number of the latest */
+    struct image_id first_image; /* the host's, as the first instance found it */
+    struct image_id image;       /* the latest instance's */
+    char boot_id[40];            /* the host's, when that started */
+    bool unclean;                /* the host once went down while it ran */
+
+    struct runtime *runtime;
+    struct list link;
+    unsigned holders;
+    bool deleted;
+    bool warm;           /* its first instance was a spare */
+    struct err *failure; /* with SANDBOX_ERROR */
+    struct fiber_lock lock;
+    struct init_link *init; /* while it is started or paused */
+
+    /* watch.c */
+    struct sandbox_watch {
+        uv_timer_t timer;
+        bool looking;
+        unsigned calls;
+        int64_t active_ms;
+        int64_t sampled_ms;
+        uint64_t cpu_us;
+        bool had_jobs;
+        int64_t disk_interval_ms;
+        bool disk_stale;
+        uint64_t disk_bytes;
+    } watch;
+};
+
+/* registry.c */
+
+/* What a sandbox has unless its owner or the policy says otherwise. */
+extern const struct sandbox_settings sandbox_default_settings;
+
+const char *sandbox_state_name(enum sandbox_state state);
+
+static inline bool sandbox_is_running(const struct sandbox *sandbox)
+{
+    return sandbox->state != SANDBOX_STOPPED && sandbox->state != SANDBOX_ERROR;
+}
+
+struct sandbox *sandbox_new(struct runtime *runtime);
+struct sandbox *sandbox_hold(struct sandbox *sandbox);
+void sandbox_release(struct sandbox **sandbox);
+#define OWNED_SANDBOX CLEANUP(sandbox_release) struct sandbox
+
+/* Starts a fiber whose context is a reference to the sandbox, which it must release. */
+int sandbox_start_fiber(struct sandbox *sandbox, fiber_main *function, struct err *err);
+
+/* The registry has a reference of its own. */
+int registry_add(struct sandbox *sandbox, struct err *err);
+void registry_remove(struct sandbox *sandbox);
+
+/* These return a borrowed sandbox, or NULL. Nobody finds another owner's. */
+struct sandbox *registry_find(struct runtime *runtime, const char *owner, const char *id_or_name);
+struct sandbox *registry_find_created_by(struct runtime *runtime, const char *owner,
+                                         const struct request_id *request);
+bool registry_has(struct runtime *runtime, const struct sandbox_id *id);
+
+/* The sandboxes that there are now, held, for a walk that waits. */
+struct sandbox_list {
+    struct sandbox **items;
+    size_t count;
+};
+int registry_snapshot(struct runtime *runtime, struct sandbox_list *out_list, struct err *err);
+void sandbox_list_free(struct sandbox_list *list);
+#define OWNED_SANDBOX_LIST CLEANUP(sandbox_list_free) struct sandbox_list
+
+/* record.c */
+
+int record_save(const struct sandbox *sandbox, struct err *err);
+int record_delete(const struct sandbox *sandbox, struct err *err);
+/* Fills the registry. A sandbox that was running is SANDBOX_STARTED or _PAUSED, without `init`. */
+int record_load_all(struct runtime *runtime, struct err *err);
+
+/* lifecycle.c */
+
+struct sandbox_spec {
+    const char *owner;
+    const struct policy *policy;
+    const char *name; /* NULL to use its id */
+    struct request_id request;
+    bool ephemeral;
+    struct sandbox_settings settings;
+    json_t *env;
+};
+
+/* Returns at once, with a reference to a sandbox that is being created. */
+int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
+                   struct sandbox **out_sandbox, struct err *err);
+/* Waits for that, as long as a call may. If it failed, deletes the sandbox and says why. */
+int sandbox_await_creation(struct sandbox *sandbox, struct err *err);
+
+/* Leaves it started. `out_restarted` is set if that took a new instance, and otherwise left. */
+int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
+                 struct err *err);
+int sandbox_pause(struct sandbox *sandbox, struct err *err);
+int sandbox_stop(struct sandbox *sandbox, struct err *err);
+/* Only if `is_idle` still holds once it is this operation's turn. */
+int sandbox_stop_if(struct sandbox *sandbox, bool (*is_idle)(const struct sandbox *),
+                    struct err *err);
+int sandbox_delete(struct sandbox *sandbox, struct err *err);
+
+/* `change` is called when it is this operation's turn, on a copy of the settings. */
+typedef int sandbox_change(struct sandbox_settings *settings, void *context, struct err *err);
+int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err);
+
+/* After a restart of the daemon: finds the instance again, or notes that it is gone. */
+int sandbox_recover(struct sandbox *sandbox, struct err *err);
+
+/* watch.c: the timers, and the disk limit where the kernel doesn't enforce it. */
+
+/* After any change of state or settings. */
+void watch_schedule(struct sandbox *sandbox);
+/* A call keeps the sandbox awake, and its end counts as activity. */
+void watch_call_begin(struct sandbox *sandbox);
+void watch_call_end(struct sandbox *sandbox);
+/* Whether a watched sandbox is over its disk limit. It may measure again. */
+bool watch_is_over_disk(struct sandbox *sandbox);

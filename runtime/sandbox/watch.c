@@ -1,0 +1,193 @@
+/*
+ * Looks at each sandbox from time to time: has it outlived its time, has it been idle for long
+ * enough, and, where the kernel has no quota for it, has it outgrown its disk?
+ *
+ * Activity is sampled, several times in each idle period. Whatever happened between two samples
+ * counts as of the later one, so a sandbox may stop a little late, and never early.
+ */
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/sandbox/job.h"
+
+#define SAMPLES_PER_IDLE_PERIOD 4
+#define SAMPLE_INTERVAL_MIN_MS 50
+#define SAMPLE_INTERVAL_MAX_MS 60000
+/* Less than a 2,000th of a core is a server ticking over. */
+#define BUSY_CPU_SHARE 2000
+
+#define DISK_INTERVAL_MIN_MS 1000
+#define DISK_INTERVAL_IDLE_MS 8000
+/* A walk of a large tree takes at most this share of the time. */
+#define DISK_WALK_SHARE 10
+
+#define RETRY_MS 1000
+#define NEVER INT64_MAX
+
+static int64_t minutes_to_ms(double minutes)
+{
+    return (int64_t)(minutes * 60000);
+}
+
+static int64_t ms_until_expiry(const struct sandbox *sandbox)
+{
+    if (sandbox->settings.ttl_minutes <= 0)
+        return NEVER;
+    return sandbox->created_us / 1000 + minutes_to_ms(sandbox->settings.ttl_minutes) -
+           clock_wall_ms();
+}
+
+/* A paused sandbox shows no activity by its owner's wish, so it is never idle. */
+static bool may_auto_stop(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_STARTED && sandbox->settings.auto_stop_minutes > 0;
+}
+
+static bool is_idle(const struct sandbox *sandbox)
+{
+    return may_auto_stop(sandbox) && sandbox->watch.calls == 0 &&
+           sandbox->watch.sampled_ms - sandbox->watch.active_ms >=
+               MAX(minutes_to_ms(sandbox->settings.auto_stop_minutes), 1);
+}
+
+static bool is_disk_watched(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_STARTED && !sandbox->runtime->facts.limits_disk;
+}
+
+static int sample_activity(struct sandbox *sandbox, struct err *err)
+{
+    struct sandbox_watch *watch = &sandbox->watch;
+    OWNED_BUF reply = {0};
+    struct init_status status;
+    if (job_status(sandbox->init, false, &reply, &status, err) < 0)
+        return -1;
+
+    int64_t now_ms = clock_monotonic_ms();
+    uint64_t used_us = status.cpu_us > watch->cpu_us ? status.cpu_us - watch->cpu_us : 0;
+    bool computed = used_us > (uint64_t)(now_ms - watch->sampled_ms) * 1000 / BUSY_CPU_SHARE;
+    if (computed || status.running_jobs > 0 || watch->had_jobs)
+        watch->active_ms = now_ms;
+
+    watch->disk_stale |= used_us > 0 || status.running_jobs > 0 || watch->had_jobs;
+    watch->had_jobs = status.running_jobs > 0;
+    watch->cpu_us = status.cpu_us;
+    watch->sampled_ms = now_ms;
+    return 0;
+}
+
+static bool measured_over(const struct sandbox *sandbox)
+{
+    return sandbox->watch.disk_bytes >
+           runtime_disk_limit_bytes(sandbox->runtime, &sandbox->settings.limits);
+}
+
+/* Processes are killed only while the files grow, so that an `rm` gets its turn. */
+static int check_disk(struct sandbox *sandbox, struct err *err)
+{
+    struct sandbox_watch *watch = &sandbox->watch;
+    if (!watch->disk_stale) {
+        watch->disk_interval_ms = MIN(2 * watch->disk_interval_ms, DISK_INTERVAL_IDLE_MS);
+        return 0;
+    }
+
+    int64_t began_ms = clock_monotonic_ms();
+    uint64_t before = watch->disk_bytes;
+    watch->disk_stale = false;
+    if (runtime_disk_used(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0)
+        return -1;
+    watch->disk_interval_ms = (clock_monotonic_ms() - began_ms) * DISK_WALK_SHARE;
+
+    if (!is_disk_watched(sandbox) || !measured_over(sandbox) || watch->disk_bytes <= before)
+        return 0;
+    return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err);
+}
+
+bool watch_is_over_disk(struct sandbox *sandbox)
+{
+    struct err ignored;
+    if (!is_disk_watched(sandbox) || !measured_over(sandbox))
+        return false;
+    sandbox->watch.disk_stale = true;
+    check_disk(sandbox, &ignored);
+    return measured_over(sandbox);
+}
+
+static int look(struct sandbox *sandbox, struct err *err)
+{
+    if (ms_until_expiry(sandbox) <= 0)
+        return sandbox_delete(sandbox, err);
+    if (sandbox->state != SANDBOX_STARTED || sandbox->lock.held)
+        return 0;
+
+    if (sample_activity(sandbox, err) < 0 ||
+        (is_disk_watched(sandbox) && check_disk(sandbox, err) < 0))
+        return -1;
+    return is_idle(sandbox) ? sandbox_stop_if(sandbox, is_idle, err) : 0;
+}
+
+static void look_main(void *context)
+{
+    OWNED_SANDBOX *sandbox = context;
+    struct err err;
+    if (look(sandbox, &err) < 0 && !sandbox->deleted && err.code != ERR_UNAVAILABLE) {
+        log_line("look after %s: %s", sandbox->id.text, err.message);
+        fiber_sleep(RETRY_MS);
+    }
+    sandbox->watch.looking = false;
+    watch_schedule(sandbox);
+}
+
+static void on_timer(uv_timer_t *timer)
+{
+    struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, watch.timer);
+    struct err ignored;
+    sandbox->watch.looking = sandbox_start_fiber(sandbox, look_main, &ignored) == 0;
+    watch_schedule(sandbox);
+}
+
+void watch_schedule(struct sandbox *sandbox)
+{
+    struct sandbox_watch *watch = &sandbox->watch;
+    if (sandbox->deleted || watch->looking) {
+        uv_timer_stop(&watch->timer);
+        return;
+    }
+
+    /* The wall clock may jump, so even a far expiry is looked at now and then. */
+    int64_t delay_ms = ms_until_expiry(sandbox);
+    if (delay_ms != NEVER)
+        delay_ms = MIN(delay_ms, SAMPLE_INTERVAL_MAX_MS);
+    if (may_auto_stop(sandbox)) {
+        int64_t period_ms = minutes_to_ms(sandbox->settings.auto_stop_minutes);
+        delay_ms = MIN(delay_ms, MIN(period_ms / SAMPLES_PER_IDLE_PERIOD, SAMPLE_INTERVAL_MAX_MS));
+    }
+    if (is_disk_watched(sandbox)) {
+        watch->disk_interval_ms = MAX(watch->disk_interval_ms, DISK_INTERVAL_MIN_MS);
+        delay_ms = MIN(delay_ms, watch->disk_interval_ms);
+    }
+    if (delay_ms == NEVER)
+        return;
+
+    /* Never later than is planned, or a stream of updates would put the look off for good. */
+    uint64_t due_ms = (uint64_t)MAX(delay_ms, SAMPLE_INTERVAL_MIN_MS);
+    if (!uv_is_active((uv_handle_t *)&watch->timer) || due_ms < uv_timer_get_due_in(&watch->timer))
+        uv_timer_start(&watch->timer, on_timer, due_ms, 0);
+}
+
+void watch_call_begin(struct sandbox *sandbox)
+{
+    struct sandbox_watch *watch = &sandbox->watch;
+    watch->calls++;
+    if (is_disk_watched(sandbox) && !watch->disk_stale &&
+        watch->disk_interval_ms <= DISK_INTERVAL_IDLE_MS) {
+        watch->disk_interval_ms = DISK_INTERVAL_MIN_MS;
+        watch_schedule(sandbox);
+    }
+}
+
+void watch_call_end(struct sandbox *sandbox)
+{
+    sandbox->watch.calls--;
+    sandbox->watch.active_ms = clock_monotonic_ms();
+    sandbox->watch.disk_stale = true;
+}
