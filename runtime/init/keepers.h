@@ -19,7 +19,7 @@ struct keeper_cgroups {
 };
 
 /* Makes the first one, so that the first job needn't wait for that. */
-void keepers_open(const struct keeper_cgroups *cgroups);
+void keepers_open(const struct keeper_cgroups *given);
 
 /* Hands a job to an idle keeper, or a new one. `stdio` stays the caller's. */
 int keepers_lend(struct lease *lease, const struct init_start *start, const int stdio[3],

@@ -89,13 +89,14 @@ static size_t add_record(struct tape *tape, struct tape_block *block, enum strea
 
 static size_t append_some(struct tape *tape, enum stream stream, struct span data)
 {
-    struct tape_block *block = tape->block_count > 0 ? block_of(tape->blocks.previous) : NULL;
-    bool adjoins = block && tape_cursor(block->end) == tape_cursor(tape->end);
-    size_t length = adjoins ? add_record(tape, block, stream, data) : 0;
+    struct list *last = tape->blocks.previous;
+    bool adjoins =
+        last != &tape->blocks && tape_cursor(block_of(last)->end) == tape_cursor(tape->end);
+    size_t length = adjoins ? add_record(tape, block_of(last), stream, data) : 0;
     if (length > 0)
         return length;
 
-    block = add_block(tape);
+    struct tape_block *block = add_block(tape);
     length = block ? add_record(tape, block, stream, data) : 0;
     if (block && length == 0)
         drop_block(tape, block);
