@@ -1,0 +1,2 @@
+paddock_fuzzer(init_protocol paddock_init_protocol)
+paddock_fuzzer(init_tables paddock_init)

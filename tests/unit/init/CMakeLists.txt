@@ -1,0 +1,7 @@
+paddock_unit_test(init_protocol paddock_init_protocol)
+paddock_unit_test(init_input paddock_init)
+paddock_unit_test(init_keeper paddock_init)
+paddock_unit_test(init_named_shell paddock_init)
+paddock_unit_test(init_output paddock_init)
+paddock_unit_test(init_proc paddock_init)
+paddock_unit_test(init_tape paddock_init)
