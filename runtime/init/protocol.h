@@ -133,6 +133,7 @@ enum init_read_flag {
     INIT_READ_ENDS = 1 << 0,
     INIT_READ_TEXT = 1 << 1, /* cut only between UTF-8 characters */
     INIT_READ_ANY = 1 << 2,  /* stop waiting as soon as there is any output */
+    INIT_READ_PEEK = 1 << 3, /* leave it unread. With `max_bytes` 0, this only waits for the end. */
 };
 
 /* Waits until the job ends, `wait_ms` pass, or `wait_for` appears at or after the cursor. */

@@ -119,7 +119,8 @@ static void answer_read(const struct wait *wait, const struct excerpt *excerpt, 
     OWNED_BUF payload = {0};
     init_output_put(&payload, &output);
     connection_answer(wait->tag, &payload);
-    job->output.unread = excerpt->cursor;
+    if (!(wait->read.flags & INIT_READ_PEEK))
+        job->output.unread = excerpt->cursor;
 }
 
 static enum progress advance_read(struct wait *wait, struct err *err)
@@ -132,7 +133,7 @@ static enum progress advance_read(struct wait *wait, struct err *err)
     bool fills_page =
         !(read->flags & INIT_READ_ENDS) && read->max_bytes > 0 && available >= read->max_bytes;
     bool due = !running || !timer_is_running(&wait->patience) || matched || fills_page ||
-               capture_is_full(output);
+               (capture_is_full(output) && !(read->flags & INIT_READ_PEEK));
     if (!due && !((read->flags & INIT_READ_ANY) && available > 0))
         return PROGRESS_WAITING;
 
@@ -166,7 +167,8 @@ int waits_add_read(uint32_t tag, struct job *job, const struct init_read *read, 
     wait->finder = TAKE(finder);
     if (read->wait_ms > 0)
         timer_start(&wait->patience, read->wait_ms);
-    capture_acknowledge(&job->output, cursor);
+    if (!(read->flags & INIT_READ_PEEK))
+        capture_acknowledge(&job->output, cursor);
     return 0;
 }
 
