@@ -6,12 +6,13 @@ import shutil
 import signal
 import subprocess
 import tempfile
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from .client import LATEST, Client
 from .host import BUILD, DELEGATED_CGROUP, HANG_SECONDS, IS_ROOT
-from .host import all_pids, eventually, is_alive, proc_text
+from .host import all_pids, descendants, eventually, is_alive, proc_text
 
 PROGRAMS = ["paddock", "paddock-launcher", "paddockd", "paddock-init"]
 
@@ -186,13 +187,12 @@ class Instance:
 
     def _kill_leftovers(self):
         own = tuple(f"{self.bin / name}\0" for name in PROGRAMS)
-        for pid in all_pids():
-            if proc_text(pid, "cmdline").startswith(own):
-                try:
-                    os.kill(pid, signal.SIGKILL)
-                except ProcessLookupError:
-                    continue
-                eventually(lambda: not is_alive(pid), f"process {pid} to die")
+        started = [pid for pid in all_pids() if proc_text(pid, "cmdline").startswith(own)]
+        leftovers = started + [pid for parent in started for pid in descendants(parent)]
+        for pid in leftovers:
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        eventually(lambda: not any(map(is_alive, leftovers)), f"{leftovers} to die")
         if self._server:
             self._server.wait(HANG_SECONDS)
 

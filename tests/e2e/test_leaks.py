@@ -1,0 +1,133 @@
+"""Deleted sandboxes leave nothing behind."""
+
+import os
+import re
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from harness import Sandbox, eventually
+from harness.host import descendants, proc_text
+
+CYCLES = 1000
+
+
+def below(folder):
+    return sum(len(folders) + len(files) for _, folders, files in os.walk(folder))
+
+
+def cgroup_roots(pid):
+    """Paddock's own cgroup in each hierarchy, given one of its processes."""
+    names = set(re.findall(r"/(paddock-[0-9a-f]+)\b", proc_text(pid, "cgroup")))
+    found = []
+    for parent, folders, _ in os.walk("/sys/fs/cgroup"):
+        found += [Path(parent, name) for name in names.intersection(folders)]
+        folders[:] = [name for name in folders if not name.startswith("paddock-") or "test" in name]
+    return found
+
+
+def descriptors(pid):
+    """Where even its owner may not list them, the size of the folder is their number."""
+    folder = f"/proc/{pid}/fd"
+    return len(os.listdir(folder)) if os.access(folder, os.R_OK) else os.stat(folder).st_size
+
+
+class Census:
+    """Counts all that a sandbox takes on the host."""
+
+    def __init__(self, instance):
+        status = instance.status()
+        self.home = instance.home
+        self.launcher, self.daemon = status["launcher_pid"], status["daemon_pid"]
+        self.cgroups = cgroup_roots(self.launcher)
+        assert self.cgroups or status["cgroups"] == "none"
+        # The btrfs pool is mounted only where the launcher sees it.
+        seen_by_launcher = Path(f"/proc/{self.launcher}/root{self.home}")
+        self.state = seen_by_launcher if os.access(seen_by_launcher, os.R_OK) else self.home
+
+    def take(self):
+        return Counter(
+            processes=len(descendants(self.launcher)),
+            host_mounts=proc_text("self", "mountinfo").count(str(self.home)),
+            launcher_mounts=proc_text(self.launcher, "mountinfo").count(str(self.home)),
+            cgroups=sum(1 for root in self.cgroups for _ in os.walk(root)),
+            launcher_descriptors=descriptors(self.launcher),
+            daemon_descriptors=descriptors(self.daemon),
+            files=below(self.state / "storage") + below(self.state / "instances"),
+        )
+
+    def wait_within(self, baseline):
+        """Clean-up may lag behind the reply."""
+        try:
+            eventually(lambda: self.take() <= baseline)
+        except AssertionError:
+            pytest.fail(f"left behind: {dict(self.take() - baseline)}")
+
+
+def cycle(client):
+    sandbox = Sandbox.create(client)
+    sandbox.run("echo x > file; sleep 9999 &")
+    sandbox.call("sandbox_delete")
+
+
+@pytest.mark.storage
+def test_a_thousand_cycles_leave_nothing_behind(new_instance):
+    instance = new_instance({"spares": 0})
+    client = instance.connect()
+    census = Census(instance)
+    empty = census.take()
+
+    # The control, which also makes whatever is made only once.
+    sandbox = Sandbox.create(client)
+    sandbox.run("echo x > file")
+    grown = census.take() - empty
+    assert grown["processes"] and grown["files"] and grown["daemon_descriptors"]
+    assert grown["cgroups"] or not census.cgroups
+    sandbox.call("sandbox_delete")
+
+    with ThreadPoolExecutor(4) as pool:
+        list(pool.map(cycle, [client] * CYCLES))
+    census.wait_within(empty)
+
+
+def test_connections_and_commands_leave_no_descriptors(new_instance):
+    instance = new_instance({"spares": 0})
+    sandbox = Sandbox.create(instance.connect())
+    sandbox.run("true")
+    census = Census(instance)
+    before = census.take()
+    for number in range(50):
+        other = Sandbox(instance.connect(), sandbox.id)
+        other.run("true", tty=number % 2 == 0)
+        other.begin("exec", command="true")
+        other.client.drop()
+        sandbox.control("stop")
+    sandbox.control("start")
+    census.wait_within(before)
+
+
+@pytest.mark.core
+@pytest.mark.storage
+def test_shutdown_leaves_no_process_mount_cgroup_or_loop_device(new_instance):
+    instance = new_instance()
+    client = instance.connect()
+    for action in ("start", "pause", "stop"):
+        sandbox = Sandbox.create(client)
+        sandbox.spawn("cat")
+        sandbox.control(action)
+    client.close()
+    census = Census(instance)
+    processes = descendants(census.launcher)
+    assert len(processes) >= 5
+
+    instance.shutdown()
+
+    def loop_devices():
+        files = Path("/sys/block").glob("loop*/loop/backing_file")
+        return [file for file in files if instance.scratch.name in file.read_text()]
+
+    eventually(lambda: not any(Path(f"/proc/{pid}").exists() for pid in processes), "no process")
+    assert [root for root in census.cgroups if root.exists()] == []
+    assert str(instance.home) not in proc_text("self", "mountinfo")
+    eventually(lambda: not loop_devices(), "the loop device to be released")

@@ -1,0 +1,121 @@
+"""Users who share a daemon that root started. Nothing of one reaches another."""
+
+import json
+
+import pytest
+from harness import Sandbox
+
+pytestmark = pytest.mark.modes("system")
+
+GROUP = 61100
+ALICE = {"uid": 61001, "groups": [GROUP]}
+BOB = {"uid": 61002, "groups": [GROUP]}
+OUTSIDER = {"uid": 61003}
+
+
+@pytest.fixture
+def service(new_instance):
+    instance = new_instance({"socket_group": str(GROUP)})
+    instance.status()
+    return instance
+
+
+@pytest.mark.core
+def test_no_tool_reaches_another_owners_sandbox(service):
+    alice, bob = service.connect(**ALICE), service.connect(**BOB)
+    hers = Sandbox.create(alice, name="private", labels={"team": "a"})
+    hers.run("echo secret > file")
+    process = hers.spawn("cat")
+    calls = {
+        "exec": {"command": "true"},
+        "process_read": {"process": process},
+        "process_write": {"process": process, "input": "x"},
+        "process_kill": {"process": process},
+        "file_read": {"path": "file"},
+        "file_write": {"path": "file", "content": "x", "append": True},
+        "file_edit": {"path": "file", "old_text": "secret", "new_text": "x"},
+        "file_list": {},
+        "file_search": {"pattern": "x"},
+        "sandbox_info": {},
+        "sandbox_update": {"labels": {}},
+        "sandbox_control": {"action": "stop"},
+    }
+    listed = {tool["name"] for tool in bob.request("tools/list")["tools"]}
+    assert listed == {*calls, "sandbox_create", "sandbox_list", "sandbox_delete"}
+
+    for handle, other_handle in ((hers.id, "private"), ("private", hers.id)):
+        for tool, arguments in calls.items():
+            error = bob.fail(tool, sandbox=handle, **arguments)
+            assert error.code == "not_found" and other_handle not in error.text
+        assert bob.call("sandbox_delete", sandbox=handle)["deleted"] == []
+    assert bob.call("sandbox_delete", labels={"team": "a"})["deleted"] == []
+    assert bob.call("sandbox_list")["sandboxes"] == []
+
+    assert hers.run("cat file") == "secret\n"
+    assert hers.call("process_read", process=process)["status"] == "running"
+    for tool, arguments in calls.items():
+        hers.call(tool, **arguments)
+
+
+def test_names_default_sandboxes_and_request_keys_are_each_owners_own(service):
+    clients = [service.connect(**user) for user in (ALICE, BOB)]
+    key = {"paddock/request_key": "the same"}
+    defaults = {client.call("exec", command="true")["sandbox"] for client in clients}
+    named = {Sandbox.create(client, name="web", _meta=key).id for client in clients}
+    assert len(defaults | named) == 4
+
+
+def test_only_the_group_may_connect(service):
+    assert service.run("call", "sandbox_list", **ALICE).returncode == 0
+    refused = service.run("call", "sandbox_list", **OUTSIDER)
+    assert refused.returncode != 0 and "socket_group" in refused.stderr
+
+
+def test_without_a_group_only_root_may_connect(instance):
+    assert instance.run("call", "sandbox_list").returncode == 0
+    assert instance.run("call", "sandbox_list", **ALICE).returncode != 0
+
+
+def test_only_the_operator_may_shut_down(service):
+    before = service.status()
+    assert before["operator"]
+    assert not json.loads(service.run("doctor", "--json", **ALICE).stdout)["operator"]
+    assert service.run("shutdown", **ALICE).returncode != 0
+    assert service.status()["daemon_pid"] == before["daemon_pid"]
+
+
+def test_a_user_cannot_read_the_state_folder(service):
+    Sandbox.create(service.connect(**BOB), env={"TOKEN": "x"}).run("echo secret > file")
+    files = service.run(service.home, "-type", "f", "-size", "+0", program="find").stdout.split()
+    assert any("/store/" in path for path in files)
+    private = [path for path in files if not path.endswith("config.json")]
+    readable = service.run(*private, "-readable", program="find", **ALICE).stdout.split()
+    assert [path for path in readable if "/images/" not in path] == []
+
+
+def test_policies_are_bound_to_users_and_then_to_groups(new_instance):
+    bindings = {"users": {str(ALICE["uid"]): "small"}, "groups": {str(GROUP): "medium"}}
+    instance = new_instance(
+        {"socket_group": str(GROUP), "policies": bindings},
+        {"small": {"limits": {"memory_mb": 100}}, "medium": {"limits": {"memory_mb": 200}}},
+    )
+    Sandbox.create(instance.connect(), memory_mb=300)
+
+    for user, ceiling, name in ((ALICE, 100, "small"), (BOB, 200, "medium")):
+        # A wider policy, by name or as a file, leaves the ceiling where it is.
+        wide = instance.write("wide.json", {"limits": {"memory_mb": 4000}})
+        for flags in ([], ["--policy", "standard"], ["--policy", wide]):
+            client = instance.connect(*flags, **user)
+            Sandbox.create(client, memory_mb=ceiling)
+            error = client.fail("sandbox_create", memory_mb=ceiling + 1)
+            assert error.code == "limit" and name in error.text
+
+
+def test_a_quota_is_for_each_owner(new_instance):
+    config = {"socket_group": str(GROUP), "policies": {"default": "one"}}
+    instance = new_instance(config, {"one": {"quota": {"running": 1}}})
+    instance.status()
+    for user in (ALICE, BOB):
+        client = instance.connect(**user)
+        Sandbox.create(client)
+        assert client.fail("sandbox_create").code == "limit"
