@@ -133,7 +133,8 @@ static int exec_init(struct start *start, int socket_fd, struct err *err)
 
     fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC);
     fcntl(FD_PROGRAM, F_SETFD, FD_CLOEXEC);
-    char name[] = "paddock-init";
+    /* Its children write their own name over this one, so it must be long enough. */
+    char name[] = "/sbin/paddock-init";
     fexecve(FD_PROGRAM, (char *[]){name, NULL}, (char *[]){NULL});
     err_from_errno(err, "run init");
     child_fail(FD_REPORT, err);
@@ -210,8 +211,9 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
 
     /* The folder comes first and goes last, so that a list of the folders finds all leftovers. */
     struct storage *storage = launcher->storage;
+    bool is_new = faccessat(storage->sandboxes_fd, id->text, F_OK, AT_EACCESS) < 0;
     if (storage->backend->create(storage, id, err) < 0 ||
-        storage->backend->set_limit(storage, id, limits->disk_bytes, err) < 0)
+        (!is_new && storage->backend->set_limit(storage, id, STORAGE_NO_LIMIT, err) < 0))
         return -1;
     if (cgroup_create(&launcher->cgroups, id, &start.range, start.fds, err) < 0 ||
         cgroup_set_limits(&launcher->cgroups, id, limits, err) < 0 ||
@@ -223,7 +225,10 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
                     err) < 0)
         return -1;
     int usr_access = child_await(first.socket_fd, err);
-    if (usr_access < 0 || child_await_exec(first.socket_fd, err) < 0)
+
+    /* Only now, since a full sandbox must be able to mount its layers. It has no jobs yet. */
+    if (usr_access < 0 || storage->backend->set_limit(storage, id, limits->disk_bytes, err) < 0 ||
+        child_await_exec(first.socket_fd, err) < 0)
         return -1;
     *out_usr_access = (enum usr_access)usr_access;
     return 0;

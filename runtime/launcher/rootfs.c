@@ -12,6 +12,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/openat2.h>
 #include <linux/securebits.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
@@ -206,6 +207,44 @@ static int mount_dev(const struct rootfs *rootfs, struct err *err)
     return mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, options, err);
 }
 
+/*
+ * Lays a file from /dev's tmpfs over the image's, so that what is particular to this instance stays
+ * out of its layers. Where the image has a link or nothing, that is left.
+ */
+static int cover_file(const char *path, const char *content, struct err *err)
+{
+    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
+    struct stat info;
+    OWNED_FD target_fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    if (target_fd < 0 || fstat(target_fd, &info) < 0 || !S_ISREG(info.st_mode))
+        return 0;
+
+    char source[64];
+    snprintf(source, sizeof(source), "dev/.%s", basename(path));
+    OWNED_FD fd = open(source, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0644);
+    if (fd < 0 || fd_write_all(fd, span_of_string(content)) < 0)
+        return err_from_errno(err, "write /%s", path);
+
+    OWNED_FD tree_fd = open_tree(fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+    if (tree_fd < 0 || move_mount(tree_fd, "", target_fd, "",
+                                  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH) < 0)
+        return err_from_errno(err, "mount /%s", path);
+    return 0;
+}
+
+static int name_host(const char *name, struct err *err)
+{
+    char text[256];
+    snprintf(text, sizeof(text), "%s\n", name);
+    if (cover_file("etc/hostname", text, err) < 0)
+        return -1;
+    snprintf(text, sizeof(text),
+             "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t%s\n",
+             name);
+    return cover_file("etc/hosts", text, err);
+}
+
 /* What is dangerous in /proc is root's alone, and the host's root has no id in the sandbox. */
 static int mount_proc(struct err *err)
 {
@@ -243,7 +282,7 @@ int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, s
         return -1;
     if (chdir(STAGE_ROOT) < 0)
         return err_from_errno(err, "enter the new root");
-    if (mount_dev(rootfs, err) < 0)
+    if (mount_dev(rootfs, err) < 0 || name_host(rootfs->sandbox->text, err) < 0)
         return -1;
     return mount_proc(err);
 }
