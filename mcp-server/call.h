@@ -18,7 +18,9 @@ struct call {
     struct caller *caller;
     json_t *arguments;       /* checked against the tool's schema, with its defaults filled in */
     struct request_id id;    /* the same for each repeat of this call */
-    struct sandbox *sandbox; /* if the tool's row asks for one */
+    bool changes;            /* the tool is not read-only */
+    struct sandbox *sandbox; /* held, if the tool's row asks for one */
+    bool restarted;          /* waking it took a new instance */
 
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */
     struct buf text;
@@ -40,6 +42,17 @@ int call_set(struct call *call, struct err *err, const char *format, ...);
  */
 int call_run_file_job(struct call *call, struct span request, struct span content,
                       size_t max_reply_bytes, struct buf *out_reply, struct err *err);
+
+/* Frees what it holds. */
+void call_free(struct call *call);
+
+/* Finds the sandbox that the arguments name, or the caller's default one. */
+int call_find_sandbox(struct call *call, struct err *err);
+/* Creates a sandbox from sandbox_create's arguments, and makes it the call's. */
+int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err);
+
+/* Adds each warning to the text. */
+void call_print_warnings(struct call *call, const json_t *warnings);
 
 /* tool_sandbox.c, tool_sandbox_info.c */
 tool_handler tool_sandbox_create, tool_sandbox_update, tool_sandbox_control, tool_sandbox_delete;

@@ -45,6 +45,14 @@ void policy_free(struct policy *policy)
     json_decref(TAKE(policy->defaults));
 }
 
+void limits_lower_to(struct limits *limits, const struct limits *ceiling)
+{
+    limits->cpus = MIN(limits->cpus, ceiling->cpus);
+    limits->memory_mb = MIN(limits->memory_mb, ceiling->memory_mb);
+    limits->disk_mb = MIN(limits->disk_mb, ceiling->disk_mb);
+    limits->pids = MIN(limits->pids, ceiling->pids);
+}
+
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err)
 {
     OWNED_JSON *defaults = json_copy(policy->defaults);
@@ -53,10 +61,7 @@ int policy_narrow(struct policy *policy, const struct policy *other, struct err 
     json_decref(policy->defaults);
     policy->defaults = TAKE(defaults);
 
-    policy->limits.cpus = MIN(policy->limits.cpus, other->limits.cpus);
-    policy->limits.memory_mb = MIN(policy->limits.memory_mb, other->limits.memory_mb);
-    policy->limits.disk_mb = MIN(policy->limits.disk_mb, other->limits.disk_mb);
-    policy->limits.pids = MIN(policy->limits.pids, other->limits.pids);
+    limits_lower_to(&policy->limits, &other->limits);
     policy->quota_running = MIN(policy->quota_running, other->quota_running);
     policy->quota_stored = MIN(policy->quota_stored, other->quota_stored);
     policy->allows_namespace &= other->allows_namespace;

@@ -13,6 +13,8 @@ struct limits {
     uint64_t pids;
 };
 
+void limits_lower_to(struct limits *limits, const struct limits *ceiling);
+
 struct policy {
     char name[128];
     struct limits limits;

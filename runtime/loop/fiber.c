@@ -134,6 +134,11 @@ int fiber_start(fiber_main *function, void *context, struct fiber **out_fiber, s
     return 0;
 }
 
+struct fiber *fiber_self(void)
+{
+    return scheduler.current;
+}
+
 static void resume(struct fiber *fiber)
 {
     void *saved = NULL;

@@ -20,6 +20,8 @@ typedef void fiber_main(void *context);
 /* It runs once the caller waits. `out_fiber` is optional, and valid until `function` returns. */
 int fiber_start(fiber_main *function, void *context, struct fiber **out_fiber, struct err *err);
 
+struct fiber *fiber_self(void);
+
 /* Runs the loop and the fibers until fiber_stop_loop(). */
 void fiber_run_loop(void);
 void fiber_stop_loop(void);

@@ -129,6 +129,17 @@ bool registry_has(struct runtime *runtime, const struct sandbox_id *id)
     return tfind(&key, &runtime->by_id, compare_ids) != NULL;
 }
 
+bool sandbox_matches(const struct sandbox *sandbox, const char *owner, json_t *labels)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(labels, key, value) {
+        if (!json_equal(value, json_object_get(sandbox->settings.labels, key)))
+            return false;
+    }
+    return !sandbox->deleted && strcmp(sandbox->owner, owner) == 0;
+}
+
 int registry_snapshot(struct runtime *runtime, struct sandbox_list *out_list, struct err *err)
 {
     size_t count = 0;

@@ -101,6 +101,8 @@ struct sandbox *registry_find(struct runtime *runtime, const char *owner, const 
 struct sandbox *registry_find_created_by(struct runtime *runtime, const char *owner,
                                          const struct request_id *request);
 bool registry_has(struct runtime *runtime, const struct sandbox_id *id);
+/* Whether it exists, is the owner's, and has all of `labels`, which may be NULL. */
+bool sandbox_matches(const struct sandbox *sandbox, const char *owner, json_t *labels);
 
 /* The sandboxes that there are now, held, for a walk that waits. */
 struct sandbox_list {

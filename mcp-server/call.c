@@ -1,0 +1,150 @@
+#include "mcp-server/call.h"
+
+#include <stdarg.h>
+
+#include "mcp-server/caller.h"
+#include "runtime/sandbox/job.h"
+
+#define DEFAULT_SANDBOX "default"
+#define CHOICES_MAX 20
+
+void call_free(struct call *call)
+{
+    sandbox_release(&call->sandbox);
+    json_decref(call->arguments);
+    json_decref(call->result);
+    json_decref(call->image);
+    buf_free(&call->text);
+}
+
+int call_set(struct call *call, struct err *err, const char *format, ...)
+{
+    json_error_t error;
+    va_list arguments;
+    va_start(arguments, format);
+    json_t *members = json_vpack_ex(&error, 0, format, arguments);
+    va_end(arguments);
+    if (!members)
+        return err_set(err, ERR_INTERNAL, "build the result: %s", error.text);
+    return json_object_update_new(call->result, members) < 0 ? err_no_memory(err) : 0;
+}
+
+void call_print_warnings(struct call *call, const json_t *warnings)
+{
+    size_t index;
+    const json_t *warning;
+    json_array_foreach(warnings, index, warning) {
+        buf_printf(&call->text, "\nWarning: %s", json_string_value(warning));
+    }
+}
+
+/* Adds the caller's sandboxes to the error's message. */
+static int list_choices(const struct call *call, struct err *err)
+{
+    OWNED_BUF names = {0};
+    size_t count = 0;
+    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link)
+        if (strcmp(sandbox->owner, call->caller->owner) == 0 && count++ < CHOICES_MAX)
+            buf_printf(&names, "%s%s", count > 1 ? ", " : "", sandbox->name);
+    if (count > CHOICES_MAX)
+        buf_printf(&names, " and %zu more (see sandbox_list)", count - CHOICES_MAX);
+
+    if (count == 0)
+        return err_set(err, err->code, "%s You have none: call sandbox_create.", err->message);
+    return err_set(err, err->code, "%s Existing: %s.", err->message, buf_string(&names));
+}
+
+int call_find_sandbox(struct call *call, struct err *err)
+{
+    const char *name = json_get_string(call->arguments, "sandbox");
+    if (!name && call->caller->has_created) {
+        err_set(err, ERR_INVALID_ARGUMENT,
+                "\"sandbox\" is required, now that you have called sandbox_create.");
+        return list_choices(call, err);
+    }
+
+    call->sandbox =
+        sandbox_hold(registry_find(call->runtime, call->caller->owner, name ?: DEFAULT_SANDBOX));
+    if (call->sandbox)
+        return 0;
+    if (name) {
+        err_set(err, ERR_NOT_FOUND, "No sandbox named \"%s\".", name);
+        return list_choices(call, err);
+    }
+
+    OWNED_JSON *arguments = json_pack("{s:s}", "name", DEFAULT_SANDBOX);
+    return arguments ? call_create_sandbox(call, arguments, false, err) : err_no_memory(err);
+}
+
+static int explain_file_job(const struct sandbox *sandbox, const struct init_output *output,
+                            struct err *err)
+{
+    switch (output->state) {
+    case INIT_JOB_RUNNING:
+    case INIT_JOB_TIMED_OUT:
+        return err_set(err, ERR_UNAVAILABLE,
+                       "The file operation took more than %d s. Try less at once, or use exec.",
+                       RUNTIME_CALL_WAIT_MS / 1000);
+    case INIT_JOB_OUT_OF_MEMORY:
+        return err_set(err, ERR_LIMIT,
+                       "The sandbox ran out of its %llu MB of memory. Raise memory_mb with "
+                       "sandbox_update.",
+                       (unsigned long long)sandbox->settings.limits.memory_mb);
+    case INIT_JOB_DISK_FULL:
+        return err_set(err, ERR_LIMIT,
+                       "The sandbox's disk is full. Delete files, or raise disk_mb with "
+                       "sandbox_update.");
+    default:
+        return err_set(err, ERR_UNAVAILABLE,
+                       "The file operation was ended inside the sandbox (exit code %u). Try again.",
+                       output->exit_code);
+    }
+}
+
+static int collect(const struct call *call, const struct job *job, size_t max_bytes,
+                   struct buf *out_reply, struct err *err)
+{
+    struct init_read read = {.max_bytes = INIT_CHUNK_MAX, .wait_ms = RUNTIME_CALL_WAIT_MS};
+    for (;;) {
+        OWNED_BUF reply = {0};
+        struct init_output output;
+        if (job_read(job, read, &reply, &output, err) < 0)
+            return -1;
+        if (output.total_bytes > max_bytes ||
+            output.out.head.length > max_bytes - out_reply->length)
+            return init_link_garbled(err);
+        buf_append_span(out_reply, output.out.head);
+
+        bool ended = output.state == INIT_JOB_EXITED && output.exit_code == 0;
+        if (ended && output.cursor >= output.total_bytes)
+            return out_reply->failed ? err_no_memory(err) : 0;
+        if (output.out.head.length == 0 || (!ended && output.state != INIT_JOB_RUNNING))
+            return explain_file_job(call->sandbox, &output, err);
+        read.cursor = output.cursor;
+    }
+}
+
+int call_run_file_job(struct call *call, struct span request, struct span content,
+                      size_t max_reply_bytes, struct buf *out_reply, struct err *err)
+{
+    OWNED_BUF input = {0};
+    buf_append_span(&input, request);
+    buf_append_span(&input, content);
+    if (input.failed)
+        return err_no_memory(err);
+
+    struct init_start start = {.request = call->id,
+                               .kind = INIT_JOB_FILES,
+                               .flags = INIT_START_CLOSE_INPUT,
+                               .timeout_ms = RUNTIME_CALL_WAIT_MS,
+                               .input = buf_span(&input)};
+    OWNED_JOB job = {0};
+    if (job_start(call->sandbox, start, &job, err) < 0)
+        return -1;
+
+    /* Init keeps a job that made a change, so that a repeat of the call finds it. */
+    int result = collect(call, &job, max_reply_bytes, out_reply, err);
+    if (result < 0 || !call->changes)
+        job_forget(&job);
+    return result;
+}

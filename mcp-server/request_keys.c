@@ -1,0 +1,217 @@
+#include "mcp-server/request_keys.h"
+
+#include <openssl/sha.h>
+
+#include "mcp-server/caller.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+
+#define KEPT_MS (24LL * 60 * 60 * 1000)
+#define KEPT_BYTES_MAX (256 * MIB)
+
+/*
+ * In the store, under `key`: u64 when it was stored, in ms since the epoch; the call's request id,
+ * which also stands for its tool and arguments; and the result, as JSON.
+ */
+struct entry {
+    struct list link;
+    struct request_keys *keys;
+    struct request_id key;
+    int64_t stored_ms;
+    size_t size;
+
+    /* Until it is in the store. */
+    struct buf value;
+    struct fiber_queue settled;
+};
+
+struct request_keys {
+    struct runtime *runtime;
+    struct list unsettled; /* their calls run, or their results are being written */
+    struct list stored;    /* oldest first, but for those from before the last start */
+    size_t stored_bytes;
+};
+
+/* The first half of the SHA-256 of all that `input` holds. */
+static int digest(const struct buf *input, struct request_id *out_id, struct err *err)
+{
+    uint8_t hash[SHA256_DIGEST_LENGTH];
+    if (input->failed || !SHA256(input->data, input->length, hash))
+        return err_no_memory(err);
+    memcpy(out_id->bytes, hash, sizeof(out_id->bytes));
+    return 0;
+}
+
+static int derive_ids(struct span key, const struct tool *tool, struct call *call,
+                      struct request_id *out_key, struct err *err)
+{
+    OWNED_BUF input = {0};
+    wire_put_string(&input, call->caller->owner);
+    wire_put_bytes(&input, key);
+    if (digest(&input, out_key, err) < 0)
+        return -1;
+
+    OWNED char *arguments = json_dumps(call->arguments, JSON_COMPACT | JSON_SORT_KEYS);
+    wire_put_string(&input, tool_name(tool));
+    wire_put_string(&input, arguments);
+    return arguments ? digest(&input, &call->id, err) : err_no_memory(err);
+}
+
+static struct entry *entry_new(struct request_keys *keys, const struct request_id *key)
+{
+    struct entry *entry = calloc(1, sizeof(*entry));
+    if (entry) {
+        *entry = (struct entry){.keys = keys, .key = *key};
+        list_init(&entry->link);
+        fiber_queue_init(&entry->settled);
+    }
+    return entry;
+}
+
+static void add_stored(struct entry *entry)
+{
+    list_append(&entry->keys->stored, &entry->link);
+    entry->keys->stored_bytes += entry->size;
+}
+
+static int load_entry(struct span key, struct span value, void *keys, struct err *err)
+{
+    struct request_id id;
+    struct wire key_wire = wire_of(key);
+    struct wire value_wire = wire_of(value);
+    wire_get_raw(&key_wire, &id, sizeof(id));
+    struct entry *entry = entry_new(keys, &id);
+    if (!entry)
+        return err_no_memory(err);
+    entry->stored_ms = (int64_t)wire_get_u64(&value_wire);
+    entry->size = value.length;
+    add_stored(entry);
+    return 0;
+}
+
+int request_keys_new(struct runtime *runtime, struct request_keys **out_keys, struct err *err)
+{
+    /* OpenSSL sets itself up at its first use, which the daemon's filter wouldn't allow later. */
+    OWNED_BUF anything = {0};
+    struct request_id unused;
+    buf_append_byte(&anything, 0);
+    if (digest(&anything, &unused, err) < 0)
+        return -1;
+
+    struct request_keys *keys = calloc(1, sizeof(*keys));
+    if (!keys)
+        return err_no_memory(err);
+    keys->runtime = runtime;
+    list_init(&keys->unsettled);
+    list_init(&keys->stored);
+    *out_keys = keys;
+    return store_each(runtime->store, STORE_REQUESTS, load_entry, keys, err);
+}
+
+static struct span key_of(const struct request_id *key)
+{
+    return span_of(key, sizeof(*key));
+}
+
+static void expire(struct request_keys *keys)
+{
+    for (struct entry *first; (first = list_first(&keys->stored, struct entry, link));) {
+        if (keys->stored_bytes <= KEPT_BYTES_MAX && clock_wall_ms() - first->stored_ms < KEPT_MS)
+            return;
+        OWNED struct entry *entry = first;
+        struct err ignored;
+        list_remove(&entry->link);
+        keys->stored_bytes -= entry->size;
+        store_delete(keys->runtime->store, STORE_REQUESTS, key_of(&entry->key), &ignored);
+    }
+}
+
+static void settle(struct entry *entry, bool stored)
+{
+    list_remove(&entry->link);
+    fiber_wake_all(&entry->settled);
+    buf_free(&entry->value);
+    if (stored)
+        add_stored(entry);
+    else
+        free(entry);
+}
+
+/* On a fiber of its own, so that the reply needn't wait for the disk. */
+static void store_main(void *context)
+{
+    struct entry *entry = context;
+    struct request_keys *keys = entry->keys;
+    struct err err;
+    int result = store_put(keys->runtime->store, STORE_REQUESTS, key_of(&entry->key),
+                           buf_span(&entry->value), &err);
+    if (result < 0)
+        log_line("keep a call's result: %s", err.message);
+    settle(entry, result == 0);
+    expire(keys);
+    runtime_chore_end(keys->runtime);
+}
+
+static void keep(struct entry *entry, const struct request_id *call_id, const json_t *result)
+{
+    entry->stored_ms = clock_wall_ms();
+    wire_put_u64(&entry->value, (uint64_t)entry->stored_ms);
+    buf_append(&entry->value, call_id, sizeof(*call_id));
+    json_append(&entry->value, result);
+    entry->size = entry->value.length;
+
+    struct err ignored;
+    if (entry->value.failed || fiber_start(store_main, entry, NULL, &ignored) < 0)
+        settle(entry, false);
+    else
+        runtime_chore_begin(entry->keys->runtime);
+}
+
+static int recall(struct span value, const struct call *call, json_t **out_result, struct err *err)
+{
+    struct wire wire = wire_of(value);
+    struct request_id first;
+    wire_get_u64(&wire);
+    wire_get_raw(&wire, &first, sizeof(first));
+    if (!request_id_equal(&first, &call->id))
+        return err_set(
+            err, ERR_CONFLICT,
+            "This request key was used for another call. Give each call a key of its own.");
+    return json_parse(wire.rest, out_result, err);
+}
+
+static struct entry *find_unsettled(struct request_keys *keys, const struct request_id *key)
+{
+    list_for_each(struct entry, entry, &keys->unsettled, link)
+        if (request_id_equal(&entry->key, key))
+            return entry;
+    return NULL;
+}
+
+int request_keys_run(struct request_keys *keys, struct span key, const struct tool *tool,
+                     struct call *call, json_t **out_result, struct err *err)
+{
+    struct request_id id;
+    if (derive_ids(key, tool, call, &id, err) < 0)
+        return -1;
+    for (struct entry *other; (other = find_unsettled(keys, &id));)
+        if (!fiber_wait_cancellable(&other->settled, FIBER_FOREVER))
+            return err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
+
+    OWNED_BUF value = {0};
+    if (store_get(keys->runtime->store, STORE_REQUESTS, key_of(&id), &value, err) == 0)
+        return recall(buf_span(&value), call, out_result, err);
+    if (err->code != ERR_NOT_FOUND)
+        return -1;
+
+    struct entry *entry = entry_new(keys, &id);
+    if (!entry)
+        return err_no_memory(err);
+    list_append(&keys->unsettled, &entry->link);
+    if (tool_run(tool, call, out_result, err) < 0) {
+        settle(entry, false);
+        return -1;
+    }
+    keep(entry, &call->id, *out_result);
+    return 0;
+}

@@ -1,0 +1,18 @@
+/*
+ * Request keys: a changing call that is repeated with its key gets the first result.
+ *
+ * Results are kept in the store, for a day. A failure is not kept, so it can be tried again. Should
+ * the daemon die between a call's effect and storing its result, the repeat runs under the same
+ * request id, by which init or the sandbox's record recognises it.
+ */
+#pragma once
+
+#include "mcp-server/tools.h"
+
+struct request_keys;
+
+int request_keys_new(struct runtime *runtime, struct request_keys **out_keys, struct err *err);
+
+/* As tool_run(), once for each key of each owner. It sets the call's id. */
+int request_keys_run(struct request_keys *keys, struct span key, const struct tool *tool,
+                     struct call *call, json_t **out_result, struct err *err);

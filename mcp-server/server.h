@@ -1,0 +1,14 @@
+/* What all connections share. */
+#pragma once
+
+#include "mcp-server/request_keys.h"
+#include "runtime/sandbox/runtime.h"
+
+struct server {
+    struct runtime runtime;
+    struct request_keys *request_keys;
+    int exit_code;
+};
+
+/* On a fiber. If this succeeds, the caller says its last words and calls fiber_stop_loop(). */
+int server_shut_down(struct server *server, struct err *err);

@@ -1,0 +1,188 @@
+/* sandbox_create, sandbox_update, sandbox_control and sandbox_delete. */
+#include "mcp-server/caller.h"
+#include "mcp-server/describe.h"
+#include "runtime/sandbox/checks.h"
+
+#define ENV_MAX_BYTES (256 * KIB)
+
+/* Overwrites the settings that `arguments` has. */
+static void read_settings(struct sandbox_settings *settings, const json_t *arguments)
+{
+    struct limits *limits = &settings->limits;
+    if (json_has(arguments, "cpus"))
+        limits->cpus = json_get_number(arguments, "cpus");
+    if (json_has(arguments, "memory_mb"))
+        limits->memory_mb = (uint64_t)json_get_integer(arguments, "memory_mb");
+    if (json_has(arguments, "disk_mb"))
+        limits->disk_mb = (uint64_t)json_get_integer(arguments, "disk_mb");
+    if (json_has(arguments, "pids"))
+        limits->pids = (uint64_t)json_get_integer(arguments, "pids");
+    if (json_has(arguments, "auto_stop_minutes"))
+        settings->auto_stop_minutes = json_get_number(arguments, "auto_stop_minutes");
+    if (json_has(arguments, "ttl_minutes"))
+        settings->ttl_minutes = json_get_number(arguments, "ttl_minutes");
+}
+
+/* A new object: the policy's default members, and the call's over them. */
+static json_t *merge_member(const json_t *defaults, const json_t *arguments, const char *key)
+{
+    OWNED_JSON *merged = json_object();
+    const json_t *sources[] = {defaults, arguments};
+    for (size_t i = 0; i < ARRAY_LENGTH(sources); i++)
+        if (json_has(sources[i], key) &&
+            json_object_update(merged, json_object_get(sources[i], key)) < 0)
+            return NULL;
+    return TAKE(merged);
+}
+
+static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
+                          struct err *err)
+{
+    const struct policy *policy = &call->caller->policy;
+    const char *image =
+        json_get_string(arguments, "image") ?: json_get_string(policy->defaults, "image");
+    if (image && strcmp(image, "host") != 0)
+        return err_set(err, ERR_NOT_FOUND,
+                       "No image named \"%s\". The only one is \"host\", which has this machine's "
+                       "programs.",
+                       image);
+
+    OWNED_JSON *env = merge_member(policy->defaults, arguments, "env");
+    OWNED_JSON *labels = merge_member(policy->defaults, arguments, "labels");
+    if (!env || !labels)
+        return err_no_memory(err);
+    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > ENV_MAX_BYTES)
+        return err_set(err, ERR_LIMIT, "\"env\" is over %d kB. Put large values in files.",
+                       (int)(ENV_MAX_BYTES / KIB));
+
+    struct sandbox_spec spec = {
+        .owner = call->caller->owner,
+        .policy = policy,
+        .name = json_get_string(arguments, "name") ?: json_get_string(policy->defaults, "name"),
+        .request = call->id,
+        .ephemeral = ephemeral,
+        .settings = sandbox_default_settings,
+        .env = env,
+    };
+    /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
+    read_settings(&spec.settings, policy->defaults);
+    limits_lower_to(&spec.settings.limits, &policy->limits);
+    read_settings(&spec.settings, arguments);
+    spec.settings.labels = labels;
+    return sandbox_create(call->runtime, &spec, &call->sandbox, err);
+}
+
+int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err)
+{
+    call->sandbox =
+        sandbox_hold(registry_find_created_by(call->runtime, call->caller->owner, &call->id));
+    if (!call->sandbox && begin_creation(call, arguments, ephemeral, err) < 0)
+        return -1;
+    return sandbox_await_creation(call->sandbox, err);
+}
+
+int tool_sandbox_create(struct call *call, struct err *err)
+{
+    if (call_create_sandbox(call, call->arguments, false, err) < 0)
+        return -1;
+
+    const struct sandbox *sandbox = call->sandbox;
+    json_t *warnings = checks_warnings(sandbox, true);
+    buf_append_string(&call->text, "Created ");
+    describe_briefly(&call->text, sandbox);
+    buf_printf(&call->text, "%s. Pass sandbox: \"%s\" in each call.",
+               sandbox->warm ? ", made ahead" : "", sandbox->name);
+    call_print_warnings(call, warnings);
+    return call_set(call, err, "{s:s, s:s, s:b, s:o}", "name", sandbox->name, "state",
+                    sandbox_state_name(sandbox->state), "warm", sandbox->warm, "warnings",
+                    warnings);
+}
+
+static int change_settings(struct sandbox_settings *settings, void *context, struct err *err)
+{
+    const struct call *call = context;
+    const struct policy *policy = &call->caller->policy;
+
+    /* Only what is asked for is checked: the rest may date from a more generous policy. */
+    struct sandbox_settings asked = {.limits = policy->limits};
+    read_settings(&asked, call->arguments);
+    if (policy_check_limits(policy, &asked.limits, err) < 0)
+        return -1;
+
+    read_settings(settings, call->arguments);
+    settings->labels = json_object_get(call->arguments, "labels") ?: settings->labels;
+    return 0;
+}
+
+int tool_sandbox_update(struct call *call, struct err *err)
+{
+    if (sandbox_update(call->sandbox, change_settings, call, err) < 0)
+        return -1;
+    buf_append_string(&call->text, "Updated ");
+    return describe_settings(call, err);
+}
+
+int tool_sandbox_control(struct call *call, struct err *err)
+{
+    struct sandbox *sandbox = call->sandbox;
+    const char *action = json_get_string(call->arguments, "action");
+    int result = strcmp(action, "stop") == 0 ? sandbox_stop(sandbox, err)
+                 : strcmp(action, "pause") == 0
+                     ? sandbox_pause(sandbox, err)
+                     : sandbox_wake(sandbox, &call->caller->policy, &call->restarted, err);
+    if (result < 0)
+        return -1;
+    describe_briefly(&call->text, sandbox);
+    return call_set(call, err, "{s:s}", "state", sandbox_state_name(sandbox->state));
+}
+
+static int delete_one(struct call *call, struct sandbox *sandbox, json_t *deleted, struct err *err)
+{
+    if (sandbox_delete(sandbox, err) < 0)
+        return err_wrap(err, "Deleted %zu, and then failed on \"%s\"", json_array_size(deleted),
+                        sandbox->name);
+    buf_printf(&call->text, "%s %s", call->text.length == 0 ? "Deleted" : ",", sandbox->name);
+    return json_array_append_new(deleted, json_string(sandbox->id.text)) < 0 ? err_no_memory(err)
+                                                                             : 0;
+}
+
+static int delete_named(struct call *call, const char *name, json_t *deleted, struct err *err)
+{
+    call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, name));
+    if (call->sandbox)
+        return delete_one(call, call->sandbox, deleted, err);
+    buf_printf(&call->text, "Nothing to delete: you have no sandbox named \"%s\"", name);
+    return call_set(call, err, "{s:s}", "sandbox", name);
+}
+
+static int delete_labelled(struct call *call, json_t *labels, json_t *deleted, struct err *err)
+{
+    OWNED_SANDBOX_LIST all = {0};
+    if (registry_snapshot(call->runtime, &all, err) < 0)
+        return -1;
+    for (size_t i = 0; i < all.count; i++)
+        if (sandbox_matches(all.items[i], call->caller->owner, labels) &&
+            delete_one(call, all.items[i], deleted, err) < 0)
+            return -1;
+    if (json_array_size(deleted) == 0)
+        buf_append_string(&call->text,
+                          "Nothing to delete: none of your sandboxes has those labels");
+    return 0;
+}
+
+int tool_sandbox_delete(struct call *call, struct err *err)
+{
+    const char *name = json_get_string(call->arguments, "sandbox");
+    json_t *labels = json_object_get(call->arguments, "labels");
+    if ((name != NULL) == (json_object_size(labels) > 0))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "Say what to delete: either \"sandbox\", or \"labels\" with at least one "
+                       "label. The default sandbox is named \"default\".");
+
+    OWNED_JSON *deleted = json_array();
+    if ((name ? delete_named(call, name, deleted, err)
+              : delete_labelled(call, labels, deleted, err)) < 0)
+        return -1;
+    buf_append_byte(&call->text, '.');
+    return call_set(call, err, "{s:O}", "deleted", deleted);
+}

@@ -1,0 +1,175 @@
+/* sandbox_list and sandbox_info. Neither wakes a sandbox, nor counts as activity. */
+#include <inttypes.h>
+
+#include "mcp-server/caller.h"
+#include "mcp-server/command.h"
+#include "mcp-server/describe.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/text.h"
+#include "runtime/sandbox/checks.h"
+
+#define PAGE_SIZE 100
+
+void describe_briefly(struct buf *text, const struct sandbox *sandbox)
+{
+    buf_append_string(text, sandbox->name);
+    if (strcmp(sandbox->name, sandbox->id.text) != 0)
+        buf_printf(text, " (%s)", sandbox->id.text);
+    buf_printf(text, ": %s", sandbox_state_name(sandbox->state));
+}
+
+/* Appends the same to `text`. */
+static json_t *summarise(struct buf *text, const struct sandbox *sandbox)
+{
+    struct clock_text created = clock_format(sandbox->created_us / 1000);
+    describe_briefly(text, sandbox);
+    buf_printf(text, ", created %s", created.text);
+    if (json_object_size(sandbox->settings.labels) > 0) {
+        buf_append_string(text, ", labels ");
+        json_append(text, sandbox->settings.labels);
+    }
+    return json_pack("{s:s, s:s, s:s, s:O, s:s}", "sandbox", sandbox->id.text, "name",
+                     sandbox->name, "state", sandbox_state_name(sandbox->state), "labels",
+                     sandbox->settings.labels, "created", created.text);
+}
+
+/* 2 rather than 2.0. */
+static json_t *number(double value)
+{
+    return value == (double)(json_int_t)value ? json_integer((json_int_t)value) : json_real(value);
+}
+
+int describe_settings(struct call *call, struct err *err)
+{
+    const struct sandbox_settings *settings = &call->sandbox->settings;
+    const struct limits *limits = &settings->limits;
+    if (json_object_update_new(call->result, summarise(&call->text, call->sandbox)) < 0)
+        return err_no_memory(err);
+
+    buf_printf(&call->text,
+               "\nImage: host. Limits: cpus %g, memory_mb %" PRIu64 ", disk_mb %" PRIu64
+               ", pids %" PRIu64 ". Timers (0 is never): auto_stop_minutes %g, ttl_minutes %g.",
+               limits->cpus, limits->memory_mb, limits->disk_mb, limits->pids,
+               settings->auto_stop_minutes, settings->ttl_minutes);
+    // clang-format off
+    return call_set(call, err, "{s:s, s:{s:o, s:I, s:I, s:I}, s:o, s:o}",
+        "image", "host",
+        "limits",
+            "cpus", number(limits->cpus),
+            "memory_mb", (json_int_t)limits->memory_mb,
+            "disk_mb", (json_int_t)limits->disk_mb,
+            "pids", (json_int_t)limits->pids,
+        "auto_stop_minutes", number(settings->auto_stop_minutes),
+        "ttl_minutes", number(settings->ttl_minutes));
+    // clang-format on
+}
+
+/* The cursor is the time of creation of the last one listed, so it outlives that sandbox. */
+int tool_sandbox_list(struct call *call, struct err *err)
+{
+    uint64_t after_us = 0;
+    const char *cursor = json_get_string(call->arguments, "cursor");
+    if (cursor && cursor[0] != '\0' && text_parse_u64(cursor, &after_us) < 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "\"cursor\" must be one that sandbox_list gave.");
+
+    OWNED_JSON *page = json_array();
+    json_t *next = NULL;
+    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link) {
+        if ((uint64_t)sandbox->created_us <= after_us ||
+            !sandbox_matches(sandbox, call->caller->owner,
+                             json_object_get(call->arguments, "labels")))
+            continue;
+        if (json_array_size(page) == PAGE_SIZE) {
+            buf_printf(&call->text, "There are more: call again with cursor \"%" PRIu64 "\".",
+                       after_us);
+            next = json_sprintf("%" PRIu64, after_us);
+            break;
+        }
+        if (json_array_append_new(page, summarise(&call->text, sandbox)) < 0)
+            return err_no_memory(err);
+        buf_append_byte(&call->text, '\n');
+        after_us = (uint64_t)sandbox->created_us;
+    }
+
+    if (json_array_size(page) == 0)
+        buf_append_string(&call->text, "No sandboxes.");
+    return call_set(call, err, "{s:O, s:o*}", "sandboxes", page, "cursor", next);
+}
+
+static json_t *megabytes(uint64_t bytes)
+{
+    uint64_t tenths = bytes / (MIB / 10);
+    return number((double)tenths / 10);
+}
+
+/* What can't be measured now is left out: a sandbox that is in trouble must still be described. */
+static json_t *measure(struct sandbox *sandbox, const struct init_status *status)
+{
+    struct runtime *runtime = sandbox->runtime;
+    json_t *usage = json_object();
+    struct err ignored;
+    uint64_t bytes;
+    if (status) {
+        uint64_t cpu_ms = status->cpu_us / 1000;
+        if (sandbox->isolation->memory_used(runtime, &sandbox->id, &bytes, &ignored) < 0)
+            bytes = status->resident_bytes;
+        json_object_update_new(usage, json_pack("{s:o, s:o, s:I}", "cpu_seconds",
+                                                number((double)cpu_ms / 1000), "memory_mb",
+                                                megabytes(bytes), "processes",
+                                                (json_int_t)status->processes));
+    }
+    if (runtime_disk_used(runtime, &sandbox->id, &bytes, &ignored) == 0)
+        json_object_set_new(usage, "disk_mb", megabytes(bytes));
+    return usage;
+}
+
+static json_t *list_jobs(uint32_t instance, const struct init_status *status)
+{
+    json_t *jobs = json_array();
+    for (uint32_t i = 0; i < status->job_count; i++) {
+        const struct init_job_summary *job = &status->jobs[i];
+        // clang-format off
+        json_array_append_new(jobs, json_pack("{s:s, s:o, s:s, s:o*, s:I}",
+            "process", job_name(instance, job->job).text,
+            "command", json_from_bytes(span_of_string(job->command)),
+            "status", command_status(job->state),
+            "exit_code", job->state == INIT_JOB_RUNNING ? NULL : json_integer(job->exit_code),
+            "duration_ms", (json_int_t)(job->duration_us / 1000)));
+        // clang-format on
+    }
+    return jobs;
+}
+
+static void print_member(struct call *call, const char *title, const char *key)
+{
+    buf_printf(&call->text, "\n%s: ", title);
+    json_append(&call->text, json_object_get(call->result, key));
+}
+
+int tool_sandbox_info(struct call *call, struct err *err)
+{
+    struct sandbox *sandbox = call->sandbox;
+    uint32_t instance = sandbox->instance;
+    OWNED_BUF reply = {0};
+    struct init_status status;
+    bool answered = job_status(sandbox->init, true, &reply, &status, err) == 0;
+    if (!answered)
+        status = (struct init_status){0};
+
+    json_t *ports = json_array();
+    for (uint32_t i = 0; i < status.port_count; i++)
+        json_array_append_new(ports, json_integer(status.ports[i]));
+    OWNED_JSON *usage = measure(sandbox, answered ? &status : NULL);
+    if (call_set(call, err, "{s:O, s:o, s:o, s:o, s:o}", "usage", usage, "processes",
+                 list_jobs(instance, &status), "ports", ports, "protections",
+                 checks_protections(sandbox), "warnings", checks_warnings(sandbox, true)) < 0 ||
+        describe_settings(call, err) < 0)
+        return -1;
+
+    print_member(call, "Usage", "usage");
+    print_member(call, "Commands", "processes");
+    print_member(call, "Listening ports", "ports");
+    print_member(call, "Protections", "protections");
+    call_print_warnings(call, json_object_get(call->result, "warnings"));
+    return 0;
+}

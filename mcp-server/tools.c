@@ -1,0 +1,239 @@
+#include "mcp-server/tools.h"
+
+#include <stdio.h>
+
+#include "mcp-server/caller.h"
+#include "runtime/base/text.h"
+#include "runtime/json/schema.h"
+#include "runtime/sandbox/checks.h"
+
+/* Clients drop a message over 10 MiB, and a result holds its content twice. */
+#define TEXT_ENCODED_MAX (4 * MIB)
+#define ESCAPE_BYTES_MAX 6
+
+enum needs {
+    NEEDS_NOTHING,
+    NEEDS_SANDBOX,  /* in any state, and it is left as it is */
+    NEEDS_ACTIVITY, /* the same, but the call counts as activity */
+    NEEDS_STARTED,
+};
+
+struct tool {
+    const char *name;
+    enum needs needs;
+    tool_handler *handler;
+    json_t *schema; /* schemas/tools/NAME.json */
+};
+
+static struct tool tools[] = {
+    {"exec", NEEDS_STARTED, tool_exec, NULL},
+    {"process_read", NEEDS_STARTED, tool_process_read, NULL},
+    {"process_write", NEEDS_STARTED, tool_process_write, NULL},
+    {"process_kill", NEEDS_STARTED, tool_process_kill, NULL},
+    {"file_read", NEEDS_STARTED, tool_file_read, NULL},
+    {"file_write", NEEDS_STARTED, tool_file_write, NULL},
+    {"file_edit", NEEDS_STARTED, tool_file_edit, NULL},
+    {"file_list", NEEDS_STARTED, tool_file_list, NULL},
+    {"file_search", NEEDS_STARTED, tool_file_search, NULL},
+    {"sandbox_create", NEEDS_NOTHING, tool_sandbox_create, NULL},
+    {"sandbox_list", NEEDS_NOTHING, tool_sandbox_list, NULL},
+    {"sandbox_info", NEEDS_SANDBOX, tool_sandbox_info, NULL},
+    {"sandbox_update", NEEDS_ACTIVITY, tool_sandbox_update, NULL},
+    {"sandbox_control", NEEDS_ACTIVITY, tool_sandbox_control, NULL},
+    {"sandbox_delete", NEEDS_NOTHING, tool_sandbox_delete, NULL},
+};
+
+static json_t *all_listing;
+static json_t *core_listing;
+
+/*
+ * A listing takes room in a model's context, so it keeps only what a model needs of a property.
+ * The bounds that matter are in the descriptions, and the others show in an error.
+ */
+static json_t *shorten(json_t *schema)
+{
+    static const char *const kept[] = {"type", "description", "enum", "required"};
+    json_t *copy = json_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(kept); i++)
+        if (json_has(schema, kept[i]))
+            json_object_set(copy, kept[i], json_object_get(schema, kept[i]));
+
+    static const char *const nested[] = {"items", "additionalProperties"};
+    for (size_t i = 0; i < ARRAY_LENGTH(nested); i++)
+        if (json_is_object(json_object_get(schema, nested[i])))
+            json_object_set_new(copy, nested[i], shorten(json_object_get(schema, nested[i])));
+
+    if (json_has(schema, "properties")) {
+        json_t *properties = json_object();
+        const char *name;
+        json_t *property;
+        json_object_foreach(json_object_get(schema, "properties"), name, property) {
+            json_object_set_new(properties, name, shorten(property));
+        }
+        json_object_set_new(copy, "properties", properties);
+    }
+    return copy;
+}
+
+int tools_load(struct err *err)
+{
+    all_listing = json_array();
+    core_listing = json_array();
+    for (struct tool *tool = tools; tool < tools + ARRAY_LENGTH(tools); tool++) {
+        char file[64];
+        snprintf(file, sizeof(file), "tools/%s.json", tool->name);
+        json_t *schema = tool->schema = schema_find(file);
+        // clang-format off
+        OWNED_JSON *entry = json_pack("{s:s, s:O, s:O, s:o, s:O}",
+            "name", tool->name,
+            "title", json_object_get(schema, "title"),
+            "description", json_object_get(schema, "description"),
+            "inputSchema", shorten(json_object_get(schema, "inputSchema")),
+            "annotations", json_object_get(schema, "annotations"));
+        // clang-format on
+        if (json_array_append(all_listing, entry) < 0 ||
+            (json_get_bool(schema, "x-core") && json_array_append(core_listing, entry) < 0))
+            return err_set(err, ERR_INTERNAL, "schemas/%s is missing or incomplete.", file);
+    }
+    return 0;
+}
+
+json_t *tools_listing(bool core_only)
+{
+    return core_only ? core_listing : all_listing;
+}
+
+const struct tool *tool_find(const char *name, bool core_only, struct err *err)
+{
+    struct text_nearest nearest = {.wanted = name};
+    for (const struct tool *tool = tools; tool < tools + ARRAY_LENGTH(tools); tool++) {
+        if (strcmp(tool->name, name) != 0)
+            continue;
+        if (!core_only || json_get_bool(tool->schema, "x-core"))
+            return tool;
+        err_set(err, ERR_NOT_FOUND, "Unknown tool \"%s\": this server runs with --tools core.",
+                name);
+        return NULL;
+    }
+
+    OWNED_BUF known = {0};
+    size_t index;
+    const json_t *entry;
+    json_array_foreach(tools_listing(core_only), index, entry) {
+        text_nearest_offer(&nearest, json_get_string(entry, "name"));
+        buf_printf(&known, "%s%s", index > 0 ? ", " : "", json_get_string(entry, "name"));
+    }
+    if (nearest.best)
+        err_set(err, ERR_NOT_FOUND, "Unknown tool \"%.100s\". Did you mean \"%s\"?", name,
+                nearest.best);
+    else
+        err_set(err, ERR_NOT_FOUND, "Unknown tool \"%.100s\". Known: %s.", name,
+                buf_string(&known));
+    return NULL;
+}
+
+const char *tool_name(const struct tool *tool)
+{
+    return tool->name;
+}
+
+bool tool_changes(const struct tool *tool)
+{
+    return !json_get_bool(json_object_get(tool->schema, "annotations"), "readOnlyHint");
+}
+
+int tool_check_arguments(const struct tool *tool, json_t *given, json_t **out_arguments,
+                         struct err *err)
+{
+    OWNED_JSON *arguments = given && !json_is_null(given) ? json_incref(given) : json_object();
+    if (!arguments)
+        return err_no_memory(err);
+
+    /* Gemini adds this to every call. */
+    json_object_del(arguments, "wait_for_previous");
+    if (schema_check(json_object_get(tool->schema, "inputSchema"), &arguments,
+                     SCHEMA_LENIENT | SCHEMA_DEFAULTS, NULL, err) < 0)
+        return err_wrap(err, "Invalid arguments for %s", tool->name);
+    *out_arguments = TAKE(arguments);
+    return 0;
+}
+
+static int run_handler(const struct tool *tool, struct call *call, struct err *err)
+{
+    if (tool->needs != NEEDS_NOTHING && call_find_sandbox(call, err) < 0)
+        return -1;
+    if (tool->needs == NEEDS_NOTHING || tool->needs == NEEDS_SANDBOX)
+        return tool->handler(call, err);
+
+    int result = 0;
+    watch_call_begin(call->sandbox);
+    if (tool->needs == NEEDS_STARTED)
+        result = sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
+    if (result == 0 && fiber_is_cancelled())
+        result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
+    if (result == 0)
+        result = tool->handler(call, err);
+    watch_call_end(call->sandbox);
+    return result;
+}
+
+static int report_restart(struct call *call, struct err *err)
+{
+    json_t *warnings = checks_warnings(call->sandbox, false);
+    buf_append_string(&call->text, "\nThe sandbox was stopped, and has started again. It has its "
+                                   "files, but earlier processes and named shells are gone.");
+    call_print_warnings(call, warnings);
+    return call_set(call, err, "{s:b, s:o}", "restarted", true, "warnings", warnings);
+}
+
+/* Only a flood of control characters gets here. The structured result stays whole. */
+static void bound_text(struct buf *text)
+{
+    size_t encoded = 0;
+    for (size_t at = 0; text->length * ESCAPE_BYTES_MAX > TEXT_ENCODED_MAX && at < text->length;
+         at++) {
+        encoded += text->data[at] < ' ' && text->data[at] != '\n' ? ESCAPE_BYTES_MAX : 1;
+        if (encoded > TEXT_ENCODED_MAX) {
+            buf_truncate(text, at);
+            buf_append_string(text, "\n[Cut here: ask again with a lower max_bytes.]");
+            return;
+        }
+    }
+}
+
+int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
+{
+    call->changes = tool_changes(tool);
+    call->result = json_object();
+    if (!call->result)
+        return err_no_memory(err);
+    if (run_handler(tool, call, err) < 0)
+        return call->restarted ? err_set(err, err->code,
+                                         "%s (The sandbox was stopped, and has started "
+                                         "again without its processes.)",
+                                         err->message)
+                               : -1;
+
+    if ((call->sandbox && call_set(call, err, "{s:s}", "sandbox", call->sandbox->id.text) < 0) ||
+        (call->restarted && report_restart(call, err) < 0))
+        return -1;
+
+    bound_text(&call->text);
+    *out_result = call->text.failed
+                      ? NULL
+                      : json_pack("{s:[{s:s, s:o}, O*], s:O}", "content", "type", "text", "text",
+                                  json_from_bytes(buf_span(&call->text)), call->image,
+                                  "structuredContent", call->result);
+    return *out_result ? 0 : err_no_memory(err);
+}
+
+json_t *tool_error_result(const struct err *err)
+{
+    json_t *retry = err->retry_after_seconds ? json_integer(err->retry_after_seconds) : NULL;
+    // clang-format off
+    return json_pack("{s:[{s:s, s:o}], s:b, s:{s:{s:s, s:o*}}}",
+        "content", "type", "text", "text", json_from_bytes(span_of_string(err->message)),
+        "isError", true,
+        "_meta", "paddock/error", "code", err_code_name(err->code), "retry_after_seconds", retry);
+    // clang-format on
+}
