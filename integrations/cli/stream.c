@@ -5,7 +5,6 @@
 #include "integrations/cli/stream.h"
 
 #include <errno.h>
-#include <linux/sockios.h>
 #include <poll.h>
 #include <signal.h>
 #include <stdio.h>
@@ -23,6 +22,12 @@
 #define FRAME_MAX_BYTES MIB
 #define READ_BYTES (64 * KIB)
 #define EXIT_BY_SIGNAL 128
+
+/*
+ * Frames are handled in order, and a sandbox holds only so much input that its command has not
+ * read. After this much, a signal's frame might never arrive, so it goes by a call instead.
+ */
+#define QUEUED_INPUT_SAFE MIB
 
 /* Once told to end, we wait only so long for a reader that takes none of the output. */
 #define STALL_MS 2000
@@ -44,6 +49,7 @@ struct stream {
     int signal_fd;
 
     struct buf outgoing;
+    uint64_t input_bytes;
     bool reads_input;
 
     struct buf incoming;
@@ -77,9 +83,11 @@ static void read_input(struct stream *stream)
     if (length < 0 && (errno == EAGAIN || errno == EINTR))
         return;
 
-    stream->reads_input = length > 0;
-    put_header(stream, FRAME_INPUT, (size_t)MAX(length, 0));
-    buf_append(&stream->outgoing, chunk, (size_t)MAX(length, 0));
+    struct span input = span_of(chunk, (size_t)MAX(length, 0));
+    put_header(stream, FRAME_INPUT, input.length);
+    buf_append_span(&stream->outgoing, input);
+    stream->input_bytes += input.length;
+    stream->reads_input = input.length > 0;
 }
 
 static void transmit(struct stream *stream)
@@ -95,14 +103,6 @@ static void transmit(struct stream *stream)
         buf_truncate(outgoing, 0);
         stream->reads_input = false;
     }
-}
-
-/* Frames are handled in order, so one behind input that the command doesn't read never arrives. */
-static bool is_backed_up(const struct stream *stream)
-{
-    int unread = 0;
-    return stream->outgoing.length > 0 ||
-           (ioctl(stream->connection.fd, SIOCOUTQ, &unread) == 0 && unread > 0);
 }
 
 static void signal_by_tool(const struct stream *stream, int number)
@@ -137,7 +137,7 @@ static void forward_signal(struct stream *stream)
 
     if (number != SIGUSR1 && number != SIGUSR2)
         stream->ending_signal = number;
-    if (is_backed_up(stream)) {
+    if (stream->input_bytes > QUEUED_INPUT_SAFE) {
         signal_by_tool(stream, number);
         return;
     }
@@ -310,10 +310,13 @@ static int stream_open(struct stream *stream, const struct stream_request *reque
 static void print_warnings(const json_t *answer)
 {
     const json_t *warnings = json_object_get(answer, "warnings");
-    if (json_array_size(warnings) == 0 || !isatty(STDERR_FILENO))
+    size_t count = json_array_size(warnings);
+    if (count == 0 || !isatty(STDERR_FILENO))
         return;
-    for (size_t i = 0; i < json_array_size(warnings); i++)
-        print_error("warning: %s", json_string_value(json_array_get(warnings, i)) ?: "");
+    if (count == 1)
+        print_error("warning: %s", json_string_value(json_array_get(warnings, 0)) ?: "");
+    else
+        print_error("There are %zu warnings about this host. See: paddock doctor", count);
 }
 
 int stream_run(const struct daemon *daemon, const struct stream_request *request, struct err *err)

@@ -294,7 +294,7 @@ def test_the_bridge_gives_up_a_message_that_always_loses_the_daemon(new_instance
 def test_an_idle_bridge_leaves_a_stopped_daemon_stopped(new_instance):
     instance = new_instance()
     client = instance.connect()
-    client.request("ping")
+    client.call("sandbox_list")
     instance.shutdown()
     assert client.close() == 0
     assert not instance.socket.exists()
@@ -402,7 +402,7 @@ def test_run_takes_dockers_flags(instance):
 
 def test_run_sets_the_limits(instance, sleeper):
     flags = "--cpus 0.5 -m 128m --disk 1.5G --pids-limit 50".split()
-    with started(instance, "run", *flags, *str(sleeper).split()):
+    with started(instance, "run", *flags, "sh", "-c", sleeper):
         sleeper.wait_running()
         [entry] = sandboxes_of(instance)
         limits = Sandbox(instance.connect(), entry["sandbox"]).info()["limits"]
@@ -412,7 +412,7 @@ def test_run_sets_the_limits(instance, sleeper):
 
 
 def test_run_reports_how_the_command_ended(instance, sleeper):
-    assert instance.run("run", "--timeout", "200ms", *str(sleeper).split()).returncode == 124
+    assert instance.run("run", "--timeout", "200ms", "sh", "-c", sleeper).returncode == 124
     assert instance.run("run", "sh", "-c", "kill -9 $$").returncode == 137
     assert instance.run("run", "--image", "absent", "true").returncode == 125
     missing = instance.run("run", "no-such-program")
@@ -484,7 +484,7 @@ def test_run_with_a_terminal_is_raw_follows_its_size_and_restores_it(instance):
 
 def test_run_fails_if_the_daemon_dies_and_its_sandbox_is_not_left(new_instance, sleeper):
     instance = new_instance()
-    with started(instance, "run", *str(sleeper).split()) as run:
+    with started(instance, "run", "sh", "-c", sleeper) as run:
         sleeper.wait_running()
         instance.kill("daemon")
         assert run.wait(HANG_SECONDS) == 125 and b"went away" in run.stderr.read()
