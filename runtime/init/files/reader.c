@@ -64,8 +64,10 @@ void reader_seek(struct reader *reader, uint64_t offset)
         reader->base = offset;
         reader->at = 0;
         reader->length = 0;
-        /* An offset that is too large for the file system is simply past the end. */
-        reader->ended = lseek(reader->fd, (off_t)offset, SEEK_SET) < 0;
+        /* An offset that is too large for the file system, or for read(), is past the end. */
+        errno = EINVAL;
+        reader->ended = offset > INT64_MAX - sizeof(reader->data) ||
+                        lseek(reader->fd, (off_t)offset, SEEK_SET) < 0;
         if (reader->ended && errno != EINVAL)
             reader->errnum = errno;
     }
