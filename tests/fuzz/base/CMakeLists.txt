@@ -1,0 +1,1 @@
+paddock_fuzzer(text paddock_base)

@@ -1,0 +1,1 @@
+paddock_fuzzer(json paddock_config)

@@ -1,0 +1,97 @@
+/* The daemon against an init that lies. */
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/sandbox/job.h"
+#include "tests/unit/daemon/fibers.h"
+
+struct outcome {
+    struct job job;
+    int result;
+    struct err err;
+    bool lost;
+};
+
+static void note_loss(void *outcome)
+{
+    ((struct outcome *)outcome)->lost = true;
+}
+
+static void write_main(void *context)
+{
+    struct outcome *outcome = context;
+    size_t taken;
+    outcome->result = job_write(&outcome->job, (struct init_write){.data = span_of("abc", 3)},
+                                &taken, &outcome->err);
+    fiber_stop_loop();
+}
+
+/* Makes a write of three bytes, which has the tag 1, to an init that says `said` and hangs up. */
+static struct outcome write_to(struct span said)
+{
+    struct outcome outcome = {0};
+    int pair[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, pair), 0);
+    assert_int_equal(fd_write_all(pair[1], said), 0);
+    shutdown(pair[1], SHUT_WR);
+    assert_ok(init_link_new(pair[0], &outcome.job.init, &outcome.err), outcome.err);
+    init_link_on_lost(outcome.job.init, note_loss, &outcome);
+
+    start(write_main, &outcome);
+    fiber_run_loop();
+    init_link_close(&outcome.job.init);
+    close(pair[1]);
+    settle_loop();
+    return outcome;
+}
+
+static struct outcome answered_with(uint32_t tag, uint8_t type, struct span payload)
+{
+    OWNED_BUF frame = {0};
+    init_frame_put(&frame, &(struct init_frame){tag, type, payload});
+    return write_to(buf_span(&frame));
+}
+
+static void an_honest_answer_is_taken(void **state UNUSED)
+{
+    assert_int_equal(answered_with(1, INIT_OK, span_of("\0\0\0\3", 4)).result, 0);
+}
+
+static void a_false_answer_fails_its_call(void **state UNUSED)
+{
+    const struct outcome outcomes[] = {
+        answered_with(1, INIT_OK, span_of("\0\0\0\4", 4)),
+        answered_with(1, INIT_OK, span_of("\0", 1)),
+        answered_with(1, INIT_ERROR, span_of("\xFF\0\0\0\0\0\0\0\1\0", 10)),
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(outcomes); i++) {
+        assert_int_equal(outcomes[i].result, -1);
+        assert_int_equal(outcomes[i].err.code, ERR_INTERNAL);
+    }
+}
+
+static void a_broken_stream_ends_the_link(void **state UNUSED)
+{
+    const struct outcome outcomes[] = {
+        write_to(span_of("\xFF\xFF\xFF\xFF\0\0\0\1\2", 9)),
+        write_to(span_of("\0\0\0\4\0\0\0\1\2\0", 10)),
+        answered_with(1, INIT_START, span_of("", 0)),
+        answered_with(2, INIT_OK, span_of("\0\0\0\3", 4)),
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(outcomes); i++) {
+        assert_int_equal(outcomes[i].result, -1);
+        assert_int_equal(outcomes[i].err.code, ERR_UNAVAILABLE);
+        assert_true(outcomes[i].lost);
+    }
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(an_honest_answer_is_taken),
+        cmocka_unit_test(a_false_answer_fails_its_call),
+        cmocka_unit_test(a_broken_stream_ends_the_link),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}

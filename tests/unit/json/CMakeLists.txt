@@ -1,0 +1,2 @@
+paddock_unit_test(json paddock_json)
+paddock_unit_test(schema paddock_json)
