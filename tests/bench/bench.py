@@ -1,0 +1,150 @@
+"""
+Times Paddock beside its peers, in one run and in turn, and prints each target as met or missed.
+docs/performance.md describes the method. Run it with `./dev bench`.
+"""
+
+import argparse
+import os
+import platform
+import statistics
+import tempfile
+import time
+from collections.abc import Callable
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
+
+COMMAND = ["/usr/bin/echo", "ok"]
+OUTPUT = "ok\n"
+PACE_SECONDS = 0.1
+WARM_UP_ROUNDS = 5
+DEFAULT_SPARES = 8
+
+# Returns the command's output, and what to do once the clock has stopped.
+Trial = Callable[[], tuple[str, Callable[[], object]]]
+
+
+def time_in_turn(trials: dict[str, Trial], rounds: int, pause: float) -> dict[str, float]:
+    """Prints each one's times, and returns their medians in milliseconds."""
+    times: dict[str, list[float]] = {name: [] for name in trials}
+    for _ in range(WARM_UP_ROUNDS + rounds):
+        for name, trial in trials.items():
+            start = time.perf_counter()
+            output, clean_up = trial()
+            times[name].append((time.perf_counter() - start) * 1000)
+            if output != OUTPUT:
+                raise SystemExit(f"{name} printed {output!r}")
+            clean_up()
+            if pause:
+                time.sleep(max(0.0, start + pause - time.perf_counter()))
+
+    medians = {}
+    for name, measured in times.items():
+        counted = measured[WARM_UP_ROUNDS:]
+        medians[name] = statistics.median(counted)
+        p99 = statistics.quantiles(counted, n=100, method="inclusive")[-1]
+        print(f"  {name:<28} median {medians[name]:6.2f} ms   p99 {p99:6.2f} ms")
+    return medians
+
+
+def judge(what: str, value: float, target: float, unit: str) -> None:
+    verdict = "met" if value <= target else "MISSED"
+    print(f"  {what}: {value:.2f}{unit} (target: at most {target}{unit}): {verdict}")
+
+
+def spawning(make_argv: Callable[[], list[str]]) -> Trial:
+    return lambda: (spawn(make_argv()), lambda: None)
+
+
+def creating(paddock: Paddock, expect_warm: bool) -> Trial:
+    def trial() -> tuple[str, Callable[[], object]]:
+        created = paddock.call("sandbox_create")
+        output = paddock.run(created["sandbox"], COMMAND)
+        if created["warm"] != expect_warm:
+            print(f"  (a sandbox came with warm={created['warm']})")
+        return output, lambda: paddock.call("sandbox_delete", sandbox=created["sandbox"])
+
+    return trial
+
+
+def bench_create(warm: Paddock, cold: Paddock, scratch: Path, rounds: int) -> None:
+    print(f"\nCreate and first command, one every {PACE_SECONDS * 1000:.0f} ms")
+    bubblewrap = bubblewrap_command(COMMAND)
+    crun = crun_command(scratch / "bundle", COMMAND)
+    trials = {
+        "Paddock": creating(warm, True),
+        "bubblewrap": spawning(lambda: bubblewrap),
+        "Paddock, no spares": creating(cold, False),
+        "crun": spawning(lambda: [*crun, f"paddock-bench-{time.monotonic_ns()}"]),
+    }
+    medians = time_in_turn(trials, rounds, PACE_SECONDS)
+    judge("Against bubblewrap", medians["Paddock"] / medians["bubblewrap"], 0.8, "x")
+    judge("No spares, against crun", medians["Paddock, no spares"] / medians["crun"], 1.25, "x")
+
+
+def bench_exec(paddock: Paddock, rounds: int) -> None:
+    sandbox = paddock.call("sandbox_create")["sandbox"]
+    trials: dict[str, Trial] = {
+        "Paddock": lambda: (paddock.run(sandbox, COMMAND), lambda: None),
+        "the host": spawning(lambda: COMMAND),
+    }
+    for title, count, pause in (("back to back", 10, 0.0), ("one every 20 ms", 2, 0.02)):
+        print(f"\nA further command, {title}")
+        medians = time_in_turn(trials, count * rounds, pause)
+        judge("More than on the host", medians["Paddock"] - medians["the host"], 0.5, " ms")
+    paddock.call("sandbox_delete", sandbox=sandbox)
+
+
+def memory_in_use_kb() -> int:
+    """All of the host's memory but what is free, or holds files that the kernel can drop."""
+    rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
+    info = {row[0].rstrip(":"): int(row[1]) for row in rows}
+    # MemFree leaves out the free pages that each CPU keeps at hand.
+    zones = (line.split() for line in Path("/proc/zoneinfo").read_text().splitlines())
+    at_hand = sum(int(row[1]) for row in zones if row[:1] == ["count:"])
+    free = info["MemFree"] + at_hand * os.sysconf("SC_PAGE_SIZE") // 1024
+    return info["MemTotal"] - free - info["Active(file)"] - info["Inactive(file)"]
+
+
+def bench_memory(paddock: Paddock, count: int) -> None:
+    print(f"\nMemory of {count} idle sandboxes that have each run a command, kernel included")
+    time.sleep(3)
+    before = memory_in_use_kb()
+    for _ in range(count):
+        paddock.run(paddock.call("sandbox_create")["sandbox"], COMMAND)
+    time.sleep(3)
+    judge("Each", (memory_in_use_kb() - before) * 1024 / 1e6 / count, 1, " MB")
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--rounds", type=int, default=100)
+    parser.add_argument("--sandboxes", type=int, default=500, help="for the memory figure")
+    parser.add_argument("--only", choices=["create", "exec", "memory"])
+    options = parser.parse_args()
+
+    with ExitStack() as stack:
+        # Not in /tmp, which may be in memory.
+        folder = tempfile.TemporaryDirectory(prefix="paddock-bench-", dir="/var/tmp")
+        scratch = Path(stack.enter_context(folder))
+        roomy = {"quota": {"running": options.sandboxes, "stored": options.sandboxes}}
+        warm = stack.enter_context(closing(Paddock(scratch / "warm", {})))
+        cold = stack.enter_context(closing(Paddock(scratch / "cold", {"spares": 0}, roomy)))
+        warm.await_spares(DEFAULT_SPARES)
+        status = warm.status()
+        print(f"Linux {platform.release()}, {os.cpu_count()} CPUs;", end=" ")
+        print(f"storage: {status['storage']}; cgroups: {status['cgroups']}")
+        os.sync()
+        confine_peers()
+
+        if options.only in (None, "create"):
+            bench_create(warm, cold, scratch, options.rounds)
+        if options.only in (None, "exec"):
+            bench_exec(warm, options.rounds)
+        if options.only in (None, "memory"):
+            bench_memory(cold, options.sandboxes)
+
+
+if __name__ == "__main__":
+    main()
