@@ -4,9 +4,11 @@
 #include <strings.h>
 
 #include "mcp-server/command.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
 #define TERM_GRACE_MS 2000
+#define TERM_POLL_MS 20
 #define SIGNAL_SETTLE_MS 100
 
 static uint32_t wait_ms_of(const json_t *arguments, uint32_t fallback_ms)
@@ -227,6 +229,18 @@ static int await_end(const struct job *job, uint32_t wait_ms, struct init_output
     return job_read(job, read, &reply, out_output, err);
 }
 
+/* What a command started may outlive it, and gets the same time to end. */
+static int finish_off(const struct job *job, int64_t deadline_ms, struct err *err)
+{
+    for (uint32_t left; clock_monotonic_ms() < deadline_ms; fiber_sleep(TERM_POLL_MS)) {
+        if (job_kill(job, 0, &left, err) < 0)
+            return -1;
+        if (left == 0)
+            return 0;
+    }
+    return job_kill(job, SIGKILL, NULL, err);
+}
+
 int tool_process_kill(struct call *call, struct err *err)
 {
     const char *given = json_get_string(call->arguments, "signal");
@@ -237,12 +251,12 @@ int tool_process_kill(struct call *call, struct err *err)
 
     uint32_t count;
     struct init_output output;
+    int64_t deadline_ms = clock_monotonic_ms() + TERM_GRACE_MS;
     uint32_t wait_ms = !given || signal == SIGKILL ? TERM_GRACE_MS : SIGNAL_SETTLE_MS;
     if (job_kill(&job, signal, &count, err) < 0 || await_end(&job, wait_ms, &output, err) < 0)
         return -1;
-    /* Also after an end: what it started may have ignored the first signal. */
     if (!given && count > 0 &&
-        (job_kill(&job, SIGKILL, NULL, err) < 0 || await_end(&job, wait_ms, &output, err) < 0))
+        (finish_off(&job, deadline_ms, err) < 0 || await_end(&job, wait_ms, &output, err) < 0))
         return -1;
 
     struct job_name name = job_name(job.instance, job.number);

@@ -186,13 +186,20 @@ static int report_restart(struct call *call, struct err *err)
     return call_set(call, err, "{s:b, s:o}", "restarted", true, "warnings", warnings);
 }
 
+static size_t encoded_size(uint8_t byte)
+{
+    if (byte != '\0' && strchr("\"\\\b\f\n\r\t", byte))
+        return 2;
+    return byte < ' ' ? ESCAPE_BYTES_MAX : 1;
+}
+
 /* Only a flood of control characters gets here. The structured result stays whole. */
 static void bound_text(struct buf *text)
 {
     size_t encoded = 0;
     for (size_t at = 0; text->length * ESCAPE_BYTES_MAX > TEXT_ENCODED_MAX && at < text->length;
          at++) {
-        encoded += text->data[at] < ' ' && text->data[at] != '\n' ? ESCAPE_BYTES_MAX : 1;
+        encoded += encoded_size(text->data[at]);
         if (encoded > TEXT_ENCODED_MAX) {
             buf_truncate(text, at);
             buf_append_string(text, "\n[Cut here: ask again with a lower max_bytes.]");

@@ -154,10 +154,10 @@ int launch_prepare(struct launch *launch, struct err *err)
         return -1;
     if (enter_workdir(launch, err) < 0 && start->cwd[0] != '/')
         return -1;
-    if (start->kind == INIT_JOB_FILES)
-        return 0;
-
     build_environment(launch);
+    if (start->kind == INIT_JOB_FILES)
+        return check_sizes(launch, err);
+
     struct init_strings argv = start->argv;
     if ((argv.packed.length == 0 || start->shell[0] || (start->flags & INIT_START_LOGIN)) &&
         add_shell_arguments(launch, err) < 0)
@@ -237,6 +237,7 @@ _Noreturn void launch_run(const struct launch *launch)
     sigset_t none;
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
+    environ = launch->environment.items; /* where execvp() finds PATH, too */
 
     if (launch->start->kind == INIT_JOB_FILES) {
         if (close_range(STDERR_FILENO + 1, UINT_MAX, 0) < 0)
@@ -248,7 +249,6 @@ _Noreturn void launch_run(const struct launch *launch)
     char **arguments = launch->arguments.items;
     const char *program =
         launch->shell_path.length ? buf_string(&launch->shell_path) : arguments[0];
-    environ = launch->environment.items; /* where execvp() finds PATH, too */
     execvp(program, arguments);
     exit_unrun(program);
 }
