@@ -87,7 +87,7 @@ class Agent:
         self.requests.flush()
         line = self.replies.readline()
         elapsed = f"{(time.perf_counter() - start) * 1000:8.1f} ms"
-        print(f"{paint(elapsed, DIM)}  {label:<15} {detail}", flush=True)
+        print(f"{paint(elapsed, DIM)}  {label:<15} {detail}".rstrip(), flush=True)
         if not line:
             raise DemoError("paddock mcp ended without a reply")
         reply: Json = json.loads(line)
@@ -111,13 +111,14 @@ class Agent:
 
 
 def play(agent: Agent) -> None:
-    heading("Connect. The first start also prepares the host image.")
+    heading("Connect, and run a command. Only the very first waits for the host image to be made.")
     listed = agent.request("tools/list", "", "tools/list")
     show(f"{len(listed['tools'])} tools")
-    existing = agent.call("sandbox_list", "")
-    expect(existing["sandboxes"] == [], existing)
+    first = agent.call("exec", "uname", command="uname")
+    expect(first["stdout"] == "Linux\n", first)
+    show(first["stdout"], GREEN)
 
-    heading("Create a sandbox")
+    heading("Create another sandbox")
     created = agent.call("sandbox_create", "demo", name="demo")
     for warning in created["warnings"]:
         show(warning, YELLOW)
@@ -142,9 +143,10 @@ def play(agent: Agent) -> None:
     output = agent.run("python3 test_leap.py")
     expect(output.startswith("ok"), {"output": output})
 
-    heading("Delete the sandbox")
-    deleted = agent.call("sandbox_delete", "demo", sandbox="demo")
-    expect(deleted["deleted"] == [created["sandbox"]], deleted)
+    heading("Delete both sandboxes")
+    for name, made in (("demo", created), ("default", first)):
+        deleted = agent.call("sandbox_delete", name, sandbox=name)
+        expect(deleted["deleted"] == [made["sandbox"]], deleted)
 
 
 def main() -> int:

@@ -89,7 +89,10 @@ def tools_page() -> Iterator[str]:
     yield "# Tools"
     yield BANNER.format("schemas/tools/ and tools/reference.py")
     index = [
-        [f"[`{tool['name']}`](#{tool['name']})" + (" ★" if tool["x-core"] else ""), tool["title"]]
+        [
+            f"[`{tool['name']}`](#{tool['name']})" + (" ★" if tool.get("x-core") else ""),
+            tool["title"],
+        ]
         for tool in tools
     ]
     yield table(["Tool", "Does"], index)

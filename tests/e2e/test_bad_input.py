@@ -23,8 +23,8 @@ def line_of(request):
     [
         (b"{", -32700),
         (b"not json", -32700),
-        (b'{"jsonrpc": "2.0", "id": 1, "method": "tools/list"} trailing', -32700),
-        (b'{"jsonrpc": "2.0", "id": 1, "method": "tools/\xff"}', -32700),
+        (b'{"jsonrpc": "2.0", "id": "a", "method": "tools/list"} trailing', -32700),
+        (b'{"jsonrpc": "2.0", "id": "a", "method": "tools/\xff"}', -32700),
         (b"\0", -32700),
         (b"17", -32600),
         (b"{}", -32600),
@@ -154,4 +154,4 @@ def test_a_config_error_names_the_file_the_line_and_the_key(new_instance, file, 
     instance.write(instance.home / file, text)
     done = instance.run("call", "sandbox_list")
     assert done.returncode != 0
-    assert [word for word in [f"{file}:3", *mentions] if word not in done.stderr] == []
+    assert [word for word in [file, "line 3", *mentions] if word not in done.stderr] == []

@@ -173,8 +173,8 @@ def test_600_mb_without_a_newline_takes_bounded_memory(new_instance):
     for pid in (instance.status()["daemon_pid"], sandbox.client.process.pid):
         assert int(proc_status(pid)["VmHWM"][0]) < 64_000
 
-    start = sandbox.call("process_read", process=done["process"], cursor=0)
-    assert start["dropped_bytes"] > 500_000_000
+    middle = sandbox.call("process_read", process=done["process"], cursor=100_000_000)
+    assert middle["dropped_bytes"] > 400_000_000
 
 
 @pytest.mark.parametrize("printed", [r"a\0b", r"a\377b", r"a\303b"])

@@ -58,7 +58,7 @@ def test_the_image_has_no_homes_keys_or_logs_of_the_host(sandbox):
     found = sandbox.run(f"touch /var/log/control; find {private} -type f -size -999 2>&-; :")
     assert found == "/var/log/control\n"
     people = sandbox.run("awk -F: '$3 >= 1000 && $3 < 65534' /etc/passwd")
-    assert people == ""
+    assert [line.split(":")[0] for line in people.splitlines()] == ["user"]  # the image's own
 
 
 @pytest.mark.modes("system")

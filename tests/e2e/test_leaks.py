@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -45,6 +46,7 @@ class Census:
         # The btrfs pool is mounted only where the launcher sees it.
         seen_by_launcher = Path(f"/proc/{self.launcher}/root{self.home}")
         self.state = seen_by_launcher if os.access(seen_by_launcher, os.R_OK) else self.home
+        self.pool = self.state / "storage/pool"
 
     def take(self):
         return Counter(
@@ -59,8 +61,15 @@ class Census:
 
     def wait_within(self, baseline):
         """Clean-up may lag behind the reply."""
+
+        def is_clean():
+            # btrfs frees a subvolume only after commits, which by default are 30 s apart.
+            if self.pool.exists():
+                subprocess.run(["btrfs", "filesystem", "sync", self.pool], check=True)
+            return self.take() <= baseline
+
         try:
-            eventually(lambda: self.take() <= baseline)
+            eventually(is_clean)
         except AssertionError:
             pytest.fail(f"left behind: {dict(self.take() - baseline)}")
 

@@ -211,9 +211,6 @@ def test_deleting_usr_harms_only_that_sandbox(client, neighbour):
     sandbox.exec("rm -rf /usr/bin /usr/sbin /usr/libexec")
 
     assert os.path.exists("/usr/bin/cat")
-    if sandbox.info()["protections"]["ids"] == "own":
-        assert "shell" in sandbox.fail("exec", command="true").text
-    else:
-        sandbox.run("true")  # rootless, the host's files can't be removed even from its own view
+    assert "no shell" in sandbox.fail("exec", command="true").text
     assert sandbox.call("file_read", path="file")["content"] == "kept\n"
     assert_deletes(sandbox)

@@ -50,7 +50,8 @@ def test_messages_match_the_official_schema(instance, revision):
     section = "$defs" if "$defs" in schema else "definitions"
 
     def check(message, kind):
-        jsonschema.validate(message, {**schema, "$ref": f"#/{section}/{kind}"})
+        validator = jsonschema.validators.validator_for(schema)
+        validator({**schema, "$ref": f"#/{section}/{kind}"}).validate(message)
 
     client = instance.connect(revision=revision)
     check(greet(client), "DiscoverResult" if revision == LATEST else "InitializeResult")
@@ -124,7 +125,7 @@ def test_tools_are_listed_in_a_form_that_every_host_takes(client):
 def test_tools_core_lists_and_serves_only_the_core(instance):
     client = instance.connect("--tools", "core")
     listed = {tool["name"] for tool in client.request("tools/list")["tools"]}
-    assert listed == {name for name, tool in TOOLS.items() if tool["x-core"]}
+    assert listed == {name for name, tool in TOOLS.items() if tool.get("x-core")}
     assert client.call("exec", command="true")["exit_code"] == 0
     assert rpc_error(client.begin("sandbox_control", action="stop")).code == -32602
 
