@@ -3,7 +3,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
@@ -26,25 +25,11 @@ struct path_shown path_show(const char *path)
     return shown;
 }
 
-/* A job may have no environment, and getpwuid() would load NSS modules into a static program. */
-static const char *find_home(void)
-{
-    const char *home = getenv("HOME");
-    FILE *users = home ? NULL : fopen("/etc/passwd", "re");
-    if (!users)
-        return home;
-    for (const struct passwd *user; !home && (user = fgetpwent(users));)
-        if (user->pw_uid == geteuid())
-            home = user->pw_dir;
-    fclose(users);
-    return home;
-}
-
 int path_expand(const char *path, struct buf *out, struct err *err)
 {
     /* Nobody who writes "~/.bashrc" wants a folder named "~". */
     if (path[0] == '~' && (path[1] == '/' || path[1] == '\0')) {
-        const char *home = find_home();
+        const char *home = getenv("HOME");
         if (!home || home[0] != '/')
             return err_set(err, ERR_INVALID_ARGUMENT,
                            "The sandbox's user has no home for \"~\". Give a full path.");
