@@ -127,9 +127,11 @@ def test_an_edit_that_misses_shows_where_to_look(sandbox):
     assert sandbox.call("file_edit", path="file", **edit)["replacements"] == 2
 
 
-def test_edits_sent_at_once_all_apply(sandbox):
+@pytest.mark.parametrize("setup", ["true", "flock . sleep 60 & sleep 0.1"])
+def test_edits_sent_at_once_all_apply(sandbox, setup):
     letters = "abcdefghijklmnop"
     put(sandbox, "file", letters.encode())
+    sandbox.run(setup)
     edits = [
         sandbox.begin("file_edit", path="file", old_text=letter, new_text=letter.upper())
         for letter in letters

@@ -53,7 +53,7 @@ int files_edit(struct files_job *job, struct err *err)
     const struct files_edit *edit = &job->request.edit;
     OWNED_TARGET target = TARGET_NONE;
     OWNED_BUF bytes = {0};
-    if (target_open(&target, path, false, err) < 0 || load(path, &bytes, err) < 0)
+    if (target_open(&target, path, false, job->deadline_ms, err) < 0 || load(path, &bytes, err) < 0)
         return -1;
 
     struct span file = buf_span(&bytes);

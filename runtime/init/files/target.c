@@ -2,14 +2,17 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <sys/file.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
 #include <unistd.h>
 
 #include "runtime/base/clock.h"
 
 #define LINKS_MAX 40
-#define LOCK_WAIT_MS 5000
-#define LOCK_RETRY_US 500
+#define LOCK_FIRST_RETRY_US 250
+#define LOCK_LAST_RETRY_US 32000
 
 static size_t name_start(const struct buf *path)
 {
@@ -52,22 +55,39 @@ static int open_folder(const char *folder, bool create)
 {
     if (create && access(folder, F_OK) < 0 && errno == ENOENT && make_folders(folder) < 0)
         return -1;
-
-    /* A lock needs more than O_PATH, but a folder may allow writing and not listing. */
-    int fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 && errno == EACCES ? open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC) : fd;
+    return open(folder, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
 /*
- * Models send several edits of one file at once, and each must see the one before. The lock is on
- * the folder because the file gets replaced. A program that holds it for good only delays us.
+ * Models send several edits of one file at once, and each must see the one before. The lock is for
+ * the folder because the file gets replaced. It is the name of an abstract socket, which ends with
+ * its holder as flock() does, but which none of the sandbox's programs has a reason to hold.
  */
-static void lock_folder(int folder_fd)
+static int lock_folder(struct target *target, int64_t deadline_ms, struct err *err)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + LOCK_WAIT_MS;
-    while (flock(folder_fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK &&
-           clock_monotonic_ms() < deadline_ms)
-        usleep(LOCK_RETRY_US);
+    struct stat folder;
+    target->lock_fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    if (target->lock_fd < 0 || fstat(target->folder_fd, &folder) < 0)
+        return path_explain(target->path, "lock", errno, err);
+
+    struct sockaddr_un name = {.sun_family = AF_UNIX};
+    snprintf(name.sun_path + 1, sizeof(name.sun_path) - 1, "paddock-folder-%" PRIx64 "-%" PRIx64,
+             (uint64_t)folder.st_dev, (uint64_t)folder.st_ino);
+    for (useconds_t delay_us = LOCK_FIRST_RETRY_US;;
+         delay_us = MIN(2 * delay_us, LOCK_LAST_RETRY_US)) {
+        if (bind(target->lock_fd, (struct sockaddr *)&name, sizeof(name)) == 0)
+            return 0;
+        if (errno != EADDRINUSE)
+            return path_explain(target->path, "lock", errno, err);
+        if (clock_monotonic_ms() >= deadline_ms)
+            break;
+        usleep(delay_us);
+    }
+    err_set(err, ERR_UNAVAILABLE,
+            "Other changes in the folder of %s are still under way, so it is unchanged. Try again.",
+            path_show(target->path).text);
+    err->retry_after_seconds = 1;
+    return -1;
 }
 
 static int check_file(struct target *target, bool create, struct err *err)
@@ -84,7 +104,8 @@ static int check_file(struct target *target, bool create, struct err *err)
     return 0;
 }
 
-int target_open(struct target *target, const char *path, bool create, struct err *err)
+int target_open(struct target *target, const char *path, bool create, int64_t deadline_ms,
+                struct err *err)
 {
     /* The kernel goes first: it alone can follow links such as /dev/stdout. */
     struct stat status;
@@ -116,11 +137,13 @@ int target_open(struct target *target, const char *path, bool create, struct err
     target->folder_fd = open_folder(start > 0 ? buf_string(&resolved) : "./", create);
     if (target->folder_fd < 0)
         return path_explain(path, "write", errno, err);
-    lock_folder(target->folder_fd);
+    if (lock_folder(target, deadline_ms, err) < 0)
+        return -1;
     return check_file(target, create, err);
 }
 
 void target_close(struct target *target)
 {
+    fd_close(&target->lock_fd);
     fd_close(&target->folder_fd);
 }

@@ -9,17 +9,20 @@
 struct target {
     const char *path; /* as the caller gave it */
     int folder_fd;
+    int lock_fd;
     char name[NAME_MAX + 1];
     bool exists;
     struct stat status;
 };
 
-#define TARGET_NONE ((struct target){.folder_fd = -1})
+#define TARGET_NONE ((struct target){.folder_fd = -1, .lock_fd = -1})
 
 /*
  * Fails unless `path` is a regular file that may be written. With `create` it may be missing too,
- * and its parents are made. Other file jobs that change this folder wait until target_close().
+ * and its parents are made. Other file jobs that change this folder wait until target_close(),
+ * and fail if their `deadline_ms` comes first.
  */
-int target_open(struct target *target, const char *path, bool create, struct err *err);
+int target_open(struct target *target, const char *path, bool create, int64_t deadline_ms,
+                struct err *err);
 void target_close(struct target *target);
 #define OWNED_TARGET CLEANUP(target_close) struct target

@@ -51,7 +51,7 @@ int files_write(struct files_job *job, struct err *err)
     const struct files_write *write = &job->request.write;
     OWNED_TARGET target = TARGET_NONE;
     OWNED_DRAFT draft = DRAFT_NONE;
-    if (target_open(&target, job->request.path, true, err) < 0 ||
+    if (target_open(&target, job->request.path, true, job->deadline_ms, err) < 0 ||
         draft_open(&draft, &target, err) < 0)
         return -1;
 

@@ -1,9 +1,12 @@
+#include <fcntl.h>
 #include <signal.h>
+#include <sys/file.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
+#include "runtime/init/files/target.h"
 #include "tests/unit/files/support.h"
 
 static struct outcome write_as(const char *path, struct span content, struct files_write write)
@@ -204,6 +207,28 @@ static void test_a_tilde_is_home(UNUSED void **state)
     assert_file("./~other", BYTES("b"));
 }
 
+static void test_a_change_never_goes_out_of_turn(UNUSED void **state)
+{
+    const struct files_request edit = {
+        FILES_EDIT, "file", .time_ms = 20,
+        .edit = {.old_text = BYTES("old"), .new_text = BYTES("new")}};
+    put_file("file", BYTES("old"));
+
+    struct err err;
+    OWNED_TARGET earlier = TARGET_NONE;
+    assert_ok(target_open(&earlier, "file", false, 0, &err), err);
+    assert_job_fails(run_job(edit, BYTES("")), ERR_UNAVAILABLE, "still under way");
+    assert_file("file", BYTES("old"));
+    assert_job_ok(replace("other/file", BYTES("a")));
+    target_close(&earlier);
+
+    /* As with `flock . make`. */
+    OWNED_FD folder_fd = open(".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    assert_int_equal(flock(folder_fd, LOCK_EX), 0);
+    assert_job_ok(run_job(edit, BYTES("")));
+    assert_file("file", BYTES("new"));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -217,6 +242,7 @@ int main(void)
         scratch_test(test_what_is_no_file),
         scratch_test(test_permissions_hold_as_for_a_shell),
         scratch_test(test_a_tilde_is_home),
+        scratch_test(test_a_change_never_goes_out_of_turn),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
