@@ -167,6 +167,6 @@ int tree_measure(int dir_fd, const char *name, uint64_t *out_bytes, struct err *
         (S_ISDIR(status.stx_mode) && run_confined(JOB_MEASURE, top_fd, &bytes_below, err) < 0))
         return err_wrap(err, "measure %s", name);
 
-    *out_bytes = status.stx_blocks * S_BLKSIZE + bytes_below;
+    *out_bytes = tree_walk_cost(status.stx_blocks) + bytes_below;
     return 0;
 }

@@ -11,7 +11,7 @@
 int tree_remove(int dir_fd, const char *name, struct err *err);
 
 /*
- * The disk space that `name` and all below it take. A file's links share its size equally. A
- * missing `name` is ERR_NOT_FOUND.
+ * The disk space that `name` and all below it take. A file's links share its size equally, and
+ * no file is free. A missing `name` is ERR_NOT_FOUND.
  */
 int tree_measure(int dir_fd, const char *name, uint64_t *out_bytes, struct err *err);

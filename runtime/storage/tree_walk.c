@@ -18,6 +18,7 @@
 #define LEVELS_KEPT 2048
 /* How often in a row a removal may leave a folder without having removed anything. */
 #define IDLE_PASSES_MAX 16
+#define INODE_MIN_BYTES (4 * KIB)
 
 struct identity {
     uint64_t device;
@@ -225,6 +226,11 @@ int tree_walk_empty(int top_fd, struct err *err)
     return err_set(err, ERR_INTERNAL, "a folder lists no entries, yet is not empty");
 }
 
+uint64_t tree_walk_cost(uint64_t blocks)
+{
+    return MAX(blocks * S_BLKSIZE, INODE_MIN_BYTES);
+}
+
 /* Counts the entry, and goes down into it if it is a folder. */
 static int walk_measure_entry(struct walk *walk, const char *name, uint64_t *bytes)
 {
@@ -236,7 +242,7 @@ static int walk_measure_entry(struct walk *walk, const char *name, uint64_t *byt
 
     /* Each link pays its share, so a file counts once with no table of those seen. */
     uint64_t links = S_ISDIR(status.stx_mode) ? 1 : MAX(status.stx_nlink, 1);
-    *bytes += (status.stx_blocks * S_BLKSIZE + links - 1) / links;
+    *bytes += (tree_walk_cost(status.stx_blocks) + links - 1) / links;
     return S_ISDIR(status.stx_mode) ? walk_down(walk, name) : 0;
 }
 

@@ -11,3 +11,6 @@ int tree_walk_empty(int top_fd, struct err *err);
 
 /* Adds the space taken by all that is below `top_fd` to `*bytes`. */
 int tree_walk_measure(int top_fd, uint64_t *bytes, struct err *err);
+
+/* What an inode counts as. If empty files were free, a sandbox could take all the host's inodes. */
+uint64_t tree_walk_cost(uint64_t blocks);

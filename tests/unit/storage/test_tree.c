@@ -12,7 +12,7 @@
 
 static uint64_t bytes_of(int dir_fd, const char *path)
 {
-    return (uint64_t)status_of(dir_fd, path).st_blocks * S_BLKSIZE;
+    return tree_walk_cost((uint64_t)status_of(dir_fd, path).st_blocks);
 }
 
 static uint64_t measure(int dir_fd, const char *name)
@@ -106,6 +106,14 @@ static void test_counts_hard_links_once_and_holes_not_at_all(void **state)
     assert_int_equal(measure(scratch->fd, "tree"), bytes_of(scratch->fd, "tree") +
                                                        bytes_of(scratch->fd, "tree/a") +
                                                        bytes_of(scratch->fd, "tree/sparse"));
+}
+
+static void test_empty_files_and_links_are_not_free(void **state)
+{
+    const struct scratch *scratch = *state;
+    put_file(scratch->fd, "tree/empty", 0644, "");
+    put_link(scratch->fd, "tree/link", "empty");
+    assert_int_equal(measure(scratch->fd, "tree"), bytes_of(scratch->fd, "tree") + 8 * KIB);
 }
 
 static void test_removes_folders_of_any_mode(void **state)
@@ -227,6 +235,7 @@ int main(void)
         SCRATCH_TEST(test_takes_any_kind_of_entry),
         SCRATCH_TEST(test_follows_no_link),
         SCRATCH_TEST(test_counts_hard_links_once_and_holes_not_at_all),
+        SCRATCH_TEST(test_empty_files_and_links_are_not_free),
         SCRATCH_TEST(test_removes_folders_of_any_mode),
         SCRATCH_TEST(test_keeps_its_place_in_a_wide_folder),
         SCRATCH_TEST(test_goes_to_any_depth_with_few_descriptors),
