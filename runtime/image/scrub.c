@@ -6,7 +6,9 @@
 #define URL_ENDS " \t\r\n\"<>"
 
 static const char *const secret_endings[] = {
-    "password", "passwd", "passphrase", "token", "secret", "_auth", "apikey", "api_key", NULL,
+    "password",  "passwd",     "passphrase", "_pass",      "_pw",     "token",
+    "_pat",      "secret",     "_auth",      "apikey",     "api_key", "api-key",
+    "secretkey", "secret_key", "accesskey",  "access_key", NULL,
 };
 
 static const char *const npm_settings[] = {"registry", "prefix", NULL};
@@ -139,7 +141,7 @@ static void append_settings(struct buf *out, struct span text, const char *const
         else if (sign < line.length || indent == 0)
             keep = ends_with_any(trim_end(span_slice(line, 0, sign)), settings);
         if (keep)
-            buf_append_span(out, line);
+            append_without_secrets(out, line);
     }
 }
 

@@ -47,6 +47,11 @@ static void test_secret_settings_lose_their_values(UNUSED void **state)
     assert_scrubs("any", "# API_TOKEN = \"abc\" # old\n", "# API_TOKEN = \"\" # old\n");
     assert_scrubs("apt.conf", "A { Password \"x\"; Secret \"y\"; Port \"1\"; };",
                   "A { Password \"\"; Secret \"\"; Port \"1\"; };");
+    assert_scrubs("Renviron.site", "GITHUB_PAT=a\nAWS_SECRET_ACCESS_KEY=b\nR_PAPERSIZE=a4\n",
+                  "GITHUB_PAT=\nAWS_SECRET_ACCESS_KEY=\nR_PAPERSIZE=a4\n");
+    assert_scrubs("php.ini", "mysqli.default_pw = a\n", "mysqli.default_pw = \n");
+    assert_scrubs("pip.conf", "index-url = https://example.org/?token=a\n",
+                  "index-url = https://example.org/?token=\n");
     assert_scrubs("any", "token=\"never closed", "token=\"");
 }
 
