@@ -50,6 +50,13 @@ const char *command_status(uint8_t state)
     return names[state];
 }
 
+static bool complains_of(const struct init_output *output, const char *words)
+{
+    struct span last = output->err.omitted_bytes > 0 ? output->err.tail : output->err.head;
+    return output->exit_code != 0 && last.length > 0 &&
+           memmem(last.data, last.length, words, strlen(words));
+}
+
 void command_explain(struct buf *note, const struct sandbox *sandbox,
                      const struct init_output *output)
 {
@@ -67,6 +74,12 @@ void command_explain(struct buf *note, const struct sandbox *sandbox,
         buf_printf(note,
                    "Killed: the sandbox's files outgrew its %" PRIu64 " MB of disk. Delete "
                    "some, or raise disk_mb with sandbox_update.",
+                   limits->disk_mb);
+    else if (complains_of(output, "Disk quota exceeded") ||
+             complains_of(output, "File size limit exceeded"))
+        buf_printf(note,
+                   "The sandbox may have filled its %" PRIu64 " MB of disk. Delete files, or "
+                   "raise disk_mb with sandbox_update.",
                    limits->disk_mb);
     else if (output->state == INIT_JOB_TIMED_OUT)
         buf_append_string(note, "Killed after timeout_seconds, with all that it had started.");

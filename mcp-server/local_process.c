@@ -209,9 +209,10 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         return -1;
     }
 
-    local_accept(client, json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
-                                   job_name(relay->job.instance, relay->job.number).text,
-                                   "warnings", checks_warnings(call->sandbox, true)));
+    local_accept(client,
+                 json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
+                           job_name(call->sandbox, relay->job.instance, relay->job.number).text,
+                           "warnings", checks_warnings(call->sandbox, true)));
     stream_set_events(client->stream, &events, relay);
     if (client->has_ended)
         fiber_cancel(relay->output_fiber);

@@ -68,9 +68,7 @@ static const char *find_fault(const json_t *item)
         return "\"jsonrpc\" must be \"2.0\".";
     if (id && !json_is_string(id) && !json_is_integer(id))
         return "\"id\" must be a string or a whole number.";
-
-    const char *method = json_get_string(item, "method");
-    if (!method || strlen(method) != json_get_span(item, "method").length)
+    if (!json_get_string(item, "method"))
         return "\"method\" must be a string.";
     return NULL;
 }

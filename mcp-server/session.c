@@ -21,10 +21,10 @@ static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18",
 
 static const char instructions[] =
     "Paddock gives you real Linux machines (sandboxes) that are safe to run anything in.\n"
-    "- Just call exec and the file tools: your default sandbox is made on first use, and keeps its "
-    "files. You are root there, and relative paths start at /workspace. It has the host's "
-    "compilers "
-    "and interpreters, none of the user's files, and no network but loopback.\n"
+    "- Just call exec and the file tools. Your default sandbox is made on first use. It keeps its "
+    "files, and the user's other conversations share it.\n"
+    "- You are root there, and relative paths start at /workspace. It has the host's compilers and "
+    "interpreters, none of the user's files, and no network but loopback.\n"
     "- Each exec is a new shell. Give it a `shell` name to keep cwd and variables.\n"
     "- Start servers with background: true, then process_read with wait_for. A command that "
     "outlasts wait_seconds goes on running; process_read waits for it, and process_kill ends it.\n"
@@ -77,7 +77,8 @@ static json_t *meta_of(const struct rpc_request *request, const char *key)
 static int find_version(const json_t *version)
 {
     for (size_t i = 0; json_is_string(version) && i < ARRAY_LENGTH(versions); i++)
-        if (strcmp(json_string_value(version), versions[i]) == 0)
+        if (span_equal(span_of(json_string_value(version), json_string_length(version)),
+                       span_of_string(versions[i])))
             return (int)i;
     return -1;
 }

@@ -7,6 +7,8 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
+/* Long enough for a prompt to answer what was just written to it. */
+#define READ_WAIT_MS 500
 #define TERM_GRACE_MS 2000
 #define TERM_POLL_MS 20
 #define SIGNAL_SETTLE_MS 100
@@ -86,7 +88,7 @@ static int report_output(struct call *call, const struct job *job, const struct 
         add_sentence(&note,
                      "NULs and invalid UTF-8 are shown as U+FFFD: use base64 for exact bytes.");
 
-    struct job_name name = job_name(job->instance, job->number);
+    struct job_name name = job_name(call->sandbox, job->instance, job->number);
     buf_append_span(&call->text, buf_span(&out));
     end_line(&call->text);
     if (errors.length > 0) {
@@ -131,12 +133,20 @@ int tool_exec(struct call *call, struct err *err)
                              .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
                              .wait_ms =
                                  wait_ms_of(arguments, background ? 0 : RUNTIME_CALL_WAIT_MS)};
+    /* If it took whatever output had come by now, a later wait_for would miss that by chance. */
+    bool only_starts = background && read.wait_ms == 0;
+    if (only_starts)
+        read = (struct init_read){.flags = INIT_READ_PEEK};
     int result = job_read(&job, read, &reply, &output, err);
     if (fiber_is_cancelled()) {
         job_kill(&job, SIGKILL, NULL, err);
         return err_set(err, ERR_UNAVAILABLE, "The call was cancelled, and its command killed.");
     }
-    return result < 0 ? -1 : report_output(call, &job, &output, NULL, err);
+    if (result < 0)
+        return -1;
+    if (only_starts)
+        output = (struct init_output){.state = INIT_JOB_RUNNING, .duration_us = output.duration_us};
+    return report_output(call, &job, &output, NULL, err);
 }
 
 static int find_job(const struct call *call, struct job *out_job, struct err *err)
@@ -157,7 +167,7 @@ int tool_process_read(struct call *call, struct err *err)
         .flags = INIT_READ_TEXT | (paging ? 0 : INIT_READ_ENDS),
         .cursor = paging ? (uint64_t)json_get_integer(arguments, "cursor") : INIT_CURSOR_UNREAD,
         .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
-        .wait_ms = wait_ms_of(arguments, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : 0),
+        .wait_ms = wait_ms_of(arguments, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : READ_WAIT_MS),
         .wait_for = wait_for,
     };
     OWNED_BUF reply = {0};
@@ -165,9 +175,13 @@ int tool_process_read(struct call *call, struct err *err)
     if (job_read(&job, read, &reply, &output, err) < 0)
         return -1;
 
-    bool missed = wait_for.length > 0 && !output.matched;
-    if (report_output(call, &job, &output,
-                      missed ? "wait_for did not appear after the cursor." : NULL, err) < 0)
+    const char *remark = NULL;
+    if (wait_for.length > 0 && !output.matched)
+        remark =
+            output.total_bytes == 0 && output.state == INIT_JOB_RUNNING
+                ? "It has written nothing yet. Many programs hold their output back without a tty."
+                : "wait_for did not appear in the new output. With cursor 0, it searches all.";
+    if (report_output(call, &job, &output, remark, err) < 0)
         return -1;
     return wait_for.length > 0 ? call_set(call, err, "{s:b}", "matched", output.matched) : 0;
 }
@@ -194,10 +208,12 @@ int tool_process_write(struct call *call, struct err *err)
     if (find_job(call, &job, err) < 0 || job_write(&job, write, &taken, err) < 0)
         return -1;
 
-    struct job_name name = job_name(job.instance, job.number);
+    struct job_name name = job_name(call->sandbox, job.instance, job.number);
     bool closed = write.close && taken == write.data.length;
-    buf_printf(&call->text, "Wrote %zu bytes to process %s in %s%s. process_read shows its output.",
-               taken, name.text, call->sandbox->name, closed ? ", and ended its input" : "");
+    buf_printf(&call->text,
+               "Wrote %zu byte%s to process %s in %s%s. process_read shows its output.", taken,
+               taken == 1 ? "" : "s", name.text, call->sandbox->name,
+               closed ? ", and ended its input" : "");
     if (taken < write.data.length)
         buf_append_string(&call->text, " It isn't reading, so the rest was not written.");
     return call_set(call, err, "{s:s, s:I, s:b}", "process", name.text, "written_bytes",
@@ -259,10 +275,11 @@ int tool_process_kill(struct call *call, struct err *err)
         (finish_off(&job, deadline_ms, err) < 0 || await_end(&job, wait_ms, &output, err) < 0))
         return -1;
 
-    struct job_name name = job_name(job.instance, job.number);
+    struct job_name name = job_name(call->sandbox, job.instance, job.number);
     bool ended = output.state != INIT_JOB_RUNNING;
-    buf_printf(&call->text, "Signalled %u processes of %s in %s. Its status: %s", count, name.text,
-               call->sandbox->name, command_status(output.state));
+    buf_printf(&call->text, "Signalled %u process%s of %s in %s. Its status: %s", count,
+               count == 1 ? "" : "es", name.text, call->sandbox->name,
+               command_status(output.state));
     if (ended)
         buf_printf(&call->text, ", exit code %u", output.exit_code);
     buf_append_byte(&call->text, '.');

@@ -123,14 +123,15 @@ static json_t *measure(struct sandbox *sandbox, const struct init_status *status
     return usage;
 }
 
-static json_t *list_jobs(uint32_t instance, const struct init_status *status)
+static json_t *list_jobs(const struct sandbox *sandbox, uint32_t instance,
+                         const struct init_status *status)
 {
     json_t *jobs = json_array();
     for (uint32_t i = 0; i < status->job_count; i++) {
         const struct init_job_summary *job = &status->jobs[i];
         // clang-format off
         json_array_append_new(jobs, json_pack("{s:s, s:o, s:s, s:o*, s:I}",
-            "process", job_name(instance, job->job).text,
+            "process", job_name(sandbox, instance, job->job).text,
             "command", json_from_bytes(span_of_string(job->command)),
             "status", command_status(job->state),
             "exit_code", job->state == INIT_JOB_RUNNING ? NULL : json_integer(job->exit_code),
@@ -161,7 +162,7 @@ int tool_sandbox_info(struct call *call, struct err *err)
         json_array_append_new(ports, json_integer(status.ports[i]));
     OWNED_JSON *usage = measure(sandbox, answered ? &status : NULL);
     if (call_set(call, err, "{s:O, s:o, s:o, s:o, s:o}", "usage", usage, "processes",
-                 list_jobs(instance, &status), "ports", ports, "protections",
+                 list_jobs(sandbox, instance, &status), "ports", ports, "protections",
                  checks_protections(sandbox), "warnings", checks_warnings(sandbox, true)) < 0 ||
         describe_settings(call, err) < 0)
         return -1;

@@ -105,7 +105,6 @@ json_t *tools_listing(bool core_only)
 
 const struct tool *tool_find(const char *name, bool core_only, struct err *err)
 {
-    struct text_nearest nearest = {.wanted = name};
     for (const struct tool *tool = tools; tool < tools + ARRAY_LENGTH(tools); tool++) {
         if (strcmp(tool->name, name) != 0)
             continue;
@@ -116,12 +115,20 @@ const struct tool *tool_find(const char *name, bool core_only, struct err *err)
         return NULL;
     }
 
+    /* Other servers put the verb first: read_file. */
+    char swapped[64] = "";
+    const char *noun = strchr(name, '_');
+    if (noun)
+        snprintf(swapped, sizeof(swapped), "%s_%.*s", noun + 1, (int)(noun - name), name);
+    struct text_nearest nearest = {.wanted = name};
     OWNED_BUF known = {0};
     size_t index;
     const json_t *entry;
     json_array_foreach(tools_listing(core_only), index, entry) {
-        text_nearest_offer(&nearest, json_get_string(entry, "name"));
-        buf_printf(&known, "%s%s", index > 0 ? ", " : "", json_get_string(entry, "name"));
+        const char *other = json_get_string(entry, "name");
+        nearest.wanted = strcmp(other, swapped) == 0 ? swapped : name;
+        text_nearest_offer(&nearest, other);
+        buf_printf(&known, "%s%s", index > 0 ? ", " : "", other);
     }
     if (nearest.best)
         err_set(err, ERR_NOT_FOUND, "Unknown tool \"%.100s\". Did you mean \"%s\"?", name,

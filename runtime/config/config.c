@@ -55,6 +55,11 @@ static int load_policies(struct config *config, int dir_fd, const char *dir_path
 
     for (const struct dirent *entry; (entry = folder_next(listing));) {
         const char *ending = strrchr(entry->d_name, '.');
+        /* As Notepad names it. Passing it over would leave a looser policy in force. */
+        if (strcasestr(entry->d_name, ".json.txt") || (ending && strcmp(ending, ".JSON") == 0))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "Rename %s/policies/%s so that it ends in .json.", dir_path,
+                           entry->d_name);
         if (entry->d_name[0] == '.' || !ending || strcmp(ending, ".json") != 0)
             continue;
 

@@ -12,10 +12,40 @@ static int join(char out[PATH_MAX], const char *folder, const char *rest, struct
     return 0;
 }
 
+static const char *absolute_from_environment(const char *name)
+{
+    const char *value = getenv(name);
+    return value && value[0] == '/' ? value : NULL;
+}
+
+static int in_home_folder(char out[PATH_MAX], const char *rest, struct err *err)
+{
+    const char *home = absolute_from_environment("HOME");
+    if (!home) {
+        const struct passwd *account = getpwuid(geteuid());
+        if (!account)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "This user has no home folder. Set HOME or PADDOCK_HOME.");
+        home = account->pw_dir;
+    }
+    return join(out, home, rest, err);
+}
+
+static int xdg_path(char out[PATH_MAX], const char *variable, const char *fallback, struct err *err)
+{
+    const char *folder = absolute_from_environment(variable);
+    return folder ? join(out, folder, "/paddock", err) : in_home_folder(out, fallback, err);
+}
+
 static int paths_in_home(const char *home, struct paths *out_paths, struct err *err)
 {
+    /* In an MCP client's config, no shell has expanded it. */
     char base[PATH_MAX] = "";
-    if (home[0] != '/') {
+    if (strncmp(home, "~/", 2) == 0) {
+        if (in_home_folder(base, "", err) < 0)
+            return -1;
+        home++;
+    } else if (home[0] != '/') {
         char current[PATH_MAX];
         if (!getcwd(current, sizeof(current)))
             return err_from_errno(err, "PADDOCK_HOME is relative, and the current folder is lost");
@@ -29,29 +59,6 @@ static int paths_in_home(const char *home, struct paths *out_paths, struct err *
     memcpy(out_paths->config, out_paths->state, PATH_MAX);
     memcpy(out_paths->run, out_paths->state, PATH_MAX);
     return 0;
-}
-
-static const char *absolute_from_environment(const char *name)
-{
-    const char *value = getenv(name);
-    return value && value[0] == '/' ? value : NULL;
-}
-
-static int xdg_path(char out[PATH_MAX], const char *variable, const char *fallback, struct err *err)
-{
-    const char *folder = absolute_from_environment(variable);
-    if (folder)
-        return join(out, folder, "/paddock", err);
-
-    const char *home = absolute_from_environment("HOME");
-    if (!home) {
-        const struct passwd *account = getpwuid(geteuid());
-        if (!account)
-            return err_set(err, ERR_INVALID_ARGUMENT,
-                           "This user has no home folder. Set HOME or PADDOCK_HOME.");
-        home = account->pw_dir;
-    }
-    return join(out, home, fallback, err);
 }
 
 int paths_own(struct paths *out_paths, struct err *err)

@@ -56,6 +56,22 @@ static void mend_surrogates(struct span text, struct buf *out)
     }
 }
 
+/* What other languages allow and JSON doesn't. `end` is just past where the parser gave up. */
+static const char *guess_cause(struct span text, size_t end)
+{
+    if (end == 0 || end > text.length)
+        return "";
+    uint8_t last = text.data[--end];
+    while (end > 0 && isspace(text.data[end - 1]))
+        end--;
+
+    if ((last == '}' || last == ']') && end > 0 && text.data[end - 1] == ',')
+        return " (remove the comma before it)";
+    if (last == '/' || last == '#')
+        return " (JSON has no comments)";
+    return last == '\'' ? " (JSON has only double quotes)" : "";
+}
+
 static int parse(struct span text, size_t flags, json_t **out_value, struct err *err)
 {
     struct json_scan scan = {0};
@@ -75,7 +91,8 @@ static int parse(struct span text, size_t flags, json_t **out_value, struct err 
             value = json_loadb(buf_string(&mended), mended.length, flags, &error);
     }
     if (!value)
-        return err_set(err, ERR_INVALID_ARGUMENT, "line %d: %s", MAX(error.line, 1), error.text);
+        return err_set(err, ERR_INVALID_ARGUMENT, "line %d: %s%s", MAX(error.line, 1), error.text,
+                       guess_cause(text, (size_t)error.position));
 
     *out_value = value;
     return 0;

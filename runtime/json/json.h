@@ -34,9 +34,12 @@ json_t *json_from_bytes(struct span bytes);
 
 /* Members of an object. One that is absent or of another type gives NULL, 0, false or empty. */
 
+/* Also NULL for one that holds a NUL, which C would take for a shorter string. */
 static inline const char *json_get_string(const json_t *object, const char *key)
 {
-    return json_string_value(json_object_get(object, key));
+    const json_t *value = json_object_get(object, key);
+    const char *text = json_string_value(value);
+    return text && strlen(text) == json_string_length(value) ? text : NULL;
 }
 
 static inline struct span json_get_span(const json_t *object, const char *key)

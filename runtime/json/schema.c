@@ -213,20 +213,42 @@ static int check_array(struct check *check, const json_t *schema, json_t *array)
     return 0;
 }
 
-static int refuse_unknown_key(struct check *check, json_t *properties, const char *key)
+static bool is_mistaken_for(const json_t *property, const char *key)
 {
+    size_t index;
+    const json_t *name;
+    json_array_foreach(json_object_get(property, "x-mistaken-for"), index, name) {
+        if (strcasecmp(json_string_value(name), key) == 0)
+            return true;
+    }
+    return false;
+}
+
+static int refuse_unknown_key(struct check *check, const json_t *schema, const char *key)
+{
+    const char *elsewhere = json_get_string(json_object_get(schema, "x-elsewhere"), key);
+    if (elsewhere)
+        return refuse(check, NULL, "%s", elsewhere);
+
+    json_t *properties = json_object_get(schema, "properties");
     struct text_nearest nearest = {.wanted = key};
     OWNED_BUF known = {0};
+    const char *meant = NULL;
     const char *name;
     json_t *property;
     json_object_foreach(properties, name, property) {
         text_nearest_offer(&nearest, name);
+        meant = is_mistaken_for(property, key) ? name : meant;
         buf_printf(&known, "%s%s", known.length > 0 ? ", " : "", name);
     }
-    if (nearest.best)
-        return refuse(check, NULL, "is unknown. Did you mean \"%s\"? Known: %s", nearest.best,
-                      buf_string(&known));
-    return refuse(check, NULL, "is unknown. Known: %s", buf_string(&known));
+    meant = meant ?: nearest.best;
+    if (!meant)
+        return refuse(check, NULL, "is unknown. Known: %s", buf_string(&known));
+
+    const char *description = json_get_string(json_object_get(properties, meant), "description");
+    return refuse(check, NULL, "is unknown. Did you mean \"%s\"? %s%s%sKnown: %s", meant,
+                  description ? "(" : "", description ?: "", description ? ".) " : "",
+                  buf_string(&known));
 }
 
 static int check_member(struct check *check, const json_t *schema, json_t *object, const char *key)
@@ -235,7 +257,7 @@ static int check_member(struct check *check, const json_t *schema, json_t *objec
     const json_t *member_schema =
         json_object_get(properties, key) ?: json_object_get(schema, "additionalProperties");
     if (!member_schema || json_is_false(member_schema))
-        return refuse_unknown_key(check, properties, key);
+        return refuse_unknown_key(check, schema, key);
 
     if (json_has(schema, "propertyNames")) {
         OWNED_JSON *name = json_string(key);
@@ -252,14 +274,17 @@ static int check_member(struct check *check, const json_t *schema, json_t *objec
     return 0;
 }
 
-/* Drops null members, and fills in defaults. */
+/* Drops members that stand for absent, and fills in defaults. */
 static int settle_absent(struct check *check, const json_t *schema, json_t *object)
 {
     const char *key;
     json_t *member;
     void *next;
     json_object_foreach_safe(object, next, key, member) {
-        if (json_is_null(member))
+        const json_t *property = json_object_get(json_object_get(schema, "properties"), key);
+        bool is_blank = json_is_string(member) && json_string_length(member) == 0 &&
+                        (json_has(property, "minLength") || json_has(property, "pattern"));
+        if (json_is_null(member) || (is_blank && (check->flags & SCHEMA_LENIENT)))
             json_object_del(object, key);
     }
 
@@ -312,7 +337,8 @@ static int check_value(struct check *check, const json_t *schema, json_t **value
 
     json_t *converted = convert(*value, type, check->flags & SCHEMA_LENIENT);
     if (!converted)
-        return refuse(check, *value, "must be %s", type_phrase(type));
+        return refuse(check, *value, "must be %s",
+                      json_get_string(schema, "x-expected") ?: type_phrase(type));
     json_decref(*value);
     *value = converted;
 

@@ -3,8 +3,12 @@
  * default, minimum, maximum, minLength, maxLength (both in bytes), pattern, items, minItems,
  * maxItems, properties, required, additionalProperties, propertyNames and maxProperties.
  *
- * Two keywords are ours. A string may hold NULs only with "x-binary": true, and "x-expected" words
- * what a pattern wants. An object takes unknown keys only if it has additionalProperties.
+ * An object takes unknown keys only if it has additionalProperties. These keywords are ours:
+ *
+ *     x-binary         the string may hold NULs
+ *     x-expected       words for what the type or the pattern wants
+ *     x-mistaken-for   other names that people and models give this property
+ *     x-elsewhere      unknown keys of this object, and where they belong
  */
 #pragma once
 
@@ -18,8 +22,9 @@ extern const struct embedded schema_files[];
 json_t *schema_find(const char *name);
 
 enum schema_flag {
-    /* Takes values as models send them: "7" or 7.0 for 7, 7 for "7", "true" for true, and objects
-     * or arrays inside strings. A null member counts as absent with or without it. */
+    /* Takes values as models send them: "7" or 7.0 for 7, 7 for "7", "true" for true, "" for
+     * absent, and objects or arrays inside strings. A null member counts as absent with or without
+     * it. */
     SCHEMA_LENIENT = 1 << 0,
     SCHEMA_DEFAULTS = 1 << 1, /* fills in absent members that have a default */
 };

@@ -32,8 +32,9 @@ struct fiber {
     void *stack;
     uv_timer_t timer;
 
-    fiber_main *function; /* NULL once it has returned */
+    fiber_main *function;
     void *context;
+    bool returned;
     bool woken;
     bool cancelled;
     bool cancellable; /* it waits now, and a cancellation ends that */
@@ -67,7 +68,7 @@ static void fiber_entry(void)
     __sanitizer_finish_switch_fiber(NULL, &scheduler.stack, &scheduler.stack_bytes);
     for (struct fiber *self = scheduler.current;; yield()) {
         self->function(self->context);
-        self->function = NULL;
+        self->returned = true;
     }
 }
 
@@ -127,6 +128,7 @@ int fiber_start(fiber_main *function, void *context, struct fiber **out_fiber, s
 
     fiber->function = function;
     fiber->context = context;
+    fiber->returned = false;
     fiber->cancelled = false;
     make_ready(fiber, true);
     if (out_fiber)
@@ -149,7 +151,7 @@ static void resume(struct fiber *fiber)
     __sanitizer_finish_switch_fiber(saved, NULL, NULL);
     scheduler.current = NULL;
 
-    if (fiber->function)
+    if (!fiber->returned)
         return;
     if (scheduler.idle_count == IDLE_FIBERS_MAX) {
         uv_close((uv_handle_t *)&fiber->timer, fiber_free);

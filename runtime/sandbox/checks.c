@@ -29,7 +29,7 @@ static void check_ids(json_t *checks, const struct launcher_facts *facts)
     else
         add(checks, "ids", "warning",
             "Rootless with one id: a sandbox's root is your own user outside, and it has no other "
-            "users, so chown and su fail.",
+            "users, so chown, su and sudo fail.",
             text(facts->ids_note, "Or run `sudo paddock setup` for the system service."));
 }
 
@@ -75,7 +75,8 @@ static void check_image(json_t *checks, const struct runtime *runtime)
         add(checks, "image", "ok", "Sandboxes can change their copy of the host's /usr.", NULL);
     else if (runtime->usr_access == USR_ADD_ONLY)
         add(checks, "image", "warning",
-            "The host's files in /usr can't be replaced, so apt doesn't work. pip and npm do.",
+            "The host's files in /usr can't be replaced, so apt can't install packages. New files "
+            "can be added.",
             text(SETUP, ""));
     else
         add(checks, "image", "warning",
@@ -101,7 +102,8 @@ json_t *checks_of_host(const struct runtime *runtime)
     check_limit(checks, facts, "cpu", facts->limits_cpu,
                 "cpus is not enforced: commands are only pinned to that many CPUs.");
     check_limit(checks, facts, "memory", facts->limits_memory,
-                "memory_mb limits each process (an rlimit), not the sandbox as a whole.");
+                "memory_mb limits each process (an rlimit), not the sandbox as a whole. That also "
+                "stops programs built with AddressSanitizer.");
     check_limit(checks, facts, "pids", facts->limits_pids,
                 "pids is an rlimit, not a cgroup's limit.");
     check_disk(checks, runtime);

@@ -6,12 +6,14 @@
 
 /* Input up to this size travels with the start, which saves a round trip. */
 #define INLINE_INPUT_MAX (64 * KIB)
+#define TAG_LENGTH 4
 
 /* A job's environment is built from nothing: none of the host's reaches it. */
 static const char *const base_env[][2] = {
     {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
     {"LANG", "C.UTF-8"},
     {"DEBIAN_FRONTEND", "noninteractive"},
+    {"PYTHONUNBUFFERED", "1"}, /* or a server's first line would wait in its buffer */
 };
 
 void job_release(struct job *job)
@@ -19,26 +21,44 @@ void job_release(struct job *job)
     init_link_release(&job->init);
 }
 
-struct job_name job_name(uint32_t instance, uint32_t number)
+static const char *tag_of(const struct sandbox *sandbox)
+{
+    return sandbox->id.text + SANDBOX_ID_LENGTH - TAG_LENGTH;
+}
+
+struct job_name job_name(const struct sandbox *sandbox, uint32_t instance, uint32_t number)
 {
     struct job_name name;
-    snprintf(name.text, sizeof(name.text), "p%u.%u", instance, number);
+    snprintf(name.text, sizeof(name.text), "p%u.%u-%s", instance, number, tag_of(sandbox));
     return name;
+}
+
+static int refuse_name(const struct sandbox *sandbox, const char *name, const char *tag,
+                       struct err *err)
+{
+    list_for_each(struct sandbox, other, &sandbox->runtime->sandboxes, link)
+        if (tag && other != sandbox && strcmp(other->owner, sandbox->owner) == 0 &&
+            strcmp(tag_of(other), tag) == 0)
+            return err_set(err, ERR_NOT_FOUND, "Process %s is not in \"%s\". Pass sandbox: \"%s\".",
+                           name, sandbox->name, other->name);
+    return err_set(err, ERR_NOT_FOUND,
+                   "Sandbox \"%s\" has no process \"%s\". Use the whole id that exec gave, and not "
+                   "a pid. sandbox_info lists them.",
+                   sandbox->name, name);
 }
 
 int job_find(const struct sandbox *sandbox, const char *name, struct job *out_job, struct err *err)
 {
     struct job_name copy;
     snprintf(copy.text, sizeof(copy.text), "%s", name);
-    char *rest = copy.text;
-    const char *first = strsep(&rest, ".");
+    char *tag = copy.text;
+    const char *first = strsep(&tag, ".");
+    const char *second = strsep(&tag, "-");
     uint64_t instance, number;
-    if (first[0] != 'p' || !rest || text_parse_u64(first + 1, &instance) < 0 ||
-        text_parse_u64(rest, &number) < 0 || number > INT32_MAX || instance > sandbox->instance)
-        return err_set(err, ERR_NOT_FOUND,
-                       "Sandbox \"%s\" has no process \"%s\". Use the id that exec gave, such as "
-                       "\"p1.3\", and not a pid. sandbox_info lists them.",
-                       sandbox->name, name);
+    if (!tag || strcmp(tag, tag_of(sandbox)) != 0 || first[0] != 'p' ||
+        text_parse_u64(first + 1, &instance) < 0 || text_parse_u64(second, &number) < 0 ||
+        number > INT32_MAX || instance > sandbox->instance)
+        return refuse_name(sandbox, name, tag, err);
     if (instance < sandbox->instance)
         return err_set(err, ERR_NOT_FOUND,
                        "Process %s ended when sandbox \"%s\" stopped, and its output is gone. The "
@@ -72,6 +92,8 @@ static void pack_sandbox_env(struct buf *packed, const struct sandbox *sandbox, 
             pack_variable(packed, base_env[i][0], base_env[i][1]);
     if (on_terminal && !json_has(sandbox->env, "TERM"))
         pack_variable(packed, "TERM", "xterm-256color");
+    if (sandbox->runtime->facts.ids == IDS_SINGLE && !json_has(sandbox->env, "TAR_OPTIONS"))
+        pack_variable(packed, "TAR_OPTIONS", "--no-same-owner");
     job_pack_env(packed, sandbox->env);
 }
 
@@ -96,14 +118,16 @@ static int call_for_number(struct init_link *init, enum init_type type, const st
     if (init_link_call(init, type, payload, wait_ms, &reply, err) < 0)
         return -1;
     struct wire wire = wire_of(buf_span(&reply));
-    *out_number = wire_get_u32(&wire);
+    uint32_t number = wire_get_u32(&wire);
+    if (out_number)
+        *out_number = number;
     return wire_ok(&wire) ? 0 : init_link_garbled(err);
 }
 
 static int write_whole_input(const struct job *job, struct init_write write, struct err *err)
 {
     /* A job may end without reading its input, which is no fault. */
-    size_t taken;
+    size_t taken = 0;
     if (job_write(job, write, &taken, err) < 0)
         return err->code == ERR_CONFLICT ? 0 : -1;
     if (taken < write.data.length)
@@ -187,9 +211,8 @@ int job_read(const struct job *job, struct init_read read, struct buf *reply,
 int job_kill(const struct job *job, int signal, uint32_t *out_count, struct err *err)
 {
     OWNED_BUF payload = {0};
-    uint32_t count;
     init_kill_put(&payload, &(struct init_kill){job->number, (uint32_t)signal});
-    return call_for_number(job->init, INIT_KILL, &payload, 0, out_count ?: &count, err);
+    return call_for_number(job->init, INIT_KILL, &payload, 0, out_count, err);
 }
 
 void job_forget(const struct job *job)

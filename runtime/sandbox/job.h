@@ -12,11 +12,14 @@ struct job {
 void job_release(struct job *job);
 #define OWNED_JOB CLEANUP(job_release) struct job
 
-/* How users name a job: "p2.7" is the seventh of the sandbox's second instance. */
+/*
+ * How users name a job: "p2.7-wt4s" is the seventh of the second instance of the sandbox whose id
+ * ends in those letters. With them, a call that names the wrong sandbox can't hit another process.
+ */
 struct job_name {
-    char text[24];
+    char text[32];
 };
-struct job_name job_name(uint32_t instance, uint32_t number);
+struct job_name job_name(const struct sandbox *sandbox, uint32_t instance, uint32_t number);
 int job_find(const struct sandbox *sandbox, const char *name, struct job *out_job, struct err *err);
 
 /* Appends an object of strings as NAME=value. */

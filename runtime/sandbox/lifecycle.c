@@ -313,6 +313,10 @@ static int set_paused(struct sandbox *sandbox, bool paused, struct err *err)
 int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
                  struct err *err)
 {
+    /* It may date from a more generous policy, or another connection's. */
+    if (policy_check_limits(policy, &sandbox->settings.limits, err) < 0)
+        return err_wrap(err, "Sandbox \"%s\" needs lower limits from sandbox_update",
+                        sandbox->name);
     if (sandbox->state == SANDBOX_STARTED && !sandbox->lock.held && !has_lost_init(sandbox))
         return 0;
 

@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/sandbox/pool.h"
 #include "runtime/sandbox/sandbox.h"
@@ -21,6 +22,7 @@ int runtime_open(struct runtime *runtime, struct err *err)
     fiber_queue_init(&runtime->pool_wanted);
     fiber_queue_init(&runtime->chores_done);
     fiber_lock_init(&runtime->image_lock);
+    fiber_lock_init(&runtime->flush_lock);
 
     if (launcher_client_new(DAEMON_FD_WORKERS, &runtime->launcher, err) < 0 ||
         config_import(DAEMON_FD_CONFIG, &runtime->config, err) < 0)
@@ -74,6 +76,7 @@ static void remove_files(struct runtime *runtime, const struct sandbox_id *id)
     struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = *id};
     if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0)
         log_line("remove %s: %s", id->text, err.message);
+    runtime->removed_ms = clock_monotonic_ms();
     runtime_chore_end(runtime);
 }
 
@@ -97,10 +100,21 @@ void runtime_discard(struct runtime *runtime, const struct sandbox_id *id)
     remove_files(runtime, id);
 }
 
+/* One flush serves all who had asked before it began. */
 int runtime_flush(struct runtime *runtime, struct err *err)
 {
-    return launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FLUSH}, NULL,
-                         NULL, err);
+    uint64_t needed = runtime->flushes_begun + 1;
+    int result = 0;
+    fiber_lock(&runtime->flush_lock, FIBER_FOREVER);
+    if (runtime->flushes_done < needed) {
+        runtime->flushes_begun++;
+        result = launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FLUSH},
+                               NULL, NULL, err);
+        if (result == 0)
+            runtime->flushes_done = runtime->flushes_begun;
+    }
+    fiber_unlock(&runtime->flush_lock);
+    return result;
 }
 
 int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,

@@ -37,6 +37,11 @@ struct runtime {
     bool image_used;
     bool disk_low;
 
+    struct fiber_lock flush_lock;
+    uint64_t flushes_begun;
+    uint64_t flushes_done;
+    int64_t removed_ms; /* when a sandbox's files were last removed */
+
     /* Work in the background that a shutdown waits for. */
     size_t chores;
     struct fiber_queue chores_done;

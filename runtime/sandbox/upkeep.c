@@ -1,4 +1,5 @@
 /* What the daemon does for the host as a whole, every so often. */
+#include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/sandbox/pool.h"
 #include "runtime/sandbox/sandbox.h"
@@ -6,6 +7,7 @@
 /* A btrfs pool whose sparse file can't grow turns read-only, so writing stops well before that. */
 #define DISK_RESERVE_BYTES (256 * MIB)
 #define POOL_RESERVE_BYTES (32 * MIB)
+#define TIDY_AFTER_REMOVAL_MS 600000
 
 uint64_t runtime_disk_limit_bytes(const struct runtime *runtime, const struct limits *limits)
 {
@@ -77,14 +79,21 @@ static int glance_at_image(struct runtime *runtime, struct err *err)
     return check_image(runtime, false, err);
 }
 
-static int tidy(struct runtime *runtime, struct err *err)
+static int examine_image(struct runtime *runtime, struct err *err)
 {
     /* The walk of /usr is skipped while nobody starts sandboxes. */
     bool used = runtime->image_used;
     runtime->image_used = false;
-    if (check_image(runtime, used, err) < 0 ||
-        (runtime->image.text[0] != '\0' && prune_images(runtime, err) < 0))
+    if (check_image(runtime, used, err) < 0)
         return -1;
+    return runtime->image.text[0] != '\0' ? prune_images(runtime, err) : 0;
+}
+
+/* btrfs frees a sandbox's space some commits after its removal, so we come back for a while. */
+static int tidy(struct runtime *runtime, struct err *err)
+{
+    if (clock_monotonic_ms() - runtime->removed_ms > TIDY_AFTER_REMOVAL_MS)
+        return 0;
     return launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_TIDY}, NULL,
                          NULL, err);
 }
@@ -136,7 +145,8 @@ static struct task {
     {"check the disk's free space", 1000, check_space, NULL},
     {"flush the sandboxes' files", 5000, flush, NULL},
     {"check the host image", 5000, glance_at_image, NULL},
-    {"tidy up", 300000, tidy, NULL},
+    {"examine the host image", 300000, examine_image, NULL},
+    {"tidy the storage", 10000, tidy, NULL},
 };
 
 static void task_main(void *context)
@@ -154,6 +164,7 @@ static void task_main(void *context)
 
 int upkeep_start(struct runtime *runtime, struct err *err)
 {
+    runtime->removed_ms = clock_monotonic_ms();
     if (check_space(runtime, err) < 0)
         log_line("%s: %s", tasks[0].name, err->message);
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++) {

@@ -24,6 +24,22 @@ static void what_jansson_alone_refuses_is_read(void **state UNUSED)
     }
 }
 
+static void habits_from_other_languages_are_named(void **state UNUSED)
+{
+    const char *rows[][2] = {
+        {"{\"a\": 1,\n}", "remove the comma"},
+        {"[1, ]", "remove the comma"},
+        {"{\n// why\n}", "no comments"},
+        {"{'a': 1}", "double quotes"},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        json_t *value;
+        struct err err;
+        assert_int_equal(json_parse(span_of_string(rows[i][0]), &value, &err), -1);
+        assert_contains(err.message, rows[i][1]);
+    }
+}
+
 static int parse_repeated(const char *open, const char *close, size_t count, struct err *err)
 {
     OWNED_BUF text = {0};
@@ -102,6 +118,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_jansson_alone_refuses_is_read),
+        cmocka_unit_test(habits_from_other_languages_are_named),
         cmocka_unit_test(depth_and_count_have_caps),
         cmocka_unit_test(only_the_top_levels_id_is_found),
         cmocka_unit_test(a_key_is_found_on_its_line),

@@ -26,6 +26,7 @@ static void values_are_taken_as_models_send_them(void **state UNUSED)
 {
     assert_checked("{'max_bytes':'70'}", "{'max_bytes':70}");
     assert_checked("{'max_bytes':50.0,'cwd':null}", "{'max_bytes':50}");
+    assert_checked("{'sandbox':'','stdin':''}", "{'stdin':''}");
     assert_checked("{'tty':'True','user':1000}", "{'tty':true,'user':'1000'}");
     assert_checked("{'argv':'[\\'ls\\',1]'}", "{'argv':['ls','1']}");
     assert_checked("'{\\'env\\':{\\'A\\':true}}'", "{'env':{'A':'true'}}");
@@ -41,6 +42,8 @@ static void errors_name_the_key_and_the_fix(void **state UNUSED)
     assert_checked("{'command':'a\\u0000'}", "'command' can't hold a NUL character.");
     assert_checked("{'argv':['a',{}]}", "Item 2 of 'argv' must be a string, not {}.");
     assert_checked("{'env':{'A=B':''}}", "The key 'env.A=B' must be a name without '='");
+    assert_checked("{'cmd':'ls'}", "'cmd' is unknown. Did you mean 'command'? (Run by bash -c.)");
+    assert_checked("{'command':['ls']}", "a list of words goes in 'argv'");
     assert_checked("[]", "It must be an object, not [].");
 }
 
@@ -50,7 +53,7 @@ static void assert_known_keywords(json_t *schema)
     static const char known[] =
         " title description type enum default minimum maximum minLength maxLength pattern items "
         "minItems maxItems properties required additionalProperties propertyNames maxProperties "
-        "x-binary x-expected ";
+        "x-binary x-expected x-mistaken-for x-elsewhere ";
     const char *key;
     json_t *value;
     json_object_foreach(schema, key, value) {
