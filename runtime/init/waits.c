@@ -125,6 +125,11 @@ static void answer_read(const struct wait *wait, const struct excerpt *excerpt, 
 
 static enum progress advance_read(struct wait *wait, struct err *err)
 {
+    /* Its caller's next step is to free some space, which can't start until the others are gone. */
+    if (wait->job->state == INIT_JOB_DISK_FULL && timer_is_running(&wait->patience) &&
+        children_are_ending())
+        return PROGRESS_WAITING;
+
     const struct init_read *read = &wait->read;
     const struct capture *output = &wait->job->output;
     uint64_t available = tape_cursor(output->log.end) - read->cursor;
