@@ -48,6 +48,8 @@ REFUSED_CALLS = {
     "userfaultfd": (323, 282, [-1]),
     "perf_event_open": (298, 241, [0, 0, 0, 0, -1]),
     "socket(AF_VSOCK)": (41, 198, [40, -1, 0]),
+    "socket(AF_INET, SOCK_PACKET)": (41, 198, [2, 10 | 0x100, 0]),  # means AF_PACKET
+    "socket(IPPROTO_SCTP)": (41, 198, [2, 1 | 0x100, 132]),
 }
 
 # Docker's default capabilities, without CAP_MKNOD.

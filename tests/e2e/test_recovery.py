@@ -5,7 +5,7 @@ import signal
 
 import pytest
 from harness import Sandbox, eventually
-from harness.host import is_alive, proc_status
+from harness.host import is_alive
 
 each_role = pytest.mark.parametrize("role", ["daemon", "launcher"])
 
@@ -131,10 +131,7 @@ def test_states_and_limits_outlive_a_kill(new_instance, role):
 def test_a_sandbox_whose_init_is_killed_starts_again_and_says_so(sandbox, sleeper):
     sandbox.run("echo kept > file")
     sandbox.spawn(str(sleeper))
-    (pid,) = sleeper.wait_running()
-    assert len(proc_status(pid)["NSpid"]) > len(proc_status("self")["NSpid"])
-    while proc_status(pid)["NSpid"][-1] != "1":
-        pid = int(proc_status(pid)["PPid"][0])
+    pid = sleeper.find_init()
     os.kill(pid, signal.SIGKILL)
     eventually(lambda: not is_alive(pid), "init to die")
 

@@ -80,6 +80,14 @@ class Sleeper:
         eventually(lambda: len(self.pids()) == count, f"{count} of `{self}`")
         return self.pids()
 
+    def find_init(self):
+        """The host's pid of the init of the sandbox that it runs in."""
+        (pid,) = self.wait_running()
+        assert len(proc_status(pid)["NSpid"]) > len(proc_status("self")["NSpid"])
+        while proc_status(pid)["NSpid"][-1] != "1":
+            pid = int(proc_status(pid)["PPid"][0])
+        return pid
+
     def wait_gone(self):
         self.wait_running(0)
 
