@@ -2,9 +2,9 @@
  * Runs at build time: turns a file of policies/seccomp/ into a BPF program for this architecture.
  *
  * A policy has a `default` action and `rules`. A rule has an `action` (allow, or an errno's name),
- * `calls`, and optionally `when`: conditions {arg, mask, equals} that must all hold. A call that
- * this architecture lacks is skipped. So is one that this libseccomp doesn't know, unless the
- * default would allow it.
+ * `calls`, and optionally `when`: conditions {arg, mask, equals} that must all hold, where `equals`
+ * may list several values. A call that this architecture lacks is skipped. So is one that this
+ * libseccomp doesn't know, unless the default would allow it.
  */
 #include <errno.h>
 #include <fcntl.h>
@@ -35,43 +35,53 @@ static uint32_t parse_action(const json_t *value)
 }
 
 /* Numbers are strings, so that they can be hexadecimal. */
-static uint64_t parse_number(const json_t *condition, const char *key)
+static uint64_t parse_number(const json_t *value)
 {
-    const char *text = json_string_value(json_object_get(condition, key));
+    const char *text = json_string_value(value);
     char *end = NULL;
     uint64_t number = text ? strtoull(text, &end, 0) : 0;
     if (!end || end == text || *end != '\0')
-        fail("a condition needs a number in a string", key);
+        fail("a condition needs a number in a string", text);
     return number;
 }
 
-static void add_rule(scmp_filter_ctx filter, const json_t *rule, uint32_t default_action)
+static void add_calls(scmp_filter_ctx filter, const json_t *rule, uint32_t default_action,
+                      const struct scmp_arg_cmp *conditions, unsigned count)
 {
-    struct scmp_arg_cmp conditions[CONDITIONS_MAX];
-    const json_t *when = json_object_get(rule, "when");
-    if (json_array_size(when) > CONDITIONS_MAX)
-        fail("too many conditions", json_string_value(json_object_get(rule, "why")));
-
+    uint32_t action = parse_action(json_object_get(rule, "action"));
     size_t index;
     const json_t *item;
-    json_array_foreach(when, index, item) {
-        conditions[index] = (struct scmp_arg_cmp){
-            .arg = (unsigned)json_integer_value(json_object_get(item, "arg")),
-            .op = SCMP_CMP_MASKED_EQ,
-            .datum_a = parse_number(item, "mask"),
-            .datum_b = parse_number(item, "equals"),
-        };
-    }
-
-    uint32_t action = parse_action(json_object_get(rule, "action"));
     json_array_foreach(json_object_get(rule, "calls"), index, item) {
         const char *name = json_string_value(item);
         int call = seccomp_syscall_resolve_name(name);
         if (call == __NR_SCMP_ERROR && default_action == SCMP_ACT_ALLOW)
             fail("unknown call", name);
-        if (call >= 0 && seccomp_rule_add_array(filter, action, call,
-                                                (unsigned)json_array_size(when), conditions) < 0)
+        if (call >= 0 && seccomp_rule_add_array(filter, action, call, count, conditions) < 0)
             fail("can't add a rule for", name);
+    }
+}
+
+/* Once for each choice of values, of which `conditions` has the first `count`. */
+static void add_rule(scmp_filter_ctx filter, const json_t *rule, uint32_t default_action,
+                     struct scmp_arg_cmp conditions[CONDITIONS_MAX], unsigned count)
+{
+    const json_t *next = json_array_get(json_object_get(rule, "when"), count);
+    if (!next) {
+        add_calls(filter, rule, default_action, conditions, count);
+        return;
+    }
+    if (count == CONDITIONS_MAX)
+        fail("too many conditions", json_string_value(json_object_get(rule, "why")));
+
+    const json_t *values = json_object_get(next, "equals");
+    for (size_t i = 0; i == 0 || i < json_array_size(values); i++) {
+        conditions[count] = (struct scmp_arg_cmp){
+            .arg = (unsigned)json_integer_value(json_object_get(next, "arg")),
+            .op = SCMP_CMP_MASKED_EQ,
+            .datum_a = parse_number(json_object_get(next, "mask")),
+            .datum_b = parse_number(json_array_get(values, i) ?: values),
+        };
+        add_rule(filter, rule, default_action, conditions, count + 1);
     }
 }
 
@@ -97,7 +107,7 @@ int main(int argc, char **argv)
     size_t index;
     const json_t *rule;
     json_array_foreach(json_object_get(policy, "rules"), index, rule) {
-        add_rule(filter, rule, default_action);
+        add_rule(filter, rule, default_action, (struct scmp_arg_cmp[CONDITIONS_MAX]){0}, 0);
     }
 
     int fd = open(argv[2], O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0644);
