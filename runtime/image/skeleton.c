@@ -47,7 +47,7 @@ static const struct fixture on_every_host[] = {
     {PLAN_FOLDER, 0755, "var/opt", ""},
     {PLAN_FOLDER, 0755, "var/spool", ""},
     {PLAN_FOLDER, 01777, "var/tmp", ""},
-    {PLAN_FOLDER, 0755, "workspace", ""},
+    {PLAN_FOLDER, 0777, "workspace", ""}, /* every user's commands start there */
 
     {PLAN_LINK, 0, "etc/mtab", "../proc/self/mounts"},
     {PLAN_LINK, 0, "var/lock", "../run/lock"},

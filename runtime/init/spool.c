@@ -1,8 +1,11 @@
 #include "runtime/init/spool.h"
 
 #include <fcntl.h>
+#include <sys/statfs.h>
 #include <sys/uio.h>
 #include <unistd.h>
+
+#define DISK_RESERVE_BYTES (256 * MIB)
 
 void spool_init(struct spool *spool, int fd)
 {
@@ -83,6 +86,14 @@ int spool_append_to_memory(struct spool *spool, struct spool_block *block, struc
     return 0;
 }
 
+/* The file lies on the host's disk, outside any quota, and must not be what fills that. */
+static bool has_room(const struct spool *spool)
+{
+    struct statfs disk;
+    return fstatfs(spool->fd, &disk) < 0 || disk.f_blocks == 0 ||
+           (uint64_t)disk.f_bavail * (uint64_t)disk.f_bsize >= DISK_RESERVE_BYTES;
+}
+
 int spool_append_to_file(struct spool *spool, struct spool_block *block, struct span header,
                          struct span data)
 {
@@ -94,6 +105,8 @@ int spool_append_to_file(struct spool *spool, struct spool_block *block, struct 
         {(void *)data.data, data.length},
     };
     off_t offset = offset_of(block->slot) + (off_t)(block->length - unwritten);
+    if (!block->takes_space && !has_room(spool))
+        return -1;
     block->takes_space = true;
     if (pwritev(spool->fd, parts, ARRAY_LENGTH(parts), offset) != (ssize_t)(unwritten + added))
         return -1;

@@ -27,7 +27,8 @@ static int folder_error(const char *path, struct err *err)
         return err_set(err, ERR_NOT_FOUND,
                        "The folder %s does not exist. Create it first, or give another cwd.", path);
     return err_set(err, errno == EACCES ? ERR_DENIED : ERR_INVALID_ARGUMENT,
-                   "Can't work in %s: %s. Give another cwd.", path, strerror(errno));
+                   "Can't work in %s: %s. Run exec with another cwd, such as /.", path,
+                   strerror(errno));
 }
 
 static int enter_workdir(const struct launch *launch, struct err *err)
@@ -152,6 +153,7 @@ int launch_prepare(struct launch *launch, struct err *err)
     const struct init_start *start = launch->start;
     if (user_look_up(start->user, &launch->user, err) < 0)
         return -1;
+    /* A full path needs no working folder, and a relative one must not land elsewhere. */
     if (enter_workdir(launch, err) < 0 && start->cwd[0] != '/')
         return -1;
     build_environment(launch);
@@ -214,7 +216,11 @@ int launch_enter(const struct launch *launch, struct err *err)
         return -1;
 
     /* As the user, who chose these folders and may have no right to them. */
-    const char *folders[] = {launch->named_shell.cwd, launch->start->cwd};
+    const char *cwd = launch->start->cwd;
+    bool from_home = cwd[0] == '~' && (cwd[1] == '/' || cwd[1] == '\0');
+    const char *folders[] = {from_home ? words_get(&launch->environment, "HOME")
+                                       : launch->named_shell.cwd,
+                             from_home ? cwd + 1 + strspn(cwd + 1, "/") : cwd};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
         if (folders[i] && folders[i][0] != '\0' && chdir(folders[i]) < 0)
             return folder_error(folders[i], err);
@@ -224,10 +230,13 @@ int launch_enter(const struct launch *launch, struct err *err)
 static _Noreturn void exit_unrun(const char *program)
 {
     int exit_code = errno == ENOENT ? EXIT_NOT_FOUND : EXIT_NOT_EXECUTABLE;
-    bool searched = errno == ENOENT && !strchr(program, '/');
+    const char *cause = strerror(errno);
+    if (errno == ENOENT && !strchr(program, '/'))
+        cause = "command not found";
+    else if (errno == ENOENT && access(program, F_OK) == 0)
+        cause = "its interpreter was not found. Check its #! line, also for a Windows line ending";
     char line[512];
-    snprintf(line, sizeof(line), "%.400s: %s\n", program,
-             searched ? "command not found" : strerror(errno));
+    snprintf(line, sizeof(line), "%.400s: %s\n", program, cause);
     fd_write_all(STDERR_FILENO, span_of_string(line));
     _exit(exit_code);
 }
