@@ -20,6 +20,8 @@ struct call {
     struct request_id id;    /* the same for each repeat of this call */
     bool changes;            /* the tool is not read-only */
     struct sandbox *sandbox; /* held, if the tool's row asks for one */
+    int64_t deadline_ms;     /* for waits that the caller didn't choose */
+    bool has_run;            /* a command: even after a failure, it must not run again */
     bool restarted;          /* waking it took a new instance */
 
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */

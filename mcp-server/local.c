@@ -14,12 +14,15 @@
 #define HELLO_WAIT_MS 30000
 #define FAREWELL_WAIT_MS 30000
 #define CONNECTIONS_MAX 4096
+/* So that no one user locks the others out. The operator has no such cap. */
+#define OWNER_CONNECTIONS_MAX 512
 #define ACCEPT_RETRY_MS 100
 
 struct listener {
     uv_poll_t watch;
     struct server *server;
     int fd;
+    struct list connections;
     size_t connection_count;
     struct fiber_queue readable;
 };
@@ -27,6 +30,8 @@ struct listener {
 struct connection {
     struct local_client client;
     struct listener *listener;
+    struct list link;
+    char owner[SANDBOX_OWNER_MAX + 1];
     int fd; /* the stream's */
     struct fiber_queue changed;
 };
@@ -113,7 +118,6 @@ static int serve_shutdown(struct local_client *client, struct err *err)
         return -1;
     local_accept(client,
                  json_pack("{s:i}", "launcher_pid", (int)client->server->runtime.facts.pid));
-    fiber_stop_loop();
     return 0;
 }
 
@@ -150,12 +154,27 @@ static int read_hello(struct connection *connection, struct err *err)
     return 0;
 }
 
+static int admit(struct connection *connection, struct err *err)
+{
+    struct caller *caller = &connection->client.caller;
+    if (caller_identify(caller, &connection->client.server->runtime, connection->fd, err) < 0)
+        return -1;
+
+    size_t count = 0;
+    list_for_each(struct connection, other, &connection->listener->connections, link)
+        count += strcmp(other->owner, caller->owner) == 0;
+    if (count >= OWNER_CONNECTIONS_MAX && !caller->is_operator)
+        return err_set(err, ERR_LIMIT, "You have %d connections open. Close some.",
+                       OWNER_CONNECTIONS_MAX);
+    memcpy(connection->owner, caller->owner, sizeof(connection->owner));
+    return 0;
+}
+
 static int serve(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
     const struct runtime *runtime = &client->server->runtime;
-    if (read_hello(connection, err) < 0 ||
-        caller_identify(&client->caller, runtime, connection->fd, err) < 0)
+    if (admit(connection, err) < 0 || read_hello(connection, err) < 0)
         return -1;
 
     const char *policy = json_get_string(client->hello, "policy");
@@ -196,6 +215,7 @@ static void connection_main(void *context)
     caller_free(&client->caller);
     json_decref(client->hello);
     buf_free(&client->early);
+    list_remove(&connection->link);
     connection->listener->connection_count--;
 }
 
@@ -216,7 +236,7 @@ static int accept_one(struct listener *listener, struct err *err)
     if (fiber_start(connection_main, connection, NULL, err) < 0)
         return -1;
 
-    connection = NULL;
+    list_append(&listener->connections, &TAKE(connection)->link);
     fd_take(&fd);
     listener->connection_count++;
     return 0;
@@ -251,6 +271,7 @@ int local_listen(struct server *server, int listen_fd, struct err *err)
 {
     static struct listener listener;
     listener = (struct listener){.server = server, .fd = listen_fd};
+    list_init(&listener.connections);
     fiber_queue_init(&listener.readable);
     int result = uv_poll_init(uv_default_loop(), &listener.watch, listen_fd);
     if (result < 0)

@@ -10,6 +10,8 @@
 /* Beyond either, we stop reading until the client has caught up. */
 #define OPEN_BYTES_MAX (128 * MIB)
 #define QUEUED_BYTES_MAX (8 * MIB)
+/* Calls that are under way can still add to that. Here we hang up. */
+#define UNREAD_BYTES_MAX (256 * MIB)
 
 struct link {
     struct local_client *client;
@@ -36,8 +38,8 @@ static void send_line(struct link *link, const char *prefix, struct span text)
         buf_append_byte(&line, ' ');
     buf_append_span(&line, text);
     buf_append_byte(&line, '\n');
-    link->failed |= line.failed;
-    if (line.length > 1 && !line.failed)
+    link->failed |= line.failed || stream_queued_bytes(link->client->stream) > UNREAD_BYTES_MAX;
+    if (line.length > 1 && !link->failed)
         stream_write(link->client->stream, buf_span(&line));
     review(link);
 }

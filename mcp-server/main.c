@@ -8,10 +8,13 @@
 
 int server_shut_down(struct server *server, struct err *err)
 {
-    if (runtime_shut_down(&server->runtime, err) < 0)
-        return -1;
-    server->exit_code = DAEMON_EXIT_SHUT_DOWN;
-    return 0;
+    int result = runtime_shut_down(&server->runtime, err);
+    /* After a failure a new daemon takes over, unless it could do no better. */
+    server->exit_code = result == 0                                ? DAEMON_EXIT_SHUT_DOWN
+                        : server->runtime.facts.blocker[0] != '\0' ? DAEMON_EXIT_CANT_START
+                                                                   : EXIT_FAILURE;
+    fiber_stop_loop();
+    return result;
 }
 
 static void interrupt_main(void *server)
@@ -19,8 +22,6 @@ static void interrupt_main(void *server)
     struct err err;
     if (server_shut_down(server, &err) < 0)
         log_line("shut down: %s", err.message);
-    else
-        fiber_stop_loop();
 }
 
 static void on_interrupt(uv_signal_t *watch, int signal UNUSED)
@@ -43,7 +44,7 @@ static int watch_signals(struct server *server, struct err *err)
     sigemptyset(&none);
     signal(SIGTERM, SIG_DFL);
     signal(SIGPIPE, SIG_IGN);
-    pthread_sigmask(SIG_SETMASK, &none, NULL);
+    sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
 }
 
@@ -60,8 +61,7 @@ static int start(struct server *server, struct err *err)
 {
     prctl(PR_SET_NAME, "paddockd");
     if (runtime_open(&server->runtime, err) < 0 || tools_load(err) < 0 ||
-        request_keys_new(&server->runtime, &server->request_keys, err) < 0 ||
-        watch_signals(server, err) < 0 || confine(err) < 0 ||
+        request_keys_new(&server->runtime, &server->request_keys, err) < 0 || confine(err) < 0 ||
         runtime_start(&server->runtime, err) < 0)
         return -1;
     return local_listen(server, DAEMON_FD_LISTEN, err);
@@ -82,7 +82,8 @@ int main(void)
 {
     static struct server server = {.exit_code = EXIT_FAILURE};
     struct err err;
-    if (fiber_start(start_main, &server, NULL, &err) < 0) {
+    /* Before there is any fiber, since each has a signal mask of its own. */
+    if (watch_signals(&server, &err) < 0 || fiber_start(start_main, &server, NULL, &err) < 0) {
         log_line("%s", err.message);
         return EXIT_FAILURE;
     }

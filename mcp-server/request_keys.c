@@ -28,7 +28,7 @@ struct entry {
 struct request_keys {
     struct runtime *runtime;
     struct list unsettled; /* their calls run, or their results are being written */
-    struct list stored;    /* oldest first, but for those from before the last start */
+    struct list stored;    /* oldest first */
     size_t stored_bytes;
 };
 
@@ -89,6 +89,32 @@ static int load_entry(struct span key, struct span value, void *keys, struct err
     return 0;
 }
 
+static int compare_ages(const void *a, const void *b)
+{
+    int64_t first = (*(struct entry *const *)a)->stored_ms;
+    int64_t second = (*(struct entry *const *)b)->stored_ms;
+    return (first > second) - (first < second);
+}
+
+static int sort_by_age(struct list *stored, struct err *err)
+{
+    size_t count = 0;
+    list_for_each(struct entry, entry, stored, link)
+        count++;
+    OWNED struct entry **entries = calloc(count + 1, sizeof(void *));
+    if (!entries)
+        return err_no_memory(err);
+
+    count = 0;
+    list_for_each(struct entry, entry, stored, link)
+        entries[count++] = entry;
+    qsort(entries, count, sizeof(void *), compare_ages);
+    list_init(stored);
+    for (size_t i = 0; i < count; i++)
+        list_append(stored, &entries[i]->link);
+    return 0;
+}
+
 int request_keys_new(struct runtime *runtime, struct request_keys **out_keys, struct err *err)
 {
     /* OpenSSL sets itself up at its first use, which the daemon's filter wouldn't allow later. */
@@ -105,7 +131,9 @@ int request_keys_new(struct runtime *runtime, struct request_keys **out_keys, st
     list_init(&keys->unsettled);
     list_init(&keys->stored);
     *out_keys = keys;
-    return store_each(runtime->store, STORE_REQUESTS, load_entry, keys, err);
+    if (store_each(runtime->store, STORE_REQUESTS, load_entry, keys, err) < 0)
+        return -1;
+    return sort_by_age(&keys->stored, err);
 }
 
 static struct span key_of(const struct request_id *key)
@@ -209,7 +237,11 @@ int request_keys_run(struct request_keys *keys, struct span key, const struct to
         return err_no_memory(err);
     list_append(&keys->unsettled, &entry->link);
     if (tool_run(tool, call, out_result, err) < 0) {
-        settle(entry, false);
+        OWNED_JSON *failure = call->has_run ? tool_error_result(err) : NULL;
+        if (failure)
+            keep(entry, &call->id, failure);
+        else
+            settle(entry, false);
         return -1;
     }
     keep(entry, &call->id, *out_result);

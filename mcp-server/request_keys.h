@@ -1,9 +1,9 @@
 /*
  * Request keys: a changing call that is repeated with its key gets the first result.
  *
- * Results are kept in the store, for a day. A failure is not kept, so it can be tried again. Should
- * the daemon die between a call's effect and storing its result, the repeat runs under the same
- * request id, by which init or the sandbox's record recognises it.
+ * Results are kept in the store, for a day. A failure is not kept, so it can be tried again, unless
+ * its command had started. Should the daemon die between a call's effect and storing its result,
+ * the repeat runs under the same request id, by which init or the sandbox's record recognises it.
  */
 #pragma once
 

@@ -10,5 +10,5 @@ struct server {
     int exit_code;
 };
 
-/* On a fiber. If this succeeds, the caller says its last words and calls fiber_stop_loop(). */
+/* On a fiber. The daemon exits, also after a failure, as soon as the caller next waits. */
 int server_shut_down(struct server *server, struct err *err);

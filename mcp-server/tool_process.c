@@ -13,11 +13,13 @@
 #define TERM_POLL_MS 20
 #define SIGNAL_SETTLE_MS 100
 
-static uint32_t wait_ms_of(const json_t *arguments, uint32_t fallback_ms)
+/* A wait that the caller didn't choose gives way to the time that waking the sandbox took. */
+static uint32_t wait_ms_of(const struct call *call, uint32_t fallback_ms)
 {
-    return json_has(arguments, "wait_seconds")
-               ? (uint32_t)(json_get_number(arguments, "wait_seconds") * 1000)
-               : fallback_ms;
+    if (json_has(call->arguments, "wait_seconds"))
+        return (uint32_t)(json_get_number(call->arguments, "wait_seconds") * 1000);
+    int64_t left_ms = call->deadline_ms - clock_monotonic_ms();
+    return (uint32_t)MIN(fallback_ms, MAX(left_ms, READ_WAIT_MS));
 }
 
 /* Returns whether anything had to be replaced. */
@@ -126,13 +128,13 @@ int tool_exec(struct call *call, struct err *err)
     OWNED_JOB job = {0};
     if (command_start(call, start, &job, err) < 0)
         return -1;
+    call->has_run = true;
 
     OWNED_BUF reply = {0};
     struct init_output output;
     struct init_read read = {.flags = INIT_READ_ENDS | INIT_READ_TEXT,
                              .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
-                             .wait_ms =
-                                 wait_ms_of(arguments, background ? 0 : RUNTIME_CALL_WAIT_MS)};
+                             .wait_ms = wait_ms_of(call, background ? 0 : RUNTIME_CALL_WAIT_MS)};
     /* If it took whatever output had come by now, a later wait_for would miss that by chance. */
     bool only_starts = background && read.wait_ms == 0;
     if (only_starts)
@@ -167,7 +169,7 @@ int tool_process_read(struct call *call, struct err *err)
         .flags = INIT_READ_TEXT | (paging ? 0 : INIT_READ_ENDS),
         .cursor = paging ? (uint64_t)json_get_integer(arguments, "cursor") : INIT_CURSOR_UNREAD,
         .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
-        .wait_ms = wait_ms_of(arguments, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : READ_WAIT_MS),
+        .wait_ms = wait_ms_of(call, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : READ_WAIT_MS),
         .wait_for = wait_for,
     };
     OWNED_BUF reply = {0};

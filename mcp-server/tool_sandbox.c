@@ -1,6 +1,7 @@
 /* sandbox_create, sandbox_update, sandbox_control and sandbox_delete. */
 #include "mcp-server/caller.h"
 #include "mcp-server/describe.h"
+#include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
 
 #define ENV_MAX_BYTES (256 * KIB)
@@ -108,6 +109,13 @@ static int change_settings(struct sandbox_settings *settings, void *context, str
     read_settings(&asked, call->arguments);
     if (policy_check_limits(policy, &asked.limits, err) < 0)
         return -1;
+
+    double age_minutes = (double)(clock_read_us(CLOCK_REALTIME) - call->sandbox->created_us) / 60e6;
+    if (asked.ttl_minutes > 0 && asked.ttl_minutes <= age_minutes)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "ttl_minutes counts from the creation, which was %.3g minutes ago, so this "
+                       "would delete the sandbox now. Give more than that, or 0 for never.",
+                       age_minutes);
 
     read_settings(settings, call->arguments);
     settings->labels = json_object_get(call->arguments, "labels") ?: settings->labels;

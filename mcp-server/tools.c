@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "mcp-server/caller.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/json/schema.h"
 #include "runtime/sandbox/checks.h"
@@ -218,6 +219,7 @@ static void bound_text(struct buf *text)
 int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
 {
     call->changes = tool_changes(tool);
+    call->deadline_ms = clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS;
     call->result = json_object();
     if (!call->result)
         return err_no_memory(err);

@@ -7,6 +7,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 #include <sys/statfs.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -20,6 +21,7 @@
 #define RECORD_VERSION "1"
 
 #define DEFAULT_MEMORY_PERCENT 90
+#define TOTAL_PIDS_PERCENT 60
 
 const char *controller_name(enum controller controller)
 {
@@ -208,6 +210,35 @@ static void describe(const struct cgroup_tree *tree, const char *problem,
         snprintf(facts->cgroup_note, sizeof(facts->cgroup_note), "%s", problem);
 }
 
+/* The rest is for the host's own processes. */
+static int limit_total_pids(const struct cgroup_tree *tree, struct err *err)
+{
+    static const char *const paths[] = {"/proc/sys/kernel/pid_max", "/proc/sys/kernel/threads-max"};
+    uint64_t most = UINT32_MAX;
+    for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
+        OWNED_BUF text = {0};
+        if (file_read_at(AT_FDCWD, paths[i], KIB, &text, err) < 0)
+            return -1;
+        most = MIN(most, strtoull(buf_string(&text), NULL, 10));
+    }
+    return file_printf_at(tree->hierarchies[tree->home[CONTROLLER_PIDS]].sandboxes_fd, "pids.max",
+                          err, "%" PRIu64, most * TOTAL_PIDS_PERCENT / 100);
+}
+
+static int limit_total_memory(const struct cgroup_tree *tree, uint64_t total_memory_mb,
+                              struct launcher_facts *facts, struct err *err)
+{
+    int dir_fd = tree->hierarchies[tree->home[CONTROLLER_MEMORY]].sandboxes_fd;
+    struct sysinfo host;
+    if (sysinfo(&host) < 0)
+        return err_from_errno(err, "ask for the host's memory");
+    facts->leaves_swap = host.totalswap > 0 && faccessat(dir_fd, "memory.swap.max", F_OK, 0) < 0 &&
+                         faccessat(dir_fd, "memory.memsw.limit_in_bytes", F_OK, 0) < 0;
+
+    uint64_t share = (uint64_t)host.totalram * host.mem_unit / 100 * DEFAULT_MEMORY_PERCENT;
+    return cgroup_set_memory(tree, dir_fd, ".", total_memory_mb * MIB ?: share, err);
+}
+
 int cgroup_tree_open(struct cgroup_tree *tree, const char *state_path, uint64_t total_memory_mb,
                      struct launcher_facts *facts, struct err *err)
 {
@@ -227,12 +258,9 @@ int cgroup_tree_open(struct cgroup_tree *tree, const char *state_path, uint64_t 
             open_hierarchy(tree, index, facts->rootless, &problem);
     describe(tree, problem.message, facts);
 
-    if (!facts->limits_memory)
-        return 0;
-    uint64_t host_bytes = (uint64_t)sysconf(_SC_PHYS_PAGES) * (uint64_t)sysconf(_SC_PAGESIZE);
-    uint64_t bytes = total_memory_mb * MIB ?: host_bytes / 100 * DEFAULT_MEMORY_PERCENT;
-    return cgroup_set_memory(tree, tree->hierarchies[tree->home[CONTROLLER_MEMORY]].sandboxes_fd,
-                             ".", bytes, err);
+    if (facts->limits_pids && limit_total_pids(tree, err) < 0)
+        return -1;
+    return facts->limits_memory ? limit_total_memory(tree, total_memory_mb, facts, err) : 0;
 }
 
 /* Back to where we started. If that refuses, it was ours alone, and we gave it controllers. */

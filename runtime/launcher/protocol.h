@@ -10,7 +10,7 @@
 #include "runtime/base/id.h"
 #include "runtime/image/host_image.h"
 
-#define LAUNCHER_WORKERS 6
+#define LAUNCHER_WORKERS 7
 
 /* The daemon starts in its own folder, with these descriptors. */
 enum daemon_fd {
@@ -43,7 +43,7 @@ enum launcher_op {
     LAUNCHER_MEMORY,     /* -> bytes */
     LAUNCHER_DISK,       /* -> bytes */
     LAUNCHER_STOP,       /* kills it, and keeps its files. Safe to repeat. */
-    LAUNCHER_REMOVE,     /* kills it, and removes its files. Safe to repeat. */
+    LAUNCHER_REMOVE,     /* kills it, and removes its files; flag: only if it has written none */
     LAUNCHER_OP_COUNT
 };
 
@@ -99,6 +99,7 @@ struct launcher_facts {
     bool limits_cpu;
     bool limits_memory;
     bool limits_pids;
+    bool leaves_swap; /* the host has swap, which the memory limit doesn't count */
     bool freezes;
     char cgroup_note[LAUNCHER_NOTE_MAX];
 };

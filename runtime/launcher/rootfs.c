@@ -46,6 +46,20 @@ int rootfs_prepare_stage(struct err *err)
     return 0;
 }
 
+bool rootfs_is_untouched(const struct storage *storage, const struct sandbox_id *id)
+{
+    static const char *const uppers[] = {"root", "usr"};
+    for (size_t i = 0; i < ARRAY_LENGTH(uppers); i++) {
+        char path[64];
+        snprintf(path, sizeof(path), "%s/%s", id->text, uppers[i]);
+        OWNED_FD fd = openat(storage->sandboxes_fd, path, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+        OWNED_DIR *listing = fd < 0 ? NULL : folder_list(fd);
+        if (listing ? folder_next(listing) != NULL : errno != ENOENT)
+            return false;
+    }
+    return true;
+}
+
 static int mount_new(const char *type, const char *target, unsigned long flags, const char *options,
                      struct err *err)
 {

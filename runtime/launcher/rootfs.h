@@ -1,4 +1,4 @@
-/* A sandbox's root filesystem. All of this runs in its first process, in a new mount namespace. */
+/* A sandbox's root filesystem, which its first process builds in a new mount namespace. */
 #pragma once
 
 #include "runtime/launcher/launcher.h"
@@ -14,6 +14,9 @@ struct rootfs {
 
 /* Once, in the launcher's working folder. */
 int rootfs_prepare_stage(struct err *err);
+
+/* Whether its own layers are empty, as a spare's are. */
+bool rootfs_is_untouched(const struct storage *storage, const struct sandbox_id *id);
 
 /* Mounts the layers, /dev and /proc, and makes their root the working folder. */
 int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, struct err *err);

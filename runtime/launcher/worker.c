@@ -1,8 +1,11 @@
 /* The table of requests: all that the daemon can make the launcher do. */
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/launcher/instance.h"
+#include "runtime/launcher/rootfs.h"
 
 /* Above any limit that the schemas allow, and far from overflowing. */
 #define LIMIT_MAX ((uint64_t)1 << 52)
@@ -37,7 +40,8 @@ static int do_list(struct exchange *x, struct err *err)
     OWNED_DIR *instances = folder_list(x->launcher->instances_fd);
     struct sandbox_id id;
     for (const struct dirent *entry; instances && (entry = folder_next(instances));)
-        if (sandbox_id_parse(entry->d_name, &id) == 0)
+        if (sandbox_id_parse(entry->d_name, &id) == 0 &&
+            faccessat(x->storage->sandboxes_fd, id.text, F_OK, AT_EACCESS) < 0)
             append_id(&id, &list);
     if (list.failed)
         return err_no_memory(err);
@@ -132,6 +136,8 @@ static int do_remove(struct exchange *x, struct err *err)
 {
     if (do_stop(x, err) < 0)
         return -1;
+    if (x->request.flag && !rootfs_is_untouched(x->storage, &x->request.sandbox))
+        return err_set(err, ERR_CONFLICT, "no record names it, but it has files, so they are kept");
     return x->storage->backend->remove(x->storage, &x->request.sandbox, err);
 }
 

@@ -80,7 +80,9 @@ static void check_image(json_t *checks, const struct runtime *runtime)
             text(SETUP, ""));
     else
         add(checks, "image", "warning",
-            "/usr is read-only in sandboxes. Install packages under /workspace or /opt.",
+            runtime->facts.rootless
+                ? "/usr is read-only in sandboxes, and shows your own private files there too."
+                : "/usr is read-only in sandboxes.",
             text(runtime->facts.rootless
                      ? "The host has mounts inside /usr. " SETUP
                      : "The host's /usr needs a filesystem with idmapped mounts.",
@@ -104,6 +106,9 @@ json_t *checks_of_host(const struct runtime *runtime)
     check_limit(checks, facts, "memory", facts->limits_memory,
                 "memory_mb limits each process (an rlimit), not the sandbox as a whole. That also "
                 "stops programs built with AddressSanitizer.");
+    if (facts->leaves_swap)
+        add(checks, "swap", "warning", "memory_mb doesn't count what a sandbox has in swap.",
+            text("Boot the host with swapaccount=1, or switch its swap off.", ""));
     check_limit(checks, facts, "pids", facts->limits_pids,
                 "pids is an rlimit, not a cgroup's limit.");
     check_disk(checks, runtime);

@@ -6,6 +6,7 @@
 
 /* Input up to this size travels with the start, which saves a round trip. */
 #define INLINE_INPUT_MAX (64 * KIB)
+#define SHELL_STATE_BYTES (256 * KIB)
 #define TAG_LENGTH 4
 
 /* A job's environment is built from nothing: none of the host's reaches it. */
@@ -144,9 +145,9 @@ int job_start(struct sandbox *sandbox, struct init_start start, struct job *out_
     start.env.packed = buf_span(&env);
     start.workdir = SANDBOX_WORKDIR;
     start.limits = limits_of(sandbox);
-    /* Nothing would stop a file tool in time, so it is kept from writing at all. */
-    if (start.kind == INIT_JOB_FILES && watch_is_over_disk(sandbox))
-        start.limits.file_bytes = 1;
+    /* Nothing would stop a short job in time. It can still delete, and save a named shell. */
+    if (watch_is_over_disk(sandbox))
+        start.limits.file_bytes = start.shell ? SHELL_STATE_BYTES : 1;
 
     struct init_write later = {.request = start.request, .wait_ms = RUNTIME_CALL_WAIT_MS};
     if (start.input.length > INLINE_INPUT_MAX) {

@@ -1,7 +1,7 @@
 /*
  * A sandbox's changes of state. The order of each one's steps lets the daemon die between any two:
  * a record says "started" before an instance exists, and "stopped" only once its files are flushed.
- * What has no record is swept at the next start.
+ * Files go only once a tombstone says so.
  */
 #include <inttypes.h>
 #include <stdio.h>
@@ -27,6 +27,11 @@ static void unlock(struct sandbox **sandbox)
 
 static struct sandbox *lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
+    /* Nothing on the host can be looked at or touched, so the records stay as they are. */
+    if (sandbox->runtime->facts.blocker[0] != '\0') {
+        runtime_check_usable(sandbox->runtime, err);
+        return NULL;
+    }
     if (!fiber_lock(&sandbox->lock, deadline_ms)) {
         err_set(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is still %s. Try again.", sandbox->name,
                 sandbox->state == SANDBOX_CREATING ? "being created" : "busy changing its state");
@@ -243,13 +248,13 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     sandbox->env = json_incref(spec->env);
 
     if (registry_add(sandbox, err) < 0) {
-        runtime_discard(runtime, &sandbox->id);
+        runtime_discard(runtime, &sandbox->id, 0);
         return -1;
     }
     fiber_lock(&sandbox->lock, FIBER_FOREVER);
     if (sandbox_start_fiber(sandbox, create_main, err) < 0) {
         registry_remove(sandbox);
-        runtime_discard(runtime, &sandbox->id);
+        runtime_discard(runtime, &sandbox->id, 0);
         return -1;
     }
     *out_sandbox = TAKE(sandbox);
@@ -258,31 +263,31 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
 
 static int delete_locked(struct sandbox *sandbox, struct err *err)
 {
-    /* Its files are out of our reach now, and would be swept unseen. */
-    if (sandbox->runtime->facts.blocker[0] != '\0')
-        return runtime_check_usable(sandbox->runtime, err);
-    if (record_delete(sandbox, err) < 0)
+    if (record_bury(sandbox, err) < 0)
         return -1;
 
     struct runtime *runtime = sandbox->runtime;
     runtime_chore_begin(runtime);
     registry_remove(sandbox);
     init_link_close(&sandbox->init);
-    struct err problem;
-    if (sandbox_is_running(sandbox) &&
-        sandbox->isolation->stop(runtime, &sandbox->id, &problem) < 0)
-        log_line("stop %s: %s", sandbox->id.text, problem.message);
-    runtime_discard(runtime, &sandbox->id);
+    int result =
+        sandbox_is_running(sandbox) ? sandbox->isolation->stop(runtime, &sandbox->id, err) : 0;
+    runtime_discard(runtime, &sandbox->id, sandbox->created_us);
     runtime_chore_end(runtime);
-    return 0;
+    return result < 0 ? err_wrap(err, "It is deleted, but its processes have not ended") : 0;
 }
 
-int sandbox_delete(struct sandbox *sandbox, struct err *err)
+int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *err)
 {
     LOCKED *locked = lock(sandbox, call_deadline(), err);
     if (!locked)
         return sandbox->deleted ? 0 : -1;
-    return delete_locked(sandbox, err);
+    return !test || test(sandbox) ? delete_locked(sandbox, err) : 0;
+}
+
+int sandbox_delete(struct sandbox *sandbox, struct err *err)
+{
+    return sandbox_delete_if(sandbox, NULL, err);
 }
 
 int sandbox_await_creation(struct sandbox *sandbox, struct err *err)
@@ -310,6 +315,31 @@ static int set_paused(struct sandbox *sandbox, bool paused, struct err *err)
     return 0;
 }
 
+/* For a record that says "started", and no link that would bear that out. */
+static int find_instance(struct sandbox *sandbox, struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    if (sandbox->init)
+        return end_instance(sandbox, err);
+
+    int fd;
+    struct init_link *link;
+    if (sandbox->isolation->attach(runtime, &sandbox->id, &fd, err) < 0) {
+        if (err->code != ERR_NOT_FOUND)
+            return -1;
+        sandbox->unclean |= strcmp(sandbox->boot_id, runtime->facts.boot_id) != 0;
+        return end_instance(sandbox, err);
+    }
+    if (init_link_new(fd, &link, err) < 0)
+        return -1;
+    adopt_init(sandbox, link);
+
+    /* The last daemon may have died between making a change and recording it. */
+    if (sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
+        return -1;
+    return set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);
+}
+
 int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
                  struct err *err)
 {
@@ -323,7 +353,7 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
     struct runtime *runtime = sandbox->runtime;
     LOCKED *locked = lock(sandbox, call_deadline(), err);
     if (!locked || runtime_check_usable(runtime, err) < 0 ||
-        (has_lost_init(sandbox) && end_instance(sandbox, err) < 0))
+        (has_lost_init(sandbox) && find_instance(sandbox, err) < 0))
         return -1;
     if (sandbox->state == SANDBOX_STARTED)
         return 0;
@@ -363,13 +393,12 @@ int sandbox_pause(struct sandbox *sandbox, struct err *err)
     return -1;
 }
 
-int sandbox_stop_if(struct sandbox *sandbox, bool (*is_idle)(const struct sandbox *),
-                    struct err *err)
+int sandbox_stop_if(struct sandbox *sandbox, sandbox_test *test, struct err *err)
 {
     LOCKED *locked = lock(sandbox, call_deadline(), err);
     if (!locked)
         return -1;
-    if (!sandbox_is_running(sandbox) || (is_idle && !is_idle(sandbox)))
+    if (!sandbox_is_running(sandbox) || (test && !test(sandbox)))
         return 0;
 
     /* A courtesy, for databases and the like. The kill follows in any case. */
@@ -429,29 +458,11 @@ int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *contex
 
 int sandbox_recover(struct sandbox *sandbox, struct err *err)
 {
-    struct runtime *runtime = sandbox->runtime;
     LOCKED *locked = lock(sandbox, FIBER_FOREVER, err);
     if (!locked)
         return -1;
     if (sandbox->ephemeral)
         return delete_locked(sandbox, err);
-    if (!sandbox_is_running(sandbox))
-        return 0;
-
-    int fd;
-    struct init_link *link;
-    if (sandbox->isolation->attach(runtime, &sandbox->id, &fd, err) < 0) {
-        if (err->code != ERR_NOT_FOUND)
-            return -1;
-        sandbox->unclean |= strcmp(sandbox->boot_id, runtime->facts.boot_id) != 0;
-        return end_instance(sandbox, err);
-    }
-    if (init_link_new(fd, &link, err) < 0)
-        return -1;
-    adopt_init(sandbox, link);
-
-    /* The last daemon may have died between making a change and recording it. */
-    if (sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
-        return -1;
-    return set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);
+    sandbox->watch.disk_unknown = true;
+    return sandbox_is_running(sandbox) ? find_instance(sandbox, err) : 0;
 }

@@ -25,7 +25,7 @@ static struct spare *take(struct runtime *runtime, struct spare *spare)
 static void discard(struct runtime *runtime, struct spare *spare)
 {
     init_link_close(&spare->init);
-    runtime_discard(runtime, &spare->id);
+    runtime_discard(runtime, &spare->id, 0);
     free(spare);
 }
 

@@ -90,9 +90,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
 }
 
-int record_save(const struct sandbox *sandbox, struct err *err)
+static int put(const struct sandbox *sandbox, const json_t *record, struct err *err)
 {
-    OWNED_JSON *record = encode(sandbox);
     OWNED_BUF text = {0};
     json_append(&text, record);
     if (text.failed)
@@ -103,10 +102,26 @@ int record_save(const struct sandbox *sandbox, struct err *err)
                      buf_span(&text), err);
 }
 
-int record_delete(const struct sandbox *sandbox, struct err *err)
+int record_save(const struct sandbox *sandbox, struct err *err)
 {
-    uint64_t key = htobe64((uint64_t)sandbox->created_us);
-    return store_delete(sandbox->runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)), err);
+    OWNED_JSON *record = encode(sandbox);
+    return put(sandbox, record, err);
+}
+
+/* It gives up its owner and its name, which a new sandbox may have by the next start. */
+int record_bury(const struct sandbox *sandbox, struct err *err)
+{
+    OWNED_JSON *record = encode(sandbox);
+    if (json_object_update_new(record, json_pack("{s:b, s:s, s:s, s:{}}", "ephemeral", true,
+                                                 "owner", "", "name", sandbox->id.text, "env")) < 0)
+        return err_no_memory(err);
+    return put(sandbox, record, err);
+}
+
+int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err)
+{
+    uint64_t key = htobe64((uint64_t)tombstone);
+    return store_delete(runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)), err);
 }
 
 /* A record that can't be read stops the daemon. Skipping it would have its files swept away. */

@@ -1,13 +1,16 @@
 /* The daemon's start, which is the same after a shutdown, a crash and a reboot. */
 #include <unistd.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/sandbox/sandbox.h"
 
 #define LIST_MAX_BYTES (256 * MIB)
+/* After this, clients are served, and only those who want a late sandbox wait for it. */
+#define RECOVERY_WAIT_MS 2000
 
-/* Spares, and sandboxes that were half made or half deleted. */
+/* Spares, and sandboxes that were half made. */
 static int sweep(struct runtime *runtime, struct err *err)
 {
     OWNED_FD fd = -1;
@@ -22,9 +25,17 @@ static int sweep(struct runtime *runtime, struct err *err)
     for (size_t at = 0; at + sizeof(id) <= ids.length; at += sizeof(id)) {
         memcpy(&id, ids.data + at, sizeof(id));
         if (!registry_has(runtime, &id))
-            runtime_discard(runtime, &id);
+            runtime_discard(runtime, &id, 0);
     }
     return 0;
+}
+
+static void recover_main(void *context)
+{
+    OWNED_SANDBOX *sandbox = context;
+    struct err err;
+    if (sandbox_recover(sandbox, &err) < 0)
+        log_line("recover %s: %s", sandbox->id.text, err.message);
 }
 
 int recovery_run(struct runtime *runtime, struct err *err)
@@ -33,17 +44,25 @@ int recovery_run(struct runtime *runtime, struct err *err)
     if (record_load_all(runtime, err) < 0 || registry_snapshot(runtime, &all, err) < 0)
         return -1;
 
-    /* Nothing can be looked at or touched, so the records stay as they are for a better day. */
+    /* All that can be known then is that none has outlived a reboot. */
     if (runtime->facts.blocker[0] != '\0') {
         for (size_t i = 0; i < all.count; i++)
-            all.items[i]->state = SANDBOX_STOPPED;
+            if (strcmp(all.items[i]->boot_id, runtime->facts.boot_id) != 0)
+                all.items[i]->state = SANDBOX_STOPPED;
         return 0;
     }
 
     if (sweep(runtime, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
-        if (sandbox_recover(all.items[i], err) < 0)
-            log_line("recover %s: %s", all.items[i]->id.text, err->message);
+        if (sandbox_start_fiber(all.items[i], recover_main, err) < 0)
+            return -1;
+
+    /* By the end of the sleep, each of them has its lock. */
+    int64_t deadline_ms = clock_monotonic_ms() + RECOVERY_WAIT_MS;
+    fiber_sleep(0);
+    for (size_t i = 0; i < all.count; i++)
+        if (fiber_lock(&all.items[i]->lock, deadline_ms))
+            fiber_unlock(&all.items[i]->lock);
     return 0;
 }

@@ -13,6 +13,7 @@
 struct discard {
     struct runtime *runtime;
     struct sandbox_id id;
+    int64_t tombstone;
 };
 
 int runtime_open(struct runtime *runtime, struct err *err)
@@ -70,12 +71,15 @@ void runtime_chore_end(struct runtime *runtime)
 }
 
 /* What a failure leaves behind is swept at the next start. */
-static void remove_files(struct runtime *runtime, const struct sandbox_id *id)
+static void remove_files(const struct discard *discard)
 {
+    struct runtime *runtime = discard->runtime;
+    struct launcher_request request = {
+        .op = LAUNCHER_REMOVE, .sandbox = discard->id, .flag = discard->tombstone == 0};
     struct err err;
-    struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = *id};
-    if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0)
-        log_line("remove %s: %s", id->text, err.message);
+    if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0 ||
+        (discard->tombstone != 0 && record_forget(runtime, discard->tombstone, &err) < 0))
+        log_line("remove %s: %s", discard->id.text, err.message);
     runtime->removed_ms = clock_monotonic_ms();
     runtime_chore_end(runtime);
 }
@@ -83,21 +87,22 @@ static void remove_files(struct runtime *runtime, const struct sandbox_id *id)
 static void discard_main(void *context)
 {
     OWNED struct discard *discard = context;
-    remove_files(discard->runtime, &discard->id);
+    remove_files(discard);
 }
 
-void runtime_discard(struct runtime *runtime, const struct sandbox_id *id)
+void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone)
 {
     struct err ignored;
-    struct discard *discard = runtime->chores < CHORES_MAX ? malloc(sizeof(*discard)) : NULL;
+    struct discard discard = {runtime, *id, tombstone};
+    struct discard *copy = runtime->chores < CHORES_MAX ? malloc(sizeof(*copy)) : NULL;
     runtime_chore_begin(runtime);
-    if (discard) {
-        *discard = (struct discard){runtime, *id};
-        if (fiber_start(discard_main, discard, NULL, &ignored) == 0)
+    if (copy) {
+        *copy = discard;
+        if (fiber_start(discard_main, copy, NULL, &ignored) == 0)
             return;
     }
-    free(discard);
-    remove_files(runtime, id);
+    free(copy);
+    remove_files(&discard);
 }
 
 /* One flush serves all who had asked before it began. */
@@ -141,8 +146,6 @@ static void stop_main(void *context)
 int runtime_shut_down(struct runtime *runtime, struct err *err)
 {
     runtime->closing = true;
-    if (runtime->facts.blocker[0] != '\0')
-        return 0;
 
     /* Side by side, since each gives its processes a moment to end. */
     int result = 0;
@@ -160,7 +163,8 @@ int runtime_shut_down(struct runtime *runtime, struct err *err)
 
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
         if (sandbox_is_running(sandbox))
-            result = err_set(err, ERR_INTERNAL, "%s could not be stopped: see the daemon's log.",
-                             sandbox->id.text);
+            result = err_set(err, ERR_INTERNAL, "%s may still run. %s", sandbox->id.text,
+                             runtime->facts.blocker[0] ? runtime->facts.blocker
+                                                       : "See the daemon's log.");
     return result;
 }

@@ -60,8 +60,11 @@ int runtime_check_usable(const struct runtime *runtime, struct err *err);
 void runtime_chore_begin(struct runtime *runtime);
 void runtime_chore_end(struct runtime *runtime);
 
-/* Kills what runs under an id that no record has, and removes its files, in the background. */
-void runtime_discard(struct runtime *runtime, const struct sandbox_id *id);
+/*
+ * In the background: kills what runs under an id, and removes its files and then its tombstone.
+ * Without one (0), files that it has written are kept: the store may have been lost or put back.
+ */
+void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone);
 
 int runtime_flush(struct runtime *runtime, struct err *err);
 int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,

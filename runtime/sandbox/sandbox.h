@@ -68,6 +68,8 @@ struct sandbox {
         bool had_jobs;
         int64_t disk_interval_ms;
         bool disk_stale;
+        bool disk_unknown; /* this daemon has yet to measure it */
+        unsigned disk_failures;
         uint64_t disk_bytes;
     } watch;
 };
@@ -116,8 +118,13 @@ void sandbox_list_free(struct sandbox_list *list);
 /* record.c */
 
 int record_save(const struct sandbox *sandbox, struct err *err);
-int record_delete(const struct sandbox *sandbox, struct err *err);
-/* Fills the registry. A sandbox that was running is SANDBOX_STARTED or _PAUSED, without `init`. */
+/* Makes the record a tombstone, named by `created_us`, which says that its files are to go. */
+int record_bury(const struct sandbox *sandbox, struct err *err);
+int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err);
+/*
+ * Fills the registry. A sandbox that was running is SANDBOX_STARTED or _PAUSED, without `init`. A
+ * tombstone comes back as an ephemeral one, which recovery deletes.
+ */
 int record_load_all(struct runtime *runtime, struct err *err);
 
 /* lifecycle.c */
@@ -143,10 +150,12 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
                  struct err *err);
 int sandbox_pause(struct sandbox *sandbox, struct err *err);
 int sandbox_stop(struct sandbox *sandbox, struct err *err);
-/* Only if `is_idle` still holds once it is this operation's turn. */
-int sandbox_stop_if(struct sandbox *sandbox, bool (*is_idle)(const struct sandbox *),
-                    struct err *err);
 int sandbox_delete(struct sandbox *sandbox, struct err *err);
+
+/* The same, only if `test` still holds once it is this operation's turn. */
+typedef bool sandbox_test(const struct sandbox *sandbox);
+int sandbox_stop_if(struct sandbox *sandbox, sandbox_test *test, struct err *err);
+int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *err);
 
 /* `change` is called when it is this operation's turn, on a copy of the settings. */
 typedef int sandbox_change(struct sandbox_settings *settings, void *context, struct err *err);

@@ -86,7 +86,11 @@ static int examine_image(struct runtime *runtime, struct err *err)
     runtime->image_used = false;
     if (check_image(runtime, used, err) < 0)
         return -1;
-    return runtime->image.text[0] != '\0' ? prune_images(runtime, err) : 0;
+
+    fiber_lock(&runtime->image_lock, FIBER_FOREVER);
+    int result = runtime->image.text[0] != '\0' ? prune_images(runtime, err) : 0;
+    fiber_unlock(&runtime->image_lock);
+    return result;
 }
 
 /* btrfs frees a sandbox's space some commits after its removal, so we come back for a while. */

@@ -19,6 +19,7 @@
 #define DISK_INTERVAL_IDLE_MS 8000
 /* A walk of a large tree takes at most this share of the time. */
 #define DISK_WALK_SHARE 10
+#define DISK_FAILURES_MAX 3
 
 #define RETRY_MS 1000
 #define NEVER INT64_MAX
@@ -34,6 +35,11 @@ static int64_t ms_until_expiry(const struct sandbox *sandbox)
         return NEVER;
     return sandbox->created_us / 1000 + minutes_to_ms(sandbox->settings.ttl_minutes) -
            clock_wall_ms();
+}
+
+static bool has_expired(const struct sandbox *sandbox)
+{
+    return ms_until_expiry(sandbox) <= 0;
 }
 
 /* A paused sandbox shows no activity by its owner's wish, so it is never idle. */
@@ -91,15 +97,24 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
     }
 
     int64_t began_ms = clock_monotonic_ms();
-    uint64_t before = watch->disk_bytes;
-    watch->disk_stale = false;
-    if (runtime_disk_used(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0)
-        return -1;
+    uint64_t before = watch->disk_unknown ? UINT64_MAX : watch->disk_bytes;
+    watch->disk_stale = watch->disk_unknown = false;
+    /* A tree that is too large or deep to measure counts as over any limit. */
+    if (runtime_disk_used(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0) {
+        if (sandbox->deleted || ++watch->disk_failures < DISK_FAILURES_MAX) {
+            watch->disk_stale = true;
+            return -1;
+        }
+        watch->disk_bytes = UINT64_MAX;
+    } else {
+        watch->disk_failures = 0;
+    }
     watch->disk_interval_ms = (clock_monotonic_ms() - began_ms) * DISK_WALK_SHARE;
 
     if (!is_disk_watched(sandbox) || !measured_over(sandbox) || watch->disk_bytes <= before)
         return 0;
-    return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err);
+    return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err) == 0 ? 0
+                                                                       : sandbox_stop(sandbox, err);
 }
 
 bool watch_is_over_disk(struct sandbox *sandbox)
@@ -114,13 +129,19 @@ bool watch_is_over_disk(struct sandbox *sandbox)
 
 static int look(struct sandbox *sandbox, struct err *err)
 {
-    if (ms_until_expiry(sandbox) <= 0)
-        return sandbox_delete(sandbox, err);
+    if (has_expired(sandbox))
+        return sandbox_delete_if(sandbox, has_expired, err);
     if (sandbox->state != SANDBOX_STARTED || sandbox->lock.held)
         return 0;
 
-    if (sample_activity(sandbox, err) < 0 ||
-        (is_disk_watched(sandbox) && check_disk(sandbox, err) < 0))
+    /* An init that doesn't answer shows no activity, and may hide any amount of writing. */
+    if (sample_activity(sandbox, err) < 0) {
+        if (err->code == ERR_LIMIT)
+            return 0; /* we have too many calls open there to ask */
+        sandbox->watch.sampled_ms = clock_monotonic_ms();
+        sandbox->watch.disk_stale = true;
+    }
+    if (is_disk_watched(sandbox) && check_disk(sandbox, err) < 0)
         return -1;
     return is_idle(sandbox) ? sandbox_stop_if(sandbox, is_idle, err) : 0;
 }

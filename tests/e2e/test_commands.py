@@ -14,7 +14,7 @@ def test_output_is_exact_and_the_exit_code_has_its_own_field(sandbox):
     assert (done["status"], done["exit_code"]) == ("exited", 3)
     assert (done["total_bytes"], done["cursor"], done["truncated"]) == (8, 8, False)
     assert done["sandbox"] == sandbox.id
-    assert re.fullmatch(r"p\d+\.\d+", done["process"])
+    assert re.fullmatch(r"p\d+\.\d+-\w{4}", done["process"])
 
 
 def test_the_text_block_is_complete_alone(sandbox):
