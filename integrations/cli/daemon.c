@@ -124,8 +124,8 @@ static int read_line(int fd, int wait_ms, struct buf *line)
 static enum attempt read_answer(unsigned flags, struct connection *connection, struct err *err)
 {
     OWNED_BUF line = {0};
-    bool acts = flags & DAEMON_HELLO_ACTS;
-    int result = read_line(connection->fd, acts ? -1 : ANSWER_WAIT_MS, &line);
+    bool once = flags & DAEMON_SEND_ONCE;
+    int result = read_line(connection->fd, flags & DAEMON_SLOW_ANSWER ? -1 : ANSWER_WAIT_MS, &line);
     if (result < 0 && errno == ETIMEDOUT)
         return err_set(err, ERR_UNAVAILABLE, "The daemon has not answered for %d s.",
                        ANSWER_WAIT_MS / 1000);
@@ -134,7 +134,7 @@ static enum attempt read_answer(unsigned flags, struct connection *connection, s
     if (result <= 0) {
         /* A reset, unlike a clean end, proves that the hello was not read. */
         err_set(err, ERR_UNAVAILABLE, "The daemon closed the connection without an answer.");
-        return result == 0 && acts ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
+        return result == 0 && once ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
     }
 
     if (json_parse(buf_span(&line), &connection->answer, err) < 0)
@@ -143,7 +143,7 @@ static enum attempt read_answer(unsigned flags, struct connection *connection, s
         return ATTEMPT_OPEN;
 
     daemon_error(json_object_get(connection->answer, "error"), err);
-    connection->refused = acts || err->code != ERR_UNAVAILABLE;
+    connection->refused = once || err->code != ERR_UNAVAILABLE;
     return connection->refused ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
 }
 

@@ -35,8 +35,8 @@ bool daemon_is_listening(const struct paths *paths);
 int daemon_hello(const char *what, const char *policy, json_t **out_hello, struct err *err);
 
 enum daemon_flag {
-    /* The hello itself does work: wait however long it takes, and never send it twice. */
-    DAEMON_HELLO_ACTS = 1 << 0,
+    DAEMON_SLOW_ANSWER = 1 << 0, /* it comes after work that may take any time */
+    DAEMON_SEND_ONCE = 1 << 1,   /* the hello must not be acted on twice */
 };
 
 struct connection {

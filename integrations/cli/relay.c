@@ -239,6 +239,13 @@ static void transmit(struct relay *relay)
     }
 }
 
+/* A bridge lives as long as its editor, so it gives back what a large reply took. */
+static void shrink(struct buf *buf)
+{
+    if (buf->length == 0 && buf->capacity > MIB && !buf->failed)
+        buf_free(buf);
+}
+
 struct pollfd relay_poll(const struct relay *relay)
 {
     short events = list_is_empty(&relay->unsent) ? POLLIN : POLLIN | POLLOUT;
@@ -256,5 +263,7 @@ int relay_step(struct relay *relay, short revents, struct err *err)
             fail(relay, message, why.message);
 
     transmit(relay);
+    shrink(&relay->incoming);
+    shrink(&relay->output);
     return relay->incoming.failed || relay->output.failed ? err_no_memory(err) : 0;
 }

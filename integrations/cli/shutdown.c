@@ -39,7 +39,7 @@ int shutdown_daemon(const struct daemon *daemon, struct err *err)
     OWNED_JSON *hello = NULL;
     OWNED_CONNECTION connection = {.fd = -1};
     if (daemon_hello("shutdown", NULL, &hello, err) < 0 ||
-        daemon_open(daemon, hello, 0, &connection, err) < 0)
+        daemon_open(daemon, hello, DAEMON_SLOW_ANSWER, &connection, err) < 0)
         return -1;
     fd_close(&connection.fd);
     return daemon_await_exit(connection.answer, 0, err);

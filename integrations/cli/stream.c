@@ -301,7 +301,8 @@ static int stream_open(struct stream *stream, const struct stream_request *reque
         return err_no_memory(err);
 
     /* Until it is open, a signal simply ends us, and the daemon then kills the command. */
-    if (daemon_open(stream->daemon, hello, DAEMON_HELLO_ACTS, &stream->connection, err) < 0)
+    unsigned flags = DAEMON_SLOW_ANSWER | DAEMON_SEND_ONCE;
+    if (daemon_open(stream->daemon, hello, flags, &stream->connection, err) < 0)
         return -1;
     return catch_signals(stream, has_terminal, err);
 }

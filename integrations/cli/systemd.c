@@ -87,12 +87,12 @@ bool systemd_has_delegated(void)
            faccessat(fd, "cpu.max", F_OK, 0) == 0;
 }
 
-/* MCP clients start their servers with hardly any environment. */
-static void name_user_bus(void)
+/* It leads to the user's systemd, and MCP clients start their servers without it. */
+static void name_runtime_folder(void)
 {
-    char address[64];
-    snprintf(address, sizeof(address), "unix:path=/run/user/%u/bus", geteuid());
-    setenv("DBUS_SESSION_BUS_ADDRESS", address, 0);
+    char path[32];
+    snprintf(path, sizeof(path), "/run/user/%u", geteuid());
+    setenv("XDG_RUNTIME_DIR", path, 0);
 }
 
 struct scope_command {
@@ -123,7 +123,7 @@ static void scope_command_init(struct scope_command *command, const char *const 
 int systemd_exec_in_scope(const char *const *argv, struct err *err)
 {
     if (geteuid() != 0)
-        name_user_bus();
+        name_runtime_folder();
 
     char path[PATH_MAX];
     if (!program_find("systemd-run", path))
