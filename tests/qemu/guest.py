@@ -57,6 +57,7 @@ class Guest:
         with port:
             self._qemu = subprocess.Popen(
                 [
+                    *["setpriv", "--pdeathsig", "KILL"],
                     *["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3072"],
                     *["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
                     *["-kernel", image.kernel, "-append", command_line],
@@ -77,16 +78,19 @@ class Guest:
             self.close()
             raise
 
-    def attempt(self, script, user=None, seconds=HANG_SECONDS):
-        """Runs a bash script: as root in a service, or as `user` in a login session of its own."""
-        if user:
+    def attempt(self, script, user=None, *, login=False, seconds=HANG_SECONDS):
+        """Runs a bash script as root or as `user`: in a service, or in a new login session."""
+        if login:
             script = shlex.join(["su", "--login", user, "--command", f"set -e\n{script}"])
+        elif user:
+            identity = [f"--reuid={user}", f"--regid={user}", "--init-groups", "--reset-env"]
+            script = shlex.join(["exec", "setpriv", *identity, "bash", "-ec", script])
         self._socket.sendall(json.dumps(script).encode() + b"\n")
         return Done(**self._receive(seconds))
 
-    def run(self, script, user=None, seconds=HANG_SECONDS):
+    def run(self, script, user=None, **options):
         """The stdout of a script that must succeed."""
-        done = self.attempt(script, user, seconds)
+        done = self.attempt(script, user, **options)
         assert done.code == 0, f"{script}\n{done.stdout}\n{done.stderr}"
         return done.stdout
 

@@ -27,10 +27,10 @@ def test_the_guest_has_only_cgroup_v2_and_no_network(guest):
     assert guest.run("ls /sys/class/net") == "lo\n"
 
 
-@pytest.mark.parametrize("mode, user", [("system", None), ("rootless", "bob")])
+@pytest.mark.parametrize("mode, user", [("system", "root"), ("rootless", "bob")])
 def test_the_core_tests_pass(guest, mode, user):
-    manager = "--user" if user else "--system"
+    manager = "--system" if user == "root" else "--user"
     script = SUITE.format(manager=manager, checkout=CHECKOUT, mode=mode)
-    output = guest.run(script, user, SUITE_SECONDS)
+    output = guest.run(script, user, login=True, seconds=SUITE_SECONDS)
     print(output)
     assert re.search(r"\b[1-9]\d* passed", output)

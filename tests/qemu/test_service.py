@@ -52,9 +52,7 @@ class Job:
 
         protections = self.call("sandbox_info")["protections"]
         assert [protections[name] for name in ("cpu", "memory", "pids")] == ["cgroup"] * 3
-        assert self.call("exec", command="cat /proc/sys/kernel/hostname")["stdout"].strip() == (
-            self.sandbox
-        )
+        assert self.call("exec", command="uname -n")["stdout"] == f"{self.sandbox}\n"
         hog = self.call("exec", command="dd if=/dev/zero of=/dev/null bs=200M count=1")
         assert hog["status"] == "out_of_memory"
         self.call("sandbox_delete")
@@ -75,7 +73,7 @@ def nothing_left(guest, logged_in):
     print(guest.run("journalctl --no-pager --lines=30 --unit='paddock*'"))
     guest.run(f"{BUILT} setup --undo")
     for user in ("alice", "bob"):
-        guest.run(f"test ! -e ~{user}/.local/state/paddock || su -l {user} -c '{BUILT} shutdown'")
+        guest.run(f"{BUILT} shutdown", user)
     assert guest.run(INVENTORY) == before
     assert guest.attempt("pgrep -l paddock").stdout == ""
     eventually(lambda: not guest.run("find /sys/fs/cgroup -name 'paddock*'"), "cgroups to go")
@@ -84,9 +82,8 @@ def nothing_left(guest, logged_in):
 @pytest.mark.parametrize("user, mode", [("root", "system"), ("bob", "rootless")])
 def test_a_daemon_started_from_a_login_gets_a_cgroup_and_outlives_it(guest, user, mode):
     # With as little environment as an MCP client gives its servers.
-    session = guest.run(
-        f"cat /proc/self/cgroup; env -i HOME=$HOME {BUILT} call sandbox_list >/dev/null", user
-    )
+    script = f"cat /proc/self/cgroup; env -i HOME=$HOME {BUILT} call sandbox_list"
+    session = guest.run(script, user, login=True)
     report = doctor(guest, user)
     assert (report["mode"], report["cgroups"]) == (mode, "v2")
     cgroup = guest.run(f"cat /proc/{report['launcher_pid']}/cgroup")
@@ -98,8 +95,7 @@ def test_a_daemon_started_from_a_login_gets_a_cgroup_and_outlives_it(guest, user
 
 
 def test_a_user_whom_systemd_gives_no_cgroup_still_gets_sandboxes(guest):
-    no_bus = "export DBUS_SESSION_BUS_ADDRESS=unix:path=/nowhere"
-    assert guest.run(f"{no_bus}; {BUILT} run echo hello", "bob") == "hello\n"
+    assert guest.run(f"XDG_RUNTIME_DIR=/nowhere {BUILT} run echo hello", "bob") == "hello\n"
     report = doctor(guest, "bob")
     assert report["cgroups"] == "none"
     assert "without a cgroup from systemd" in guest.run(f"cat {report['paths']['log']}")
