@@ -97,7 +97,8 @@ def test_killing_a_command_that_ended_reports_its_end(sandbox):
 @pytest.mark.parametrize("tool", ["process_read", "process_write", "process_kill"])
 def test_an_unknown_process_is_not_found(sandbox, tool):
     arguments = {"input": "x"} if tool == "process_write" else {}
-    assert sandbox.fail(tool, process="p1.999", **arguments).code == "not_found"
+    for process in (f"p1.999-{sandbox.id[-4:]}", "p1.1", "42"):
+        assert sandbox.fail(tool, process=process, **arguments).code == "not_found"
 
 
 def test_a_process_of_an_earlier_instance_is_never_mistaken_for_a_new_one(sandbox):
