@@ -34,6 +34,7 @@ add_compile_definitions(_GNU_SOURCE PADDOCK_VERSION="${PROJECT_VERSION}")
 # Where `paddock` looks for the other programs, when they are not beside it.
 set(PADDOCK_LIBEXEC libexec/paddock)
 
+add_subdirectory(ebpf)
 add_subdirectory(runtime)
 add_subdirectory(mcp-server)
 add_subdirectory(integrations/cli)

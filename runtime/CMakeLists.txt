@@ -1,5 +1,6 @@
 add_subdirectory(base)
 add_subdirectory(json)
+add_subdirectory(network)
 add_subdirectory(config)
 add_subdirectory(seccomp)
 
@@ -12,3 +13,5 @@ add_subdirectory(launcher)
 add_subdirectory(loop)
 add_subdirectory(store)
 add_subdirectory(sandbox)
+
+add_subdirectory(gateway)

@@ -10,6 +10,8 @@ struct config {
     uint64_t total_memory_mb; /* 0 for the default */
     gid_t socket_gid;         /* (gid_t)-1 if only the operator may connect */
     json_t *document;
+    /* The host's package mirrors: {"allow": [rules], "env": {what points a sandbox at them}} */
+    json_t *mirrors;
     json_t *bindings; /* "default", "uid:N" and "gid:N" to the names of policies */
     json_t *policies; /* by name: the shipped ones, and the operator's */
 };
@@ -23,10 +25,16 @@ int config_load(int dir_fd, const char *dir_path, struct config *out_config, str
 void config_free(struct config *config);
 
 /*
- * The daemon can open no file and look up no name, so it gets the config as one message. Exporting
- * returns a sealed file in memory that stays open across exec.
+ * The daemon can open no file and look up no name, so it gets the config as JSON: in a file in
+ * memory at its start, and in the `reload` hello later.
  */
+json_t *config_to_json(const struct config *config);
+int config_from_json(json_t *whole, struct config *out_config, struct err *err);
+
+/* Makes that file, which stays open across exec. */
 int config_export(const struct config *config, int *out_fd, struct err *err);
+/* Puts a newer config there for the next daemon. A crash leaves the old or the new one whole. */
+int config_export_again(const struct config *config, int fd, struct err *err);
 int config_import(int fd, struct config *out_config, struct err *err);
 
 /* A policy by its name. The error lists those that exist. */

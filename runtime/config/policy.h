@@ -22,6 +22,8 @@ struct policy {
     uint64_t quota_stored;
     bool allows_namespace;
     json_t *defaults; /* arguments of sandbox_create */
+    json_t *network;  /* an object, with its rules in their plain form; empty if there was none */
+    json_t *secrets;  /* an array of names */
 };
 
 /* Parses and checks a policy file. An error names `file_name`, the line and the key. */
@@ -31,7 +33,10 @@ int policy_parse(struct span text, const char *file_name, json_t **out_document,
 void policy_init(struct policy *policy, const char *name, json_t *document);
 void policy_free(struct policy *policy);
 
-/* Lowers `policy` to what `other` allows too, and takes on its defaults. */
+/*
+ * Lowers `policy` to what `other` allows too, and takes on its defaults. `network` stays as it is:
+ * rules are narrowed by laying one set over another.
+ */
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err);
 
 /* An error names the limit that is too high, and the ceiling. */

@@ -5,6 +5,8 @@
  *     --storage auto|btrfs|folders
  *     --pool-mb N, --total-memory-mb N   0 for the default
  *     --config-fd N                      what config_export() wrote, for the daemon
+ *     --gateway-config-fd N              for the gateway: see GATEWAY_FD_CONFIG
+ *     --reload-with PATH                 run as `PATH policy reload` when a policy's file changes
  *     --socket-gid N                     the group that may connect
  *     --ready-fd N                       closed once the socket listens, or on failure
  *

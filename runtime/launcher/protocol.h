@@ -15,7 +15,8 @@
 /* The daemon starts in its own folder, with these descriptors. */
 enum daemon_fd {
     DAEMON_FD_LISTEN = 3,
-    DAEMON_FD_CONFIG, /* what config_export() wrote */
+    DAEMON_FD_CONFIG,  /* what config_export() wrote */
+    DAEMON_FD_DENIALS, /* the ring of ebpf/egress.h, only to be polled; closed if there is none */
     DAEMON_FD_WORKERS,
     DAEMON_FD_COUNT = DAEMON_FD_WORKERS + LAUNCHER_WORKERS
 };
@@ -33,7 +34,8 @@ enum launcher_op {
     LAUNCHER_IMAGE_PRUNE,   /* images: those to keep */
     LAUNCHER_FLUSH,
     LAUNCHER_TIDY,
-    LAUNCHER_SPACE, /* -> space */
+    LAUNCHER_SPACE,   /* -> space */
+    LAUNCHER_GATEWAY, /* -> a connection to its control socket, which waits while none runs */
 
     /* These name a sandbox. */
     LAUNCHER_START,      /* images[0], limits -> usr_access, and a connection to its init */
@@ -102,6 +104,11 @@ struct launcher_facts {
     bool leaves_swap; /* the host has swap, which the memory limit doesn't count */
     bool freezes;
     char cgroup_note[LAUNCHER_NOTE_MAX];
+
+    bool steers; /* sandboxes' connections reach the gateway; if not, they have only loopback */
+    char steering_note[LAUNCHER_NOTE_MAX];
+    bool filters; /* by eBPF too */
+    char filter_note[LAUNCHER_NOTE_MAX];
 };
 
 struct launcher_reply {

@@ -1,0 +1,2 @@
+add_subdirectory(secrets)
+add_subdirectory(inspect)

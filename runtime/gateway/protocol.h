@@ -1,0 +1,65 @@
+/*
+ * paddock-gateway: how it is started, and what the daemon and the operator say to it.
+ *
+ * The launcher starts it with the daemon, under an id of its own and in a folder of its own, and
+ * starts it again if it dies. It outlives a daemon, and a daemon outlives it.
+ *
+ * Both of its sockets carry JSON, one object a line. Each request is answered, in order, with
+ * {"ok": true, ...} or {"error": {"code", "message"}}.
+ *
+ * CONTROL is the daemon's. A new connection replaces the old one, and the sandboxes stay.
+ *
+ *   {"op": "set", "sandbox", "instance", "owner", "layers": [...], "secrets": [names]}
+ *       Serves a sandbox, or changes what it may reach: see access_new(). It is answered once the
+ *       kernel's map agrees, and the connections that are no longer allowed have been ended. With
+ *       another `instance` than before, its sockets are fetched anew.
+ *   {"op": "remove", "sandbox"}              Ends its connections, and forgets it. Safe to repeat.
+ *   {"op": "keep_only", "sandboxes": [ids]}  Removes all others, also what an earlier gateway left.
+ *   {"op": "ping"}                           Answered once all denials so far have been sent.
+ *
+ * Events come between the answers:
+ *
+ *   {"event": "secrets", "secrets": [{"name", "owner"?, "hosts": [...], "exposed", "value"}]}
+ *       First of all, once the trust files are written; and after each change, before the operator
+ *       is answered. `value` is for the sandbox's variable: the placeholder, unless it is exposed.
+ *   {"event": "denied", "sandbox", "host", "port", "reason", "detail"?}
+ *       Sent before the sandbox can see the refusal, and before the ring's record is consumed.
+ *       `host` is a name or an address, and `port` is 0 for a look-up. `reason` is a
+ *       verdict_name(), or one of those below, which come with a sentence in `detail`.
+ *
+ * ADMIN is the operator's, so that no secret's value passes through the daemon.
+ *
+ *   {"op": "set", "name", "value" (base64), "hosts", "owner"?, "methods"?, "paths"?, "expose"?}
+ *   {"op": "remove", "name", "owner"?}
+ *   {"op": "list"} -> "secrets": all but the values
+ */
+#pragma once
+
+#define GATEWAY_PROGRAM "paddock-gateway"
+/* Beside the daemon's socket, with mode 0600. */
+#define GATEWAY_ADMIN_SOCKET_NAME "gateway.sock"
+
+#define DENIAL_PROTOCOL "protocol" /* not TCP, or not what the port is for */
+#define DENIAL_MISMATCH "mismatch" /* SNI or Host names another site than was dialled */
+#define DENIAL_SECRET "secret"     /* a placeholder where its secret may not go */
+#define DENIAL_LIMIT "limit"       /* too many connections or names */
+#define DENIAL_UPSTREAM "upstream" /* allowed, but it can't be resolved, reached or verified */
+
+/* It starts with these. Those that the host can't give are closed. */
+enum gateway_fd {
+    GATEWAY_FD_CONTROL = 3, /* listens */
+    GATEWAY_FD_ADMIN,       /* listens */
+    /* A file to read from its start: {"trust": PEM certificates, "proxy"?: URL, "no_proxy"?: text}
+     */
+    GATEWAY_FD_CONFIG,
+    GATEWAY_FD_SANDBOXES, /* a folder: see runtime/network/plan.h */
+    GATEWAY_FD_CGROUPS,   /* the cgroup v2 folder that has one for each sandbox's id */
+    GATEWAY_FD_MAP,       /* ebpf/egress.h; it may hold an earlier gateway's entries */
+    GATEWAY_FD_RING,
+    GATEWAY_FD_COUNT
+};
+
+/* In its folder. The launcher copies these into the image, so that sandboxes trust its CA. */
+#define GATEWAY_TRUST_CA "trust-ca.pem"
+#define GATEWAY_TRUST_BUNDLE "trust-bundle.pem" /* the host's certificates, and the CA */
+#define GATEWAY_TRUST_JAVA "trust-cacerts"      /* the same, as Java's default key store */

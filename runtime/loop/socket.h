@@ -1,0 +1,28 @@
+/* A non-blocking socket that fibers use as if it blocked. One may read while another writes. */
+#pragma once
+
+#include "runtime/base/buf.h"
+#include "runtime/loop/fiber.h"
+
+struct socket;
+
+/* Takes `fd`, also on failure. */
+int socket_new(int fd, struct socket **out_socket, struct err *err);
+/* No fiber may be waiting on it. Accepts a NULL socket. */
+void socket_close(struct socket **socket);
+#define OWNED_SOCKET CLEANUP(socket_close) struct socket
+
+int socket_fd(const struct socket *socket);
+
+/* From any fiber or callback: makes all waits on it fail with ECONNABORTED, now and later. */
+void socket_abort(struct socket *socket);
+
+/* The rest return -1 with errno set, which is ETIMEDOUT at the deadline. */
+
+/* Only after a call on the descriptor has failed with EAGAIN. They may return early. */
+int socket_await_readable(struct socket *socket, int64_t deadline_ms);
+int socket_await_writable(struct socket *socket, int64_t deadline_ms);
+
+/* Returns how many bytes it read, which is 0 only at the end. */
+ssize_t socket_read(struct socket *socket, void *out, size_t size, int64_t deadline_ms);
+int socket_write_all(struct socket *socket, struct span data, int64_t deadline_ms);

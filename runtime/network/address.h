@@ -1,0 +1,53 @@
+/* Addresses and host names, parsed once into types that can be read in only one way. */
+#pragma once
+
+#include <netinet/in.h>
+
+#include "runtime/base/buf.h"
+#include "runtime/base/err.h"
+
+/* IPv4 is held as ::ffff:a.b.c.d, so the two spellings of an address are one value. */
+struct address {
+    uint8_t bytes[16];
+};
+
+struct address_text {
+    char text[INET6_ADDRSTRLEN];
+};
+
+/* Only the plain forms: four decimal parts, or IPv6 without a zone. Returns -1 for any other. */
+int address_parse(const char *text, struct address *out_address);
+struct address_text address_format(const struct address *address);
+bool address_is_v4(const struct address *address);
+bool address_equal(const struct address *a, const struct address *b);
+
+/* Returns -1 for another family. `out_port` is optional. */
+int address_from_socket(const struct sockaddr *socket, struct address *out_address,
+                        uint16_t *out_port);
+/* AF_INET for IPv4. Returns the length. */
+socklen_t address_to_socket(const struct address *address, uint16_t port,
+                            struct sockaddr_storage *out);
+
+/*
+ * Whether it is an ordinary address on the internet: not loopback, private, link-local, shared,
+ * reserved, multicast or a cloud's metadata service, and no IPv6 form that leads to one of those.
+ */
+bool address_is_public(const struct address *address);
+
+/* `bits` counts from the start of all 128, so an IPv4 /24 has 120. */
+struct subnet {
+    struct address first;
+    unsigned bits;
+};
+
+bool subnet_contains(const struct subnet *subnet, const struct address *address);
+
+#define HOST_NAME_BYTES 253
+
+/* Lower case, with no dot at the end. It can't be taken for an address in any form. */
+struct host_name {
+    char text[HOST_NAME_BYTES + 1];
+};
+
+/* Takes any case, and one dot at the end. The error says what is wrong with it. */
+int host_name_parse(struct span text, struct host_name *out_name, struct err *err);
