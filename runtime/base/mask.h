@@ -7,8 +7,9 @@
 
 /* Start with a zeroed one. */
 struct mask {
-    struct buf values; /* each as wire_put_bytes() writes it */
-    struct buf held;   /* the end of the input so far, which may be the start of a value */
+    struct buf values;  /* each as wire_put_bytes() writes it */
+    struct buf held;    /* the end of the input so far, which may be the start of a value */
+    size_t held_hidden; /* how much of that is the end of a whole value too */
 };
 
 /* An empty value is ignored. Check `values.failed` afterwards. */
