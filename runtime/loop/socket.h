@@ -26,3 +26,12 @@ int socket_await_writable(struct socket *socket, int64_t deadline_ms);
 /* Returns how many bytes it read, which is 0 only at the end. */
 ssize_t socket_read(struct socket *socket, void *out, size_t size, int64_t deadline_ms);
 int socket_write_all(struct socket *socket, struct span data, int64_t deadline_ms);
+
+/*
+ * For what needs no fiber: `changed` is called from the loop with the EPOLL* bits that hold, each
+ * time that more can be read or written than before. It can't wait, and may close any socket.
+ * Asking again reports what holds by the loop's next turn, which is how to leave work for later.
+ * With NULL the calls stop. socket_abort() calls it too, with EPOLLERR.
+ */
+typedef void socket_changed(void *context, uint32_t events);
+int socket_watch(struct socket *socket, socket_changed *changed, void *context);
