@@ -16,6 +16,7 @@
 #define IDS_DAEMON (IDS_FIRST - 1)
 /* A group that only inits are in. It lets them start jobs in their sandbox's cgroup. */
 #define IDS_INIT_GROUP (IDS_FIRST - 2)
+#define IDS_GATEWAY (IDS_FIRST - 3)
 
 struct id_span {
     uint32_t first;

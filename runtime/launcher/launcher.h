@@ -1,8 +1,8 @@
 /*
  * The launcher is the only part of Paddock that is root, on the host or (rootless) in a user
- * namespace. Its first process sets the host up and then only supervises: the daemon, and the
- * workers that make namespaces, mounts and cgroups for it. All are single-threaded, so they can
- * fork freely, and small, so that it is fast.
+ * namespace. Its first process sets the host up and then only supervises: the gateway, the daemon,
+ * and the workers that make namespaces, mounts and cgroups for that. All are single-threaded, so
+ * they can fork freely, and small, so that it is fast.
  *
  * Nothing about a sandbox is kept in memory. Its folder, its cgroup and its init's socket are found
  * by its id, which is why any of these processes may die at any point.
@@ -10,14 +10,19 @@
 #pragma once
 
 #include "runtime/launcher/cgroup.h"
+#include "runtime/launcher/gateway.h"
 #include "runtime/launcher/ids.h"
 #include "runtime/launcher/protocol.h"
+#include "runtime/launcher/reload.h"
 #include "runtime/storage/storage.h"
 
 /* In the state folder, which is the launcher's working folder. */
+#define STATE_GATEWAY "gateway" /* the gateway's */
+#define STATE_GATEWAY_CONTROL "gateway-control.sock"
 #define STATE_IMAGES "images"
 #define STATE_INSTANCES "instances" /* the inits' sockets */
 #define STATE_STAGE "stage"         /* empty folders, to mount on while a root is put together */
+#define STATE_STEERING "steering"   /* the sockets on which inits hand out the gateway's */
 #define STATE_STORAGE "storage"
 #define STATE_STORE "store" /* the daemon's */
 
@@ -26,13 +31,14 @@ struct launcher {
     struct ids ids;
     struct cgroup_tree cgroups;
     struct storage *storage;
+    struct program daemon;
+    struct gateway gateway;
+    struct reload reload;
 
     int images_fd;
     int instances_fd;
-    int store_fd;
     int listen_fd;
     int config_fd;
-    int daemon_program_fd;
     int init_program_fd; /* a sealed copy, so that no sandbox can reach the real file */
 };
 
@@ -42,7 +48,7 @@ enum supervisor_end {
     SUPERVISOR_FAILED,
 };
 
-/* Runs the workers and the daemon, and starts them all anew if one dies. */
+/* Runs the workers and the daemon, and starts them all anew if one dies; and the gateway. */
 enum supervisor_end supervisor_run(struct launcher *launcher);
 
 /* Serves requests until the daemon goes away. */

@@ -33,26 +33,33 @@ struct options {
     uint64_t config_fd;
     uint64_t socket_gid;
     uint64_t ready_fd;
+    uint64_t gateway_config_fd;
+    const char *reload_with;
 };
 
 static int parse_options(int argc, char **argv, struct options *out, struct err *err)
 {
-    *out = (struct options){.config_fd = UNSET, .socket_gid = UNSET, .ready_fd = UNSET};
+    *out = (struct options){
+        .config_fd = UNSET, .socket_gid = UNSET, .ready_fd = UNSET, .gateway_config_fd = UNSET};
     static const struct option known[] = {
         {"pool-mb", required_argument, NULL, 0},
         {"total-memory-mb", required_argument, NULL, 1},
         {"config-fd", required_argument, NULL, 2},
         {"socket-gid", required_argument, NULL, 3},
         {"ready-fd", required_argument, NULL, 4},
+        {"gateway-config-fd", required_argument, NULL, 5},
+        {"reload-with", required_argument, NULL, 'r'},
         {"storage", required_argument, NULL, 's'},
         {0},
     };
-    uint64_t *const numbers[] = {&out->pool_mb, &out->total_memory_mb, &out->config_fd,
-                                 &out->socket_gid, &out->ready_fd};
+    uint64_t *const numbers[] = {&out->pool_mb,    &out->total_memory_mb, &out->config_fd,
+                                 &out->socket_gid, &out->ready_fd,        &out->gateway_config_fd};
 
     bool valid = true;
     for (int key; valid && (key = getopt_long(argc, argv, "", known, NULL)) >= 0;) {
-        if (key != 's')
+        if (key == 'r')
+            out->reload_with = optarg;
+        else if (key != 's')
             valid =
                 (size_t)key < ARRAY_LENGTH(numbers) && text_parse_u64(optarg, numbers[key]) == 0;
         else if (strcmp(optarg, "btrfs") == 0)
@@ -112,19 +119,10 @@ static int listen_for_clients(struct launcher *launcher, int run_fd, uint64_t gi
     return 0;
 }
 
-static int open_program(const char *name, int *out_fd, struct err *err)
-{
-    char path[PATH_MAX];
-    if (paths_program(name, path, err) < 0)
-        return -1;
-    *out_fd = open(path, O_RDONLY | O_CLOEXEC);
-    return *out_fd < 0 ? err_from_errno(err, "open %s", path) : 0;
-}
-
 static int seal_init(int *out_fd, struct err *err)
 {
     OWNED_FD program_fd = -1;
-    if (open_program("paddock-init", &program_fd, err) < 0)
+    if (program_open_file("paddock-init", &program_fd, err) < 0)
         return -1;
 
     unsigned flags = MFD_CLOEXEC | MFD_ALLOW_SEALING;
@@ -147,11 +145,10 @@ static int seal_init(int *out_fd, struct err *err)
 
 static int prepare_daemon(struct launcher *launcher, int state_fd, struct err *err)
 {
-    if (open_program("paddockd", &launcher->daemon_program_fd, err) < 0 ||
-        folder_make_at(state_fd, STATE_STORE, 0700, &launcher->store_fd, err) < 0)
+    launcher->daemon = (struct program){
+        .name = "paddockd", .id = IDS_DAEMON, .rootless = launcher->facts.rootless};
+    if (program_open(&launcher->daemon, state_fd, STATE_STORE, err) < 0)
         return -1;
-    if (!launcher->facts.rootless && fchown(launcher->store_fd, IDS_DAEMON, IDS_DAEMON) < 0)
-        return err_from_errno(err, "give %s to the daemon", STATE_STORE);
 
     OWNED_BUF boot_id = {0};
     if (file_read_at(AT_FDCWD, "/proc/sys/kernel/random/boot_id", KIB, &boot_id, err) < 0)
@@ -231,6 +228,9 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
     struct paths paths;
     if (parse_options(argc, argv, &options, err) < 0 || paths_own(&paths, err) < 0)
         return -1;
+    /* The program that reloads policies must find the same folders after we have changed ours. */
+    if (paths.kind == PATHS_HOME && setenv("PADDOCK_HOME", paths.state, true) < 0)
+        return err_no_memory(err);
     launcher->config_fd = (int)options.config_fd;
     launcher->facts.rootless = !rootless_is_unneeded();
 
@@ -239,8 +239,12 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
     if (open_own_folder(paths.state, launcher->facts.rootless, &state_fd, err) < 0 ||
         open_own_folder(paths.run, launcher->facts.rootless, &run_fd, err) < 0 ||
         lock_state(state_fd, err) < 0 || prepare_daemon(launcher, state_fd, err) < 0 ||
+        gateway_open(&launcher->gateway, state_fd, run_fd, launcher->facts.rootless, err) < 0 ||
         listen_for_clients(launcher, run_fd, options.socket_gid, err) < 0)
         return -1;
+    if (options.gateway_config_fd != UNSET)
+        launcher->gateway.fds[GATEWAY_FD_CONFIG] = (int)options.gateway_config_fd;
+    reload_open(&launcher->reload, options.reload_with, paths.config);
     if (options.ready_fd != UNSET)
         close((int)options.ready_fd);
 
@@ -248,6 +252,7 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
     if (!usable) {
         log_line("no sandbox can be made: %s", err->message);
         snprintf(launcher->facts.blocker, sizeof(launcher->facts.blocker), "%s", err->message);
+        gateway_close_sockets(&launcher->gateway);
     }
 
     enum supervisor_end end = supervisor_run(launcher);
@@ -256,6 +261,7 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
     if (end == SUPERVISOR_SHUT_DOWN) {
         /* A socket that is left behind tells `paddock shutdown` that sandboxes may still run. */
         unlinkat(run_fd, PATHS_SOCKET_NAME, 0);
+        gateway_remove_sockets(&launcher->gateway, run_fd);
         if (usable)
             cgroup_tree_remove(&launcher->cgroups);
     }

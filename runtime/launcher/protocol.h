@@ -34,8 +34,10 @@ enum launcher_op {
     LAUNCHER_IMAGE_PRUNE,   /* images: those to keep */
     LAUNCHER_FLUSH,
     LAUNCHER_TIDY,
-    LAUNCHER_SPACE,   /* -> space */
-    LAUNCHER_GATEWAY, /* -> a connection to its control socket, which waits while none runs */
+    LAUNCHER_SPACE, /* -> space */
+    /* -> a connection to its control socket, which waits while none runs. If it turns out that none
+     * can start, that connection is reset, and from then on the answer is ERR_UNSUPPORTED. */
+    LAUNCHER_GATEWAY,
 
     /* These name a sandbox. */
     LAUNCHER_START,      /* images[0], limits -> usr_access, and a connection to its init */

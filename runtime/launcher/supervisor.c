@@ -3,13 +3,14 @@
  * is killed, and the workers finish their requests and follow. That leaves one way to recover,
  * which the daemon takes at every start. The socket stays open here, so clients wait rather than
  * fail. This process is also the parent of every init that it started, and reaps them.
+ *
+ * The gateway is not one of the set, so sandboxes keep their connections when the daemon dies.
  */
 #include <errno.h>
-#include <fcntl.h>
-#include <grp.h>
-#include <linux/securebits.h>
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -31,50 +32,17 @@ struct crew {
     size_t living;
 };
 
-/* A change of id clears this, so it comes after. */
-static void die_with(pid_t parent)
-{
-    if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || getppid() != parent)
-        _exit(EXIT_FAILURE);
-}
+_Static_assert(DAEMON_EXIT_CANT_START == PROGRAM_EXIT_CANT_START, "a failed exec exits with it");
 
-static int give_up_privilege(const struct launcher *launcher)
+static pid_t start_daemon(const struct launcher *launcher, const int worker_fds[LAUNCHER_WORKERS])
 {
-    /* Exec then takes the capabilities away, even from a user namespace's root. Where we have none
-     * to begin with, the kernel refuses, and it doesn't matter. */
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) < 0 && geteuid() == 0 &&
-        launcher->facts.rootless)
-        return -1;
-    if (!launcher->facts.rootless &&
-        (setgroups(0, NULL) < 0 || setresgid(IDS_DAEMON, IDS_DAEMON, IDS_DAEMON) < 0 ||
-         setresuid(IDS_DAEMON, IDS_DAEMON, IDS_DAEMON) < 0))
-        return -1;
-    return prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0);
-}
-
-static _Noreturn void exec_daemon(const struct launcher *launcher, pid_t parent,
-                                  const int worker_fds[LAUNCHER_WORKERS])
-{
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    int fds[DAEMON_FD_COUNT + 1] = {
-        [STDIN_FILENO] = null_fd,
-        [STDOUT_FILENO] = null_fd,
-        [STDERR_FILENO] = STDERR_FILENO,
+    int fds[DAEMON_FD_COUNT] = {
         [DAEMON_FD_LISTEN] = launcher->listen_fd,
         [DAEMON_FD_CONFIG] = launcher->config_fd,
-        [DAEMON_FD_COUNT] = launcher->daemon_program_fd,
+        [DAEMON_FD_DENIALS] = launcher->gateway.fds[GATEWAY_FD_RING],
     };
     memcpy(&fds[DAEMON_FD_WORKERS], worker_fds, LAUNCHER_WORKERS * sizeof(int));
-
-    char name[] = "paddockd";
-    if (null_fd >= 0 && fchdir(launcher->store_fd) == 0 && give_up_privilege(launcher) == 0 &&
-        fd_arrange(fds, ARRAY_LENGTH(fds)) == 0) {
-        die_with(parent);
-        fcntl(DAEMON_FD_COUNT, F_SETFD, FD_CLOEXEC);
-        fexecve(DAEMON_FD_COUNT, (char *[]){name, NULL}, (char *[]){NULL});
-    }
-    log_line("start %s: %s", name, strerror(errno));
-    _exit(DAEMON_EXIT_CANT_START);
+    return program_start(&launcher->daemon, fds, ARRAY_LENGTH(fds));
 }
 
 static int start_worker(struct launcher *launcher, struct crew *crew, size_t index,
@@ -90,9 +58,10 @@ static int start_worker(struct launcher *launcher, struct crew *crew, size_t ind
     pid_t pid = fork();
     if (pid == 0) {
         /* It inherits our blocked signals, so a Ctrl-C leaves it to serve the shutdown. */
-        die_with(parent);
+        program_die_with(parent);
         prctl(PR_SET_NAME, "paddock-worker");
         fd_close(&launcher->listen_fd);
+        gateway_close_sockets(&launcher->gateway);
         for (size_t i = 0; i <= index; i++)
             fd_close(&daemon_fds[i]);
         worker_serve(launcher, worker_fd);
@@ -116,10 +85,7 @@ static void start_crew(struct launcher *launcher, struct crew *crew)
     while (started < LAUNCHER_WORKERS && start_worker(launcher, crew, started, daemon_fds) == 0)
         started++;
 
-    pid_t parent = getpid();
-    pid_t pid = started == LAUNCHER_WORKERS ? fork() : -1;
-    if (pid == 0)
-        exec_daemon(launcher, parent, daemon_fds);
+    pid_t pid = started == LAUNCHER_WORKERS ? start_daemon(launcher, daemon_fds) : -1;
     if (pid < 0) {
         log_line("start the daemon: %s", strerror(errno));
     } else {
@@ -136,10 +102,12 @@ static void signal_daemon(const struct crew *crew, int signal)
         kill(crew->daemon, signal);
 }
 
-static void reap(struct crew *crew)
+static void reap(struct launcher *launcher, struct crew *crew)
 {
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
+        gateway_reap(&launcher->gateway, pid, status);
+        reload_reap(&launcher->reload, pid);
         if (pid == crew->daemon) {
             crew->daemon = 0;
             crew->daemon_status = status;
@@ -156,9 +124,50 @@ static void reap(struct crew *crew)
     }
 }
 
-static bool exited_with(int status, enum daemon_exit code)
+/* Does what is due, and sleeps. Returns the signal that woke it, or 0. */
+static int await_signal(struct launcher *launcher, int signal_fd)
 {
-    return WIFEXITED(status) && WEXITSTATUS(status) == (int)code;
+    int64_t gateway_ms = gateway_tend(&launcher->gateway);
+    int64_t reload_ms = reload_tend(&launcher->reload);
+    int64_t due_ms = MIN(gateway_ms, reload_ms);
+    int64_t wait_ms = due_ms - clock_monotonic_ms();
+
+    struct pollfd watched[] = {{.fd = signal_fd, .events = POLLIN},
+                               {.fd = launcher->reload.inotify_fd, .events = POLLIN}};
+    poll(watched, ARRAY_LENGTH(watched), due_ms == INT64_MAX ? -1 : (int)MAX(wait_ms, 0));
+
+    struct signalfd_siginfo info;
+    return read(signal_fd, &info, sizeof(info)) == sizeof(info) ? (int)info.ssi_signo : 0;
+}
+
+static enum supervisor_end run_crews(struct launcher *launcher, int signal_fd)
+{
+    bool leaving = false;
+    for (unsigned crashes = 0;;) {
+        int64_t started_ms = clock_monotonic_ms();
+        struct crew crew = {.daemon_status = -1};
+        start_crew(launcher, &crew);
+        while (crew.living > 0) {
+            int signal = await_signal(launcher, signal_fd);
+            leaving |= signal == SIGTERM || signal == SIGHUP;
+            if (signal == SIGCHLD)
+                reap(launcher, &crew);
+            else if (signal > 0)
+                signal_daemon(&crew, signal == SIGINT ? SIGINT : SIGTERM);
+        }
+
+        if (program_exited_with(crew.daemon_status, DAEMON_EXIT_SHUT_DOWN))
+            return SUPERVISOR_SHUT_DOWN;
+        if (leaving)
+            return SUPERVISOR_LEFT_RUNNING;
+        if (program_exited_with(crew.daemon_status, DAEMON_EXIT_CANT_START))
+            return SUPERVISOR_FAILED;
+
+        log_line("the daemon ended (wait status %#x); starting it again", crew.daemon_status);
+        crashes = clock_monotonic_ms() - started_ms < HEALTHY_MS ? crashes + 1 : 0;
+        if (crashes >= CRASHES_BEFORE_DELAY)
+            usleep(CRASH_DELAY_US);
+    }
 }
 
 enum supervisor_end supervisor_run(struct launcher *launcher)
@@ -170,31 +179,13 @@ enum supervisor_end supervisor_run(struct launcher *launcher)
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);
     sigprocmask(SIG_BLOCK, &signals, NULL);
-
-    bool leaving = false;
-    for (unsigned crashes = 0;;) {
-        int64_t started_ms = clock_monotonic_ms();
-        struct crew crew = {.daemon_status = -1};
-        start_crew(launcher, &crew);
-        while (crew.living > 0) {
-            int signal = sigwaitinfo(&signals, NULL);
-            leaving |= signal == SIGTERM || signal == SIGHUP;
-            if (signal == SIGCHLD)
-                reap(&crew);
-            else if (signal > 0)
-                signal_daemon(&crew, signal == SIGINT ? SIGINT : SIGTERM);
-        }
-
-        if (exited_with(crew.daemon_status, DAEMON_EXIT_SHUT_DOWN))
-            return SUPERVISOR_SHUT_DOWN;
-        if (leaving)
-            return SUPERVISOR_LEFT_RUNNING;
-        if (exited_with(crew.daemon_status, DAEMON_EXIT_CANT_START))
-            return SUPERVISOR_FAILED;
-
-        log_line("the daemon ended (wait status %#x); starting it again", crew.daemon_status);
-        crashes = clock_monotonic_ms() - started_ms < HEALTHY_MS ? crashes + 1 : 0;
-        if (crashes >= CRASHES_BEFORE_DELAY)
-            usleep(CRASH_DELAY_US);
+    OWNED_FD signal_fd = signalfd(-1, &signals, SFD_NONBLOCK | SFD_CLOEXEC);
+    if (signal_fd < 0) {
+        log_line("watch for signals: %s", strerror(errno));
+        return SUPERVISOR_FAILED;
     }
+
+    enum supervisor_end end = run_crews(launcher, signal_fd);
+    gateway_stop(&launcher->gateway);
+    return end;
 }

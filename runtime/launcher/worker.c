@@ -83,6 +83,11 @@ static int do_space(struct exchange *x, struct err *err)
     return 0;
 }
 
+static int do_gateway(struct exchange *x, struct err *err)
+{
+    return gateway_connect(&x->launcher->gateway, &x->reply_fd, err);
+}
+
 static int do_attach(struct exchange *x, struct err *err)
 {
     return instance_connect(x->launcher, &x->request.sandbox, &x->reply_fd, err);
@@ -159,6 +164,7 @@ static const struct operation {
     [LAUNCHER_FLUSH] = {NEEDS_HOST, do_flush},
     [LAUNCHER_TIDY] = {NEEDS_HOST, do_tidy},
     [LAUNCHER_SPACE] = {NEEDS_HOST, do_space},
+    [LAUNCHER_GATEWAY] = {NEEDS_HOST, do_gateway},
     [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE, do_start},
     [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},
     [LAUNCHER_SET_LIMITS] = {NEEDS_SANDBOX | NEEDS_LIMITS, do_set_limits},
