@@ -5,7 +5,6 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -163,7 +162,7 @@ static void read_settings(struct config *config)
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,
                 struct err *err)
 {
-    if (!config->bindings || !config->policies)
+    if (!config->mirrors || !config->bindings || !config->policies)
         return err_no_memory(err);
 
     snprintf(source->path, sizeof(source->path), "%s/%s", dir_path, PATHS_CONFIG_NAME);
@@ -184,7 +183,11 @@ static int load(struct config *config, struct source *source, int dir_fd, const 
 
 int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err)
 {
-    struct config config = {.bindings = json_object(), .policies = json_object()};
+    struct config config = {
+        .mirrors = json_pack("{s[] s{}}", "allow", "env"),
+        .bindings = json_object(),
+        .policies = json_object(),
+    };
     struct source source = {0};
     int result = load(&config, &source, dir_fd, dir_path, err);
     buf_free(&source.text);
@@ -198,45 +201,65 @@ int config_load(int dir_fd, const char *dir_path, struct config *out_config, str
 void config_free(struct config *config)
 {
     json_decref(config->document);
+    json_decref(config->mirrors);
     json_decref(config->bindings);
     json_decref(config->policies);
     *config = (struct config){0};
 }
 
-int config_export(const struct config *config, int *out_fd, struct err *err)
+json_t *config_to_json(const struct config *config)
 {
-    OWNED_BUF text = {0};
-    OWNED_JSON *whole =
-        json_pack("[O, O, O]", config->document, config->bindings, config->policies);
-    json_append(&text, whole);
-    if (text.failed)
-        return err_no_memory(err);
+    /* The proxy's URL may hold a password, and is only the gateway's business. */
+    OWNED_JSON *document = json_copy(config->document);
+    json_object_del(document, "proxy");
+    return json_pack("{sO sO sO sO}", "settings", document, "mirrors", config->mirrors, "bindings",
+                     config->bindings, "policies", config->policies);
+}
 
-    OWNED_FD fd = memfd_create("paddock-config", MFD_ALLOW_SEALING);
-    if (fd < 0 || fd_write_all(fd, buf_span(&text)) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
-        return err_from_errno(err, "hand the config over");
-    *out_fd = fd_take(&fd);
+int config_from_json(json_t *whole, struct config *out_config, struct err *err)
+{
+    CLEANUP(config_free)
+    struct config config = {
+        .socket_gid = NO_ID,
+        .document = json_incref(json_object_get(whole, "settings")),
+        .mirrors = json_incref(json_object_get(whole, "mirrors")),
+        .bindings = json_incref(json_object_get(whole, "bindings")),
+        .policies = json_incref(json_object_get(whole, "policies")),
+    };
+    const char *fallback = json_get_string(config.bindings, "default");
+    if (!config.document || !json_is_object(config.mirrors) || !fallback ||
+        !json_has(config.policies, fallback))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "The config needs settings, mirrors, bindings and the default policy.");
+    if (schema_check(schema_find("config.json"), &config.document, SCHEMA_DEFAULTS, NULL, err) < 0)
+        return -1;
+
+    /* The sender may be of another version, whose policies say what this one can't enforce. */
+    const char *name;
+    json_t *document;
+    json_object_foreach(config.policies, name, document) {
+        if (policy_check(document, name, err) < 0)
+            return -1;
+    }
+
+    read_settings(&config);
+    *out_config = config;
+    config = (struct config){0};
     return 0;
 }
 
-int config_import(int fd, struct config *out_config, struct err *err)
+json_t *config_network_layer(const struct config *config, json_t *network)
 {
-    OWNED_BUF text = {0};
-    OWNED_JSON *whole = NULL;
-    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, SIZE_MAX - 1, &text) < 0)
-        return err_from_errno(err, "take the config over");
-    if (json_parse(buf_span(&text), &whole, err) < 0)
-        return err_wrap(err, "take the config over");
+    if (!json_get_bool(network, "package_mirrors"))
+        return json_incref(network);
 
-    *out_config = (struct config){
-        .socket_gid = NO_ID,
-        .document = json_incref(json_array_get(whole, 0)),
-        .bindings = json_incref(json_array_get(whole, 1)),
-        .policies = json_incref(json_array_get(whole, 2)),
-    };
-    read_settings(out_config);
-    return 0;
+    OWNED_JSON *layer = json_copy(network);
+    OWNED_JSON *allow = json_copy(json_object_get(network, "allow")) ?: json_array();
+    json_t *mirrors = json_object_get(config->mirrors, "allow");
+    if ((mirrors && json_array_extend(allow, mirrors) < 0) ||
+        json_object_set(layer, "allow", allow) < 0)
+        return NULL;
+    return TAKE(layer);
 }
 
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,

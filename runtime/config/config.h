@@ -19,7 +19,7 @@ struct config {
 /*
  * Reads and checks config.json, which may be missing, and every policy in policies/. `dir_fd` is
  * their folder, or -1 if there is none, and `dir_path` is its name for messages. User and group
- * names are resolved now.
+ * names are resolved now. `mirrors` is left empty.
  */
 int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err);
 void config_free(struct config *config);
@@ -36,6 +36,9 @@ int config_export(const struct config *config, int *out_fd, struct err *err);
 /* Puts a newer config there for the next daemon. A crash leaves the old or the new one whole. */
 int config_export_again(const struct config *config, int fd, struct err *err);
 int config_import(int fd, struct config *out_config, struct err *err);
+
+/* A policy's `network` as a layer for access_new(): with the mirrors' rules, if it wants those. */
+json_t *config_network_layer(const struct config *config, json_t *network);
 
 /* A policy by its name. The error lists those that exist. */
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,

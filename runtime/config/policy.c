@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "runtime/config/policy_network.h"
 #include "runtime/json/schema.h"
 
 /* The policy's schema, with sandbox_create's own in the place of `defaults`. */
@@ -15,7 +16,20 @@ static const json_t *policy_schema(void)
 
 int policy_parse(struct span text, const char *file_name, json_t **out_document, struct err *err)
 {
-    return schema_load_file(policy_schema(), text, file_name, out_document, err);
+    OWNED_JSON *document = NULL;
+    if (schema_load_file(policy_schema(), text, file_name, &document, err) < 0 ||
+        policy_network_settle(document, text, file_name, err) < 0)
+        return -1;
+    *out_document = TAKE(document);
+    return 0;
+}
+
+int policy_check(json_t *document, const char *name, struct err *err)
+{
+    OWNED_JSON *checked = json_incref(document);
+    if (schema_check(policy_schema(), &checked, SCHEMA_DEFAULTS, NULL, err) < 0)
+        return err_wrap(err, "%s", name);
+    return policy_network_settle(checked, span_of_string(""), name, err);
 }
 
 void policy_init(struct policy *policy, const char *name, json_t *document)
@@ -30,6 +44,8 @@ void policy_init(struct policy *policy, const char *name, json_t *document)
         .quota_running = (uint64_t)json_get_integer(quota, "running"),
         .quota_stored = (uint64_t)json_get_integer(quota, "stored"),
         .defaults = json_incref(json_object_get(document, "defaults")),
+        .network = json_incref(json_object_get(document, "network")),
+        .secrets = json_incref(json_object_get(document, "secrets")),
     };
     snprintf(policy->name, sizeof(policy->name), "%s", name);
 
@@ -43,6 +59,8 @@ void policy_init(struct policy *policy, const char *name, json_t *document)
 void policy_free(struct policy *policy)
 {
     json_decref(TAKE(policy->defaults));
+    json_decref(TAKE(policy->network));
+    json_decref(TAKE(policy->secrets));
 }
 
 void limits_lower_to(struct limits *limits, const struct limits *ceiling)
@@ -53,11 +71,33 @@ void limits_lower_to(struct limits *limits, const struct limits *ceiling)
     limits->pids = MIN(limits->pids, ceiling->pids);
 }
 
+/* A new array of the members of `names` that `others` has too. */
+static json_t *intersect(const json_t *names, const json_t *others)
+{
+    OWNED_JSON *common = json_array();
+    size_t index;
+    json_t *name;
+    json_array_foreach(names, index, name) {
+        bool found = false;
+        for (size_t i = 0; i < json_array_size(others) && !found; i++)
+            found = json_equal(name, json_array_get(others, i));
+        if (found && json_array_append(common, name) < 0)
+            return NULL;
+    }
+    return TAKE(common);
+}
+
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err)
 {
     OWNED_JSON *defaults = json_copy(policy->defaults);
-    if (json_object_update(defaults, other->defaults) < 0)
+    OWNED_JSON *secrets = intersect(policy->secrets, other->secrets);
+    if (!secrets || json_object_update(defaults, other->defaults) < 0)
         return err_no_memory(err);
+    const json_t *given = json_object_get(defaults, "secrets");
+    if (given && json_object_set_new(defaults, "secrets", intersect(given, secrets)) < 0)
+        return err_no_memory(err);
+    json_decref(policy->secrets);
+    policy->secrets = TAKE(secrets);
     json_decref(policy->defaults);
     policy->defaults = TAKE(defaults);
 

@@ -29,12 +29,16 @@ struct policy {
 /* Parses and checks a policy file. An error names `file_name`, the line and the key. */
 int policy_parse(struct span text, const char *file_name, json_t **out_document, struct err *err);
 
+/* The same checks, for what policy_parse() returned in another process. */
+int policy_check(json_t *document, const char *name, struct err *err);
+
 /* `document` is one that policy_parse() returned. */
 void policy_init(struct policy *policy, const char *name, json_t *document);
 void policy_free(struct policy *policy);
 
 /*
- * Lowers `policy` to what `other` allows too, and takes on its defaults. `network` stays as it is:
+ * Lowers `policy` to what `other` allows too, and takes on its defaults, less the secrets that
+ * are no longer granted. `network` stays as it is:
  * rules are narrowed by laying one set over another.
  */
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err);

@@ -6,6 +6,9 @@
 #include "runtime/base/buf.h"
 #include "runtime/base/err.h"
 
+#define ADDRESS_BITS 128
+#define ADDRESS_V4_BITS 96 /* in front of an IPv4 address */
+
 /* IPv4 is held as ::ffff:a.b.c.d, so the two spellings of an address are one value. */
 struct address {
     uint8_t bytes[16];
@@ -33,6 +36,10 @@ socklen_t address_to_socket(const struct address *address, uint16_t port,
  * reserved, multicast or a cloud's metadata service, and no IPv6 form that leads to one of those.
  */
 bool address_is_public(const struct address *address);
+/* 0.0.0.0 or ::. */
+bool address_is_unspecified(const struct address *address);
+/* The IPv4 address that a NAT64, 6to4 or ISATAP address leads to. */
+bool address_find_tunnelled(const struct address *address, struct address *out_v4);
 
 /* `bits` counts from the start of all 128, so an IPv4 /24 has 120. */
 struct subnet {
@@ -41,6 +48,10 @@ struct subnet {
 };
 
 bool subnet_contains(const struct subnet *subnet, const struct address *address);
+bool subnet_includes(const struct subnet *outer, const struct subnet *inner);
+bool subnet_overlaps(const struct subnet *a, const struct subnet *b);
+/* Whether it stays clear of every range that isn't public. */
+bool subnet_is_public(const struct subnet *subnet);
 
 #define HOST_NAME_BYTES 253
 

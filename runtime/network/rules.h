@@ -23,8 +23,23 @@ struct rule {
 int rule_parse(const char *text, struct rule *out_rule, struct err *err);
 /* Appends its plain form. */
 void rule_format(struct buf *out, const struct rule *rule);
-/* As a rule that allows. */
+/* The same two, for a JSON string. */
+int rule_parse_json(const json_t *value, struct rule *out_rule, struct err *err);
+json_t *rule_to_json(const struct rule *rule);
+
+/* Whatever the port. */
+bool rule_names(const struct rule *rule, const struct host_name *name);
+bool rule_allows_port(const struct rule *rule, uint16_t port);
+/* As a rule that allows. Port 0 stands for any. */
 bool rule_matches_name(const struct rule *rule, const struct host_name *name, uint16_t port);
+
+/* One member of a policy's `hosts`. */
+struct pin {
+    struct host_name name;
+    struct address address;
+};
+
+int pin_parse(const char *name, const json_t *address, struct pin *out_pin, struct err *err);
 
 /*
  * Layers of rules, all of which must agree. Each is an object with a policy's `allow`, `deny`,

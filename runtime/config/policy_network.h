@@ -1,0 +1,11 @@
+/* The rules and pins in a policy, which its schema takes for any strings. */
+#pragma once
+
+#include "runtime/json/json.h"
+
+/*
+ * Checks them, and puts each into its plain form. `text` is what `document` was parsed from. An
+ * error names `file_name`, the line and the key.
+ */
+int policy_network_settle(json_t *document, struct span text, const char *file_name,
+                          struct err *err);
