@@ -6,7 +6,7 @@ A test runs once in each of the modes `system` and `rootless`. The mark `storage
 """
 
 import os
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 
 import pytest
 
@@ -14,6 +14,9 @@ pytest.register_assert_rewrite("harness")
 
 from harness import MODES, Instance, Sandbox, Sleeper, require  # noqa: E402
 from harness.host import EXPECTED_SKIP, IS_ROOT  # noqa: E402
+from harness.instance import GROUP  # noqa: E402
+from harness.network import Operator  # noqa: E402
+from harness.world import World  # noqa: E402
 
 INSTANCES = pytest.StashKey[list]()
 
@@ -116,6 +119,40 @@ def client(instance):
 def sandbox(client):
     """A new Sandbox with default limits."""
     return Sandbox.create(client)
+
+
+@pytest.fixture(scope="session")
+def shared_world():
+    """The World, and the Instance of each mode that tests share in it."""
+    with closing(World()) as world, ExitStack() as stack:
+        instances = {}
+        yield world, instances
+        for instance in instances.values():
+            stack.callback(instance.close)
+
+
+@pytest.fixture
+def world(shared_world):
+    """The made-up host and internet, with the usual names and empty records."""
+    shared_world[0].reset()
+    return shared_world[0]
+
+
+@pytest.fixture
+def operator(request, mode, world, shared_world):
+    """The Operator of an Instance in the world. It starts out with no sandbox, policy or secret."""
+    instances = shared_world[1]
+    if mode not in instances:
+        config = {} if mode.rootless else {"socket_group": str(GROUP)}
+        instances[mode] = world.adopt(Instance(mode, config))
+    request.node.stash.setdefault(INSTANCES, []).append(instances[mode])
+    operator = Operator(instances[mode])
+    yield operator
+    try:
+        operator.reset()
+    except BaseException:
+        instances.pop(mode).close()
+        raise
 
 
 @pytest.fixture

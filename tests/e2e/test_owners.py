@@ -4,12 +4,10 @@ import json
 
 import pytest
 from harness import Sandbox
+from harness.instance import ALICE, BOB, GROUP
 
 pytestmark = pytest.mark.modes("system")
 
-GROUP = 61100
-ALICE = {"uid": 61001, "groups": [GROUP]}
-BOB = {"uid": 61002, "groups": [GROUP]}
 OUTSIDER = {"uid": 61003}
 
 

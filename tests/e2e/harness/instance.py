@@ -20,6 +20,11 @@ PROGRAMS = ["paddock", "paddock-launcher", "paddockd", "paddock-init", "paddock-
 UNPRIVILEGED_ID = 61000
 FIRST_SUBORDINATE_ID = 500_000
 
+# Users of an instance whose `socket_group` is GROUP, as options of connect() and run().
+GROUP = 61100
+ALICE = {"uid": 61001, "groups": [GROUP]}
+BOB = {"uid": 61002, "groups": [GROUP]}
+
 # Run in a mount namespace of its own: the files in $0 stand in for the host's.
 BIND_ID_FILES = """
     for name in passwd subuid subgid; do mount --bind "$0/$name" "/etc/$name" || exit; done
@@ -61,6 +66,7 @@ class Instance:
         self.mode = mode
         self.uid = UNPRIVILEGED_ID if IS_ROOT and mode.rootless else os.geteuid()
         self.wrapper = []  # a command that each program is run under
+        self.entrance = []  # one that comes before even the change of user
         self._clients = []
         self._server = None
         self._cgroup = None
@@ -112,7 +118,7 @@ class Instance:
             argv = ["setpriv", f"--reuid={uid}", f"--regid={uid}", membership, *argv]
         if self.mode.subuids:
             argv = ["unshare", "--mount", "sh", "-c", BIND_ID_FILES, str(self.scratch), *argv]
-        return argv
+        return [*self.entrance, *argv]
 
     def popen(self, *args, uid=None, groups=(), env=None, **options):
         """Starts `paddock ARGS`. `env` is added to the instance's; `options` are Popen's."""
@@ -149,7 +155,7 @@ class Instance:
         return path.read_text(errors="replace") if path.exists() else ""
 
     def kill(self, role):
-        """Sends SIGKILL to the "daemon" or the "launcher", and waits until it is dead."""
+        """Sends SIGKILL to the "daemon", "launcher" or "gateway", and waits until it is dead."""
         pid = self.status()[f"{role}_pid"]
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: not is_alive(pid), f"the {role} to die")
