@@ -3,9 +3,10 @@
 #include <stdarg.h>
 
 #include "mcp-server/caller.h"
+#include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
+#include "runtime/sandbox/standing.h"
 
-#define DEFAULT_SANDBOX "default"
 #define CHOICES_MAX 20
 
 void call_free(struct call *call)
@@ -38,6 +39,14 @@ void call_print_warnings(struct call *call, const json_t *warnings)
     }
 }
 
+void call_fill_mask(const struct call *call, struct mask *mask)
+{
+    secrets_add_to_mask(mask, call->runtime, call->caller->owner, call->caller->policy.secrets);
+    if (call->sandbox)
+        secrets_add_to_mask(mask, call->runtime, call->caller->owner,
+                            call->sandbox->settings.secrets);
+}
+
 /* Adds the caller's sandboxes to the error's message. */
 static int list_choices(const struct call *call, struct err *err)
 {
@@ -63,8 +72,13 @@ int call_find_sandbox(struct call *call, struct err *err)
         return list_choices(call, err);
     }
 
-    call->sandbox =
-        sandbox_hold(registry_find(call->runtime, call->caller->owner, name ?: DEFAULT_SANDBOX));
+    call->sandbox = sandbox_hold(
+        registry_find(call->runtime, call->caller->owner, name ?: call->caller->default_sandbox));
+    if (call->sandbox && !standing_includes(call->caller->standing, call->sandbox->standing))
+        return err_set(err, ERR_DENIED,
+                       "Sandbox \"%s\" was not created under this connection's --policy, so it may "
+                       "allow more. Create another with sandbox_create.",
+                       call->sandbox->name);
     if (call->sandbox)
         return 0;
     if (name) {
@@ -72,7 +86,7 @@ int call_find_sandbox(struct call *call, struct err *err)
         return list_choices(call, err);
     }
 
-    OWNED_JSON *arguments = json_pack("{s:s}", "name", DEFAULT_SANDBOX);
+    OWNED_JSON *arguments = json_pack("{s:s}", "name", call->caller->default_sandbox);
     return arguments ? call_create_sandbox(call, arguments, false, err) : err_no_memory(err);
 }
 

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "runtime/base/id.h"
+#include "runtime/base/mask.h"
 #include "runtime/json/json.h"
 
 struct caller;
@@ -20,9 +21,10 @@ struct call {
     struct request_id id;    /* the same for each repeat of this call */
     bool changes;            /* the tool is not read-only */
     struct sandbox *sandbox; /* held, if the tool's row asks for one */
-    int64_t deadline_ms;     /* for waits that the caller didn't choose */
-    bool has_run;            /* a command: even after a failure, it must not run again */
-    bool restarted;          /* waking it took a new instance */
+    int64_t began_ms;
+    int64_t deadline_ms; /* for waits that the caller didn't choose */
+    bool has_run;        /* a command: even after a failure, it must not run again */
+    bool restarted;      /* waking it took a new instance */
 
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */
     struct buf text;
@@ -52,6 +54,9 @@ void call_free(struct call *call);
 int call_find_sandbox(struct call *call, struct err *err);
 /* Creates a sandbox from sandbox_create's arguments, and makes it the call's. */
 int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err);
+
+/* Adds the exposed secrets that could turn up in what the call returns. */
+void call_fill_mask(const struct call *call, struct mask *mask);
 
 /* Adds each warning to the text. */
 void call_print_warnings(struct call *call, const json_t *warnings);

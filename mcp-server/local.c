@@ -8,6 +8,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/sandbox/checks.h"
+#include "runtime/sandbox/gateway_link.h"
 
 #define PROTOCOL_VERSION 1
 #define HELLO_MAX_BYTES (4 * MIB)
@@ -92,7 +93,7 @@ static int serve_status(struct local_client *client, struct err *err UNUSED)
         count += strcmp(sandbox->owner, client->caller.owner) == 0;
 
     // clang-format off
-    local_accept(client, json_pack("{s:s, s:s, s:s*, s:s, s:s, s:b, s:o, s:i, s:i, s:I, s:I, s:o}",
+    local_accept(client, json_pack("{s:s, s:s, s:s*, s:s, s:s, s:b, s:o, s:i, s:i, s:i, s:I, s:I, s:o}",
         "version", PADDOCK_VERSION,
         "mode", facts->rootless ? "rootless" : "system",
         "storage", facts->blocker[0] ? NULL : facts->btrfs ? "btrfs" : "folders",
@@ -102,10 +103,24 @@ static int serve_status(struct local_client *client, struct err *err UNUSED)
         "policy", json_from_bytes(span_of_string(client->caller.policy.name)),
         "launcher_pid", (int)facts->pid,
         "daemon_pid", getpid(),
+        "gateway_pid", gateway_link_pid(runtime->gateway),
         "sandboxes", count,
         "spares", (json_int_t)runtime->spare_count,
         "checks", checks_of_host(runtime)));
     // clang-format on
+    return 0;
+}
+
+static int serve_reload(struct local_client *client, struct err *err)
+{
+    if (!client->caller.is_operator)
+        return err_set(err, ERR_DENIED, "Only the operator can change policies. Run it with sudo.");
+
+    CLEANUP(config_free) struct config config = {0};
+    if (config_from_json(json_object_get(client->hello, "config"), &config, err) < 0 ||
+        runtime_reload(&client->server->runtime, &config, err) < 0)
+        return -1;
+    local_accept(client, NULL);
     return 0;
 }
 
@@ -125,10 +140,8 @@ static const struct {
     const char *name;
     int (*serve)(struct local_client *client, struct err *err);
 } services[] = {
-    {"mcp", local_serve_mcp},
-    {"process", local_serve_process},
-    {"status", serve_status},
-    {"shutdown", serve_shutdown},
+    {"mcp", local_serve_mcp}, {"process", local_serve_process}, {"status", serve_status},
+    {"reload", serve_reload}, {"shutdown", serve_shutdown},
 };
 
 static int read_hello(struct connection *connection, struct err *err)
@@ -191,7 +204,8 @@ static int serve(struct connection *connection, struct err *err)
             return err_set(err, ERR_UNAVAILABLE, "Paddock is shutting down.");
         return services[i].serve(client, err);
     }
-    return err_set(err, ERR_INVALID_ARGUMENT, "\"open\" must be mcp, process, status or shutdown.");
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "\"open\" must be mcp, process, status, reload or shutdown.");
 }
 
 static void connection_main(void *context)

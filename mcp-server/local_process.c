@@ -5,7 +5,9 @@
 
 #include "mcp-server/command.h"
 #include "mcp-server/local.h"
+#include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
+#include "runtime/sandbox/egress.h"
 
 #define FRAME_HEADER_BYTES 5
 #define FRAME_MAX_BYTES MIB
@@ -28,6 +30,7 @@ struct relay {
     struct fiber *output_fiber;
     struct fiber *input_fiber; /* NULL once it has returned */
     uint64_t input_bytes;
+    struct mask masks[2]; /* for stdout and stderr */
     struct fiber_queue changed;
 };
 
@@ -130,9 +133,24 @@ static json_t *describe_end(const struct relay *relay, const struct init_output 
 {
     OWNED_BUF note = {0};
     command_explain(&note, relay->call.sandbox, output);
-    return json_pack("{s:s, s:I, s:s*}", "status", command_status(output->state), "exit_code",
-                     (json_int_t)output->exit_code, "note",
-                     note.length > 0 ? buf_string(&note) : NULL);
+    json_t *blocked = denials_report(relay->call.sandbox, relay->call.began_ms, &note);
+    return json_pack("{s:s, s:I, s:o, s:o*}", "status", command_status(output->state), "exit_code",
+                     (json_int_t)output->exit_code, "blocked", blocked, "note",
+                     note.length > 0 ? json_from_bytes(buf_span(&note)) : NULL);
+}
+
+static void send_output(struct relay *relay, enum frame_type type, struct span bytes, bool is_last)
+{
+    struct mask *mask = &relay->masks[type == FRAME_STDERR];
+    OWNED_BUF shown = {0};
+    if (mask->values.length > 0) {
+        mask_feed(mask, bytes, is_last, &shown);
+        bytes = buf_span(&shown);
+    }
+    if (shown.failed || mask->values.failed)
+        fiber_cancel(relay->output_fiber);
+    else
+        send_frame(relay, type, bytes);
 }
 
 /* Returns the last frame's content. */
@@ -155,12 +173,11 @@ static json_t *carry_output(struct relay *relay)
             err_set(&err, ERR_LIMIT, "Output was lost, since the host's disk is full.");
             return local_error(&err);
         }
-        send_frame(relay, FRAME_STDOUT, output.out.head);
-        send_frame(relay, FRAME_STDERR, output.err.head);
-
         read.cursor = output.cursor;
         if (output.state != INIT_JOB_RUNNING)
             end = MIN(end, output.total_bytes);
+        send_output(relay, FRAME_STDOUT, output.out.head, read.cursor >= end);
+        send_output(relay, FRAME_STDERR, output.err.head, read.cursor >= end);
         if (read.cursor >= end)
             return describe_end(relay, &output);
     }
@@ -217,7 +234,11 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
     if (client->has_ended)
         fiber_cancel(relay->output_fiber);
 
+    for (size_t i = 0; i < ARRAY_LENGTH(relay->masks); i++)
+        call_fill_mask(call, &relay->masks[i]);
     *out_end = carry_output(relay);
+    for (size_t i = 0; i < ARRAY_LENGTH(relay->masks); i++)
+        mask_free(&relay->masks[i]);
     if (!json_has(*out_end, "status"))
         job_forget(&relay->job);
     fiber_cancel(relay->input_fiber);
@@ -232,7 +253,8 @@ int local_serve_process(struct local_client *client, struct err *err)
         .client = client,
         .call = {.runtime = &client->server->runtime,
                  .caller = &client->caller,
-                 .id = request_id_new()},
+                 .id = request_id_new(),
+                 .began_ms = clock_monotonic_ms()},
         .output_fiber = fiber_self(),
     };
     fiber_queue_init(&relay.changed);

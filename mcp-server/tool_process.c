@@ -6,6 +6,7 @@
 #include "mcp-server/command.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/sandbox/egress.h"
 
 /* Long enough for a prompt to answer what was just written to it. */
 #define READ_WAIT_MS 500
@@ -90,6 +91,8 @@ static int report_output(struct call *call, const struct job *job, const struct 
         add_sentence(&note,
                      "NULs and invalid UTF-8 are shown as U+FFFD: use base64 for exact bytes.");
 
+    OWNED_JSON *blocked = denials_report(call->sandbox, call->began_ms, &note);
+
     struct job_name name = job_name(call->sandbox, job->instance, job->number);
     buf_append_span(&call->text, buf_span(&out));
     end_line(&call->text);
@@ -102,7 +105,7 @@ static int report_output(struct call *call, const struct job *job, const struct 
         return err_no_memory(err);
 
     // clang-format off
-    return call_set(call, err, "{s:s, s:s, s:o*, s:s, s:s, s:b, s:o, s:o, s:o, s:o*, s:o*, s:s*}",
+    return call_set(call, err, "{s:s, s:s, s:o*, s:s, s:s, s:b, s:o, s:o, s:o, s:O, s:o*, s:o*, s:o*}",
         "process", name.text,
         "status", command_status(output->state),
         "exit_code", integer_if(output->state != INIT_JOB_RUNNING, output->exit_code),
@@ -112,9 +115,10 @@ static int report_output(struct call *call, const struct job *job, const struct 
         "total_bytes", integer_if(true, output->total_bytes),
         "cursor", integer_if(true, output->cursor),
         "duration_ms", integer_if(true, output->duration_us / 1000),
+        "blocked", blocked,
         "dropped_bytes", integer_if(output->dropped_bytes > 0, output->dropped_bytes),
         "replaced", replaced ? json_true() : NULL,
-        "note", note.length > 0 ? buf_string(&note) : NULL);
+        "note", note.length > 0 ? json_from_bytes(buf_span(&note)) : NULL);
     // clang-format on
 }
 

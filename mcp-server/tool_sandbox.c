@@ -3,6 +3,8 @@
 #include "mcp-server/describe.h"
 #include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
+#include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/standing.h"
 
 #define ENV_MAX_BYTES (256 * KIB)
 
@@ -36,12 +38,30 @@ static json_t *merge_member(const json_t *defaults, const json_t *arguments, con
     return TAKE(merged);
 }
 
+/* The call's, or else the policy's default. */
+static json_t *argument_of(const struct call *call, const json_t *arguments, const char *key)
+{
+    return json_object_get(arguments, key) ?: json_object_get(call->caller->policy.defaults, key);
+}
+
+/* Checks `allow` and `secrets`, if the call has them. `out_allow` gets the rules' plain form. */
+static int check_network(const struct call *call, const json_t *arguments, const json_t *standing,
+                         json_t **out_allow, struct err *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    const json_t *allow = json_object_get(arguments, "allow");
+    if (standing_resolve(&call->runtime->config, standing, &policy, NULL, err) < 0 ||
+        secrets_check(call->runtime, call->caller->owner, standing, &policy,
+                      json_object_get(arguments, "secrets"), err) < 0)
+        return -1;
+    return allow ? egress_check_allow(call->runtime, standing, allow, out_allow, err) : 0;
+}
+
 static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
                           struct err *err)
 {
     const struct policy *policy = &call->caller->policy;
-    const char *image =
-        json_get_string(arguments, "image") ?: json_get_string(policy->defaults, "image");
+    const char *image = json_string_value(argument_of(call, arguments, "image"));
     if (image && strcmp(image, "host") != 0)
         return err_set(err, ERR_NOT_FOUND,
                        "No image named \"%s\". The only one is \"host\", which has this machine's "
@@ -56,20 +76,34 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         return err_set(err, ERR_LIMIT, "\"env\" is over %d kB. Put large values in files.",
                        (int)(ENV_MAX_BYTES / KIB));
 
+    const char *repo = json_string_value(argument_of(call, arguments, "repo"));
+    const char *ref = json_string_value(argument_of(call, arguments, "ref"));
+    OWNED_JSON *clone = repo ? json_pack("{s:s, s:s*}", "repo", repo, "ref", ref) : NULL;
+    OWNED_JSON *allow = NULL;
+    if (repo && !clone)
+        return err_no_memory(err);
+    if (clone_check(repo, ref, err) < 0 ||
+        check_network(call, arguments, call->caller->standing, &allow, err) < 0)
+        return -1;
+
     struct sandbox_spec spec = {
         .owner = call->caller->owner,
         .policy = policy,
-        .name = json_get_string(arguments, "name") ?: json_get_string(policy->defaults, "name"),
+        .name = json_string_value(argument_of(call, arguments, "name")),
         .request = call->id,
         .ephemeral = ephemeral,
         .settings = sandbox_default_settings,
         .env = env,
+        .standing = call->caller->standing,
+        .clone = clone,
     };
     /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
     read_settings(&spec.settings, policy->defaults);
     limits_lower_to(&spec.settings.limits, &policy->limits);
     read_settings(&spec.settings, arguments);
     spec.settings.labels = labels;
+    spec.settings.allow = allow ?: json_object_get(policy->defaults, "allow");
+    spec.settings.secrets = argument_of(call, arguments, "secrets");
     return sandbox_create(call->runtime, &spec, &call->sandbox, err);
 }
 
@@ -93,6 +127,10 @@ int tool_sandbox_create(struct call *call, struct err *err)
     describe_briefly(&call->text, sandbox);
     buf_printf(&call->text, "%s. Pass sandbox: \"%s\" in each call.",
                sandbox->warm ? ", made ahead" : "", sandbox->name);
+    if (json_array_size(sandbox->settings.secrets) > 0) {
+        buf_append_string(&call->text, " Its secrets are in these variables: ");
+        json_append(&call->text, sandbox->settings.secrets);
+    }
     call_print_warnings(call, warnings);
     return call_set(call, err, "{s:s, s:s, s:b, s:o}", "name", sandbox->name, "state",
                     sandbox_state_name(sandbox->state), "warm", sandbox->warm, "warnings",
@@ -119,11 +157,18 @@ static int change_settings(struct sandbox_settings *settings, void *context, str
 
     read_settings(settings, call->arguments);
     settings->labels = json_object_get(call->arguments, "labels") ?: settings->labels;
+    settings->allow = json_object_get(call->arguments, "allow") ?: settings->allow;
+    settings->secrets = json_object_get(call->arguments, "secrets") ?: settings->secrets;
     return 0;
 }
 
 int tool_sandbox_update(struct call *call, struct err *err)
 {
+    json_t *allow = NULL;
+    if (check_network(call, call->arguments, call->sandbox->standing, &allow, err) < 0)
+        return -1;
+    if (allow && json_object_set_new(call->arguments, "allow", allow) < 0)
+        return err_no_memory(err);
     if (sandbox_update(call->sandbox, change_settings, call, err) < 0)
         return -1;
     buf_append_string(&call->text, "Updated ");
@@ -185,7 +230,8 @@ int tool_sandbox_delete(struct call *call, struct err *err)
     if ((name != NULL) == (json_object_size(labels) > 0))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "Say what to delete: either \"sandbox\", or \"labels\" with at least one "
-                       "label. The default sandbox is named \"default\".");
+                       "label. The default sandbox is named \"%s\".",
+                       call->caller->default_sandbox);
 
     OWNED_JSON *deleted = json_array();
     if ((name ? delete_named(call, name, deleted, err)

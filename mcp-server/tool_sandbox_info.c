@@ -7,6 +7,8 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/checks.h"
+#include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/standing.h"
 
 #define PAGE_SIZE 100
 
@@ -39,6 +41,38 @@ static json_t *number(double value)
     return value == (double)(json_int_t)value ? json_integer((json_int_t)value) : json_real(value);
 }
 
+static void print_member(struct call *call, const char *title, const char *key)
+{
+    buf_printf(&call->text, "\n%s: ", title);
+    json_append(&call->text, json_object_get(call->result, key));
+}
+
+/* What the layers of its rules have in common is too subtle to list, so we show the last. */
+static int describe_network(struct call *call, struct err *err)
+{
+    const struct sandbox *sandbox = call->sandbox;
+    CLEANUP(policy_free) struct policy policy = {0};
+    OWNED_JSON *layers = NULL;
+    standing_resolve(&call->runtime->config, sandbox->standing, &policy, &layers, err);
+    const json_t *last = json_array_get(layers, json_array_size(layers) - 1);
+    json_t *allow = sandbox->settings.allow ?: json_object_get(last, "allow");
+    bool is_public = !sandbox->settings.allow && json_get_bool(last, "public");
+
+    // clang-format off
+    if (call_set(call, err, "{s:o, s:o, s:b, s:o}",
+            "policy", json_from_bytes(span_of_string(policy.name)),
+            "allow", allow ? json_incref(allow) : json_array(),
+            "public", is_public,
+            "secrets", secrets_granted(sandbox, &policy)) < 0)
+        return -1;
+    // clang-format on
+    print_member(call, "Policy", "policy");
+    print_member(call, is_public ? "It may reach every public address, and" : "It may reach",
+                 "allow");
+    print_member(call, "Secrets, as variables", "secrets");
+    return 0;
+}
+
 int describe_settings(struct call *call, struct err *err)
 {
     const struct sandbox_settings *settings = &call->sandbox->settings;
@@ -51,6 +85,8 @@ int describe_settings(struct call *call, struct err *err)
                ", pids %" PRIu64 ". Timers (0 is never): auto_stop_minutes %g, ttl_minutes %g.",
                limits->cpus, limits->memory_mb, limits->disk_mb, limits->pids,
                settings->auto_stop_minutes, settings->ttl_minutes);
+    if (describe_network(call, err) < 0)
+        return -1;
     // clang-format off
     return call_set(call, err, "{s:s, s:{s:o, s:I, s:I, s:I}, s:o, s:o}",
         "image", "host",
@@ -141,12 +177,6 @@ static json_t *list_jobs(const struct sandbox *sandbox, uint32_t instance,
     return jobs;
 }
 
-static void print_member(struct call *call, const char *title, const char *key)
-{
-    buf_printf(&call->text, "\n%s: ", title);
-    json_append(&call->text, json_object_get(call->result, key));
-}
-
 int tool_sandbox_info(struct call *call, struct err *err)
 {
     struct sandbox *sandbox = call->sandbox;
@@ -161,15 +191,17 @@ int tool_sandbox_info(struct call *call, struct err *err)
     for (uint32_t i = 0; i < status.port_count; i++)
         json_array_append_new(ports, json_integer(status.ports[i]));
     OWNED_JSON *usage = measure(sandbox, answered ? &status : NULL);
-    if (call_set(call, err, "{s:O, s:o, s:o, s:o, s:o}", "usage", usage, "processes",
-                 list_jobs(sandbox, instance, &status), "ports", ports, "protections",
-                 checks_protections(sandbox), "warnings", checks_warnings(sandbox, true)) < 0 ||
+    if (call_set(call, err, "{s:O, s:o, s:o, s:o, s:o, s:o}", "usage", usage, "blocked",
+                 denials_recent(sandbox), "processes", list_jobs(sandbox, instance, &status),
+                 "ports", ports, "protections", checks_protections(sandbox), "warnings",
+                 checks_warnings(sandbox, true)) < 0 ||
         describe_settings(call, err) < 0)
         return -1;
 
     print_member(call, "Usage", "usage");
     print_member(call, "Commands", "processes");
     print_member(call, "Listening ports", "ports");
+    print_member(call, "Blocked lately", "blocked");
     print_member(call, "Protections", "protections");
     call_print_warnings(call, json_object_get(call->result, "warnings"));
     return 0;

@@ -216,13 +216,16 @@ static void bound_text(struct buf *text)
     }
 }
 
-int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
+static int build_result(const struct tool *tool, struct call *call, struct err *err)
 {
     call->changes = tool_changes(tool);
-    call->deadline_ms = clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS;
+    call->began_ms = clock_monotonic_ms();
+    call->deadline_ms = call->began_ms + RUNTIME_CALL_WAIT_MS;
     call->result = json_object();
     if (!call->result)
         return err_no_memory(err);
+    if (caller_refresh(call->caller, call->runtime, err) < 0)
+        return -1;
     if (run_handler(tool, call, err) < 0)
         return call->restarted ? err_set(err, err->code,
                                          "%s (The sandbox was stopped, and has started "
@@ -230,16 +233,57 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
                                          err->message)
                                : -1;
 
-    if ((call->sandbox && call_set(call, err, "{s:s}", "sandbox", call->sandbox->id.text) < 0) ||
-        (call->restarted && report_restart(call, err) < 0))
+    if (call->sandbox && call_set(call, err, "{s:s}", "sandbox", call->sandbox->id.text) < 0)
         return -1;
+    return call->restarted ? report_restart(call, err) : 0;
+}
 
+/* A new reference to `value` with its strings masked. Parts of it may be a sandbox's own record. */
+static json_t *masked(const struct mask *mask, json_t *value)
+{
+    if (json_is_string(value)) {
+        OWNED_BUF text = {0};
+        buf_append(&text, json_string_value(value), json_string_length(value));
+        if (!text.failed && !mask_apply(mask, text.data, text.length))
+            return json_incref(value);
+        return text.failed ? NULL : json_from_bytes(buf_span(&text));
+    }
+
+    OWNED_JSON *copy = json_copy(value);
+    const char *key;
+    size_t index;
+    json_t *member;
+    json_object_foreach(value, key, member) {
+        if (json_object_set_new(copy, key, masked(mask, member)) < 0)
+            return NULL;
+    }
+    json_array_foreach(value, index, member) {
+        if (json_array_set_new(copy, index, masked(mask, member)) < 0)
+            return NULL;
+    }
+    return TAKE(copy);
+}
+
+int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
+{
+    int result = build_result(tool, call, err);
+    CLEANUP(mask_free) struct mask mask = {0};
+    call_fill_mask(call, &mask);
+    if (mask.values.failed || call->text.failed)
+        return err_no_memory(err);
+    if (result < 0) {
+        mask_apply(&mask, (uint8_t *)err->message, strlen(err->message));
+        return -1;
+    }
+
+    mask_apply(&mask, call->text.data, call->text.length);
     bound_text(&call->text);
-    *out_result = call->text.failed
-                      ? NULL
-                      : json_pack("{s:[{s:s, s:o}, O*], s:O}", "content", "type", "text", "text",
-                                  json_from_bytes(buf_span(&call->text)), call->image,
-                                  "structuredContent", call->result);
+    // clang-format off
+    *out_result = json_pack("{s:[{s:s, s:o}, O*], s:o}",
+        "content", "type", "text", "text", json_from_bytes(buf_span(&call->text)), call->image,
+        "structuredContent",
+            mask.values.length > 0 ? masked(&mask, call->result) : json_incref(call->result));
+    // clang-format on
     return *out_result ? 0 : err_no_memory(err);
 }
 

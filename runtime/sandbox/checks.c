@@ -1,5 +1,7 @@
 #include "runtime/sandbox/checks.h"
 
+#include "runtime/sandbox/gateway_link.h"
+
 #define SETUP "Run `sudo paddock setup` for the system service."
 
 static json_t *text(const char *first, const char *second)
@@ -75,8 +77,8 @@ static void check_image(json_t *checks, const struct runtime *runtime)
         add(checks, "image", "ok", "Sandboxes can change their copy of the host's /usr.", NULL);
     else if (runtime->usr_access == USR_ADD_ONLY)
         add(checks, "image", "warning",
-            "The host's files in /usr can't be replaced, so apt can't install packages. New files "
-            "can be added.",
+            "The host's files in /usr can't be replaced, so apt can't install packages. pip and "
+            "npm can.",
             text(SETUP, ""));
     else
         add(checks, "image", "warning",
@@ -87,6 +89,30 @@ static void check_image(json_t *checks, const struct runtime *runtime)
                      ? "The host has mounts inside /usr. " SETUP
                      : "The host's /usr needs a filesystem with idmapped mounts.",
                  ""));
+}
+
+static void check_network(json_t *checks, const struct runtime *runtime)
+{
+    const struct launcher_facts *facts = &runtime->facts;
+    if (!facts->steers) {
+        add(checks, "network", "warning", "Sandboxes have no network but their own loopback.",
+            text(facts->steering_note, ""));
+        return;
+    }
+    if (gateway_link_pid(runtime->gateway) == 0)
+        add(checks, "network", "warning",
+            "The gateway isn't running, so nothing gets out of sandboxes.",
+            text("See the daemon's log.", ""));
+    else
+        add(checks, "network", "ok",
+            "Sandboxes reach only what their policy allows, through the gateway.", NULL);
+
+    if (facts->filters)
+        add(checks, "ebpf", "ok", "The kernel refuses other addresses too.", NULL);
+    else
+        add(checks, "ebpf", "warning",
+            "The gateway alone enforces the allowlist, without eBPF as a second lock.",
+            text(facts->filter_note, ""));
 }
 
 json_t *checks_of_host(const struct runtime *runtime)
@@ -113,6 +139,7 @@ json_t *checks_of_host(const struct runtime *runtime)
                 "pids is an rlimit, not a cgroup's limit.");
     check_disk(checks, runtime);
     check_image(checks, runtime);
+    check_network(checks, runtime);
     return checks;
 }
 
@@ -150,7 +177,7 @@ json_t *checks_protections(const struct sandbox *sandbox)
     // clang-format off
     return json_pack("{s:s, s:s, s:b, s:s, s:s, s:s, s:s, s:s}",
         "isolation", sandbox->isolation->name,
-        "network", "none",
+        "network", !facts->steers ? "none" : facts->filters ? "ebpf+gateway" : "gateway",
         "seccomp", true,
         "ids", id_names[facts->ids],
         "cpu", facts->limits_cpu ? "cgroup" : "affinity",

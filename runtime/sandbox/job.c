@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "runtime/base/text.h"
+#include "runtime/sandbox/egress.h"
 
 /* Input up to this size travels with the start, which saves a round trip. */
 #define INLINE_INPUT_MAX (64 * KIB)
@@ -74,7 +75,7 @@ static void pack_variable(struct buf *packed, const char *name, const char *valu
 {
     buf_append_string(packed, name);
     buf_append_byte(packed, '=');
-    init_strings_add(packed, value);
+    init_strings_add(packed, value ?: "");
 }
 
 void job_pack_env(struct buf *packed, json_t *env)
@@ -86,15 +87,17 @@ void job_pack_env(struct buf *packed, json_t *env)
     }
 }
 
-static void pack_sandbox_env(struct buf *packed, const struct sandbox *sandbox, bool on_terminal)
+/* Of two variables with one name, init keeps the later. */
+static void pack_sandbox_env(struct buf *packed, const struct sandbox *sandbox)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(base_env); i++)
-        if (!json_has(sandbox->env, base_env[i][0]))
-            pack_variable(packed, base_env[i][0], base_env[i][1]);
-    if (on_terminal && !json_has(sandbox->env, "TERM"))
-        pack_variable(packed, "TERM", "xterm-256color");
-    if (sandbox->runtime->facts.ids == IDS_SINGLE && !json_has(sandbox->env, "TAR_OPTIONS"))
+        pack_variable(packed, base_env[i][0], base_env[i][1]);
+    if (sandbox->runtime->facts.ids == IDS_SINGLE)
         pack_variable(packed, "TAR_OPTIONS", "--no-same-owner");
+
+    OWNED_JSON *network_env = egress_env(sandbox);
+    packed->failed |= !network_env;
+    job_pack_env(packed, network_env);
     job_pack_env(packed, sandbox->env);
 }
 
@@ -141,7 +144,7 @@ int job_start(struct sandbox *sandbox, struct init_start start, struct job *out_
 {
     OWNED_JOB job = {init_link_hold(sandbox->init), sandbox->instance, 0};
     OWNED_BUF env = {0};
-    pack_sandbox_env(&env, sandbox, start.flags & INIT_START_TTY);
+    pack_sandbox_env(&env, sandbox);
     start.env.packed = buf_span(&env);
     start.workdir = SANDBOX_WORKDIR;
     start.limits = limits_of(sandbox);

@@ -8,6 +8,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/pool.h"
 
@@ -58,6 +59,7 @@ static int64_t call_deadline(void)
 static int end_instance(struct sandbox *sandbox, struct err *err)
 {
     init_link_close(&sandbox->init);
+    egress_forget(sandbox);
     if (sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err) < 0 ||
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
@@ -122,7 +124,7 @@ static int start_instance(struct sandbox *sandbox, struct err *err)
         init_link_new(fd, &link, err) < 0)
         return -1;
     adopt_init(sandbox, link);
-    return 0;
+    return egress_apply(sandbox, err);
 }
 
 static bool limits_equal(const struct limits *a, const struct limits *b)
@@ -138,7 +140,46 @@ static int bind_spare(struct sandbox *sandbox, struct err *err)
     if (!limits_equal(limits, &sandbox_default_settings.limits) &&
         sandbox->isolation->set_limits(sandbox->runtime, &sandbox->id, limits, err) < 0)
         return -1;
-    return record_next_instance(sandbox, &sandbox->image, err);
+    if (record_next_instance(sandbox, &sandbox->image, err) < 0)
+        return -1;
+    return egress_apply(sandbox, err);
+}
+
+static int clone_repository(struct sandbox *sandbox, struct err *err)
+{
+    if (!sandbox->clone)
+        return 0;
+    sandbox->cloner = fiber_self();
+    int result = clone_run(sandbox, err);
+    sandbox->cloner = NULL;
+    if (result < 0)
+        return -1;
+    json_decref(TAKE(sandbox->clone));
+    return record_save(sandbox, err);
+}
+
+/* A clone may take long, and holds the lock. Whoever wants the sandbox gone needn't wait for it. */
+static void interrupt_clone(const struct sandbox *sandbox)
+{
+    if (sandbox->cloner)
+        fiber_cancel(sandbox->cloner);
+}
+
+/* `result` is that of making the instance. */
+static void finish_creation(struct sandbox *sandbox, int result, struct err *err)
+{
+    if (result == 0 && clone_repository(sandbox, err) == 0) {
+        sandbox->state = SANDBOX_STARTED;
+        return;
+    }
+
+    if (err->code == ERR_INTERNAL)
+        log_line("create %s: %s", sandbox->id.text, err->message);
+    sandbox->failure = malloc(sizeof(*err));
+    if (sandbox->failure)
+        *sandbox->failure = *err;
+    end_instance(sandbox, err);
+    sandbox->state = SANDBOX_ERROR;
 }
 
 /* Inherits the lock from sandbox_create(). */
@@ -147,17 +188,8 @@ static void create_main(void *context)
     OWNED_SANDBOX *sandbox = context;
     LOCKED *locked = sandbox;
     struct err err;
-    if ((sandbox->warm ? bind_spare(sandbox, &err) : start_instance(sandbox, &err)) == 0) {
-        sandbox->state = SANDBOX_STARTED;
-        return;
-    }
-
-    log_line("create %s: %s", sandbox->id.text, err.message);
-    sandbox->failure = malloc(sizeof(err));
-    if (sandbox->failure)
-        *sandbox->failure = err;
-    end_instance(sandbox, &err);
-    sandbox->state = SANDBOX_ERROR;
+    finish_creation(
+        sandbox, sandbox->warm ? bind_spare(sandbox, &err) : start_instance(sandbox, &err), &err);
 }
 
 static int check_quota(struct runtime *runtime, const char *owner, const struct policy *policy,
@@ -244,7 +276,9 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     sandbox->created_us = MAX(clock_read_us(CLOCK_REALTIME), runtime->last_created_us + 1);
     sandbox->ephemeral = spec->ephemeral;
     sandbox->settings = spec->settings;
-    json_incref(spec->settings.labels);
+    sandbox_settings_hold(&sandbox->settings);
+    sandbox->standing = json_incref(spec->standing);
+    sandbox->clone = json_incref(spec->clone);
     sandbox->env = json_incref(spec->env);
 
     if (registry_add(sandbox, err) < 0) {
@@ -270,6 +304,7 @@ static int delete_locked(struct sandbox *sandbox, struct err *err)
     runtime_chore_begin(runtime);
     registry_remove(sandbox);
     init_link_close(&sandbox->init);
+    egress_forget(sandbox);
     int result =
         sandbox_is_running(sandbox) ? sandbox->isolation->stop(runtime, &sandbox->id, err) : 0;
     runtime_discard(runtime, &sandbox->id, sandbox->created_us);
@@ -279,6 +314,7 @@ static int delete_locked(struct sandbox *sandbox, struct err *err)
 
 int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *err)
 {
+    interrupt_clone(sandbox);
     LOCKED *locked = lock(sandbox, call_deadline(), err);
     if (!locked)
         return sandbox->deleted ? 0 : -1;
@@ -335,7 +371,8 @@ static int find_instance(struct sandbox *sandbox, struct err *err)
     adopt_init(sandbox, link);
 
     /* The last daemon may have died between making a change and recording it. */
-    if (sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
+    if (egress_apply(sandbox, err) < 0 ||
+        sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
         return -1;
     return set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);
 }
@@ -360,6 +397,11 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
     if (sandbox->state == SANDBOX_PAUSED)
         return set_paused(sandbox, false, err) < 0 ? -1 : record_save(sandbox, err);
 
+    if (sandbox->clone)
+        return err_set(
+            err, ERR_CONFLICT,
+            "Sandbox \"%s\" never got its repository. Delete it, and create it again. %s",
+            sandbox->name, sandbox->failure ? sandbox->failure->message : "");
     if (check_may_start(runtime, sandbox->owner, policy, &sandbox->settings.limits, false, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" is stopped, and can't start", sandbox->name);
     sandbox->state = SANDBOX_CREATING;
@@ -410,6 +452,7 @@ int sandbox_stop_if(struct sandbox *sandbox, sandbox_test *test, struct err *err
 
 int sandbox_stop(struct sandbox *sandbox, struct err *err)
 {
+    interrupt_clone(sandbox);
     return sandbox_stop_if(sandbox, NULL, err);
 }
 
@@ -445,14 +488,15 @@ int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *contex
     if (apply_limits(sandbox, &new.limits, err) == 0) {
         sandbox->settings = new;
         if (record_save(sandbox, err) == 0) {
-            json_incref(new.labels);
-            json_decref(old.labels);
-            return 0;
+            sandbox_settings_hold(&sandbox->settings);
+            sandbox_settings_release(&old);
+            return egress_apply(sandbox, err);
         }
     }
     struct err ignored;
     sandbox->settings = old;
     apply_limits(sandbox, &old.limits, &ignored);
+    egress_apply(sandbox, &ignored);
     return -1;
 }
 
@@ -464,5 +508,14 @@ int sandbox_recover(struct sandbox *sandbox, struct err *err)
     if (sandbox->ephemeral)
         return delete_locked(sandbox, err);
     sandbox->watch.disk_unknown = true;
-    return sandbox_is_running(sandbox) ? find_instance(sandbox, err) : 0;
+    if (!sandbox_is_running(sandbox))
+        return 0;
+    int result = find_instance(sandbox, err);
+    if (!sandbox->clone)
+        return result;
+
+    sandbox->state = SANDBOX_CREATING;
+    finish_creation(sandbox, result < 0 || sandbox->init ? result : start_instance(sandbox, err),
+                    err);
+    return 0;
 }

@@ -23,7 +23,7 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:s, s:I, s:s, s:s, s:s, s:b}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -39,6 +39,10 @@ static json_t *encode(const struct sandbox *sandbox)
         "ttl_minutes", settings->ttl_minutes,
         "labels", settings->labels,
         "env", sandbox->env,
+        "allow", settings->allow,
+        "secrets", settings->secrets,
+        "standing", sandbox->standing,
+        "clone", sandbox->clone,
         "state", stored_state(sandbox),
         "instance", (json_int_t)sandbox->instance,
         "first_image", sandbox->first_image.text,
@@ -65,6 +69,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->instance = (uint32_t)json_get_integer(record, "instance");
     sandbox->unclean = json_get_bool(record, "unclean");
     sandbox->env = json_incref(json_object_get(record, "env"));
+    sandbox->standing = json_incref(json_object_get(record, "standing"));
+    sandbox->clone = json_incref(json_object_get(record, "clone"));
     sandbox->settings = (struct sandbox_settings){
         .limits.cpus = json_get_number(record, "cpus"),
         .limits.memory_mb = (uint64_t)json_get_integer(record, "memory_mb"),
@@ -73,6 +79,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         .auto_stop_minutes = json_get_number(record, "auto_stop_minutes"),
         .ttl_minutes = json_get_number(record, "ttl_minutes"),
         .labels = json_incref(json_object_get(record, "labels")),
+        .allow = json_incref(json_object_get(record, "allow")),
+        .secrets = json_incref(json_object_get(record, "secrets")),
     };
 
     const char *state = json_get_string(record, "state") ?: "";
@@ -83,7 +91,7 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     OWNED_BUF created_by = {0};
     if (text_decode_base64(&created_by, json_get_span(record, "created_by")) < 0 ||
         created_by.length != sizeof(sandbox->created_by) || !json_is_object(sandbox->env) ||
-        !json_is_object(sandbox->settings.labels) ||
+        !json_is_object(sandbox->standing) || !json_is_object(sandbox->settings.labels) ||
         strcmp(json_get_string(record, "isolation") ?: "", sandbox->isolation->name) != 0)
         return -1;
     memcpy(&sandbox->created_by, created_by.data, created_by.length);

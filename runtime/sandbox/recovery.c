@@ -4,7 +4,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
-#include "runtime/sandbox/sandbox.h"
+#include "runtime/sandbox/egress.h"
 
 #define LIST_MAX_BYTES (256 * MIB)
 /* After this, clients are served, and only those who want a late sandbox wait for it. */
@@ -24,7 +24,7 @@ static int sweep(struct runtime *runtime, struct err *err)
     struct sandbox_id id;
     for (size_t at = 0; at + sizeof(id) <= ids.length; at += sizeof(id)) {
         memcpy(&id, ids.data + at, sizeof(id));
-        if (!registry_has(runtime, &id))
+        if (!registry_find_id(runtime, &id))
             runtime_discard(runtime, &id, 0);
     }
     return 0;
@@ -52,7 +52,7 @@ int recovery_run(struct runtime *runtime, struct err *err)
         return 0;
     }
 
-    if (sweep(runtime, err) < 0)
+    if (sweep(runtime, err) < 0 || egress_start(runtime, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
         if (sandbox_start_fiber(all.items[i], recover_main, err) < 0)

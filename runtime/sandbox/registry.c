@@ -9,6 +9,20 @@ const struct sandbox_settings sandbox_default_settings = {
     .auto_stop_minutes = 15,
 };
 
+void sandbox_settings_hold(struct sandbox_settings *settings)
+{
+    json_incref(settings->labels);
+    json_incref(settings->allow);
+    json_incref(settings->secrets);
+}
+
+void sandbox_settings_release(struct sandbox_settings *settings)
+{
+    json_decref(settings->labels);
+    json_decref(settings->allow);
+    json_decref(settings->secrets);
+}
+
 const char *sandbox_state_name(enum sandbox_state state)
 {
     static const char *const names[] = {
@@ -42,7 +56,10 @@ struct sandbox *sandbox_hold(struct sandbox *sandbox)
 static void sandbox_free(uv_handle_t *timer)
 {
     struct sandbox *sandbox = CONTAINER_OF(timer, struct sandbox, watch.timer);
-    json_decref(sandbox->settings.labels);
+    sandbox_settings_release(&sandbox->settings);
+    json_decref(sandbox->standing);
+    json_decref(sandbox->clone);
+    free(sandbox->denials);
     json_decref(sandbox->env);
     free(sandbox->failure);
     free(sandbox);
@@ -123,10 +140,11 @@ struct sandbox *registry_find_created_by(struct runtime *runtime, const char *ow
     return NULL;
 }
 
-bool registry_has(struct runtime *runtime, const struct sandbox_id *id)
+struct sandbox *registry_find_id(struct runtime *runtime, const struct sandbox_id *id)
 {
     struct sandbox key = {.id = *id};
-    return tfind(&key, &runtime->by_id, compare_ids) != NULL;
+    struct sandbox **found = tfind(&key, &runtime->by_id, compare_ids);
+    return found ? *found : NULL;
 }
 
 bool sandbox_matches(const struct sandbox *sandbox, const char *owner, json_t *labels)

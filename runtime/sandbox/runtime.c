@@ -1,11 +1,9 @@
 #include "runtime/sandbox/runtime.h"
 
-#include <unistd.h>
-
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/pool.h"
-#include "runtime/sandbox/sandbox.h"
 
 /* Beyond this many in the background, whoever discards one more waits for it. */
 #define CHORES_MAX 64
@@ -28,7 +26,6 @@ int runtime_open(struct runtime *runtime, struct err *err)
     if (launcher_client_new(DAEMON_FD_WORKERS, &runtime->launcher, err) < 0 ||
         config_import(DAEMON_FD_CONFIG, &runtime->config, err) < 0)
         return -1;
-    close(DAEMON_FD_CONFIG);
     return store_open(".", &runtime->store, err);
 }
 
@@ -46,6 +43,18 @@ int runtime_start(struct runtime *runtime, struct err *err)
     if (runtime->facts.blocker[0] != '\0')
         return 0;
     return upkeep_start(runtime, err) < 0 ? -1 : pool_start(runtime, err);
+}
+
+int runtime_reload(struct runtime *runtime, struct config *config, struct err *err)
+{
+    /* First for the next daemon, or a crash would bring a withdrawn rule back. */
+    if (config_export_again(config, DAEMON_FD_CONFIG, err) < 0)
+        return -1;
+    config_free(&runtime->config);
+    runtime->config = *config;
+    *config = (struct config){0};
+    pool_review(runtime);
+    return egress_apply_all(runtime, err);
 }
 
 int runtime_check_usable(const struct runtime *runtime, struct err *err)

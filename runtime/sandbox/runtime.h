@@ -26,6 +26,10 @@ struct runtime {
     void *by_name;
     int64_t last_created_us;
 
+    /* egress.c */
+    struct gateway_link *gateway;
+    json_t *secrets; /* as the gateway last described them */
+
     /* pool.c */
     struct list spares;
     size_t spare_count;
@@ -53,6 +57,9 @@ int runtime_open(struct runtime *runtime, struct err *err);
 int runtime_start(struct runtime *runtime, struct err *err);
 /* Stops every sandbox. Afterwards none can be started. */
 int runtime_shut_down(struct runtime *runtime, struct err *err);
+
+/* Takes over `config`. Returns once running sandboxes follow its policies. */
+int runtime_reload(struct runtime *runtime, struct config *config, struct err *err);
 
 /* Fails if this host can't run sandboxes, or not now. */
 int runtime_check_usable(const struct runtime *runtime, struct err *err);

@@ -27,8 +27,14 @@ struct sandbox_settings {
     struct limits limits;
     double auto_stop_minutes;
     double ttl_minutes;
-    json_t *labels; /* an object of strings */
+    json_t *labels;  /* an object of strings */
+    json_t *allow;   /* rules that narrow the policy's; NULL for all that it allows */
+    json_t *secrets; /* their names; may be NULL */
 };
+
+/* For a copy that is to last, and at its end. */
+void sandbox_settings_hold(struct sandbox_settings *settings);
+void sandbox_settings_release(struct sandbox_settings *settings);
 
 struct sandbox {
     /* The record. */
@@ -41,6 +47,8 @@ struct sandbox {
     const struct isolation *isolation;
     struct sandbox_settings settings;
     json_t *env;
+    json_t *standing; /* its creator's: see standing.h */
+    json_t *clone;    /* {repo, ref}, until that is done */
     enum sandbox_state state;
     uint32_t instance;           /* the number of the latest */
     struct image_id first_image; /* the host's, as the first instance found it */
@@ -55,6 +63,8 @@ struct sandbox {
     bool warm;           /* its first instance was a spare */
     struct err *failure; /* with SANDBOX_ERROR */
     struct fiber_lock lock;
+    struct fiber *cloner; /* the fiber that holds the lock for a clone */
+    struct denials *denials;
     struct init_link *init; /* while it is started or paused */
 
     /* watch.c */
@@ -102,7 +112,8 @@ void registry_remove(struct sandbox *sandbox);
 struct sandbox *registry_find(struct runtime *runtime, const char *owner, const char *id_or_name);
 struct sandbox *registry_find_created_by(struct runtime *runtime, const char *owner,
                                          const struct request_id *request);
-bool registry_has(struct runtime *runtime, const struct sandbox_id *id);
+/* Whoever its owner is. */
+struct sandbox *registry_find_id(struct runtime *runtime, const struct sandbox_id *id);
 /* Whether it exists, is the owner's, and has all of `labels`, which may be NULL. */
 bool sandbox_matches(const struct sandbox *sandbox, const char *owner, json_t *labels);
 
@@ -137,6 +148,8 @@ struct sandbox_spec {
     bool ephemeral;
     struct sandbox_settings settings;
     json_t *env;
+    json_t *standing;
+    json_t *clone;
 };
 
 /* Returns at once, with a reference to a sandbox that is being created. */
@@ -157,7 +170,8 @@ typedef bool sandbox_test(const struct sandbox *sandbox);
 int sandbox_stop_if(struct sandbox *sandbox, sandbox_test *test, struct err *err);
 int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *err);
 
-/* `change` is called when it is this operation's turn, on a copy of the settings. */
+/* `change` is called when it is this operation's turn, on a copy of the settings that holds
+ * nothing. */
 typedef int sandbox_change(struct sandbox_settings *settings, void *context, struct err *err);
 int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err);
 

@@ -1,0 +1,177 @@
+#include "runtime/sandbox/egress.h"
+
+#include "runtime/base/log.h"
+#include "runtime/network/rules.h"
+#include "runtime/sandbox/gateway_link.h"
+#include "runtime/sandbox/standing.h"
+
+/* The image's bundle has the host's certificates and the gateway's. These tools bring their own. */
+#define BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"
+static const char *const bundle_variables[] = {
+    "SSL_CERT_FILE",  "NODE_EXTRA_CA_CERTS", "REQUESTS_CA_BUNDLE",
+    "CURL_CA_BUNDLE", "GIT_SSL_CAINFO",      "PIP_CERT",
+    "AWS_CA_BUNDLE",
+};
+
+/* A sandbox whose policy is gone gets no layers, which allows nothing. */
+static json_t *set_request(const struct sandbox *sandbox)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    json_t *layers = NULL;
+    struct err err;
+    if (standing_resolve(&sandbox->runtime->config, sandbox->standing, &policy, &layers, &err) <
+        0) {
+        log_line("%s has no network: %s", sandbox->id.text, err.message);
+        layers = json_array();
+    } else if (sandbox->settings.allow &&
+               json_array_append_new(layers, json_pack("{s:O}", "allow", sandbox->settings.allow)) <
+                   0) {
+        json_array_clear(layers);
+    }
+    // clang-format off
+    return json_pack("{s:s, s:s, s:I, s:s, s:o, s:o}",
+        "op", "set",
+        "sandbox", sandbox->id.text,
+        "instance", (json_int_t)sandbox->instance,
+        "owner", sandbox->owner,
+        "layers", layers,
+        "secrets", secrets_granted(sandbox, &policy));
+    // clang-format on
+}
+
+static bool is_served(const struct sandbox *sandbox)
+{
+    return sandbox->runtime->facts.steers && sandbox->instance > 0 &&
+           init_link_is_open(sandbox->init);
+}
+
+int egress_apply(const struct sandbox *sandbox, struct err *err)
+{
+    return is_served(sandbox)
+               ? gateway_link_call(sandbox->runtime->gateway, set_request(sandbox), err)
+               : 0;
+}
+
+static void tell_all(struct runtime *runtime)
+{
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (is_served(sandbox))
+            gateway_link_tell(runtime->gateway, set_request(sandbox));
+}
+
+int egress_apply_all(struct runtime *runtime, struct err *err)
+{
+    tell_all(runtime);
+    return gateway_link_call(runtime->gateway, json_pack("{s:s}", "op", "ping"), err);
+}
+
+void egress_forget(const struct sandbox *sandbox)
+{
+    gateway_link_tell(sandbox->runtime->gateway,
+                      json_pack("{s:s, s:s}", "op", "remove", "sandbox", sandbox->id.text));
+}
+
+static void on_connected(void *context)
+{
+    struct runtime *runtime = context;
+    json_t *running = json_array();
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (sandbox_is_running(sandbox))
+            json_array_append_new(running, json_string(sandbox->id.text));
+    gateway_link_tell(runtime->gateway,
+                      json_pack("{s:s, s:o}", "op", "keep_only", "sandboxes", running));
+    tell_all(runtime);
+}
+
+static void on_event(void *context, json_t *event)
+{
+    struct runtime *runtime = context;
+    const char *kind = json_get_string(event, "event") ?: "";
+    struct sandbox_id id;
+    if (strcmp(kind, "secrets") == 0) {
+        json_decref(runtime->secrets);
+        runtime->secrets = json_incref(json_object_get(event, "secrets"));
+    } else if (strcmp(kind, "denied") == 0 &&
+               sandbox_id_parse(json_get_string(event, "sandbox") ?: "", &id) == 0) {
+        struct sandbox *sandbox = registry_find_id(runtime, &id);
+        if (sandbox)
+            denials_add(sandbox, event);
+    }
+}
+
+int egress_start(struct runtime *runtime, struct err *err)
+{
+    static const struct gateway_events events = {on_connected, on_event};
+    return gateway_link_new(runtime->launcher, runtime->facts.filters ? DAEMON_FD_DENIALS : -1,
+                            &events, runtime, &runtime->gateway, err);
+}
+
+static void access_release(struct access **access)
+{
+    access_free(*access);
+}
+
+static int refuse_rule(const struct runtime *runtime, const json_t *standing,
+                       const struct policy *policy, const char *rule, struct err *err)
+{
+    OWNED_BUF command = {0};
+    OWNED_BUF fix = {0};
+    buf_printf(&command, strpbrk(rule, "*[") ? "allow '%s'" : "allow %s", rule);
+    standing_explain_fix(&fix, &runtime->config, standing, buf_string(&command));
+    return err_set(err, ERR_DENIED,
+                   "%s is not allowed by policy \"%s\", and \"allow\" can only narrow that. %s",
+                   rule, policy->name, buf_string(&fix));
+}
+
+int egress_check_allow(const struct runtime *runtime, const json_t *standing, const json_t *rules,
+                       json_t **out_rules, struct err *err)
+{
+    CLEANUP(policy_free) struct policy policy = {0};
+    CLEANUP(access_release) struct access *access = NULL;
+    OWNED_JSON *layers = NULL;
+    if (standing_resolve(&runtime->config, standing, &policy, &layers, err) < 0 ||
+        access_new(layers, &access, err) < 0)
+        return -1;
+
+    OWNED_JSON *plain = json_array();
+    size_t index;
+    const json_t *item;
+    json_array_foreach(rules, index, item) {
+        struct rule rule;
+        OWNED_BUF text = {0};
+        if (rule_parse(json_string_value(item), &rule, err) < 0)
+            return err_wrap(err, "Item %zu of \"allow\"", index + 1);
+        rule_format(&text, &rule);
+        if (!access_covers(access, &rule))
+            return refuse_rule(runtime, standing, &policy, buf_string(&text), err);
+        if (text.failed || json_array_append_new(plain, json_string(buf_string(&text))) < 0)
+            return err_no_memory(err);
+    }
+    *out_rules = TAKE(plain);
+    return *out_rules ? 0 : err_no_memory(err);
+}
+
+json_t *egress_env(const struct sandbox *sandbox)
+{
+    const struct runtime *runtime = sandbox->runtime;
+    json_t *env = json_object();
+    for (size_t i = 0; i < ARRAY_LENGTH(bundle_variables); i++)
+        json_object_set_new(env, bundle_variables[i], json_string(BUNDLE_PATH));
+
+    CLEANUP(policy_free) struct policy policy = {0};
+    struct err ignored;
+    if (standing_resolve(&runtime->config, sandbox->standing, &policy, NULL, &ignored) < 0)
+        return env;
+    if (json_get_bool(policy.network, "package_mirrors"))
+        json_object_update(env, json_object_get(runtime->config.mirrors, "env"));
+
+    OWNED_JSON *names = secrets_granted(sandbox, &policy);
+    size_t index;
+    const json_t *name;
+    json_array_foreach(names, index, name) {
+        const json_t *secret = secret_find(runtime, sandbox->owner, json_string_value(name));
+        if (json_get_string(secret, "value"))
+            json_object_set(env, json_string_value(name), json_object_get(secret, "value"));
+    }
+    return env;
+}

@@ -1,0 +1,79 @@
+/* What the daemon knows of secrets: their names and placeholders, and the values of exposed ones.
+ */
+#include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/standing.h"
+
+json_t *secret_find(const struct runtime *runtime, const char *owner, const char *name)
+{
+    json_t *shared = NULL;
+    size_t index;
+    json_t *secret;
+    json_array_foreach(runtime->secrets, index, secret) {
+        if (!span_equal(json_get_span(secret, "name"), span_of_string(name)))
+            continue;
+        if (!json_get_string(secret, "owner"))
+            shared = secret;
+        else if (strcmp(json_get_string(secret, "owner"), owner) == 0)
+            return secret;
+    }
+    return shared;
+}
+
+bool secret_is_listed(const json_t *names, const char *name)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(names, index, item) {
+        if (strcmp(json_string_value(item), name) == 0)
+            return true;
+    }
+    return false;
+}
+
+int secrets_check(const struct runtime *runtime, const char *owner, const json_t *standing,
+                  const struct policy *policy, const json_t *names, struct err *err)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(names, index, item) {
+        const char *name = json_string_value(item);
+        if (!secret_is_listed(policy->secrets, name)) {
+            OWNED_BUF command = {0};
+            OWNED_BUF fix = {0};
+            buf_printf(&command, "grant %s", name);
+            standing_explain_fix(&fix, &runtime->config, standing, buf_string(&command));
+            return err_set(err, ERR_DENIED, "The secret %s is not granted by policy \"%s\". %s",
+                           name, policy->name, buf_string(&fix));
+        }
+        if (!secret_find(runtime, owner, name))
+            return err_set(
+                err, ERR_NOT_FOUND,
+                "The secret %s is not set. The operator can run: paddock secret set %s --host HOST",
+                name, name);
+    }
+    return 0;
+}
+
+json_t *secrets_granted(const struct sandbox *sandbox, const struct policy *policy)
+{
+    json_t *granted = json_array();
+    size_t index;
+    json_t *name;
+    json_array_foreach(sandbox->settings.secrets, index, name) {
+        if (secret_is_listed(policy->secrets, json_string_value(name)))
+            json_array_append(granted, name);
+    }
+    return granted;
+}
+
+void secrets_add_to_mask(struct mask *mask, const struct runtime *runtime, const char *owner,
+                         const json_t *names)
+{
+    size_t index;
+    const json_t *name;
+    json_array_foreach(names, index, name) {
+        const json_t *secret = secret_find(runtime, owner, json_string_value(name));
+        if (json_get_bool(secret, "exposed"))
+            mask_add(mask, json_get_span(secret, "value"));
+    }
+}
