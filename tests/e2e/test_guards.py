@@ -240,7 +240,7 @@ def test_the_kernels_controls_are_closed(sandbox):
 
 
 @pytest.mark.core
-def test_the_only_network_is_the_sandboxs_own_loopback(sandbox):
+def test_loopback_is_the_sandboxs_own_and_it_has_no_other_link(sandbox):
     attempts = """
 port, name = int(sys.argv[1]), "\\0" + sys.argv[2]
 report(
@@ -262,6 +262,9 @@ report(localhost=lambda: socket.create_connection(("localhost", 80)))
 """
     assert probe(sandbox, own) == {"localhost": "ok"}
     assert sandbox.run("tail -n +2 /proc/net/route") == ""
+    assert sandbox.run("grep -lx 0x.*[13579bdf] /sys/class/net/*/flags").split() == [
+        "/sys/class/net/lo/flags"  # the only link that is up
+    ]
 
 
 @pytest.mark.parametrize("text", ["--version", "-rf", "; touch ran", "$(touch ran)", "`touch ran`"])
@@ -318,11 +321,12 @@ def test_terminal_escapes_stay_text_in_what_the_cli_prints(instance, sandbox):
 def test_only_the_launcher_is_root(instance):
     status = instance.status()
     assert proc_status(status["launcher_pid"])["Uid"] == ["0"] * 4
-    daemon = proc_status(status["daemon_pid"])
-    assert "0" not in daemon["Uid"] + daemon["Gid"] + daemon["Groups"]
+    daemon, gateway = (proc_status(status[f"{role}_pid"]) for role in ("daemon", "gateway"))
+    for each in (daemon, gateway):
+        assert "0" not in each["Uid"] + each["Gid"] + each["Groups"]
     assert (int(daemon["CapPrm"][0], 16), daemon["Seccomp"]) == (0, ["2"])
 
     def maps_lmdb(role):
         return ".mdb" in proc_text(status[f"{role}_pid"], "maps")
 
-    assert maps_lmdb("daemon") and not maps_lmdb("launcher")
+    assert maps_lmdb("daemon") and not maps_lmdb("launcher") and not maps_lmdb("gateway")

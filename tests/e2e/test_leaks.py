@@ -10,6 +10,8 @@ from pathlib import Path
 import pytest
 from harness import Sandbox, eventually
 from harness.host import descendants, proc_text
+from harness.network import Held
+from harness.world import API, OTHER
 
 CYCLES = 1000
 
@@ -41,6 +43,7 @@ class Census:
         status = instance.status()
         self.home = instance.home
         self.launcher, self.daemon = status["launcher_pid"], status["daemon_pid"]
+        self.gateway = status["gateway_pid"]
         self.cgroups = cgroup_roots(self.launcher)
         assert self.cgroups or status["cgroups"] == "none"
         # The btrfs pool is mounted only where the launcher sees it.
@@ -56,6 +59,7 @@ class Census:
             cgroups=sum(1 for root in self.cgroups for _ in os.walk(root)),
             launcher_descriptors=descriptors(self.launcher),
             daemon_descriptors=descriptors(self.daemon),
+            gateway_descriptors=descriptors(self.gateway),
             files=below(self.state / "storage") + below(self.state / "instances"),
         )
 
@@ -84,6 +88,7 @@ def cycle(client):
 def test_a_thousand_cycles_leave_nothing_behind(new_instance):
     instance = new_instance({"spares": 0})
     client = instance.connect()
+    instance.run("secret", "list", check=True)  # the gateway has finished starting
     census = Census(instance)
     empty = census.take()
 
@@ -92,6 +97,7 @@ def test_a_thousand_cycles_leave_nothing_behind(new_instance):
     sandbox.run("echo x > file")
     grown = census.take() - empty
     assert grown["processes"] and grown["files"] and grown["daemon_descriptors"]
+    assert grown["gateway_descriptors"]
     assert grown["cgroups"] or not census.cgroups
     sandbox.call("sandbox_delete")
 
@@ -114,6 +120,28 @@ def test_connections_and_commands_leave_no_descriptors(new_instance):
         sandbox.control("stop")
     sandbox.control("start")
     census.wait_within(before)
+
+
+def test_connections_out_leave_no_descriptors_however_they_end(operator):
+    operator.set_secret("TOKEN")
+    operator.set_policy(f"{API}:*", OTHER, secrets=["TOKEN"])
+    gateway = operator.instance.status()["gateway_pid"]
+    sandbox = operator.create(secrets=["TOKEN"])
+    fetch = f"curl -s -H 'Connection: close' {{http,https}}://{{{API},{OTHER},{API}:9}}/[1-5]; :"
+    sandbox.run(fetch)
+    held = Held(sandbox, API)
+    before = descriptors(gateway)
+
+    for _ in range(10):
+        sandbox.call("process_kill", process=Held(sandbox, API).process)
+    other = operator.create()
+    for _ in range(10):
+        Held(other, API)
+    assert descriptors(gateway) > before + 10
+    other.call("sandbox_delete")
+    sandbox.run(fetch)
+    held.assert_open()
+    eventually(lambda: descriptors(gateway) <= before, "the gateway to close them")
 
 
 @pytest.mark.core

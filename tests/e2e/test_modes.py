@@ -23,6 +23,7 @@ def test_doctor_and_info_agree_on_what_is_in_force(instance, sandbox, mode):
     assert (protections["memory"] == "cgroup") == (status["cgroups"] != "none")
     assert (protections["ids"] == "own") == (not mode.rootless)
     assert protections["ids"] == "shared" or not mode.subuids
+    assert protections["network"] == ("gateway" if mode.rootless else "ebpf+gateway")
     assert status["storage"] == "folders" or mode.name == "system"
 
     troubles = [check for check in status["checks"] if check["status"] != "ok"]

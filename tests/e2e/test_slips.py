@@ -32,13 +32,11 @@ def test_a_tool_with_its_verb_first_is_recognised(instance):
     assert 'Did you mean "file_read"' in instance.run("call", "read_file", "{}").stderr
 
 
-def test_a_narrower_policy_holds_for_a_sandbox_that_runs_already(instance, sandbox):
+def test_a_narrower_policy_is_not_escaped_through_a_sandbox_that_runs_already(instance, sandbox):
     small = instance.write("small.json", {"limits": {"memory_mb": 128}})
-    narrowed = Sandbox(instance.connect("--policy", small), sandbox.id)
-    failure = narrowed.fail("exec", command="true")
-    assert failure.code == "limit" and "sandbox_update" in failure.text
-    narrowed.call("sandbox_update", memory_mb=128)
-    assert narrowed.run("echo ok") == "ok\n"
+    client = instance.connect("--policy", small)
+    Sandbox(client, sandbox.id).fail("exec", command="true")
+    assert Sandbox.create(client).run("echo ok") == "ok\n"
 
 
 def test_a_policy_as_notepad_names_it_is_not_passed_over(new_instance):

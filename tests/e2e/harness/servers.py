@@ -194,8 +194,8 @@ class Site(BaseHTTPRequestHandler):
             self.wfile.write(bytes([0x81, len(text)]) + text.upper())
 
     def page_git(self):
-        """The repositories of World.add_repository(), through git's own CGI program."""
-        path = self.url.path.removeprefix("/git")
+        """The repositories of World.add_repository(), in /git/ and as /git/group%2fNAME."""
+        path = self.url.path.removeprefix("/git").replace("group%2f", "")
         password = self.world.passwords.get(path.split("/")[1])
         if password and self.seen.password != password:
             self.reply(b"", 401, {"WWW-Authenticate": 'Basic realm="git"'})

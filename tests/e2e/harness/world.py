@@ -173,7 +173,9 @@ class World:
         return [socket.socket(fileno=descriptor) for descriptor in descriptors]
 
     def _certify(self, name, *extensions, issuer=None):
-        argv = "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
+        argv = (
+            "openssl req -x509 -nodes -days 2 -newkey ec -pkeyopt ec_paramgen_curve:P-256".split()
+        )
         argv += ["-subj", f"/CN=Test {name}", "-keyout", f"{name}.key", "-out", f"{name}.pem"]
         argv += ["-config", os.devnull, *(word for e in extensions for word in ("-addext", e))]
         if issuer:
