@@ -13,6 +13,7 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from egress import BULK_BYTES, Egress
 from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
 
 COMMAND = ["/usr/bin/echo", "ok"]
@@ -20,6 +21,7 @@ OUTPUT = "ok\n"
 PACE_SECONDS = 0.1
 WARM_UP_ROUNDS = 5
 DEFAULT_SPARES = 8
+NETWORK_TURNS = 7
 
 # Returns the command's output, and what to do once the clock has stopped.
 Trial = Callable[[], tuple[str, Callable[[], object]]]
@@ -48,9 +50,10 @@ def time_in_turn(trials: dict[str, Trial], rounds: int, pause: float) -> dict[st
     return medians
 
 
-def judge(what: str, value: float, target: float, unit: str) -> None:
-    verdict = "met" if value <= target else "MISSED"
-    print(f"  {what}: {value:.2f}{unit} (target: at most {target}{unit}): {verdict}")
+def judge(what: str, value: float, target: float, unit: str, at_least: bool = False) -> None:
+    is_met = value >= target if at_least else value <= target
+    bound = f"at {'least' if at_least else 'most'} {target}{unit}"
+    print(f"  {what}: {value:.2f}{unit} (target: {bound}): {'met' if is_met else 'MISSED'}")
 
 
 def spawning(make_argv: Callable[[], list[str]]) -> Trial:
@@ -96,6 +99,42 @@ def bench_exec(paddock: Paddock, rounds: int) -> None:
     paddock.call("sandbox_delete", sandbox=sandbox)
 
 
+def time_exchanges(egress: Egress, kind: str, count: int) -> tuple[float, float]:
+    """Seconds for one from the sandbox, and directly: the median of their turns' medians."""
+    turns = [
+        (egress.sandboxed(kind, count), egress.direct(kind, count)) for _ in range(NETWORK_TURNS)
+    ]
+    return statistics.median(t[0] for t in turns), statistics.median(t[1] for t in turns)
+
+
+def bench_network(egress: Egress, rounds: int) -> None:
+    def show(sandboxed: float, direct: float, unit: str) -> None:
+        for name, value in ((f"Paddock ({egress.protections()})", sandboxed), ("direct", direct)):
+            print(f"  {name:<28} median {value:6.2f} {unit}")
+
+    print(f"\nDownload {BULK_BYTES >> 20} MiB from loopback")
+    sandboxed, direct = time_exchanges(egress, "bulk", 1)
+    show(BULK_BYTES / sandboxed / 1e9, BULK_BYTES / direct / 1e9, "GB/s")
+    judge("Against direct", direct / sandboxed, 0.45, "x", at_least=True)
+
+    print("\nConnect, and echo one byte")
+    sandboxed, direct = time_exchanges(egress, "connect", 5 * rounds)
+    show(sandboxed * 1e6, direct * 1e6, "µs")
+    judge("Against direct", sandboxed / direct, 2.5, "x")
+
+    print("\nAn HTTPS request that gets a secret, on a connection that is kept alive")
+    sandboxed, direct = time_exchanges(egress, "https", 10 * rounds)
+    show(sandboxed * 1e6, direct * 1e6, "µs")
+    judge("More than direct", (sandboxed - direct) * 1000, 1, " ms")
+
+    def refusal() -> tuple[str, Callable[[], object]]:
+        is_refused = egress.is_refused(f"n{time.monotonic_ns()}.unlisted.test")
+        return OUTPUT if is_refused else "no refusal", lambda: None
+
+    print("\ncurl fails on an unlisted host, from the call to its result")
+    judge("In all", time_in_turn({"Paddock": refusal}, rounds, PACE_SECONDS)["Paddock"], 100, " ms")
+
+
 def memory_in_use_kb() -> int:
     """All of the host's memory but what is free, or holds files that the kernel can drop."""
     rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
@@ -121,7 +160,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--sandboxes", type=int, default=500, help="for the memory figure")
-    parser.add_argument("--only", choices=["create", "exec", "memory"])
+    parser.add_argument("--only", choices=["create", "exec", "network", "memory"])
     options = parser.parse_args()
 
     with ExitStack() as stack:
@@ -136,7 +175,11 @@ def main() -> None:
         print(f"Linux {platform.release()}, {os.cpu_count()} CPUs;", end=" ")
         print(f"storage: {status['storage']}; cgroups: {status['cgroups']}")
         os.sync()
-        confine_peers()
+        if options.only in (None, "network"):
+            with ExitStack() as servers:
+                bench_network(Egress(scratch / "network", servers), options.rounds)
+
+        confine_peers()  # only now: a daemon that started after this would see other cgroups
 
         if options.only in (None, "create"):
             bench_create(warm, cold, scratch, options.rounds)

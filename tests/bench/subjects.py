@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import time
 from pathlib import Path
+from subprocess import DEVNULL
 from typing import Any
 
 Json = dict[str, Any]
@@ -59,6 +60,10 @@ class Paddock:
         command = [str(BUILD / "paddock"), "doctor", "--json"]
         status: Json = json.loads(subprocess.check_output(command, env=self.env))
         return status
+
+    def set_secret(self, name: str, value: str, host: str) -> None:
+        command = [str(BUILD / "paddock"), "secret", "set", name, "--host", host]
+        subprocess.run(command, input=value.encode(), stdout=DEVNULL, env=self.env, check=True)
 
     def await_spares(self, count: int) -> None:
         while self.status()["spares"] < count:
