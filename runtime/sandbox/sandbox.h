@@ -138,7 +138,7 @@ int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err);
  */
 int record_load_all(struct runtime *runtime, struct err *err);
 
-/* lifecycle.c */
+/* creation.c */
 
 struct sandbox_spec {
     const char *owner;
@@ -157,6 +157,8 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                    struct sandbox **out_sandbox, struct err *err);
 /* Waits for that, as long as a call may. If it failed, deletes the sandbox and says why. */
 int sandbox_await_creation(struct sandbox *sandbox, struct err *err);
+
+/* lifecycle.c */
 
 /* Leaves it started. `out_restarted` is set if that took a new instance, and otherwise left. */
 int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,

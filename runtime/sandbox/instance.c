@@ -1,0 +1,169 @@
+/*
+ * A sandbox's instance. The order of each function's steps lets the daemon die between any two: a
+ * record says "started" before an instance exists, and "stopped" only once its files are flushed.
+ */
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/job.h"
+#include "runtime/sandbox/locked.h"
+
+void sandbox_unlock(struct sandbox **sandbox)
+{
+    if (!*sandbox)
+        return;
+    watch_schedule(*sandbox);
+    fiber_unlock(&(*sandbox)->lock);
+}
+
+struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
+{
+    /* Nothing on the host can be looked at or touched, so the records stay as they are. */
+    if (sandbox->runtime->facts.blocker[0] != '\0') {
+        runtime_check_usable(sandbox->runtime, err);
+        return NULL;
+    }
+    if (!fiber_lock(&sandbox->lock, deadline_ms)) {
+        err_set(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is still %s. Try again.", sandbox->name,
+                sandbox->state == SANDBOX_CREATING ? "being created" : "busy changing its state");
+        err->retry_after_seconds = 5;
+        return NULL;
+    }
+    if (sandbox->deleted) {
+        fiber_unlock(&sandbox->lock);
+        if (sandbox->failure)
+            *err = *sandbox->failure;
+        else
+            err_set(err, ERR_NOT_FOUND, "Sandbox \"%s\" has been deleted.", sandbox->name);
+        return NULL;
+    }
+    return sandbox;
+}
+
+int64_t sandbox_call_deadline(void)
+{
+    return clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS;
+}
+
+int instance_end(struct sandbox *sandbox, struct err *err)
+{
+    init_link_close(&sandbox->init);
+    egress_forget(sandbox);
+    if (sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err) < 0 ||
+        runtime_flush(sandbox->runtime, err) < 0)
+        return -1;
+    sandbox->state = SANDBOX_STOPPED;
+    return record_save(sandbox, err);
+}
+
+bool instance_is_lost(const struct sandbox *sandbox)
+{
+    return sandbox_is_running(sandbox) && !init_link_is_open(sandbox->init);
+}
+
+static void mourn_main(void *context)
+{
+    OWNED_SANDBOX *sandbox = context;
+    struct err err;
+    LOCKED *locked = sandbox_lock(sandbox, FIBER_FOREVER, &err);
+    if (!locked || !instance_is_lost(sandbox))
+        return;
+    log_line("%s lost its init, and is stopped", sandbox->id.text);
+    if (instance_end(sandbox, &err) < 0)
+        log_line("stop %s: %s", sandbox->id.text, err.message);
+}
+
+/* Should the fiber not start, the next operation notices. */
+static void on_init_lost(void *sandbox)
+{
+    struct err ignored;
+    sandbox_start_fiber(sandbox, mourn_main, &ignored);
+}
+
+void instance_adopt(struct sandbox *sandbox, struct init_link *link)
+{
+    sandbox->init = link;
+    init_link_on_lost(link, on_init_lost, sandbox);
+    sandbox->watch.active_ms = sandbox->watch.sampled_ms = clock_monotonic_ms();
+    sandbox->watch.cpu_us = 0;
+    sandbox->watch.disk_stale = true;
+}
+
+static int record_next_instance(struct sandbox *sandbox, const struct image_id *image,
+                                struct err *err)
+{
+    sandbox->runtime->image_used = true;
+    sandbox->instance++;
+    sandbox->image = *image;
+    if (sandbox->first_image.text[0] == '\0')
+        sandbox->first_image = *image;
+    memcpy(sandbox->boot_id, sandbox->runtime->facts.boot_id, sizeof(sandbox->boot_id));
+    return record_save(sandbox, err);
+}
+
+int instance_start(struct sandbox *sandbox, struct err *err)
+{
+    struct image_id image;
+    struct init_link *link;
+    int fd;
+    if (runtime_image(sandbox->runtime, &image, err) < 0 ||
+        record_next_instance(sandbox, &image, err) < 0 ||
+        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &image, &sandbox->settings.limits,
+                                  &fd, err) < 0 ||
+        init_link_new(fd, &link, err) < 0)
+        return -1;
+    instance_adopt(sandbox, link);
+    return egress_apply(sandbox, err);
+}
+
+static bool limits_equal(const struct limits *a, const struct limits *b)
+{
+    return a->cpus == b->cpus && a->memory_mb == b->memory_mb && a->disk_mb == b->disk_mb &&
+           a->pids == b->pids;
+}
+
+int instance_bind_spare(struct sandbox *sandbox, struct err *err)
+{
+    const struct limits *limits = &sandbox->settings.limits;
+    if (!limits_equal(limits, &sandbox_default_settings.limits) &&
+        sandbox->isolation->set_limits(sandbox->runtime, &sandbox->id, limits, err) < 0)
+        return -1;
+    if (record_next_instance(sandbox, &sandbox->image, err) < 0)
+        return -1;
+    return egress_apply(sandbox, err);
+}
+
+int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err)
+{
+    enum init_pause how = sandbox->runtime->facts.freezes ? INIT_PAUSE_CLOCKS : INIT_PAUSE_SIGNALS;
+    if (sandbox->isolation->freeze(sandbox->runtime, &sandbox->id, paused, err) < 0 ||
+        job_pause_all(sandbox->init, paused ? how : INIT_RESUME, err) < 0)
+        return -1;
+    sandbox->state = paused ? SANDBOX_PAUSED : SANDBOX_STARTED;
+    return 0;
+}
+
+int instance_find(struct sandbox *sandbox, struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    if (sandbox->init)
+        return instance_end(sandbox, err);
+
+    int fd;
+    struct init_link *link;
+    if (sandbox->isolation->attach(runtime, &sandbox->id, &fd, err) < 0) {
+        if (err->code != ERR_NOT_FOUND)
+            return -1;
+        sandbox->unclean |= strcmp(sandbox->boot_id, runtime->facts.boot_id) != 0;
+        return instance_end(sandbox, err);
+    }
+    if (init_link_new(fd, &link, err) < 0)
+        return -1;
+    instance_adopt(sandbox, link);
+
+    /* The last daemon may have died between making a change and recording it. */
+    if (egress_apply(sandbox, err) < 0 ||
+        sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
+        return -1;
+    return instance_set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);
+}

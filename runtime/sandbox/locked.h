@@ -1,0 +1,38 @@
+/* Inside this folder: a sandbox's lock, and the steps that its holder may take. */
+#pragma once
+
+#include "runtime/sandbox/sandbox.h"
+
+/* instance.c */
+
+/* Returns the sandbox, or NULL if it is deleted or out of reach, or the deadline passed. */
+struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
+void sandbox_unlock(struct sandbox **sandbox);
+/* Holds the lock until the end of the scope: `LOCKED *locked = sandbox_lock(...)`. */
+#define LOCKED CLEANUP(sandbox_unlock) struct sandbox
+int64_t sandbox_call_deadline(void);
+
+int instance_start(struct sandbox *sandbox, struct err *err);
+/* A spare runs already. The first of these doesn't wait; the second gives it the settings. */
+void instance_adopt(struct sandbox *sandbox, struct init_link *link);
+int instance_bind_spare(struct sandbox *sandbox, struct err *err);
+int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err);
+/* Kills it, if there is one, and records that. */
+int instance_end(struct sandbox *sandbox, struct err *err);
+
+/* The record says that one runs, and no link bears that out. */
+bool instance_is_lost(const struct sandbox *sandbox);
+/* Connects to it again, or ends it. */
+int instance_find(struct sandbox *sandbox, struct err *err);
+
+/* creation.c */
+
+int creation_check_allowed(struct runtime *runtime, const char *owner, const struct policy *policy,
+                           const struct limits *limits, bool is_new, struct err *err);
+/* Clones the repository, if there is one, and sets the state. `result` is the instance's start's.
+ */
+void creation_finish(struct sandbox *sandbox, int result, struct err *err);
+
+/* lifecycle.c */
+
+int sandbox_delete_locked(struct sandbox *sandbox, struct err *err);
