@@ -2,7 +2,8 @@
  * What the egress programs share with user space. They are attached once, to the cgroup that holds
  * all sandboxes, and are a second lock in front of the gateway: they let a process of a sandbox
  * connect or send only to its own addresses, to the resolver, and by TCP to what the map holds.
- * Anything else fails with EPERM, and is reported through the ring buffer.
+ * Anything else fails with EPERM, and is reported through the ring buffer. A UDP socket may also be
+ * connected to a stand-in, as getaddrinfo() does, though nothing that it sends gets anywhere.
  *
  * The launcher loads them. The gateway fills the map, and reads the ring.
  */

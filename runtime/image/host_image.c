@@ -50,10 +50,10 @@ static const char *const package_databases[] = {
 struct glance {
     uint64_t packages; /* a hash of their databases' dates, and of the kind of image */
     char boot[64];
-    char stamp[24]; /* both, in short */
+    char stamp[24]; /* both, and the dates of the trust files, in short */
 };
 
-static int glance_at(int host_fd, bool rootless, struct glance *out, struct err *err)
+static int glance_at(int host_fd, int trust_fd, bool rootless, struct glance *out, struct err *err)
 {
     OWNED_BUF boot = {0};
     if (file_read_at(host_fd, "proc/sys/kernel/random/boot_id", KIB, &boot, err) < 0)
@@ -62,16 +62,12 @@ static int glance_at(int host_fd, bool rootless, struct glance *out, struct err 
 
     uint32_t kind[] = {LAYOUT_VERSION, rootless};
     out->packages = plan_hash_bytes(0, span_of(kind, sizeof(kind)));
-    for (size_t i = 0; i < ARRAY_LENGTH(package_databases); i++) {
-        struct stat status;
-        if (fstatat(host_fd, package_databases[i], &status, 0) < 0)
-            continue;
-        int64_t date[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-        out->packages = plan_hash_bytes(out->packages, span_of(date, sizeof(date)));
-    }
+    for (size_t i = 0; i < ARRAY_LENGTH(package_databases); i++)
+        out->packages = plan_hash_date(out->packages, host_fd, package_databases[i], 0);
 
+    uint64_t stamp = plan_hash_bytes(out->packages, span_of_string(out->boot));
     snprintf(out->stamp, sizeof(out->stamp), "%016" PRIx64 " ",
-             plan_hash_bytes(out->packages, span_of_string(out->boot)));
+             host_plan_date_trust(trust_fd, stamp));
     return 0;
 }
 
@@ -173,22 +169,23 @@ static int build_generation(const struct plan *plan, int host_fd, const struct g
     return 0;
 }
 
-int host_plan_make(int host_fd, bool rootless, struct plan *plan, struct err *err)
+int host_plan_make(int host_fd, int trust_fd, bool rootless, struct plan *plan, struct err *err)
 {
     /* Ours come after the host's, so as to replace them. */
     if (host_plan_copies(host_fd, plan, err) < 0 ||
         host_plan_usr(host_fd, rootless, plan, err) < 0 ||
-        host_plan_skeleton(host_fd, plan, err) < 0 || host_plan_accounts(host_fd, plan, err) < 0)
+        host_plan_skeleton(host_fd, plan, err) < 0 || host_plan_accounts(host_fd, plan, err) < 0 ||
+        host_plan_trust(host_fd, trust_fd, plan, err) < 0)
         return -1;
     return plan_finish(plan, err);
 }
 
-int host_image_refresh_from(int host_fd, int images_fd, bool rootless, bool thorough,
+int host_image_refresh_from(int host_fd, int trust_fd, int images_fd, bool rootless, bool thorough,
                             struct image_id *out_id, struct err *err)
 {
     /* Before the plan: if packages change meanwhile, the stamp must be the older of the two. */
     struct glance host;
-    if (glance_at(host_fd, rootless, &host, err) < 0)
+    if (glance_at(host_fd, trust_fd, rootless, &host, err) < 0)
         return -1;
     if (!thorough && recall_current(images_fd, &host, out_id))
         return 0;
@@ -200,7 +197,7 @@ int host_image_refresh_from(int host_fd, int images_fd, bool rootless, bool thor
         return 0; /* whoever had the lock did the work */
 
     OWNED_PLAN plan = {0};
-    if (host_plan_make(host_fd, rootless, &plan, err) < 0)
+    if (host_plan_make(host_fd, trust_fd, rootless, &plan, err) < 0)
         return -1;
     struct image_id id = {""};
     snprintf(id.text, sizeof(id.text), IMAGE_ID_PREFIX "%0*" PRIx64, IMAGE_ID_DIGITS,
@@ -244,8 +241,8 @@ int host_image_prune_from(int host_fd, int images_fd, const struct image_id *kee
 {
     struct glance host;
     OWNED_FD lock_fd = -1;
-    if (glance_at(host_fd, false, &host, err) < 0 || lock_images(images_fd, &lock_fd, err) < 0 ||
-        tree_remove(images_fd, DRAFT_NAME, err) < 0)
+    if (glance_at(host_fd, -1, false, &host, err) < 0 ||
+        lock_images(images_fd, &lock_fd, err) < 0 || tree_remove(images_fd, DRAFT_NAME, err) < 0)
         return -1;
 
     OWNED_DIR *listing = folder_list(images_fd);
@@ -262,13 +259,13 @@ int host_image_prune_from(int host_fd, int images_fd, const struct image_id *kee
     return 0;
 }
 
-int host_image_refresh(int images_fd, bool rootless, bool thorough, struct image_id *out_id,
-                       struct err *err)
+int host_image_refresh(int trust_fd, int images_fd, bool rootless, bool thorough,
+                       struct image_id *out_id, struct err *err)
 {
     OWNED_FD host_fd = open("/", O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (host_fd < 0)
         return err_from_errno(err, "open /");
-    return host_image_refresh_from(host_fd, images_fd, rootless, thorough, out_id, err);
+    return host_image_refresh_from(host_fd, trust_fd, images_fd, rootless, thorough, out_id, err);
 }
 
 int host_image_prune(int images_fd, const struct image_id *keep, size_t keep_count, struct err *err)

@@ -29,10 +29,11 @@ int image_id_parse(const char *text, struct image_id *out_id);
 
 /*
  * Returns the generation that matches the host as it is now, and builds it if there is none.
- * It walks all of /usr if `thorough`, or if the host's packages changed; else it takes a few stats.
+ * It walks all of /usr if `thorough`, or if the host's packages or the trust files changed; else it
+ * takes a few stats. `trust_fd` is the gateway's folder, which may have no trust files, or -1.
  */
-int host_image_refresh(int images_fd, bool rootless, bool thorough, struct image_id *out_id,
-                       struct err *err);
+int host_image_refresh(int trust_fd, int images_fd, bool rootless, bool thorough,
+                       struct image_id *out_id, struct err *err);
 
 /*
  * Removes every generation but those in `keep`, and what an interrupted build left. Call it now and

@@ -8,14 +8,14 @@
 #include "runtime/image/plan.h"
 
 /* host_image_refresh(), for any host. */
-int host_image_refresh_from(int host_fd, int images_fd, bool rootless, bool thorough,
+int host_image_refresh_from(int host_fd, int trust_fd, int images_fd, bool rootless, bool thorough,
                             struct image_id *out_id, struct err *err);
 /* host_image_prune(), for any host. */
 int host_image_prune_from(int host_fd, int images_fd, const struct image_id *keep,
                           size_t keep_count, struct err *err);
 
 /* The whole plan, finished. */
-int host_plan_make(int host_fd, bool rootless, struct plan *plan, struct err *err);
+int host_plan_make(int host_fd, int trust_fd, bool rootless, struct plan *plan, struct err *err);
 
 /* What is taken from the host's /etc and /var. */
 int host_plan_copies(int host_fd, struct plan *plan, struct err *err);
@@ -23,6 +23,10 @@ int host_plan_copies(int host_fd, struct plan *plan, struct err *err);
 int host_plan_skeleton(int host_fd, struct plan *plan, struct err *err);
 /* passwd, group and their shadows. */
 int host_plan_accounts(int host_fd, struct plan *plan, struct err *err);
+/* The gateway's certificates, in place of the host's. It builds on all the other parts. */
+int host_plan_trust(int host_fd, int trust_fd, struct plan *plan, struct err *err);
+/* Adds the dates of the gateway's files to `hash`. */
+uint64_t host_plan_date_trust(int trust_fd, uint64_t hash);
 /* All that lies over the host's /usr. */
 int host_plan_usr(int host_fd, bool rootless, struct plan *plan, struct err *err);
 /* The part of that which hides what is not world-readable. */

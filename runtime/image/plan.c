@@ -99,6 +99,15 @@ uint64_t plan_hash_bytes(uint64_t hash, struct span bytes)
     return hash_step(hash, bytes.length);
 }
 
+uint64_t plan_hash_date(uint64_t hash, int dir_fd, const char *path, int flags)
+{
+    struct stat status;
+    if (fstatat(dir_fd, path, &status, flags) < 0)
+        return hash;
+    int64_t date[] = {status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
+    return plan_hash_bytes(hash, span_of(date, sizeof(date)));
+}
+
 uint64_t plan_hash(const struct plan *plan, uint64_t seed)
 {
     uint64_t hash = seed;

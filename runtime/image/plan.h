@@ -52,6 +52,8 @@ int plan_finish(struct plan *plan, struct err *err);
 /* The hash tells hosts apart; it does not stand up to an attacker. */
 uint64_t plan_hash(const struct plan *plan, uint64_t seed);
 uint64_t plan_hash_bytes(uint64_t hash, struct span bytes);
+/* Adds a file's size and time of change, if it exists. `flags` are fstatat()'s. */
+uint64_t plan_hash_date(uint64_t hash, int dir_fd, const char *path, int flags);
 
 /* Makes root/ and usr/ in the empty folder `image_fd`. `host_fd` is the host's root. */
 int plan_write(const struct plan *plan, int host_fd, bool rootless, int image_fd, struct err *err);

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/image/host_plan.h"
+#include "runtime/network/plan.h"
 
 /* A row for plan_add(). A table ends with a NULL path. */
 struct fixture {
@@ -64,8 +65,7 @@ static const struct fixture on_every_host[] = {
      "127.0.0.1\tlocalhost\n"
      "::1\tlocalhost ip6-localhost ip6-loopback\n"},
 
-    /* While nothing listens there, a look-up is refused at once rather than timing out. */
-    {PLAN_FILE, 0644, "etc/resolv.conf", "nameserver 127.0.0.1\n"},
+    {PLAN_FILE, 0644, "etc/resolv.conf", "nameserver " PLAN_RESOLVER_TEXT "\n"},
     {PLAN_FILE, 0644, "etc/nsswitch.conf",
      "passwd: files\n"
      "group: files\n"

@@ -18,6 +18,7 @@
 #include "runtime/base/log.h"
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
+#include "runtime/init/handout.h"
 #include "runtime/init/jobs.h"
 #include "runtime/init/privileges.h"
 #include "runtime/init/requests.h"
@@ -47,9 +48,14 @@ static int start(struct err *err)
     for (int i = 0; i < KEEPER_JOINS_MAX; i++)
         cgroups.join_fds[i] = given(INIT_FD_JOIN + i);
     jobs_open(given(INIT_FD_SPOOL), given(INIT_FD_OOM));
+    int handout_fd = given(INIT_FD_HANDOUT);
+    int steered_fds[PLAN_SOCKET_COUNT];
+    for (int i = 0; i < PLAN_SOCKET_COUNT; i++)
+        steered_fds[i] = given(INIT_FD_STEERED + i);
 
     if (privileges_drop_for_init(err) < 0 || events_open(err) < 0 || children_watch(err) < 0 ||
-        connection_listen(INIT_FD_LISTEN, &handlers, err) < 0)
+        connection_listen(INIT_FD_LISTEN, &handlers, err) < 0 ||
+        handout_listen(handout_fd, steered_fds, err) < 0)
         return -1;
     keepers_open(&cgroups);
     return 0;

@@ -26,6 +26,7 @@
 
 #include "runtime/base/id.h"
 #include "runtime/base/wire.h"
+#include "runtime/network/plan.h"
 
 #define INIT_PROTOCOL_VERSION 1
 
@@ -42,11 +43,14 @@
 /* Init starts with these descriptors. Those that the host can't give are closed. */
 enum init_fd {
     INIT_FD_LISTEN = 3,
-    INIT_FD_SPOOL,  /* an empty file without a name, for jobs' input and output */
-    INIT_FD_HOLD,   /* only to be kept open: it reserves the sandbox's ids */
-    INIT_FD_CGROUP, /* the cgroup v2 folder that jobs are born into */
-    INIT_FD_OOM,    /* a file with the line "oom_kill N" */
-    INIT_FD_JOIN,   /* the first of the cgroup v1 `tasks` files that jobs write "0" to */
+    INIT_FD_SPOOL,   /* an empty file without a name, for jobs' input and output */
+    INIT_FD_HOLD,    /* only to be kept open: it reserves the sandbox's ids */
+    INIT_FD_CGROUP,  /* the cgroup v2 folder that jobs are born into */
+    INIT_FD_OOM,     /* a file with the line "oom_kill N" */
+    INIT_FD_HANDOUT, /* listens for the gateway */
+    INIT_FD_STEERED, /* the first of the sockets for the gateway: enum plan_socket */
+    /* The first of the cgroup v1 `tasks` files that jobs write "0" to. */
+    INIT_FD_JOIN = INIT_FD_STEERED + PLAN_SOCKET_COUNT,
     INIT_FD_COUNT = INIT_FD_JOIN + 4
 };
 

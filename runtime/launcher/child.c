@@ -44,16 +44,23 @@ void child_signal(int socket_fd, uint8_t value)
     fd_send(socket_fd, span_of(&value, 1), NULL, 0);
 }
 
+int child_signal_fds(int socket_fd, const int *fds, size_t fd_count, struct err *err)
+{
+    if (fd_send(socket_fd, span_of("", 1), fds, fd_count) < 0)
+        return err_from_errno(err, "pass descriptors on");
+    return 0;
+}
+
 #define GONE 256
 
 /* A signal's value, GONE, or -1. */
-static int receive(int socket_fd, struct err *err)
+static int receive(int socket_fd, int *out_fds, size_t fd_count, struct err *err)
 {
     union {
         uint8_t value;
         struct err err;
     } message;
-    ssize_t length = fd_receive(socket_fd, &message, sizeof(message), NULL, 0);
+    ssize_t length = fd_receive(socket_fd, &message, sizeof(message), out_fds, fd_count);
     if (length < 0)
         return err_from_errno(err, "hear from a child process");
     if (length != sizeof(message.err))
@@ -64,19 +71,24 @@ static int receive(int socket_fd, struct err *err)
 
 int child_await(int socket_fd, struct err *err)
 {
-    int value = receive(socket_fd, err);
+    return child_await_fds(socket_fd, NULL, 0, err);
+}
+
+int child_await_fds(int socket_fd, int *out_fds, size_t fd_count, struct err *err)
+{
+    int value = receive(socket_fd, out_fds, fd_count, err);
     return value == GONE ? err_set(err, ERR_INTERNAL, "a child process died") : value;
 }
 
 int child_await_exec(int socket_fd, struct err *err)
 {
-    return receive(socket_fd, err) < 0 ? -1 : 0;
+    return receive(socket_fd, NULL, 0, err) < 0 ? -1 : 0;
 }
 
 void child_hold(int socket_fd)
 {
     struct err ignored;
-    receive(socket_fd, &ignored);
+    receive(socket_fd, NULL, 0, &ignored);
 }
 
 void child_fail(int socket_fd, const struct err *err)

@@ -28,6 +28,9 @@ void child_release(struct child *child);
 void child_signal(int socket_fd, uint8_t value);
 /* Returns the value of the other side's signal. Fails with its error, or if it went away. */
 int child_await(int socket_fd, struct err *err);
+/* The same, for a signal with descriptors. Places for which none came get -1. */
+int child_signal_fds(int socket_fd, const int *fds, size_t fd_count, struct err *err);
+int child_await_fds(int socket_fd, int *out_fds, size_t fd_count, struct err *err);
 /* Waits for the child to exec. */
 int child_await_exec(int socket_fd, struct err *err);
 /* In the child: waits until it is released. */

@@ -2,7 +2,8 @@
  * A start takes three processes, which work side by side:
  *
  * - The holder makes the user, network, IPC and UTS namespaces. The network's is the slowest step
- *   of all, and the layers can't be idmapped before the user namespace exists.
+ *   of all, and the layers can't be idmapped before the user namespace exists. Then it sets up
+ *   the steering, whose sockets are the last thing that init needs.
  * - The worker makes the folder and the cgroups meanwhile, and writes the id maps.
  * - The first process gets new mount and pid namespaces, and builds the root while it is still
  *   privileged. Then it joins the holder's namespaces, and becomes init.
@@ -13,12 +14,10 @@
 #include <fcntl.h>
 #include <grp.h>
 #include <linux/securebits.h>
-#include <net/if.h>
 #include <poll.h>
 #include <sched.h>
 #include <signal.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
@@ -58,13 +57,13 @@ static void start_release(struct start *start)
         fd_close(&start->fds[i]);
 }
 
-static int raise_loopback(struct err *err)
+static int steer(const struct launcher *launcher, int socket_fd, struct err *err)
 {
-    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
-    OWNED_FD fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
-    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
-        return err_from_errno(err, "bring loopback up");
-    return 0;
+    struct steering_sockets sockets = {0};
+    if (steering_raise_loopback(err) < 0 ||
+        (launcher->facts.steers && steering_apply(&launcher->steering, &sockets, err) < 0))
+        return -1;
+    return child_signal_fds(socket_fd, sockets.fds, sockets.count, err);
 }
 
 static int run_holder(int socket_fd, void *context, struct err *err)
@@ -86,9 +85,10 @@ static int run_holder(int socket_fd, void *context, struct err *err)
     if (unshare(CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0 ||
         sethostname(start->id->text, SANDBOX_ID_LENGTH) < 0)
         return err_from_errno(err, "create the network, IPC and UTS namespaces");
-    if (raise_loopback(err) < 0)
-        return -1;
     child_signal(socket_fd, 0);
+
+    if (steer(start->launcher, socket_fd, err) < 0)
+        return -1;
     child_hold(socket_fd);
     return 0;
 }
@@ -155,7 +155,9 @@ static int run_first_process(int socket_fd, void *context, struct err *err)
         return -1;
     if (setns(start->holder.pidfd, CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS) < 0)
         return err_from_errno(err, "join the sandbox's namespaces");
-    if (rootfs_enter(&start->rootfs, err) < 0 || become_sandbox_root(start, err) < 0)
+    if (rootfs_enter(&start->rootfs, err) < 0 || become_sandbox_root(start, err) < 0 ||
+        child_await_fds(start->holder.socket_fd, &start->fds[INIT_FD_STEERED], PLAN_SOCKET_COUNT,
+                        err) < 0)
         return -1;
 
     child_signal(socket_fd, (uint8_t)usr_access);
@@ -174,6 +176,17 @@ static int open_init_files(struct start *start, struct err *err)
     if (start->fds[INIT_FD_SPOOL] < 0)
         return err_from_errno(err, "create a file for commands' output");
     return 0;
+}
+
+/* Its folder is what keeps others out. */
+static int listen_for_gateway(struct start *start, struct err *err)
+{
+    int *fd = &start->fds[INIT_FD_HANDOUT];
+    if (!start->launcher->facts.steers)
+        return 0;
+    if (unix_socket_bind(start->launcher->gateway.sandboxes_fd, start->id->text, 0666, fd, err) < 0)
+        return -1;
+    return listen(*fd, SOMAXCONN) < 0 ? err_from_errno(err, "listen for the gateway") : 0;
 }
 
 static int map_user_namespace(struct start *start, struct err *err)
@@ -217,7 +230,8 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
         return -1;
     if (cgroup_create(&launcher->cgroups, id, &start.range, start.fds, err) < 0 ||
         cgroup_set_limits(&launcher->cgroups, id, limits, err) < 0 ||
-        open_init_files(&start, err) < 0 || map_user_namespace(&start, err) < 0)
+        open_init_files(&start, err) < 0 || listen_for_gateway(&start, err) < 0 ||
+        map_user_namespace(&start, err) < 0)
         return -1;
 
     OWNED_CHILD first = CHILD_NONE;
@@ -286,6 +300,7 @@ int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, 
                        "Its processes are stuck in the kernel. Try again later.");
     if (cgroup_remove(&launcher->cgroups, id, err) < 0)
         return -1;
+    unlinkat(launcher->gateway.sandboxes_fd, id->text, 0);
     unlinkat(launcher->instances_fd, id->text, 0);
     return 0;
 }

@@ -14,6 +14,7 @@
 #include "runtime/launcher/ids.h"
 #include "runtime/launcher/protocol.h"
 #include "runtime/launcher/reload.h"
+#include "runtime/launcher/steering.h"
 #include "runtime/storage/storage.h"
 
 /* In the state folder, which is the launcher's working folder. */
@@ -31,6 +32,7 @@ struct launcher {
     struct ids ids;
     struct cgroup_tree cgroups;
     struct storage *storage;
+    struct steering steering;
     struct program daemon;
     struct gateway gateway;
     struct reload reload;

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
 #include <sys/file.h>
@@ -13,6 +14,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "ebpf/loader.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
@@ -200,6 +202,40 @@ static int open_storage(struct launcher *launcher, const struct options *options
     return 0;
 }
 
+static int load_filter(struct launcher *launcher, struct err *err)
+{
+    int cgroup_fd = launcher->cgroups.hierarchies[HIERARCHY_V2].sandboxes_fd;
+    int *fds = launcher->gateway.fds;
+    if (launcher->facts.rootless)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "Only root can load eBPF programs. For the system service, run `sudo "
+                       "paddock setup`.");
+    if (cgroup_fd < 0)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "The eBPF programs need a writable cgroup v2 tree, at /sys/fs/cgroup or "
+                       "/sys/fs/cgroup/unified.");
+    if (egress_load(cgroup_fd, &fds[GATEWAY_FD_MAP], &fds[GATEWAY_FD_RING], err) < 0)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "The kernel refused the eBPF programs (%s). They need Linux 5.19 or later, "
+                       "with CONFIG_CGROUP_BPF.",
+                       err->message);
+    fds[GATEWAY_FD_CGROUPS] = cgroup_fd;
+    return 0;
+}
+
+/* Sandboxes can do without either part. */
+static void prepare_network(struct launcher *launcher)
+{
+    struct launcher_facts *facts = &launcher->facts;
+    struct err err;
+    steering_open(&launcher->steering, facts);
+    facts->filters = load_filter(launcher, &err) == 0;
+    if (!facts->filters)
+        snprintf(facts->filter_note, sizeof(facts->filter_note), "%s", err.message);
+    /* Every fork would copy the page tables of what libbpf has freed. */
+    malloc_trim(0);
+}
+
 /* If this fails, the daemon runs all the same, to tell its clients why there are no sandboxes. */
 static int prepare_sandboxes(struct launcher *launcher, const struct options *options,
                              const char *path, struct err *err)
@@ -216,10 +252,12 @@ static int prepare_sandboxes(struct launcher *launcher, const struct options *op
     if (seal_init(&launcher->init_program_fd, err) < 0 || rootfs_prepare_stage(err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
-        open_storage(launcher, options, state_path, err) < 0)
+        open_storage(launcher, options, state_path, err) < 0 ||
+        cgroup_tree_open(&launcher->cgroups, state_path, options->total_memory_mb, &launcher->facts,
+                         err) < 0)
         return -1;
-    return cgroup_tree_open(&launcher->cgroups, state_path, options->total_memory_mb,
-                            &launcher->facts, err);
+    prepare_network(launcher);
+    return 0;
 }
 
 static int run(int argc, char **argv, struct launcher *launcher, struct err *err)

@@ -11,6 +11,9 @@
 #define PLAN_SANDBOX_V4 0xC6120002U  /* 198.18.0.2: its own, and the source of what it sends */
 #define PLAN_RESOLVER_V4 0xC6120001U /* 198.18.0.1: DNS, by UDP and TCP */
 #define PLAN_RESOLVER_TEXT "198.18.0.1"
+#define PLAN_RESOLVER_PORT 53
+/* The listeners are on the resolver's address, at a port that is assigned to nothing. */
+#define PLAN_LISTENER_PORT 4
 
 /* An allowed name gets a stand-in from here. */
 #define PLAN_STAND_IN_FIRST 0xC6120100U

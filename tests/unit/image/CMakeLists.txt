@@ -1,3 +1,4 @@
 paddock_unit_test(scrub paddock_image)
 paddock_unit_test(host_plan paddock_image paddock_storage)
 paddock_unit_test(host_image paddock_image paddock_storage)
+paddock_unit_test(trust paddock_image paddock_storage)

@@ -12,7 +12,7 @@ static struct image_id refresh(const struct scratch *scratch, int host_fd, bool 
 {
     struct err err;
     struct image_id id = {""};
-    assert_ok(host_image_refresh_from(host_fd, scratch->fd, false, thorough, &id, &err), err);
+    assert_ok(host_image_refresh_from(host_fd, -1, scratch->fd, false, thorough, &id, &err), err);
     return id;
 }
 
@@ -87,7 +87,7 @@ static void test_makes_whiteouts_or_no_image(void **state)
 
     struct err err;
     struct image_id id;
-    assert_int_equal(host_image_refresh_from(host_fd, scratch->fd, false, true, &id, &err), -1);
+    assert_int_equal(host_image_refresh_from(host_fd, -1, scratch->fd, false, true, &id, &err), -1);
     assert_contains(err.message, "/usr/lib/key");
     assert_false(exists(scratch->fd, "host.draft"));
 }
@@ -126,14 +126,14 @@ static void test_the_fingerprint_covers_the_mode_and_what_is_hidden(void **state
     struct err err;
     struct image_id system = refresh(scratch, host_fd, QUICK);
     struct image_id rootless;
-    assert_ok(host_image_refresh_from(host_fd, scratch->fd, true, false, &rootless, &err), err);
+    assert_ok(host_image_refresh_from(host_fd, -1, scratch->fd, true, false, &rootless, &err), err);
     assert_false(same(system, rootless));
 
     OWNED_PLAN before = {0};
     OWNED_PLAN after = {0};
-    assert_ok(host_plan_make(host_fd, false, &before, &err), err);
+    assert_ok(host_plan_make(host_fd, -1, false, &before, &err), err);
     put_file(host_fd, "usr/bin/bash", 0750, "");
-    assert_ok(host_plan_make(host_fd, false, &after, &err), err);
+    assert_ok(host_plan_make(host_fd, -1, false, &after, &err), err);
     assert_int_not_equal(plan_hash(&before, 0), plan_hash(&after, 0));
 }
 
@@ -189,7 +189,7 @@ static void test_workers_may_refresh_at_once(void **state)
         struct image_id id;
         workers[i] = fork();
         if (workers[i] == 0)
-            _exit(host_image_refresh_from(host_fd, scratch->fd, false, true, &id, &err) < 0);
+            _exit(host_image_refresh_from(host_fd, -1, scratch->fd, false, true, &id, &err) < 0);
     }
     for (size_t i = 0; i < ARRAY_LENGTH(workers); i++) {
         int status;

@@ -7,7 +7,7 @@ static void make_plan(int host_fd, bool rootless, struct plan *plan)
 {
     struct err err;
     plan_free(plan);
-    assert_ok(host_plan_make(host_fd, rootless, plan, &err), err);
+    assert_ok(host_plan_make(host_fd, -1, rootless, plan, &err), err);
 }
 
 static const struct plan_entry *find(const struct plan *plan, const char *path)
@@ -186,7 +186,7 @@ static void test_needs_a_merged_usr(void **state)
 
     struct err err;
     OWNED_PLAN plan = {0};
-    assert_int_equal(host_plan_make(host_fd, false, &plan, &err), -1);
+    assert_int_equal(host_plan_make(host_fd, -1, false, &plan, &err), -1);
     assert_int_equal(err.code, ERR_UNSUPPORTED);
     assert_contains(err.message, "/sbin");
     assert_contains(err.message, "usrmerge");

@@ -81,6 +81,19 @@ static void test_listening_ports_are_sorted_and_distinct(UNUSED void **state)
     assert_int_equal(status.ports[1], 8080);
 }
 
+static void test_the_gateways_listeners_are_left_out(UNUSED void **state)
+{
+    OWNED_BUF text = {0};
+    buf_append_string(&text, "   0: 010012C6:0004 00000000:0000 0A 00000000:00000000\n"
+                             "   1: 646170FD00006B6400000000010012C6:0004 "
+                             "00000000000000000000000000000000:0000 0A 00000000:00000000\n"
+                             "   2: 020012C6:0050 00000000:0000 0A 00000000:00000000\n");
+    struct init_status status = {0};
+    add_ports(&text, &status);
+    assert_int_equal(status.port_count, 1);
+    assert_int_equal(status.ports[0], 80);
+}
+
 static void test_of_too_many_ports_the_lowest_stay(UNUSED void **state)
 {
     OWNED_BUF text = {0};
@@ -100,6 +113,7 @@ int main(void)
         cmocka_unit_test(test_a_zombie_with_threads_is_alive),
         cmocka_unit_test(test_a_tree_is_one_job_and_no_keeper),
         cmocka_unit_test(test_listening_ports_are_sorted_and_distinct),
+        cmocka_unit_test(test_the_gateways_listeners_are_left_out),
         cmocka_unit_test(test_of_too_many_ports_the_lowest_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -1,0 +1,163 @@
+/*
+ * Makes the image trust what the gateway does, and the gateway's own CA.
+ *
+ * The files come from a process that faces the network, and root reads them. They are never parsed.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/gateway/protocol.h"
+#include "runtime/image/host_files.h"
+#include "runtime/image/host_plan.h"
+
+#define FILE_MAX_BYTES (8 * MIB)
+
+#define BUNDLE_PATH "etc/ssl/certs/ca-certificates.crt"
+#define JAVA_PATH "etc/ssl/certs/java/cacerts"
+
+static const char *const names[] = {GATEWAY_TRUST_CA, GATEWAY_TRUST_BUNDLE, GATEWAY_TRUST_JAVA};
+
+/* Where other distributions keep those two. The real files come before the links to them. */
+static const char *const other_bundles[] = {
+    "etc/pki/ca-trust/extracted/pem/tls-ca-bundle.pem",
+    "etc/ca-certificates/extracted/tls-ca-bundle.pem",
+    "etc/pki/tls/certs/ca-bundle.crt",
+    "etc/pki/tls/cert.pem",
+    "etc/ssl/cert.pem",
+    NULL,
+};
+static const char *const other_key_stores[] = {
+    "etc/pki/ca-trust/extracted/java/cacerts",
+    "etc/pki/java/cacerts",
+    NULL,
+};
+
+/* The last entry with that path, or NULL. It lasts until the next is added. */
+static const struct plan_entry *find(const struct plan *plan, const char *path)
+{
+    for (size_t i = plan->count; i > 0; i--)
+        if (strcmp(plan->entries[i - 1].path, path) == 0)
+            return &plan->entries[i - 1];
+    return NULL;
+}
+
+static bool has(const struct plan *plan, const char *path, enum plan_kind kind)
+{
+    const struct plan_entry *entry = find(plan, path);
+    return entry && entry->kind == kind;
+}
+
+static void add_link(struct plan *plan, const char *path, const char *target)
+{
+    OWNED_BUF absolute = {0};
+    buf_printf(&absolute, "/%s", target);
+    plan->failed |= absolute.failed;
+    plan_add(plan, PLAN_LINK, path, 0, buf_span(&absolute));
+}
+
+static void redirect(struct plan *plan, const char *const *paths, const char *target)
+{
+    for (; *paths; paths++)
+        if (find(plan, *paths))
+            add_link(plan, *paths, target);
+}
+
+/* On Red Hat's distributions the folder is a link, to one that has ca-bundle.crt. */
+static void add_certs_folder(struct plan *plan)
+{
+    if (has(plan, "etc/ssl/certs", PLAN_LINK))
+        add_link(plan, "etc/ssl/certs/ca-bundle.crt", BUNDLE_PATH);
+    plan_add_folder(plan, "etc/ssl/certs", 0755);
+}
+
+static void link_hosts_bundle(struct plan *plan)
+{
+    for (const char *const *path = other_bundles; *path && !find(plan, BUNDLE_PATH); path++) {
+        if (has(plan, *path, PLAN_FILE)) {
+            add_certs_folder(plan);
+            add_link(plan, BUNDLE_PATH, *path);
+        }
+    }
+}
+
+/* A folder of ours would cover a link of the host's, or bring to light what a whiteout hides. */
+static bool add_usr_folder(int host_fd, struct plan *plan, const char *path)
+{
+    struct stat status;
+    if (fstatat(host_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        status.st_mode = S_IFDIR | 0755;
+    if (!S_ISDIR(status.st_mode) || !host_files_is_public(status.st_mode) ||
+        has(plan, path, PLAN_WHITEOUT))
+        return false;
+    plan_add_folder(plan, path, host_files_folder_mode(status.st_mode));
+    return true;
+}
+
+/* So that the CA survives update-ca-certificates and update-ca-trust, which packages run. */
+static void add_anchors(int host_fd, struct plan *plan, const struct buf *ca)
+{
+    if (add_usr_folder(host_fd, plan, "usr/local") &&
+        add_usr_folder(host_fd, plan, "usr/local/share") &&
+        add_usr_folder(host_fd, plan, "usr/local/share/ca-certificates"))
+        plan_add_file(plan, "usr/local/share/ca-certificates/paddock.crt", 0644, ca);
+    if (has(plan, "etc/pki/ca-trust/source/anchors", PLAN_FOLDER))
+        plan_add_file(plan, "etc/pki/ca-trust/source/anchors/paddock.crt", 0644, ca);
+    if (has(plan, "etc/ca-certificates/trust-source/anchors", PLAN_FOLDER))
+        plan_add_file(plan, "etc/ca-certificates/trust-source/anchors/paddock.crt", 0644, ca);
+}
+
+/* A missing file reads as empty. Another owner would mean a hard link to someone else's file. */
+static int read_file(int trust_fd, const char *name, struct buf *out, struct err *err)
+{
+    struct stat folder;
+    struct stat file;
+    OWNED_FD fd = openat(trust_fd, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 && errno == ENOENT)
+        return 0;
+    if (fd < 0 || fstat(fd, &file) < 0 || fstat(trust_fd, &folder) < 0)
+        return err_from_errno(err, "open the gateway's %s", name);
+    if (!S_ISREG(file.st_mode) || file.st_uid != folder.st_uid)
+        return err_set(err, ERR_DENIED,
+                       "The gateway's %s is not a plain file of its own. Remove it, and restart "
+                       "Paddock.",
+                       name);
+    if (fd_read_all(fd, FILE_MAX_BYTES, out) < 0)
+        return err_from_errno(err, "read the gateway's %s", name);
+    return 0;
+}
+
+int host_plan_trust(int host_fd, int trust_fd, struct plan *plan, struct err *err)
+{
+    OWNED_BUF ca = {0};
+    OWNED_BUF bundle = {0};
+    OWNED_BUF java = {0};
+    if (trust_fd >= 0 && (read_file(trust_fd, GATEWAY_TRUST_CA, &ca, err) < 0 ||
+                          read_file(trust_fd, GATEWAY_TRUST_BUNDLE, &bundle, err) < 0 ||
+                          read_file(trust_fd, GATEWAY_TRUST_JAVA, &java, err) < 0))
+        return -1;
+    if (bundle.length == 0) {
+        link_hosts_bundle(plan);
+        return 0;
+    }
+
+    add_certs_folder(plan);
+    plan_add_file(plan, BUNDLE_PATH, 0644, &bundle);
+    redirect(plan, other_bundles, BUNDLE_PATH);
+    if (java.length > 0) {
+        plan_add_folder(plan, "etc/ssl/certs/java", 0755);
+        plan_add_file(plan, JAVA_PATH, 0644, &java);
+        redirect(plan, other_key_stores, JAVA_PATH);
+    }
+    if (ca.length > 0)
+        add_anchors(host_fd, plan, &ca);
+    return 0;
+}
+
+uint64_t host_plan_date_trust(int trust_fd, uint64_t hash)
+{
+    for (size_t i = 0; trust_fd >= 0 && i < ARRAY_LENGTH(names); i++)
+        hash = plan_hash_date(hash, trust_fd, names[i], AT_SYMLINK_NOFOLLOW);
+    return hash;
+}

@@ -1,0 +1,137 @@
+#include "runtime/launcher/steering.h"
+
+#include <errno.h>
+#include <linux/netlink.h>
+#include <net/if.h>
+#include <sched.h>
+#include <stdio.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/launcher/child.h"
+#include "runtime/launcher/steering_messages.h"
+
+/* What waits here is outside the sandbox's memory limit. */
+#define BACKLOG 1024
+
+int steering_raise_loopback(struct err *err)
+{
+    struct ifreq request = {.ifr_name = "lo", .ifr_flags = IFF_UP | IFF_LOOPBACK | IFF_RUNNING};
+    OWNED_FD fd = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0);
+    if (fd < 0 || ioctl(fd, SIOCSIFFLAGS, &request) < 0)
+        return err_from_errno(err, "bring loopback up");
+    return 0;
+}
+
+/* The kernel works within send(). Its first answer is the first error, or the acknowledgement. */
+static int tell_kernel(int protocol, const struct buf *messages)
+{
+    struct {
+        struct nlmsghdr header;
+        struct nlmsgerr body;
+    } answer;
+    int fd = socket(AF_NETLINK, SOCK_RAW | SOCK_CLOEXEC, protocol);
+    if (fd < 0 || send(fd, messages->data, messages->length, 0) < 0 ||
+        recv(fd, &answer, sizeof(answer), MSG_DONTWAIT) < 0)
+        return -1;
+    errno = answer.header.nlmsg_type == NLMSG_ERROR ? -answer.body.error : EPROTO;
+    return errno == 0 ? 0 : -1;
+}
+
+static int turn_on(int fd, int level, int option)
+{
+    return setsockopt(fd, level, option, &(int){1}, sizeof(int));
+}
+
+static int bind_to_resolver(int fd, int family, uint16_t port)
+{
+    struct steering_address address = steering_address_of(family, PLAN_RESOLVER_V4);
+    if (family == AF_INET) {
+        struct sockaddr_in name = {.sin_family = AF_INET, .sin_port = htons(port)};
+        memcpy(&name.sin_addr, address.bytes, sizeof(name.sin_addr));
+        return turn_on(fd, SOL_IP, IP_TRANSPARENT) < 0
+                   ? -1
+                   : bind(fd, (struct sockaddr *)&name, sizeof(name));
+    }
+    struct sockaddr_in6 name = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    memcpy(&name.sin6_addr, address.bytes, sizeof(name.sin6_addr));
+    return turn_on(fd, SOL_IPV6, IPV6_TRANSPARENT) < 0
+               ? -1
+               : bind(fd, (struct sockaddr *)&name, sizeof(name));
+}
+
+static int open_sockets(bool with_ipv6, struct steering_sockets *out_sockets, struct err *err)
+{
+    static const struct {
+        int family;
+        int type;
+        uint16_t port;
+    } kinds[PLAN_SOCKET_COUNT] = {
+        [PLAN_SOCKET_DNS] = {AF_INET, SOCK_DGRAM, PLAN_RESOLVER_PORT},
+        [PLAN_SOCKET_TCP_V4] = {AF_INET, SOCK_STREAM, PLAN_LISTENER_PORT},
+        [PLAN_SOCKET_TCP_V6] = {AF_INET6, SOCK_STREAM, PLAN_LISTENER_PORT},
+    };
+
+    out_sockets->count = with_ipv6 ? PLAN_SOCKET_COUNT : PLAN_SOCKET_TCP_V6;
+    for (size_t i = 0; i < out_sockets->count; i++) {
+        int fd = socket(kinds[i].family, kinds[i].type | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
+        out_sockets->fds[i] = fd;
+        /* An accepted socket holds the port that was dialled, and inherits SO_REUSEADDR. That lets
+         * the sandbox's own servers take the same port, or port 53, on 0.0.0.0. */
+        if (fd < 0 || turn_on(fd, SOL_SOCKET, SO_REUSEADDR) < 0 ||
+            bind_to_resolver(fd, kinds[i].family, kinds[i].port) < 0 ||
+            (kinds[i].type == SOCK_STREAM && listen(fd, BACKLOG) < 0))
+            return err_from_errno(err, "create the gateway's sockets");
+    }
+    return 0;
+}
+
+int steering_apply(const struct steering *steering, struct steering_sockets *out_sockets,
+                   struct err *err)
+{
+    if (tell_kernel(NETLINK_ROUTE, &steering->routes) < 0)
+        return err_from_errno(err, "add addresses and routes");
+    if (tell_kernel(NETLINK_NETFILTER, &steering->rules) < 0)
+        return err_from_errno(err, "add nftables rules");
+    return open_sockets(steering->has_ipv6, out_sockets, err);
+}
+
+static int run_probe(int socket_fd, void *steering, struct err *err)
+{
+    struct steering_sockets sockets;
+    if (steering_raise_loopback(err) < 0 || steering_apply(steering, &sockets, err) < 0)
+        return -1;
+    child_signal(socket_fd, 0);
+    return 0;
+}
+
+static int probe(struct steering *steering, bool with_ipv6, struct err *err)
+{
+    steering->has_ipv6 = with_ipv6;
+    buf_free(&steering->routes);
+    buf_free(&steering->rules);
+    steering_put_routes(&steering->routes, with_ipv6);
+    steering_put_rules(&steering->rules, with_ipv6);
+    if (steering->routes.failed || steering->rules.failed)
+        return err_no_memory(err);
+
+    OWNED_CHILD child = CHILD_NONE;
+    if (child_start(CLONE_NEWNET, run_probe, steering, &child, err) < 0)
+        return -1;
+    int result = child_await(child.socket_fd, err);
+    waitpid(child.pid, NULL, 0);
+    return result;
+}
+
+void steering_open(struct steering *steering, struct launcher_facts *facts)
+{
+    struct err err;
+    facts->steers = probe(steering, true, &err) == 0 || probe(steering, false, &err) == 0;
+    if (!facts->steers)
+        snprintf(facts->steering_note, sizeof(facts->steering_note),
+                 "The kernel can't steer connections to the gateway (%.200s). It needs nftables "
+                 "with TPROXY: run `sudo modprobe nft_tproxy`, and restart Paddock.",
+                 err.message);
+}

@@ -1,0 +1,36 @@
+/*
+ * Sets a sandbox's network namespace up as runtime/network/plan.h describes.
+ *
+ * That is the same for every sandbox, so the netlink messages are put together once, and a start
+ * only sends them: one packet for the addresses and routes, and one for nftables.
+ */
+#pragma once
+
+#include "runtime/base/buf.h"
+#include "runtime/launcher/protocol.h"
+#include "runtime/network/plan.h"
+
+struct steering {
+    bool has_ipv6;
+    struct buf routes;
+    struct buf rules;
+};
+
+/* Tries it out in a namespace of its own, and says in `facts` whether it works. */
+void steering_open(struct steering *steering, struct launcher_facts *facts);
+
+/* What steering_apply() makes. Its caller's exit closes them all, also after a failure. */
+struct steering_sockets {
+    int fds[PLAN_SOCKET_COUNT];
+    size_t count;
+};
+
+/*
+ * In a process that has made a network namespace, raised its loopback, and will soon exit. It
+ * leaves its netlink sockets open, since closing nftables' may wait for an RCU grace period.
+ */
+int steering_apply(const struct steering *steering, struct steering_sockets *out_sockets,
+                   struct err *err);
+
+/* In a new network namespace. */
+int steering_raise_loopback(struct err *err);
