@@ -1,0 +1,211 @@
+/* All secrets: their file, the operator's requests, and who is granted which. */
+#include "runtime/gateway/secrets/secrets.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/base/log.h"
+#include "runtime/base/text.h"
+#include "runtime/gateway/secrets/secret.h"
+#include "runtime/gateway/service.h"
+
+/* {"version": 1, "secrets": [...]}, each in the form of a "set" request. */
+#define FILE_NAME "secrets.json"
+#define FILE_VERSION 1
+#define FILE_BYTES_MAX (16 * MIB)
+#define REQUEST_BYTES_MAX (256 * KIB)
+#define SECRETS_MAX 1000
+
+static struct {
+    struct secret *all[SECRETS_MAX];
+    size_t count;
+    void (*changed)(void);
+} secrets;
+
+/* Its place, or `secrets.count`. */
+static size_t find(const char *name, const char *owner)
+{
+    size_t i = 0;
+    for (; i < secrets.count; i++) {
+        const struct secret *secret = secrets.all[i];
+        if (strcmp(secret->name, name) == 0 &&
+            (owner ? secret->owner && strcmp(secret->owner, owner) == 0 : !secret->owner))
+            break;
+    }
+    return i;
+}
+
+const struct secret *secrets_granted(const struct secret_grants *grants, size_t index)
+{
+    const char *name = json_string_value(json_array_get(grants->names, index));
+    if (!name)
+        return NULL;
+    size_t place = find(name, grants->owner);
+    if (place == secrets.count)
+        place = find(name, NULL);
+    return place < secrets.count ? secrets.all[place] : NULL;
+}
+
+bool secrets_cover(const struct secret_grants *grants, const struct host_name *name, uint16_t port)
+{
+    for (size_t i = 0; i < json_array_size(grants->names); i++) {
+        const struct secret *secret = secrets_granted(grants, i);
+        if (secret && secret_goes_to(secret, name, port))
+            return true;
+    }
+    return false;
+}
+
+json_t *secrets_describe(void)
+{
+    OWNED_JSON *list = json_array();
+    for (size_t i = 0; i < secrets.count; i++) {
+        const struct secret *secret = secrets.all[i];
+        json_t *item =
+            json_pack("{ss ss* sO sb ss}", "name", secret->name, "owner", secret->owner, "hosts",
+                      json_object_get(secret->record, "hosts"), "exposed", secret->exposed, "value",
+                      secret->exposed ? buf_string(&secret->value) : secret->placeholder);
+        if (json_array_append_new(list, item) < 0)
+            return NULL;
+    }
+    return TAKE(list);
+}
+
+static int append_stored(json_t *list, const struct secret *secret)
+{
+    OWNED_BUF value = {0};
+    text_encode_base64(&value, buf_span(&secret->value));
+    OWNED_JSON *item = json_copy(secret->record);
+    if (value.failed || json_object_set_new(item, "value", json_string(buf_string(&value))) < 0)
+        return -1;
+    return json_array_append(list, item);
+}
+
+static int save(struct secret *const *all, size_t count, struct err *err)
+{
+    OWNED_JSON *file = json_pack("{si s[]}", "version", FILE_VERSION, "secrets");
+    for (size_t i = 0; i < count; i++)
+        if (append_stored(json_object_get(file, "secrets"), all[i]) < 0)
+            return err_no_memory(err);
+
+    OWNED_BUF text = {0};
+    if (file)
+        json_append(&text, file);
+    if (!file || text.failed)
+        return err_no_memory(err);
+    if (text.length > FILE_BYTES_MAX)
+        return err_set(err, ERR_LIMIT, "The secrets take too much room. Remove some first.");
+    return file_replace_at(AT_FDCWD, FILE_NAME, buf_span(&text), 0600, err);
+}
+
+/*
+ * Puts `secret`, or nothing, in place of the one at `place`, which may be the end. It takes effect,
+ * and takes `secret`, only once it is saved.
+ */
+static int replace(size_t place, struct secret *secret, struct err *err)
+{
+    struct secret *next[SECRETS_MAX];
+    size_t count = 0;
+    for (size_t i = 0; i <= secrets.count; i++) {
+        struct secret *kept = i == place ? secret : i < secrets.count ? secrets.all[i] : NULL;
+        if (kept && count == SECRETS_MAX)
+            return err_set(err, ERR_LIMIT, "There are %d secrets already.", SECRETS_MAX);
+        if (kept)
+            next[count++] = kept;
+    }
+    if (save(next, count, err) < 0)
+        return -1;
+
+    if (place < secrets.count)
+        secret_free(&secrets.all[place]);
+    for (size_t i = 0; i < count; i++)
+        secrets.all[i] = next[i];
+    secrets.count = count;
+    return 0;
+}
+
+static int op_set(const json_t *request, json_t *answer, struct err *err)
+{
+    OWNED_SECRET *secret = NULL;
+    if (secret_new(request, &secret, err) < 0 ||
+        replace(find(secret->name, secret->owner), secret, err) < 0)
+        return -1;
+
+    const struct secret *stored = TAKE(secret);
+    json_object_set(answer, "secret", stored->record);
+    log_line("The secret %s was set.", stored->name);
+    secrets.changed();
+    return 0;
+}
+
+static int op_remove(const json_t *request, json_t *answer UNUSED, struct err *err)
+{
+    const char *name = json_get_string(request, "name");
+    const char *owner = json_get_string(request, "owner");
+    if (!name || (!owner && json_has(request, "owner")))
+        return err_set(err, ERR_INVALID_ARGUMENT, "The name and the owner must be text.");
+
+    size_t place = find(name, owner);
+    if (place == secrets.count)
+        return err_set(err, ERR_NOT_FOUND, "There is no secret %s for %s. See: paddock secret list",
+                       name, owner ? owner : "all owners");
+    if (replace(place, NULL, err) < 0)
+        return -1;
+    log_line("The secret %s was removed.", name);
+    secrets.changed();
+    return 0;
+}
+
+static int op_list(const json_t *request UNUSED, json_t *answer, struct err *err)
+{
+    json_t *list = json_array();
+    if (json_object_set_new(answer, "secrets", list) < 0)
+        return err_no_memory(err);
+    for (size_t i = 0; i < secrets.count; i++)
+        if (json_array_append(list, secrets.all[i]->record) < 0)
+            return err_no_memory(err);
+    return 0;
+}
+
+static int load(struct err *err)
+{
+    if (access(FILE_NAME, F_OK) < 0 && errno == ENOENT)
+        return 0;
+
+    OWNED_BUF text = {0};
+    OWNED_JSON *file = NULL;
+    if (file_read_at(AT_FDCWD, FILE_NAME, FILE_BYTES_MAX, &text, err) < 0)
+        return -1;
+    /* The parser's own message would quote the file. */
+    if (json_parse(buf_span(&text), &file, err) < 0)
+        return err_set(err, ERR_INTERNAL, "It is damaged. Remove it, and set the secrets again.");
+
+    const json_t *list = json_object_get(file, "secrets");
+    if (json_get_integer(file, "version") != FILE_VERSION || json_array_size(list) > SECRETS_MAX)
+        return err_set(err, ERR_UNSUPPORTED, "It was written by another version of Paddock.");
+    for (; secrets.count < json_array_size(list); secrets.count++)
+        if (secret_new(json_array_get(list, secrets.count), &secrets.all[secrets.count], err) < 0)
+            return -1;
+    return 0;
+}
+
+int secrets_open(int admin_fd, void (*changed)(void), struct err *err)
+{
+    static const struct service_op ops[] = {
+        {"set", op_set},
+        {"remove", op_remove},
+        {"list", op_list},
+        {NULL, NULL},
+    };
+    static const struct service_options options = {
+        .ops = ops,
+        .request_max_bytes = REQUEST_BYTES_MAX,
+    };
+
+    secrets.changed = changed;
+    if (load(err) < 0)
+        return err_wrap(err, "the gateway's %s", FILE_NAME);
+    return service_open(admin_fd, &options, NULL, err);
+}
