@@ -1,0 +1,118 @@
+/*
+ * OpenSSL works on memory here, and never sees the socket. So none of its calls is left half done
+ * across a wait, and a reader never has to write: what it may cause goes out with the next write.
+ */
+#include "runtime/gateway/inspect/channel.h"
+
+#include <sys/socket.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/gateway/inspect/crypto.h"
+
+#define HANDSHAKE_MS 30000
+#define BATCH_BYTES (64 * KIB)
+
+void channel_free(struct channel *channel)
+{
+    SSL_free(TAKE(channel->ssl));
+}
+
+static ssize_t read_raw(struct channel *channel, void *out, size_t size, int64_t deadline_ms)
+{
+    size_t length = MIN(size, channel->early.length);
+    if (length == 0)
+        return socket_read(channel->socket, out, size, deadline_ms);
+    memcpy(out, channel->early.data, length);
+    channel->early = span_slice(channel->early, length, SIZE_MAX);
+    return (ssize_t)length;
+}
+
+static ssize_t receive_records(struct channel *channel, int64_t deadline_ms)
+{
+    uint8_t records[BATCH_BYTES];
+    ssize_t length = read_raw(channel, records, sizeof(records), deadline_ms);
+    if (length > 0 && BIO_write(SSL_get_rbio(channel->ssl), records, (int)length) != length)
+        return -1;
+    return length;
+}
+
+static int send_records(struct channel *channel, int64_t deadline_ms)
+{
+    uint8_t records[BATCH_BYTES + KIB]; /* with room for what encryption adds */
+    for (int length; (length = BIO_read(SSL_get_wbio(channel->ssl), records, sizeof(records))) > 0;)
+        if (socket_write_all(channel->socket, span_of(records, (size_t)length), deadline_ms) < 0)
+            return -1;
+    return 0;
+}
+
+int channel_start_tls(struct channel *channel, SSL *ssl, struct err *err)
+{
+    channel->ssl = ssl;
+    SSL_set_bio(ssl, BIO_new(BIO_s_mem()), BIO_new(BIO_s_mem()));
+    if (!SSL_get_rbio(ssl) || !SSL_get_wbio(ssl))
+        return crypto_fail(err, "start TLS");
+
+    int64_t deadline_ms = clock_monotonic_ms() + HANDSHAKE_MS;
+    for (;;) {
+        ERR_clear_error();
+        int result = SSL_do_handshake(ssl);
+        if (result <= 0 && SSL_get_error(ssl, result) != SSL_ERROR_WANT_READ) {
+            crypto_fail(err, "the TLS handshake failed");
+            send_records(channel, deadline_ms); /* the alert */
+            return -1;
+        }
+        if (send_records(channel, deadline_ms) < 0 ||
+            (result <= 0 && receive_records(channel, deadline_ms) <= 0))
+            return err_set(err, ERR_UNAVAILABLE, "the TLS handshake was not completed");
+        if (result > 0)
+            return 0;
+    }
+}
+
+/* The end of the socket counts as the end, even without TLS's own notice. Many peers send none. */
+ssize_t channel_read(struct channel *channel, void *out, size_t size)
+{
+    if (!channel->ssl)
+        return read_raw(channel, out, size, FIBER_FOREVER);
+
+    for (;;) {
+        size_t length;
+        ERR_clear_error();
+        if (SSL_read_ex(channel->ssl, out, size, &length))
+            return (ssize_t)length;
+        int error = SSL_get_error(channel->ssl, 0);
+        if (error != SSL_ERROR_WANT_READ)
+            return error == SSL_ERROR_ZERO_RETURN ? 0 : -1;
+        ssize_t received = receive_records(channel, FIBER_FOREVER);
+        if (received <= 0)
+            return received;
+    }
+}
+
+int channel_write(struct channel *channel, struct span data)
+{
+    if (!channel->ssl)
+        return socket_write_all(channel->socket, data, FIBER_FOREVER);
+
+    for (size_t at = 0; at < data.length; at += BATCH_BYTES) {
+        struct span batch = span_slice(data, at, BATCH_BYTES);
+        if (SSL_write(channel->ssl, batch.data, (int)batch.length) <= 0 ||
+            send_records(channel, FIBER_FOREVER) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int channel_write_buf(struct channel *channel, const struct buf *data)
+{
+    return data->failed ? -1 : channel_write(channel, buf_span(data));
+}
+
+void channel_finish(struct channel *channel)
+{
+    if (channel->ssl && SSL_is_init_finished(channel->ssl)) {
+        SSL_shutdown(channel->ssl);
+        send_records(channel, FIBER_FOREVER);
+    }
+    shutdown(socket_fd(channel->socket), SHUT_WR);
+}

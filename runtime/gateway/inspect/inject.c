@@ -1,0 +1,190 @@
+#include "runtime/gateway/inspect/inject.h"
+
+#include <ctype.h>
+
+#include "runtime/base/text.h"
+#include "runtime/gateway/secrets/secret.h"
+
+/* A shorter piece of base64 would too often be found where there is no secret. */
+#define BASE64_CORE_MIN 8
+#define BASIC "Basic "
+
+/* How one family of encoders writes the bytes that aren't letters or digits. */
+struct escaping {
+    const char *plain;       /* left as they are */
+    const char *backslashed; /* get a backslash in front */
+    const char *prefix;      /* for the rest, before two hex digits */
+    bool upper_case;
+    bool plus_for_space;
+};
+
+#define JSON_PLAIN " !#$%()*,-.:;?@[]^_`{|}~"
+
+static const struct escaping escapings[] = {
+    {JSON_PLAIN "/<>&'+=", "\"\\", "\\u00", false, false}, /* JSON */
+    {JSON_PLAIN "<>&'+=", "\"\\/", "\\u00", false, false}, /* PHP's */
+    {JSON_PLAIN "/'+=", "\"\\", "\\u00", false, false},    /* Go's */
+    {JSON_PLAIN "/+", "\"\\", "\\u00", false, false},      /* Gson's */
+    {JSON_PLAIN "/=", "\\", "\\u00", true, false},         /* .NET's */
+    {"-._~", "", "%", true, false},                        /* URLs */
+    {"-._~", "", "%", false, false},
+    {"-._~/", "", "%", true, false},     /* Python's quote() */
+    {"-._~!*'()", "", "%", true, false}, /* JavaScript's */
+    {"-._~", "", "%", true, true},       /* forms */
+};
+
+static void learn(struct mask *mask, const struct buf *form, struct span part)
+{
+    mask->values.failed |= form->failed;
+    mask_add(mask, part);
+}
+
+static void learn_escaped(struct mask *mask, struct span value, const struct escaping *escaping)
+{
+    OWNED_BUF form = {0};
+    for (size_t i = 0; i < value.length; i++) {
+        uint8_t byte = value.data[i];
+        if (isalnum(byte) || strchr(escaping->plain, byte))
+            buf_append_byte(&form, byte);
+        else if (byte == ' ' && escaping->plus_for_space)
+            buf_append_byte(&form, '+');
+        else if (strchr(escaping->backslashed, byte))
+            buf_printf(&form, "\\%c", byte);
+        else
+            buf_printf(&form, escaping->upper_case ? "%s%02X" : "%s%02x", escaping->prefix, byte);
+    }
+    learn(mask, &form, buf_span(&form));
+}
+
+static void learn_forms(struct mask *mask, struct span value)
+{
+    mask_add(mask, value);
+    for (size_t i = 0; i < ARRAY_LENGTH(escapings); i++)
+        learn_escaped(mask, value, &escapings[i]);
+}
+
+/*
+ * Inside longer base64, a value has one of three forms, whatever is around it. That covers a Basic
+ * header that was sent on another connection.
+ */
+static void learn_base64(struct mask *mask, struct span value)
+{
+    for (size_t skipped = 0; skipped < 3; skipped++) {
+        struct span rest = span_slice(value, skipped, SIZE_MAX);
+        OWNED_BUF form = {0};
+        text_encode_base64(&form, span_slice(rest, 0, rest.length / 3 * 3));
+        if (form.length >= BASE64_CORE_MIN || form.failed)
+            learn(mask, &form, buf_span(&form));
+    }
+}
+
+void inject_prepare_mask(const struct injection *injection)
+{
+    const struct secret_grants *grants = injection->inspection->grants;
+    for (size_t i = 0; i < json_array_size(grants->names); i++) {
+        const struct secret *secret = secrets_granted(grants, i);
+        if (secret && !secret->exposed) {
+            learn_forms(injection->mask, buf_span(&secret->value));
+            learn_base64(injection->mask, buf_span(&secret->value));
+        }
+    }
+}
+
+/* The secret for this host whose placeholder starts `text`, or NULL. */
+static const struct secret *find_secret(const struct inspection *inspection, struct span text)
+{
+    if (!span_starts_with(text, SECRET_PLACEHOLDER_PREFIX))
+        return NULL;
+    for (size_t i = 0; i < json_array_size(inspection->grants->names); i++) {
+        const struct secret *secret = secrets_granted(inspection->grants, i);
+        if (secret && span_starts_with(text, secret->placeholder) &&
+            secret_goes_to(secret, inspection->name, inspection->port))
+            return secret;
+    }
+    return NULL;
+}
+
+/* Some frameworks let these fields stand in for the request line. */
+static const struct {
+    const char *field;
+    const char *limit;
+} overrides[] = {
+    {"X-HTTP-Method-Override", "methods"},
+    {"X-HTTP-Method", "methods"},
+    {"X-Method-Override", "methods"},
+    {"X-Original-URL", "paths"},
+    {"X-Rewrite-URL", "paths"},
+};
+
+static int check_use(const struct injection *injection, const struct secret *secret,
+                     struct err *err)
+{
+    struct span value;
+    for (size_t i = 0; i < ARRAY_LENGTH(overrides); i++)
+        if (json_array_size(json_object_get(secret->record, overrides[i].limit)) > 0 &&
+            http_find_field(injection->head, overrides[i].field, &value) > 0)
+            return err_set(err, ERR_DENIED,
+                           "The secret %s is limited to some %s, so it can't be sent with %s.",
+                           secret->name, overrides[i].limit, overrides[i].field);
+    return secret_check_request(secret, injection->head->method, injection->target, err);
+}
+
+/* Appends `text` with the values put in. Returns how many, or -1. */
+static int substitute(struct injection *injection, struct span text, struct buf *out,
+                      struct err *err)
+{
+    int count = 0;
+    size_t copied = 0;
+    for (size_t at = 0; at + SECRET_PLACEHOLDER_LENGTH <= text.length; at++) {
+        const struct secret *secret =
+            find_secret(injection->inspection, span_slice(text, at, SIZE_MAX));
+        if (!secret)
+            continue;
+        if (check_use(injection, secret, err) < 0)
+            return -1;
+        if (out->length > 2 * HTTP_HEAD_MAX)
+            return err_set(err, ERR_LIMIT, "With its secrets put in, the head is too large.");
+        buf_append_span(out, span_slice(text, copied, at - copied));
+        buf_append_span(out, buf_span(&secret->value));
+        copied = at + SECRET_PLACEHOLDER_LENGTH;
+        at = copied - 1;
+        injection->has_secret = true;
+        count++;
+    }
+    buf_append_span(out, span_slice(text, copied, SIZE_MAX));
+    return count;
+}
+
+/* As substitute(), inside Basic credentials. It appends nothing unless it put a value in. */
+static int substitute_basic(struct injection *injection, struct span value, struct buf *out,
+                            struct err *err)
+{
+    OWNED_BUF given = {0};
+    if (!http_starts_with(value, BASIC) ||
+        text_decode_base64(&given, span_slice(value, strlen(BASIC), SIZE_MAX)) < 0)
+        return 0;
+
+    OWNED_BUF real = {0};
+    int count = substitute(injection, buf_span(&given), &real, err);
+    if (count <= 0)
+        return count;
+
+    OWNED_BUF sent = {0};
+    text_encode_base64(&sent, buf_span(&real));
+    learn_forms(injection->mask, buf_span(&sent));
+    buf_printf(out, BASIC "%s", buf_string(&sent));
+    out->failed |= given.failed || real.failed || sent.failed;
+    return count;
+}
+
+int inject_field(struct injection *injection, struct http_field field, struct buf *out,
+                 struct err *err)
+{
+    buf_append_span(out, field.name);
+    buf_append_string(out, ": ");
+    int count = substitute_basic(injection, field.value, out, err);
+    if (count == 0)
+        count = substitute(injection, field.value, out, err);
+    buf_append_string(out, "\r\n");
+    return count < 0 ? -1 : 0;
+}

@@ -1,0 +1,278 @@
+/* From the sandbox to the host: each request is checked, gets its secrets, and is written anew. */
+#include <stdio.h>
+
+#include "runtime/base/text.h"
+#include "runtime/gateway/inspect/inject.h"
+#include "runtime/gateway/inspect/relay.h"
+#include "runtime/gateway/protocol.h"
+
+#define QUOTE_BYTES_MAX 100
+/* Each new Basic header adds to the mask. Past this, the client has to connect anew. */
+#define MASK_BYTES_MAX (256 * KIB)
+
+enum outcome {
+    OUTCOME_BROKEN = -1, /* the upstream has a part of a request, and won't get the rest */
+    OUTCOME_LAST,
+    OUTCOME_MORE,
+};
+
+static int refuse(struct relay *relay, llhttp_status_t status, const char *reason,
+                  const char *message)
+{
+    relay->inspection->deny(relay->inspection, reason, message);
+    http_put_refusal(&relay->refusal, status, message);
+    return -1;
+}
+
+static int refuse_malformed(struct relay *relay, const char *fault)
+{
+    char message[256];
+    snprintf(message, sizeof(message), "The request is not valid HTTP/1.1: %s.", fault);
+    return refuse(relay, HTTP_STATUS_BAD_REQUEST, DENIAL_PROTOCOL, message);
+}
+
+/* "name" or "name:port". */
+static bool is_ours(const struct inspection *inspection, struct span authority)
+{
+    char port[sizeof(":65535")];
+    size_t port_length = (size_t)snprintf(port, sizeof(port), ":%u", inspection->port);
+    if (authority.length > port_length &&
+        http_is(span_slice(authority, authority.length - port_length, SIZE_MAX), port))
+        authority.length -= port_length;
+    if (authority.length > 0 && authority.data[authority.length - 1] == '.')
+        authority.length--;
+    return http_is(authority, inspection->name->text);
+}
+
+static int check_authority(struct relay *relay, struct span authority)
+{
+    const struct inspection *inspection = relay->inspection;
+    if (is_ours(inspection, authority))
+        return 0;
+
+    OWNED_BUF message = {0};
+    buf_append_string(&message, "The request is for \"");
+    text_append_printable(&message, span_slice(authority, 0, QUOTE_BYTES_MAX));
+    buf_printf(&message,
+               "\", but the connection is to %s:%u. Connect to each host by its own name.",
+               inspection->name->text, inspection->port);
+    return refuse(relay, HTTP_STATUS_MISDIRECTED_REQUEST, DENIAL_MISMATCH, buf_string(&message));
+}
+
+/* Gives the path and the query, also of a target that is a whole URL. */
+static int check_target(struct relay *relay, struct span *out_target)
+{
+    const struct http_head *head = &relay->requests.head;
+    struct span target = buf_span(&head->text);
+    if (strcmp(head->method, "CONNECT") == 0)
+        return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_PROTOCOL,
+                      "CONNECT is not passed on. A sandbox needs no proxy: connect to the host "
+                      "itself.");
+
+    const char *scheme = relay->client->ssl ? "https://" : "http://";
+    if (http_starts_with(target, scheme)) {
+        size_t length = strcspn(buf_string(&head->text) + strlen(scheme), "/?");
+        if (check_authority(relay, span_slice(target, strlen(scheme), length)) < 0)
+            return -1;
+        target = span_slice(target, strlen(scheme) + length, SIZE_MAX);
+    } else if (!span_starts_with(target, "/") && !http_is(target, "*")) {
+        return check_authority(relay, target) < 0 ? -1 : refuse_malformed(relay, "Invalid target");
+    }
+    *out_target = target;
+    return 0;
+}
+
+static int put_start(struct relay *relay, struct span target, struct buf *out)
+{
+    const struct http_head *head = &relay->requests.head;
+    struct span host = span_of_string(relay->inspection->name->text);
+    size_t hosts = http_find_field(head, "host", &host);
+    if (hosts > 1 || (hosts == 0 && head->minor_version > 0))
+        return refuse_malformed(relay, "It needs exactly one Host header");
+    if (check_authority(relay, host) < 0)
+        return -1;
+
+    buf_printf(out, "%s %s", head->method, target.length == 0 || target.data[0] == '?' ? "/" : "");
+    buf_append_span(out, target);
+    buf_printf(out, " HTTP/1.%u\r\n", head->minor_version);
+    http_put_field(out, (struct http_field){span_of_string("Host"), host});
+    return 0;
+}
+
+static bool has_body(const struct http_head *head)
+{
+    return head->is_chunked || head->length > 0;
+}
+
+/* An upgrade to more HTTP would carry requests whose Host nobody checks. */
+static bool may_upgrade(const struct http_head *head, struct span *out_protocol)
+{
+    static const char *const forms_of_http[] = {"h2", "h3", "http", "tls", "connect-"};
+    if (!head->wants_upgrade || head->minor_version == 0 ||
+        http_find_field(head, "upgrade", out_protocol) != 1 ||
+        memchr(out_protocol->data, ',', out_protocol->length))
+        return false;
+    for (size_t i = 0; i < ARRAY_LENGTH(forms_of_http); i++)
+        if (http_starts_with(*out_protocol, forms_of_http[i]))
+            return false;
+    return true;
+}
+
+/*
+ * A server that ignores a body where it expects none reads it as the start of another request, and
+ * might then store our next one, with its secret, as that request's content.
+ */
+static bool may_confuse_server(const struct http_head *head)
+{
+    return has_body(head) && strcmp(head->method, "POST") != 0 &&
+           strcmp(head->method, "PUT") != 0 && strcmp(head->method, "PATCH") != 0;
+}
+
+static bool is_dropped(const struct relay *relay, struct span name)
+{
+    if (http_is_framing(name) || http_is(name, "host") || http_is(name, "upgrade") ||
+        http_is(name, "http2-settings") || http_is(name, "te"))
+        return true;
+    /* What is compressed can't be masked. */
+    return relay->injects &&
+           (http_is(name, "accept-encoding") || http_is(name, "sec-websocket-extensions"));
+}
+
+static int put_fields(struct relay *relay, struct span target, struct buf *out)
+{
+    struct injection injection = {
+        .inspection = relay->inspection,
+        .head = &relay->requests.head,
+        .target = target,
+        .mask = &relay->sieve.mask,
+    };
+    if (relay->injects) {
+        inject_prepare_mask(&injection);
+        buf_append_string(out, "Accept-Encoding: identity\r\n");
+    }
+
+    struct err err;
+    struct wire fields = wire_of(buf_span(&injection.head->fields));
+    for (struct http_field field; http_next_field(&fields, &field);) {
+        if (is_dropped(relay, field.name))
+            continue;
+        if (!relay->injects)
+            http_put_field(out, field);
+        else if (inject_field(&injection, field, out, &err) < 0)
+            return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_SECRET, err.message);
+    }
+    relay->carried_secret |= injection.has_secret;
+    return 0;
+}
+
+/* It doesn't wait, so the grants that it looks at are those of one moment. */
+static int put_head(struct relay *relay, struct buf *out, struct exchange *out_exchange)
+{
+    struct http_head *head = &relay->requests.head;
+    struct span target = {0};
+    if (check_target(relay, &target) < 0 || put_start(relay, target, out) < 0 ||
+        put_fields(relay, target, out) < 0)
+        return -1;
+
+    struct span protocol = {0};
+    head->wants_upgrade = may_upgrade(head, &protocol);
+    if (head->wants_upgrade)
+        http_put_field(out, (struct http_field){span_of_string("Upgrade"), protocol});
+    if (relay->injects)
+        head->wants_close |=
+            may_confuse_server(head) || relay->sieve.mask.values.length > MASK_BYTES_MAX;
+    http_put_framing(out, head);
+
+    *out_exchange = (struct exchange){
+        .is_head = strcmp(head->method, "HEAD") == 0,
+        .takes_chunks = head->minor_version > 0,
+        .is_last = head->wants_close,
+        .wants_upgrade = head->wants_upgrade,
+        .wants_websocket = head->wants_upgrade && http_starts_with(protocol, "websocket"),
+    };
+    return out->failed || relay->sieve.mask.values.failed ? -1 : 0;
+}
+
+/* An upstream that stops reading may have answered early, so that is no reason to break off. */
+static enum outcome pass_body(struct relay *relay)
+{
+    struct http_reader *reader = &relay->requests;
+    OWNED_BUF chunk = {0};
+    while (reader->stage != HTTP_STAGE_DONE) {
+        struct span piece;
+        if (http_read_body(reader, &piece) < 0)
+            return OUTCOME_BROKEN;
+        if (reader->head.is_chunked) {
+            buf_truncate(&chunk, 0);
+            if (piece.length > 0) {
+                http_put_chunk_size(&chunk, piece.length);
+                buf_append_span(&chunk, piece);
+                buf_append_string(&chunk, "\r\n");
+            }
+            if (reader->stage == HTTP_STAGE_DONE) {
+                http_put_chunk_size(&chunk, 0);
+                http_put_trailers(&chunk, &reader->trailers);
+                buf_append_string(&chunk, "\r\n");
+            }
+            if (chunk.failed)
+                return OUTCOME_BROKEN;
+            piece = buf_span(&chunk);
+        }
+        if (channel_write(relay->upstream, piece) < 0)
+            return OUTCOME_LAST;
+    }
+    return OUTCOME_MORE;
+}
+
+static enum outcome pass_upgraded(struct relay *relay)
+{
+    struct span piece;
+    do {
+        if (http_read_raw(&relay->requests, &piece) < 0)
+            return OUTCOME_BROKEN;
+    } while (piece.length > 0 && channel_write(relay->upstream, piece) == 0);
+    return OUTCOME_LAST;
+}
+
+/* Returns false if no more responses will come. */
+static bool await_unanswered(struct relay *relay, uint64_t at_most)
+{
+    while (relay->sent - relay->answered > at_most && !relay->responses_ended)
+        fiber_wait(&relay->changed, FIBER_FOREVER);
+    return !relay->responses_ended || relay->is_upgraded;
+}
+
+static enum outcome pass_request(struct relay *relay)
+{
+    struct http_reader *reader = &relay->requests;
+    int result = http_read_head(reader);
+    if (result < 0 && !reader->fault)
+        return OUTCOME_BROKEN;
+    if (result < 0)
+        refuse_malformed(relay, reader->fault);
+    if (result <= 0 || !await_unanswered(relay, RELAY_PIPELINE_MAX - 1))
+        return OUTCOME_LAST;
+
+    OWNED_BUF head = {0};
+    struct exchange exchange;
+    if (put_head(relay, &head, &exchange) < 0)
+        return OUTCOME_LAST;
+    relay->exchanges[relay->sent++ % RELAY_PIPELINE_MAX] = exchange;
+    if (channel_write_buf(relay->upstream, &head) < 0)
+        return OUTCOME_LAST;
+
+    enum outcome outcome = has_body(&reader->head) ? pass_body(relay) : OUTCOME_MORE;
+    /* Only the answer tells whether the bytes that follow are HTTP. */
+    if (outcome == OUTCOME_MORE && exchange.wants_upgrade && await_unanswered(relay, 0) &&
+        relay->is_upgraded)
+        return pass_upgraded(relay);
+    return outcome == OUTCOME_MORE && exchange.is_last ? OUTCOME_LAST : outcome;
+}
+
+int request_pass_all(struct relay *relay)
+{
+    enum outcome outcome = OUTCOME_MORE;
+    while (outcome == OUTCOME_MORE)
+        outcome = pass_request(relay);
+    return outcome == OUTCOME_BROKEN ? -1 : 0;
+}
