@@ -1,7 +1,8 @@
 # It links only libc and jansson, so that it starts in about a millisecond.
 add_executable(paddock
-    arguments.c call.c daemon.c daemon_choice.c daemon_log.c doctor.c install.c launch.c main.c
-    mcp.c outlet.c print.c program.c relay.c run.c serve.c setup.c shutdown.c stream.c systemd.c
+    arguments.c call.c daemon.c daemon_choice.c daemon_log.c doctor.c gateway_config.c install.c
+    launch.c main.c manager_answer.c managers.c mcp.c mirrors.c outlet.c policy.c policy_edit.c
+    policy_query.c print.c program.c relay.c run.c serve.c setup.c shutdown.c stream.c systemd.c
     terminal.c tool.c)
 target_compile_definitions(paddock PRIVATE PADDOCK_LIBEXEC="${PADDOCK_LIBEXEC}")
 target_link_libraries(paddock PRIVATE paddock_base paddock_config paddock_json)

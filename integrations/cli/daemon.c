@@ -206,6 +206,8 @@ int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags
         connection_close(connection);
         if (result == ATTEMPT_FAILED)
             return -1;
+        if (result == ATTEMPT_NOBODY && (flags & DAEMON_NO_START))
+            return 0;
         if (is_last)
             return give_up(daemon, result, err);
         if (result == ATTEMPT_NOBODY && daemon->choice != DAEMON_MEMBER &&

@@ -37,6 +37,7 @@ int daemon_hello(const char *what, const char *policy, json_t **out_hello, struc
 enum daemon_flag {
     DAEMON_SLOW_ANSWER = 1 << 0, /* it comes after work that may take any time */
     DAEMON_SEND_ONCE = 1 << 1,   /* the hello must not be acted on twice */
+    DAEMON_NO_START = 1 << 2,    /* if none runs, succeed without an answer */
 };
 
 struct connection {

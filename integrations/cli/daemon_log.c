@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "integrations/cli/launch.h"
 #include "runtime/base/fd.h"
 
 #define LOG_MAX_BYTES ((off_t)MIB)
@@ -17,7 +18,7 @@ int daemon_log_open(const struct paths *paths, int *out_fd, struct err *err)
     /* Other users pass through root's PADDOCK_HOME on their way to the socket. */
     OWNED_FD state_fd = -1;
     mode_t mask = umask(022);
-    int result = folder_make_path(paths->state, geteuid() == 0 ? 0711 : 0700, &state_fd, err);
+    int result = launch_make_state(paths, &state_fd, err);
     umask(mask);
     if (result < 0)
         return -1;

@@ -12,6 +12,8 @@
 
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/daemon_log.h"
+#include "integrations/cli/gateway_config.h"
+#include "integrations/cli/mirrors.h"
 #include "integrations/cli/program.h"
 #include "integrations/cli/systemd.h"
 #include "runtime/base/clock.h"
@@ -21,6 +23,7 @@
 
 #define CONFIG_FD 3
 #define READY_FD 4
+#define GATEWAY_CONFIG_FD 5
 #define READY_WAIT_MS 45000
 #define EXIT_WAIT_MS 5000
 #define UNIT_POLL_US 10000
@@ -28,6 +31,7 @@
 /* What the launcher is to be given. */
 struct launch {
     char program[PATH_MAX];
+    char own_program[PATH_MAX];
     struct config config;
     int ready_fd; /* or -1 */
     bool in_new_scope;
@@ -57,18 +61,27 @@ int launch_load_config(const struct paths *paths, struct config *out_config, str
     return config_load(fd, paths->config, out_config, err);
 }
 
+int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
+{
+    return folder_make_path(paths->state, geteuid() == 0 ? 0711 : 0700, out_fd, err);
+}
+
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
     if (launch_load_config(paths, &launch->config, err) < 0)
         return -1;
+    if (readlink("/proc/self/exe", launch->own_program, sizeof(launch->own_program) - 1) < 0)
+        return err_from_errno(err, "find this program through /proc/self/exe");
     return paths_program(LAUNCHER_PROGRAM, launch->program, err);
 }
 
 /* Leaves the launcher nothing of ours but stdio and its own descriptors. */
 static int clean_process(const struct launch *launch, const struct paths *paths, struct err *err)
 {
-    int fds[] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO, [READY_FD] = launch->ready_fd};
-    if (config_export(&launch->config, &fds[CONFIG_FD], err) < 0)
+    int fds[] = {STDIN_FILENO, STDOUT_FILENO,
+                 STDERR_FILENO, [READY_FD] = launch->ready_fd, [GATEWAY_CONFIG_FD] = -1};
+    if (config_export(&launch->config, &fds[CONFIG_FD], err) < 0 ||
+        gateway_config_export(&launch->config, &fds[GATEWAY_CONFIG_FD], err) < 0)
         return -1;
     if (fd_arrange(fds, ARRAY_LENGTH(fds)) < 0)
         return err_from_errno(err, "pass on descriptors");
@@ -82,7 +95,7 @@ static int clean_process(const struct launch *launch, const struct paths *paths,
     return 0;
 }
 
-static int launch_exec(const struct launch *launch, const struct paths *paths, struct err *err)
+static int launch_exec(struct launch *launch, const struct paths *paths, struct err *err)
 {
     const struct config *config = &launch->config;
     const struct {
@@ -93,19 +106,24 @@ static int launch_exec(const struct launch *launch, const struct paths *paths, s
         {"--pool-mb", decimal(config->pool_mb), true},
         {"--total-memory-mb", decimal(config->total_memory_mb), true},
         {"--config-fd", decimal(CONFIG_FD), true},
+        {"--gateway-config-fd", decimal(GATEWAY_CONFIG_FD), true},
         {"--socket-gid", decimal(config->socket_gid), config->socket_gid != (gid_t)-1},
         {"--ready-fd", decimal(READY_FD), launch->ready_fd >= 0},
     };
-    const char *argv[4 + 2 * ARRAY_LENGTH(numbers)] = {launch->program, "--storage",
-                                                       config->storage};
-    for (size_t i = 0, count = 3; i < ARRAY_LENGTH(numbers); i++) {
+    const char *argv[6 + 2 * ARRAY_LENGTH(numbers)] = {
+        launch->program, "--storage", config->storage, "--reload-with", launch->own_program};
+    for (size_t i = 0, count = 5; i < ARRAY_LENGTH(numbers); i++) {
         if (numbers[i].is_given) {
             argv[count++] = numbers[i].name;
             argv[count++] = numbers[i].value.text;
         }
     }
 
-    if (clean_process(launch, paths, err) < 0)
+    OWNED_FD state_fd = -1;
+    if (launch_make_state(paths, &state_fd, err) < 0)
+        return -1;
+    fd_close(&state_fd);
+    if (mirrors_find(&launch->config, paths, err) < 0 || clean_process(launch, paths, err) < 0)
         return -1;
     if (systemd_owns_cgroups() && (launch->in_new_scope || !systemd_has_delegated())) {
         systemd_exec_in_scope(argv, err);

@@ -7,6 +7,9 @@
 /* Reads the config in `paths`. An error names the file, the line and the key. */
 int launch_load_config(const struct paths *paths, struct config *out_config, struct err *err);
 
+/* Opens the state folder, which is made if it is missing. */
+int launch_make_state(const struct paths *paths, int *out_fd, struct err *err);
+
 /* Makes this process the launcher, and returns only on failure. */
 int launch_here(const struct paths *paths, bool in_new_scope, struct err *err);
 

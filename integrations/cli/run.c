@@ -52,6 +52,8 @@ static const struct setting {
     const struct measure *measure;
 } settings[] = {
     {"image", FOR_CREATE, "image", NULL},
+    {"repo", FOR_CREATE, "repo", NULL},
+    {"ref", FOR_CREATE, "ref", NULL},
     {"cpus", FOR_CREATE, "cpus", &cpus},
     {"memory", FOR_CREATE, "memory_mb", &megabytes},
     {"disk", FOR_CREATE, "disk_mb", &megabytes},
@@ -147,6 +149,21 @@ static int fill_env(const struct arguments *arguments, json_t *env, struct err *
     return 0;
 }
 
+/* The values of a flag that may be repeated become an array, if there are any. */
+static int fill_list(const struct arguments *arguments, const char *flag, json_t *create,
+                     const char *key, struct err *err)
+{
+    if (arguments_has(arguments, flag) && json_object_set_new(create, key, json_array()) < 0)
+        return err_no_memory(err);
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct given_flag *given = &arguments->flags[i];
+        if (strcmp(given->name, flag) == 0 &&
+            json_array_append_new(json_object_get(create, key), json_string(given->value)) < 0)
+            return not_text(given->value, err);
+    }
+    return 0;
+}
+
 static int fill_request(const struct arguments *arguments, const struct stream_request *request,
                         struct err *err)
 {
@@ -161,6 +178,9 @@ static int fill_request(const struct arguments *arguments, const struct stream_r
         if (text && apply_setting(&settings[i], text, object, err) < 0)
             return -1;
     }
+    if (fill_list(arguments, "allow", request->create, "allow", err) < 0 ||
+        fill_list(arguments, "secret", request->create, "secrets", err) < 0)
+        return -1;
     return fill_env(arguments, json_object_get(request->exec, "env"), err);
 }
 
@@ -200,6 +220,10 @@ static const struct flag flags[] = {
     {"disk", 0, "SIZE", "Default: 3g"},
     {"pids-limit", 0, "N", "Most processes and threads. Default: 1024"},
     {"image", 0, "IMAGE", "Default: host, which has this machine's programs"},
+    {"allow", 0, "HOST", "Reach only these of the policy's hosts. May be repeated"},
+    {"secret", 0, "NAME", "Get only these of the policy's secrets. May be repeated"},
+    {"repo", 0, "URL", "Clone this git repository first"},
+    {"ref", 0, "REF", "Its branch, tag or commit"},
     {"policy", 0, "NAME|FILE", "Work under this policy"},
     {"interactive", 'i', NULL, "Pass stdin on, as is the default"},
     {"rm", 0, NULL, "Delete the sandbox afterwards, as always happens"},

@@ -65,7 +65,7 @@ static int load_policies(struct config *config, int dir_fd, const char *dir_path
         OWNED_BUF text = {0};
         OWNED_BUF path = {0};
         buf_printf(&path, "%s/policies/%s", dir_path, entry->d_name);
-        if (file_read_at(policies_fd, entry->d_name, FILE_MAX_BYTES, &text, err) < 0)
+        if (file_read_at(policies_fd, entry->d_name, POLICY_FILE_MAX_BYTES, &text, err) < 0)
             return err_wrap(err, "%s/policies", dir_path);
         if (add_policy(config, entry->d_name, buf_span(&text), buf_string(&path), err) < 0)
             return -1;
@@ -260,6 +260,11 @@ json_t *config_network_layer(const struct config *config, json_t *network)
         json_object_set(layer, "allow", allow) < 0)
         return NULL;
     return TAKE(layer);
+}
+
+struct span config_shipped_policy(const char *file_name)
+{
+    return embedded_find(policy_files, file_name);
 }
 
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,

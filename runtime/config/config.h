@@ -40,6 +40,9 @@ int config_import(int fd, struct config *out_config, struct err *err);
 /* A policy's `network` as a layer for access_new(): with the mirrors' rules, if it wants those. */
 json_t *config_network_layer(const struct config *config, json_t *network);
 
+/* The text of a shipped policy, such as "standard.json". Empty if there is none. */
+struct span config_shipped_policy(const char *file_name);
+
 /* A policy by its name. The error lists those that exist. */
 int config_policy(const struct config *config, const char *name, struct policy *out_policy,
                   struct err *err);

@@ -71,6 +71,14 @@ void limits_lower_to(struct limits *limits, const struct limits *ceiling)
     limits->pids = MIN(limits->pids, ceiling->pids);
 }
 
+ssize_t policy_list_find(const json_t *list, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(list); i++)
+        if (json_equal(value, json_array_get(list, i)))
+            return (ssize_t)i;
+    return -1;
+}
+
 /* A new array of the members of `names` that `others` has too. */
 static json_t *intersect(const json_t *names, const json_t *others)
 {
@@ -78,10 +86,7 @@ static json_t *intersect(const json_t *names, const json_t *others)
     size_t index;
     json_t *name;
     json_array_foreach(names, index, name) {
-        bool found = false;
-        for (size_t i = 0; i < json_array_size(others) && !found; i++)
-            found = json_equal(name, json_array_get(others, i));
-        if (found && json_array_append(common, name) < 0)
+        if (policy_list_find(others, name) >= 0 && json_array_append(common, name) < 0)
             return NULL;
     }
     return TAKE(common);

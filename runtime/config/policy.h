@@ -5,6 +5,8 @@
 
 #include "runtime/json/json.h"
 
+#define POLICY_FILE_MAX_BYTES (4 * MIB)
+
 /* What one sandbox may use. */
 struct limits {
     double cpus;
@@ -42,6 +44,9 @@ void policy_free(struct policy *policy);
  * rules are narrowed by laying one set over another.
  */
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err);
+
+/* The index of `value` in one of a policy's arrays, or -1. */
+ssize_t policy_list_find(const json_t *list, const json_t *value);
 
 /* An error names the limit that is too high, and the ceiling. */
 int policy_check_limits(const struct policy *policy, const struct limits *limits, struct err *err);
