@@ -3,3 +3,18 @@ target_link_libraries(paddock_gateway_service PUBLIC paddock_json paddock_loop)
 
 add_subdirectory(secrets)
 add_subdirectory(inspect)
+
+# What reads bytes from outside, and does no I/O.
+add_library(paddock_gateway_parsers STATIC dns_message.c opening.c proxy_settings.c tls_hello.c)
+target_link_libraries(paddock_gateway_parsers PUBLIC paddock_network)
+
+# What works without a sandbox or its rules.
+add_library(paddock_gateway_parts STATIC dial.c proxy.c relay.c resolve.c stand_ins.c)
+target_link_libraries(paddock_gateway_parts PUBLIC paddock_gateway_parsers paddock_loop)
+
+add_executable(paddock-gateway
+    confine.c connection.c control.c denial.c destination.c dns.c egress_map.c egress_ring.c
+    intake.c main.c screening.c tenant.c upstream.c)
+target_link_libraries(paddock-gateway PRIVATE paddock_gateway_parts paddock_gateway_service
+                      paddock_inspect paddock_secrets paddock_seccomp PkgConfig::BPF)
+install(TARGETS paddock-gateway DESTINATION ${PADDOCK_LIBEXEC})

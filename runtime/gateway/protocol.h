@@ -19,9 +19,10 @@
  *
  * Events come between the answers:
  *
- *   {"event": "secrets", "secrets": [{"name", "owner"?, "hosts": [...], "exposed", "value"}]}
+ *   {"event": "secrets", "pid", "secrets": [{"name", "owner"?, "hosts", "exposed", "value"}]}
  *       First of all, once the trust files are written; and after each change, before the operator
  *       is answered. `value` is for the sandbox's variable: the placeholder, unless it is exposed.
+ *       `pid` is the gateway's.
  *   {"event": "denied", "sandbox", "host", "port", "reason", "detail"?}
  *       Sent before the sandbox can see the refusal, and before the ring's record is consumed.
  *       `host` is a name or an address, and `port` is 0 for a look-up. `reason` is a

@@ -108,6 +108,11 @@ void socket_abort(struct socket *socket)
     notify(socket, EPOLLERR);
 }
 
+bool socket_is_aborted(const struct socket *socket)
+{
+    return socket->aborted;
+}
+
 static int fail_with(int errnum)
 {
     errno = errnum;

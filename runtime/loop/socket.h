@@ -16,6 +16,7 @@ int socket_fd(const struct socket *socket);
 
 /* From any fiber or callback: makes all waits on it fail with ECONNABORTED, now and later. */
 void socket_abort(struct socket *socket);
+bool socket_is_aborted(const struct socket *socket);
 
 /* The rest return -1 with errno set, which is ETIMEDOUT at the deadline. */
 

@@ -10,6 +10,7 @@ enum seccomp_filter {
     /* A few instructions on top of that, which take those calls away. */
     SECCOMP_FILTER_JOB,
     SECCOMP_FILTER_DAEMON,
+    SECCOMP_FILTER_GATEWAY,
 };
 
 /* For all threads. The caller has CAP_SYS_ADMIN in its user namespace, or no_new_privs. */

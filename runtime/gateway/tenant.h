@@ -1,0 +1,46 @@
+/* A sandbox, as the gateway knows it. An idle one is this record and three sockets. */
+#pragma once
+
+#include "runtime/gateway/egress_map.h"
+#include "runtime/gateway/rate.h"
+#include "runtime/gateway/secrets/secrets.h"
+#include "runtime/gateway/stand_ins.h"
+#include "runtime/loop/socket.h"
+#include "runtime/network/plan.h"
+#include "runtime/network/rules.h"
+
+struct tenant {
+    struct list link;
+    struct sandbox_id id;
+    json_t *instance;
+    unsigned references;
+
+    /* Each `set` replaces these, so nothing keeps them across a wait. */
+    const struct access *access;
+    json_t *owner;
+    struct secret_grants grants;
+
+    uint64_t fetch_serial; /* of the fetch that brings its sockets, or has; 0 if it needs one */
+    struct socket *sockets[PLAN_SOCKET_COUNT];
+    struct list connections;
+    size_t connection_count;
+
+    struct stand_ins stand_ins;
+    struct egress_entries entries;
+    struct rate denials;
+    struct rate new_names;
+};
+
+/* All that are served. */
+extern struct list tenants;
+
+/* NULL if there is none. */
+struct tenant *tenant_find(const char *id);
+
+/* Finds or makes it, and gives it what a `set` request says. On failure nothing has changed. */
+int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant **out_tenant,
+               struct err *err);
+
+/* The list holds one reference, and each connection another. */
+void tenant_hold(struct tenant *tenant);
+void tenant_release(struct tenant *tenant);

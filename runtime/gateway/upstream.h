@@ -1,0 +1,23 @@
+/* The way from an allowed destination to a connected socket: directly, or through the proxy. */
+#pragma once
+
+#include "runtime/gateway/destination.h"
+
+/* Start with a zeroed one. Its socket is the caller's to abort, and to close also on failure. */
+struct upstream {
+    struct socket *socket;
+    enum {
+        UPSTREAM_PENDING,
+        UPSTREAM_BY_ADDRESS,
+        UPSTREAM_BY_NAME
+    } way;
+    struct address address; /* with UPSTREAM_BY_ADDRESS */
+};
+
+/* On a fiber. It reports its own failure as a denial, unless the fiber was cancelled. */
+int upstream_connect(struct upstream *upstream, struct tenant *tenant,
+                     const struct destination *destination);
+
+/* By the sandbox's rules as they are now. */
+enum verdict upstream_check(const struct upstream *upstream, const struct tenant *tenant,
+                            const struct destination *destination);
