@@ -1,0 +1,1 @@
+paddock_fuzzer(network_rules paddock_network)

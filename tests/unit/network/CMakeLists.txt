@@ -1,0 +1,4 @@
+paddock_unit_test(network_access paddock_network)
+paddock_unit_test(network_address paddock_network)
+paddock_unit_test(network_config paddock_config)
+paddock_unit_test(network_rules paddock_network)
