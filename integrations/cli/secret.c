@@ -1,0 +1,283 @@
+/* paddock secret: it talks to the gateway's own socket, so that the daemon never sees a value. */
+#include <fcntl.h>
+#include <pwd.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "integrations/cli/command.h"
+#include "integrations/cli/daemon.h"
+#include "integrations/cli/print.h"
+#include "integrations/cli/secret_advice.h"
+#include "integrations/cli/secret_input.h"
+#include "runtime/base/fd.h"
+#include "runtime/base/text.h"
+#include "runtime/base/unix_socket.h"
+#include "runtime/gateway/protocol.h"
+
+#define ANSWER_BYTES_MAX (16 * MIB)
+#define ANSWER_SECONDS 30
+
+/* Starts the daemon if none runs. */
+static int check_operator(const struct daemon *daemon, struct err *err)
+{
+    OWNED_JSON *hello = NULL;
+    OWNED_CONNECTION connection = {.fd = -1};
+    if (daemon_hello("status", NULL, &hello, err) < 0 ||
+        daemon_open(daemon, hello, 0, &connection, err) < 0)
+        return -1;
+    if (!json_get_bool(connection.answer, "operator"))
+        return err_set(err, ERR_DENIED,
+                       "Only the operator may manage secrets. Run this as root, with sudo.");
+    return 0;
+}
+
+static int read_line(int fd, struct buf *out)
+{
+    while (out->length == 0 || out->data[out->length - 1] != '\n') {
+        uint8_t piece[4096];
+        ssize_t length = read(fd, piece, sizeof(piece));
+        if (length <= 0 || out->failed || out->length > ANSWER_BYTES_MAX)
+            return -1;
+        buf_append(out, piece, (size_t)length);
+    }
+    return 0;
+}
+
+static int ask(const struct daemon *daemon, const json_t *request, json_t **out_answer,
+               struct err *err)
+{
+    OWNED_FD run_fd = open(daemon->paths.run, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (run_fd < 0)
+        return err_from_errno(err, "open %s", daemon->paths.run);
+    OWNED_FD fd = -1;
+    if (unix_socket_connect(run_fd, GATEWAY_ADMIN_SOCKET_NAME, 0, &fd, err) < 0)
+        return err_wrap(err,
+                        "The gateway keeps the secrets, and can't be reached (see paddock doctor)");
+    setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){.tv_sec = ANSWER_SECONDS},
+               sizeof(struct timeval));
+
+    OWNED_BUF line = {0};
+    json_append(&line, request);
+    buf_append_byte(&line, '\n');
+    if (line.failed)
+        return err_no_memory(err);
+    OWNED_BUF text = {0};
+    if (fd_write_all(fd, buf_span(&line)) < 0 || read_line(fd, &text) < 0)
+        return err_set(err, ERR_UNAVAILABLE,
+                       "The gateway keeps the secrets, and did not answer. See: paddock doctor");
+
+    if (json_parse(buf_span(&text), out_answer, err) < 0)
+        return err_wrap(err, "the gateway's answer");
+    const json_t *error = json_object_get(*out_answer, "error");
+    return error ? daemon_error(error, err) : 0;
+}
+
+/* A local user, by name or number, is the owner "uid:N". */
+static int add_owner(json_t *request, const char *given, struct err *err)
+{
+    if (!given)
+        return 0;
+    uint64_t uid;
+    const char *number = span_starts_with(span_of_string(given), "uid:") ? given + 4 : given;
+    if (text_parse_u64(number, &uid) < 0 || uid >= (uid_t)-1) {
+        const struct passwd *user = getpwnam(given);
+        if (!user)
+            return err_set(err, ERR_NOT_FOUND,
+                           "There is no user \"%s\". --owner takes a user's name or number.",
+                           given);
+        uid = user->pw_uid;
+    }
+    if (json_object_set_new(request, "owner", json_sprintf("uid:%u", (uid_t)uid)) < 0)
+        return err_no_memory(err);
+    return 0;
+}
+
+static int add_list(json_t *request, const char *key, const struct arguments *arguments,
+                    const char *flag, struct err *err)
+{
+    json_t *list = json_array();
+    if (json_object_set_new(request, key, list) < 0)
+        return err_no_memory(err);
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct given_flag *given = &arguments->flags[i];
+        if (strcmp(given->name, flag) == 0 &&
+            json_array_append_new(list, json_from_bytes(span_of_string(given->value))) < 0)
+            return err_no_memory(err);
+    }
+    return 0;
+}
+
+static void append_list(struct buf *out, const char *label, const json_t *secret, const char *key)
+{
+    const json_t *list = json_object_get(secret, key);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        buf_printf(out, "%s%s", i > 0 ? ", " : label, json_string_value(json_array_get(list, i)));
+}
+
+static void print_secret(const json_t *secret, int name_width)
+{
+    OWNED_BUF scope = {0};
+    if (json_get_bool(secret, "expose")) {
+        buf_append_string(&scope, "exposed");
+    } else {
+        append_list(&scope, "goes to ", secret, "hosts");
+        append_list(&scope, "; with ", secret, "methods");
+        append_list(&scope, "; under ", secret, "paths");
+    }
+    if (json_has(secret, "owner"))
+        buf_printf(&scope, "; only for %s", json_get_string(secret, "owner"));
+    printf("%-*s  %s\n", name_width, json_get_string(secret, "name"), buf_string(&scope));
+}
+
+static int run_set(const struct daemon *daemon, const struct arguments *arguments, json_t *request,
+                   struct err *err)
+{
+    const char *name = json_get_string(request, "name");
+    bool exposes = arguments_has(arguments, "expose");
+    OWNED_BUF value = {0};
+    if (add_list(request, "hosts", arguments, "host", err) < 0 ||
+        add_list(request, "methods", arguments, "method", err) < 0 ||
+        add_list(request, "paths", arguments, "path", err) < 0 ||
+        secret_input_read(name, &value, err) < 0)
+        return -1;
+
+    OWNED_BUF base64 = {0};
+    text_encode_base64(&base64, buf_span(&value));
+    if (base64.failed ||
+        json_object_set_new(request, "value", json_string(buf_string(&base64))) < 0 ||
+        json_object_set_new(request, "expose", json_boolean(exposes)) < 0)
+        return err_no_memory(err);
+
+    OWNED_JSON *answer = NULL;
+    if (ask(daemon, request, &answer, err) < 0)
+        return -1;
+    const json_t *secret = json_object_get(answer, "secret");
+    print_secret(secret, 0);
+    if (exposes)
+        printf("Its value will be inside each sandbox that is granted it, as a plain variable. Any "
+               "command there can read it, and send it to any allowed host.\n");
+    secret_advice_print(daemon->paths.config, secret);
+    return 0;
+}
+
+static int run_list(const struct daemon *daemon, const struct arguments *arguments, json_t *request,
+                    struct err *err)
+{
+    OWNED_JSON *answer = NULL;
+    if (ask(daemon, request, &answer, err) < 0)
+        return -1;
+    json_object_del(answer, "ok");
+    if (arguments_has(arguments, "json"))
+        return print_json(answer, err);
+
+    const json_t *list = json_object_get(answer, "secrets");
+    size_t width = 0;
+    for (size_t i = 0; i < json_array_size(list); i++)
+        width = MAX(width, json_get_span(json_array_get(list, i), "name").length);
+    for (size_t i = 0; i < json_array_size(list); i++)
+        print_secret(json_array_get(list, i), (int)width);
+    if (json_array_size(list) == 0)
+        print_error("There are no secrets. Add one with: paddock secret set NAME --host HOST");
+    return 0;
+}
+
+static int run_remove(const struct daemon *daemon, const struct arguments *arguments UNUSED,
+                      json_t *request, struct err *err)
+{
+    OWNED_JSON *answer = NULL;
+    return ask(daemon, request, &answer, err);
+}
+
+static const struct action {
+    const char *name; /* also the request's "op" */
+    bool takes_name;
+    const char *flags[6];
+    int (*run)(const struct daemon *daemon, const struct arguments *arguments, json_t *request,
+               struct err *err);
+} actions[] = {
+    {"set", true, {"host", "owner", "expose", "method", "path"}, run_set},
+    {"list", false, {"json"}, run_list},
+    {"remove", true, {"owner"}, run_remove},
+};
+
+static bool takes_flag(const struct action *action, const char *name)
+{
+    for (const char *const *flag = action->flags; *flag; flag++)
+        if (strcmp(*flag, name) == 0)
+            return true;
+    return false;
+}
+
+/* No message quotes an operand, since a value may have been typed there. */
+static int check_usage(const struct arguments *arguments, const struct action **out_action,
+                       struct err *err)
+{
+    const struct action *action = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(actions) && arguments->operand_count > 0; i++)
+        if (strcmp(actions[i].name, arguments->operands[0]) == 0)
+            action = &actions[i];
+    if (!action)
+        return err_set(err, ERR_INVALID_ARGUMENT, "Say set NAME, list, or remove NAME.");
+
+    if (arguments->operand_count != (action->takes_name ? 2 : 1) ||
+        (action->takes_name && strchr(arguments->operands[1], '=')))
+        return err_set(err, ERR_INVALID_ARGUMENT, "secret %s takes %s.%s", action->name,
+                       action->takes_name ? "one name" : "no name",
+                       action->run == run_set ? " The value goes on stdin." : "");
+    for (size_t i = 0; i < arguments->flag_count; i++)
+        if (!takes_flag(action, arguments->flags[i].name))
+            return err_set(err, ERR_INVALID_ARGUMENT, "secret %s takes no --%s.", action->name,
+                           arguments->flags[i].name);
+    if (action->run == run_set && !arguments_has(arguments, "host") &&
+        !arguments_has(arguments, "expose"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "Say where the secret may go, with --host. For one that doesn't go in an "
+                       "HTTPS header, see --expose.");
+    *out_action = action;
+    return 0;
+}
+
+static int run(const struct arguments *arguments, struct err *err)
+{
+    const struct action *action;
+    if (check_usage(arguments, &action, err) < 0) {
+        print_error("%s", err->message);
+        return EXIT_USAGE;
+    }
+
+    OWNED_JSON *request = json_pack(
+        "{ss so*}", "op", action->name, "name",
+        action->takes_name ? json_from_bytes(span_of_string(arguments->operands[1])) : NULL);
+    if (!request || json_has(request, "name") != action->takes_name)
+        return err_no_memory(err);
+
+    struct daemon daemon;
+    if (add_owner(request, arguments_value(arguments, "owner"), err) < 0 ||
+        daemon_choose(&daemon, err) < 0 || check_operator(&daemon, err) < 0 ||
+        action->run(&daemon, arguments, request, err) < 0)
+        return -1;
+    return print_flush(err);
+}
+
+static const struct flag flags[] = {
+    {"host", 0, "HOST[:PORT]", "Where it may go: a name or *.name, on port 443 unless given"},
+    {"method", 0, "METHOD", "Send it only with this HTTP method"},
+    {"path", 0, "PREFIX", "Send it only to this path and those below it"},
+    {"owner", 0, "USER", "It is for this user's sandboxes alone"},
+    {"expose", 0, NULL, "Put the value itself inside the sandbox, as a plain variable"},
+    {"json", 0, NULL, "List them as JSON"},
+    {0},
+};
+
+const struct command secret_command = {
+    .name = "secret",
+    .operands = "set NAME | list | remove NAME",
+    .summary = "Keep credentials that sandboxes can use but not read",
+    .details = "set reads the value from stdin, less one final newline. A sandbox that is granted "
+               "the secret has a placeholder in the variable NAME, and the gateway puts in the "
+               "value on the way to the secret's hosts. --host, --method and --path may be "
+               "repeated. For the operator only.",
+    .syntax = {.flags = flags, .operands_max = SIZE_MAX},
+    .run = run,
+};
