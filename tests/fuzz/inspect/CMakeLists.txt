@@ -1,0 +1,1 @@
+paddock_fuzzer(inspect_http inspect_fixture)
