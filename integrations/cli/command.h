@@ -26,6 +26,7 @@ extern const struct command doctor_command;
 extern const struct command mcp_command;
 extern const struct command policy_command;
 extern const struct command run_command;
+extern const struct command secret_command;
 extern const struct command serve_command;
 extern const struct command setup_command;
 extern const struct command shutdown_command;
