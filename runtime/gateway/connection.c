@@ -7,7 +7,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/dns.h"
-#include "runtime/gateway/relay.h"
+#include "runtime/gateway/raw_relay.h"
 #include "runtime/gateway/screening.h"
 #include "runtime/gateway/upstream.h"
 
@@ -62,9 +62,9 @@ static int carry(struct connection *connection)
         return screening_run(connection->tenant, destination, connection->client,
                              connection->upstream.socket);
 
-    struct relay relay;
-    relay_start(&relay, connection->client, connection->upstream.socket);
-    return relay_finish(&relay);
+    struct raw_relay relay;
+    raw_relay_start(&relay, connection->client, connection->upstream.socket);
+    return raw_relay_finish(&relay);
 }
 
 static void connection_main(void *context)

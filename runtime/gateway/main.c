@@ -3,7 +3,7 @@
  *
  * A look-up goes from intake.c to dns.c, which hands out a stand-in. A connection goes from
  * intake.c to connection.c, which checks it; upstream.c resolves and dials; screening.c looks at
- * its first bytes; and relay.c or inspect/ carries the rest.
+ * its first bytes; and raw_relay.c or inspect/ carries the rest.
  */
 #include <fcntl.h>
 #include <malloc.h>

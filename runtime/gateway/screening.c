@@ -5,7 +5,7 @@
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/opening.h"
-#include "runtime/gateway/relay.h"
+#include "runtime/gateway/raw_relay.h"
 #include "runtime/gateway/tls_hello.h"
 
 #define OPENING_MAX_BYTES (32 * KIB)
@@ -172,15 +172,15 @@ int screening_run(struct tenant *tenant, const struct destination *destination,
         .is_web_port = destination->port == 80 || destination->port == 443,
     };
     /* At once, for the servers that speak first. */
-    struct relay relay;
-    relay_start(&relay, client, upstream);
+    struct raw_relay relay;
+    raw_relay_start(&relay, client, upstream);
 
     enum outcome outcome = listen_to_client(&screening);
     if (outcome == OUTCOME_RELAY && pass_on(&screening) == 0) {
         buf_free(&screening.first_bytes);
-        return relay_finish(&relay);
+        return raw_relay_finish(&relay);
     }
-    if (relay_stop(&relay) < 0 || outcome == OUTCOME_RELAY || outcome == OUTCOME_REFUSE)
+    if (raw_relay_stop(&relay) < 0 || outcome == OUTCOME_RELAY || outcome == OUTCOME_REFUSE)
         return -1;
 
     screening.inspection.early = buf_span(&screening.first_bytes);

@@ -1,4 +1,4 @@
-#include "runtime/gateway/relay.h"
+#include "runtime/gateway/raw_relay.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -54,14 +54,14 @@ static void pipe_give_up(struct flow *flow)
     flow->piped_bytes = 0;
 }
 
-static struct flow *opposite(struct relay *relay, const struct flow *flow)
+static struct flow *opposite(struct raw_relay *relay, const struct flow *flow)
 {
     return flow == &relay->out ? &relay->back : &relay->out;
 }
 
 /* These two take a call's result, and return how many bytes it moved. */
 
-static size_t note_read(struct relay *relay, struct flow *flow, ssize_t length)
+static size_t note_read(struct raw_relay *relay, struct flow *flow, ssize_t length)
 {
     if (length > 0)
         return (size_t)length;
@@ -90,7 +90,7 @@ static size_t note_write(struct flow *flow, ssize_t length)
     return 0;
 }
 
-static void move_by_pipe(struct relay *relay, struct flow *flow)
+static void move_by_pipe(struct raw_relay *relay, struct flow *flow)
 {
     const int *fds = flow->pipe->fds;
     if (flow->piped_bytes == 0)
@@ -105,7 +105,7 @@ static void move_by_pipe(struct relay *relay, struct flow *flow)
 }
 
 /* Slower, but what the receiver can't take stays in the sender's socket, so it holds nothing. */
-static void move_by_copy(struct relay *relay, struct flow *flow)
+static void move_by_copy(struct raw_relay *relay, struct flow *flow)
 {
     static uint8_t data[COPY_BYTES];
     int from_fd = socket_fd(flow->from);
@@ -116,7 +116,7 @@ static void move_by_copy(struct relay *relay, struct flow *flow)
         relay->failed = true;
 }
 
-static bool can_move(const struct relay *relay, const struct flow *flow)
+static bool can_move(const struct raw_relay *relay, const struct flow *flow)
 {
     return !relay->failed && !flow->held && !flow->ended && !flow->blocked && !flow->lost &&
            (flow->readable || flow->piped_bytes > 0);
@@ -125,13 +125,13 @@ static bool can_move(const struct relay *relay, const struct flow *flow)
 static void on_client(void *context, uint32_t events);
 static void on_server(void *context, uint32_t events);
 
-static void watch_source(struct relay *relay, const struct flow *flow)
+static void watch_source(struct raw_relay *relay, const struct flow *flow)
 {
     if (socket_watch(flow->from, flow == &relay->out ? on_client : on_server, relay) < 0)
         relay->failed = true;
 }
 
-static void pump(struct relay *relay, struct flow *flow)
+static void pump(struct raw_relay *relay, struct flow *flow)
 {
     for (int moves = 0; can_move(relay, flow); moves++) {
         /* With bytes in the pipe it goes on, since the source may have nothing left to report. */
@@ -148,12 +148,12 @@ static void pump(struct relay *relay, struct flow *flow)
     }
 }
 
-static bool is_over(const struct relay *relay)
+static bool is_over(const struct raw_relay *relay)
 {
     return relay->failed || (relay->out.ended && relay->back.ended);
 }
 
-static void settle(struct relay *relay)
+static void settle(struct raw_relay *relay)
 {
     /* What a peer said before its reset is passed on first. */
     if ((relay->out.lost && relay->back.ended) || (relay->back.lost && relay->out.ended))
@@ -164,7 +164,7 @@ static void settle(struct relay *relay)
         socket_abort(relay->out.from);
 }
 
-static void on_changed(struct relay *relay, struct flow *from_it, uint32_t events)
+static void on_changed(struct raw_relay *relay, struct flow *from_it, uint32_t events)
 {
     struct flow *to_it = opposite(relay, from_it);
     relay->failed |= socket_is_aborted(from_it->from);
@@ -180,19 +180,19 @@ static void on_changed(struct relay *relay, struct flow *from_it, uint32_t event
 
 static void on_client(void *context, uint32_t events)
 {
-    struct relay *relay = context;
+    struct raw_relay *relay = context;
     on_changed(relay, &relay->out, events);
 }
 
 static void on_server(void *context, uint32_t events)
 {
-    struct relay *relay = context;
+    struct raw_relay *relay = context;
     on_changed(relay, &relay->back, events);
 }
 
-void relay_start(struct relay *relay, struct socket *client, struct socket *server)
+void raw_relay_start(struct raw_relay *relay, struct socket *client, struct socket *server)
 {
-    *relay = (struct relay){
+    *relay = (struct raw_relay){
         .out = {.from = client, .to = server, .held = true},
         .back = {.from = server, .to = client},
     };
@@ -202,7 +202,7 @@ void relay_start(struct relay *relay, struct socket *client, struct socket *serv
     settle(relay);
 }
 
-int relay_stop(struct relay *relay)
+int raw_relay_stop(struct raw_relay *relay)
 {
     bool is_sound = !relay->failed && relay->out.piped_bytes == 0 && relay->back.piped_bytes == 0;
     socket_watch(relay->out.from, NULL, NULL);
@@ -212,12 +212,12 @@ int relay_stop(struct relay *relay)
     return is_sound ? 0 : -1;
 }
 
-int relay_finish(struct relay *relay)
+int raw_relay_finish(struct raw_relay *relay)
 {
     relay->out.held = false;
     pump(relay, &relay->out);
     settle(relay);
     while (!is_over(relay))
         fiber_wait(&relay->finished, FIBER_FOREVER);
-    return relay_stop(relay);
+    return raw_relay_stop(relay);
 }

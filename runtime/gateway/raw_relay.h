@@ -6,7 +6,7 @@
 
 #include "runtime/loop/socket.h"
 
-/* The members of both are relay.c's own. */
+/* The members of both are raw_relay.c's own. */
 struct flow {
     struct socket *from;
     struct socket *to;
@@ -19,7 +19,7 @@ struct flow {
     bool lost; /* `to` takes no more */
 };
 
-struct relay {
+struct raw_relay {
     struct flow out;
     struct flow back;
     bool failed;
@@ -28,12 +28,12 @@ struct relay {
 
 /*
  * What the server says flows from now on. The client's bytes stay for the caller to read, until
- * relay_finish(). If the relay fails meanwhile, it aborts `client`.
+ * raw_relay_finish(). If the relay fails meanwhile, it aborts `client`.
  */
-void relay_start(struct relay *relay, struct socket *client, struct socket *server);
+void raw_relay_start(struct raw_relay *relay, struct socket *client, struct socket *server);
 
 /* Gives the sockets back. Returns -1 if the relay has failed, or bytes are lost by that. */
-int relay_stop(struct relay *relay);
+int raw_relay_stop(struct raw_relay *relay);
 
 /* On a fiber: runs both ways until they end, and stops. After -1, reset both sockets. */
-int relay_finish(struct relay *relay);
+int raw_relay_finish(struct raw_relay *relay);
