@@ -1,0 +1,4 @@
+paddock_fuzzer(gateway_dns paddock_gateway_parsers)
+paddock_fuzzer(gateway_opening paddock_gateway_parsers)
+paddock_fuzzer(gateway_proxy_settings paddock_gateway_parsers)
+paddock_fuzzer(gateway_tls_hello paddock_gateway_parsers)

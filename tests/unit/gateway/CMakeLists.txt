@@ -1,0 +1,5 @@
+paddock_unit_test(gateway_dns paddock_gateway_parsers)
+paddock_unit_test(gateway_opening paddock_gateway_parsers)
+paddock_unit_test(gateway_proxy_settings paddock_gateway_parsers)
+paddock_unit_test(gateway_raw_relay paddock_gateway_parts)
+paddock_unit_test(gateway_stand_ins paddock_gateway_parts)
