@@ -39,11 +39,10 @@ static const struct manager_setting conda_settings[] = {
     {.key = "channel_alias", .variable = "CONDA_CHANNEL_ALIAS"},
     {.key = "channels", .variable = "CONDA_CHANNELS"},
     {.key = "default_channels"},
-    {.key = "http"}, /* these two are under proxy_servers */
-    {.key = "https"},
     {0},
 };
 
+/* Their proxies are left out: a sandbox that may reach one can reach whatever that does. */
 /* clang-format off */
 const struct manager managers[MANAGER_COUNT] = {
     {
@@ -59,25 +58,14 @@ const struct manager managers[MANAGER_COUNT] = {
         .settings = SETTINGS({.key = ""}),
     },
     {
-        .name = "apt-proxy",
-        .programs = ARGV("apt-config"),
-        .arguments = ARGV("dump", "Acquire::http::Proxy", "Acquire::https::Proxy"),
-        .files = apt_files,
-        .variables = ARGV("APT_CONFIG"),
-        .settings = SETTINGS({.key = "Acquire::*"}),
-    },
-    {
         .name = "npm",
         .programs = ARGV("npm"),
         .arguments = ARGV("config", "list", "--json", "--logs-max=0", "--no-update-notifier",
                           "--cache=/dev/null"),
         .files = ARGV("/etc/npmrc", "@/../etc/npmrc", "~/.npmrc"),
-        .variables = ARGV("npm_config_*registry", "npm_config_*proxy", "npm_config_*config",
-                          "npm_config_prefix"),
+        .variables = ARGV("npm_config_*registry", "npm_config_*config", "npm_config_prefix"),
         .settings = SETTINGS({.key = "registry", .variable = "npm_config_registry"},
-                             {.key = "@*:registry", .variable = "npm_config_*"},
-                             {.key = "proxy", .variable = "npm_config_proxy"},
-                             {.key = "https-proxy", .variable = "npm_config_https_proxy"}),
+                             {.key = "@*:registry", .variable = "npm_config_*"}),
     },
     {
         .name = "pip",
@@ -85,20 +73,18 @@ const struct manager managers[MANAGER_COUNT] = {
         .arguments = ARGV("config", "list"),
         .files = ARGV("/etc/pip.conf", "/etc/xdg/pip/pip.conf", "@/../pip.conf", "~/.pip/pip.conf",
                       "~/.config/pip/pip.conf"),
-        .variables = ARGV("PIP_*INDEX_URL", "PIP_PROXY", "PIP_TRUSTED_HOST", "PIP_CONFIG_FILE"),
+        .variables = ARGV("PIP_*INDEX_URL", "PIP_TRUSTED_HOST", "PIP_CONFIG_FILE"),
         .settings = SETTINGS({":env:.index-url", "PIP_INDEX_URL", true},
                              {"install.index-url", "PIP_INDEX_URL", true},
                              {"global.index-url", "PIP_INDEX_URL", true},
                              {.key = "*.extra-index-url", .variable = "PIP_EXTRA_INDEX_URL"},
-                             {.key = "*.trusted-host", .variable = "PIP_TRUSTED_HOST"},
-                             {.key = "*.proxy", .variable = "PIP_PROXY"}),
+                             {.key = "*.trusted-host", .variable = "PIP_TRUSTED_HOST"}),
         .defaults = ARGV("pypi.org", "files.pythonhosted.org"),
     },
     {
         .name = "conda",
         .programs = ARGV("conda"),
-        .arguments = ARGV("config", "--show", "channels", "channel_alias", "default_channels",
-                          "proxy_servers"),
+        .arguments = ARGV("config", "--show", "channels", "channel_alias", "default_channels"),
         .files = conda_files,
         .variables = conda_variables,
         .settings = conda_settings,
@@ -107,8 +93,7 @@ const struct manager managers[MANAGER_COUNT] = {
     {
         .name = "mamba",
         .programs = ARGV("micromamba", "mamba"),
-        .arguments = ARGV("config", "list", "channels", "channel_alias", "default_channels",
-                          "proxy_servers"),
+        .arguments = ARGV("config", "list", "channels", "channel_alias", "default_channels"),
         .files = conda_files,
         .variables = conda_variables,
         .settings = conda_settings,
@@ -119,10 +104,9 @@ const struct manager managers[MANAGER_COUNT] = {
         .name = "cargo",
         .programs = ARGV("cargo"),
         .files = ARGV("~/.cargo/config", "~/.cargo/config.toml", "@/../config.toml"),
-        .variables = ARGV("CARGO_REGISTRIES_*_INDEX", "CARGO_HTTP_PROXY"),
+        .variables = ARGV("CARGO_REGISTRIES_*_INDEX"),
         .settings = SETTINGS({.key = "registry", .replaces_defaults = true},
                              {.key = "index"},
-                             {.key = "proxy", .variable = "CARGO_HTTP_PROXY"},
                              {.key = "CARGO_*", .variable = "*"}),
         .defaults = ARGV("index.crates.io", "static.crates.io"),
     },

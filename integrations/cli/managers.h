@@ -27,7 +27,7 @@ struct manager {
     const char *const *defaults;
 };
 
-#define MANAGER_COUNT 7
+#define MANAGER_COUNT 6
 extern const struct manager managers[MANAGER_COUNT];
 
 /* {"allow": [rules], "env": {variables}}, without credentials. NULL if memory ran out. */

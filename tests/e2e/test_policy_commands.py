@@ -146,6 +146,7 @@ def test_run_can_not_widen_the_policy(instance):
 def test_mirrors_are_found_without_their_credentials(own):
     require(shutil.which("npm", path=own.env["PATH"]), "npm")
     own.write(".npmrc", "registry=https://npm.test:4873/r/\n@corp:registry=https://corp.test/\n")
+    own.write(".npmrc", (own.work / ".npmrc").read_text() + "proxy=http://proxy.test:3128/\n")
     own.write("pip.conf", "[global]\nindex-url = https://me:hunter2@pip.test/simple\n")
     script(
         own,
@@ -166,7 +167,7 @@ def test_mirrors_are_found_without_their_credentials(own):
     allow, env = daemon["mirrors"]["allow"], daemon["mirrors"]["env"]
     assert {rule for rule in allow if ".test" in rule} == {
         *("npm.test:4873", "corp.test", "pip.test", "x.test", "conda.test", "cargo.test"),
-        *("apt.test", "listed.test", "cache.test:3142"),
+        *("apt.test", "listed.test"),
     }
     assert "pypi.org" not in allow
     assert env["npm_config_registry"] == "https://npm.test:4873/r/"
