@@ -48,7 +48,7 @@ static int prompt(const char *name, struct buf *out, struct err *err)
     return 0;
 }
 
-static bool drop_last(struct buf *text, char last)
+static bool drop_last(struct buf *text, uint8_t last)
 {
     if (text->length == 0 || text->data[text->length - 1] != last)
         return false;

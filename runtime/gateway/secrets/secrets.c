@@ -149,8 +149,9 @@ static int op_remove(const json_t *request, json_t *answer UNUSED, struct err *e
 
     size_t place = find(name, owner);
     if (place == secrets.count)
-        return err_set(err, ERR_NOT_FOUND, "There is no secret %s for %s. See: paddock secret list",
-                       name, owner ? owner : "all owners");
+        return err_set(err, ERR_NOT_FOUND,
+                       "There is no secret %s that is %s%s. See: paddock secret list", name,
+                       owner ? "only for " : "shared", owner ? owner : "");
     if (replace(place, NULL, err) < 0)
         return -1;
     log_line("The secret %s was removed.", name);

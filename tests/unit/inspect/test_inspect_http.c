@@ -53,7 +53,7 @@ static void what_could_be_read_in_two_ways_is_refused(void **state UNUSED)
         "POST /" HOST "Content-Length: +1\r\n\r\n",
         "POST /" HOST "Content-Length: 1\r\n" CHUNKED,
         "POST /" HOST "Transfer-Encoding: gzip, chunked\r\n\r\n",
-        "POST / HTTP/1.0\r\n" CHUNKED,
+        "POST / HTTP/1.0\r\nTransfer-Encoding: chunked\r\n\r\n",
         "GET / HTTP/2.0\r\nHost: api.test\r\n\r\n",
         "PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n",
         "\x16\x03\x01",

@@ -24,7 +24,11 @@ static void run_call(void *context)
     struct call *call = context;
     socket_write_all(call->socket, span_of_string(call->request), FIBER_FOREVER);
     socket_write_all(call->socket, span_of_string("\n"), FIBER_FOREVER);
-    socket_read(call->socket, call->answer, sizeof(call->answer) - 1, FIBER_FOREVER);
+    shutdown(socket_fd(call->socket), SHUT_WR);
+    size_t length = 0;
+    for (ssize_t got = 1; got > 0; length += (size_t)MAX(got, 0))
+        got = socket_read(call->socket, call->answer + length, sizeof(call->answer) - 1 - length,
+                          FIBER_FOREVER);
     fiber_stop_loop();
 }
 
