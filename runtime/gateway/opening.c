@@ -24,6 +24,22 @@ static bool is_token(uint8_t byte)
     return isalnum(byte) || (byte != '\0' && strchr("!#$%&'*+-.^_`|~", byte));
 }
 
+/* Looks for HTTP's version, up to the end of the line. `without` is the result if it has none. */
+static enum opening find_version(struct span line, enum opening without)
+{
+    for (size_t i = 0; i < line.length; i++) {
+        if (line.data[i] == '\0')
+            return OPENING_OTHER;
+        if (line.data[i] == '\n')
+            return without;
+        struct span word = span_slice(line, i + 1, strlen("HTTP/"));
+        if (isspace(line.data[i]) && word.length == strlen("HTTP/") &&
+            strncasecmp((const char *)word.data, "HTTP/", word.length) == 0)
+            return OPENING_HTTP;
+    }
+    return OPENING_UNCLEAR;
+}
+
 static enum opening classify_line(struct span line)
 {
     size_t method_bytes = 0;
@@ -33,14 +49,9 @@ static enum opening classify_line(struct span line)
     if (method_bytes > METHOD_MAX_BYTES || (rest.length > 0 && !isspace(rest.data[0])))
         return OPENING_OTHER;
 
-    for (size_t i = 0; i < rest.length; i++) {
-        if (rest.data[i] == '\n' || rest.data[i] == '\0')
-            return OPENING_OTHER;
-        struct span word = span_slice(rest, i + 1, strlen("HTTP/"));
-        if (isspace(rest.data[i]) && word.length == strlen("HTTP/") &&
-            strncasecmp((const char *)word.data, "HTTP/", word.length) == 0)
-            return OPENING_HTTP;
-    }
+    enum opening found = find_version(rest, OPENING_OTHER);
+    if (found != OPENING_UNCLEAR)
+        return found;
 
     for (size_t i = 0; i < ARRAY_LENGTH(everyday_methods); i++)
         if (agrees_with(line, everyday_methods[i]))
@@ -52,8 +63,9 @@ enum opening opening_classify(struct span first_bytes)
 {
     if (span_starts_with(first_bytes, tls_handshake))
         return OPENING_TLS;
+    /* To a web server, this is a method like any other. */
     if (span_starts_with(first_bytes, "SSH-2.0-") || span_starts_with(first_bytes, "SSH-1.99-"))
-        return OPENING_SSH;
+        return find_version(first_bytes, OPENING_SSH);
     if (span_starts_with(first_bytes, http2_preface))
         return OPENING_OTHER;
     if (first_bytes.length == 0 || agrees_with(first_bytes, tls_handshake) ||

@@ -15,7 +15,7 @@ static void test_protocols_are_told_apart(void **state UNUSED)
         {"GET / HTTP/1.1\r\n", OPENING_HTTP},
         {"\r\n\r\nPROPFIND /a HTTP/1.1\r\n", OPENING_HTTP},
         {" get\t/\thttp/1.0\n", OPENING_HTTP},
-        {"SSH-X / HTTP/1.1\r\n", OPENING_HTTP},
+        {"SSH-2.0-X / HTTP/1.1\r\n", OPENING_HTTP},
         {"\x16\x03\x01", OPENING_TLS},
         {"SSH-2.0-OpenSSH_9.2\r\n", OPENING_SSH},
         {"PRI * HTTP/2.0\r\n", OPENING_OTHER},
