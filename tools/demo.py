@@ -1,6 +1,6 @@
 """
 Shows the main job as an agent does it, over the stdio of `paddock mcp`: write a program and its
-test into a sandbox, see the test fail, fix the bug, and see it pass.
+test into a sandbox, see the test fail, fix the bug, and see it pass. Then meet the allowlist.
 
 It uses a scratch PADDOCK_HOME, leaves nothing behind, and fails if any step is not as expected.
 """
@@ -10,6 +10,7 @@ import os
 import subprocess
 import sys
 import tempfile
+import textwrap
 import time
 from pathlib import Path
 from typing import IO, Any
@@ -40,6 +41,8 @@ for year in (1900, 2000, 2023, 2024):
         sys.exit(f"FAIL: {year} is a {want} year, but the program says {got}")
 print("ok: all 4 years are right")
 """
+
+UNLISTED = "uploads.example"
 
 BOLD, DIM, RED, GREEN, YELLOW = 1, 2, 31, 32, 33
 USE_COLOUR = sys.stdout.isatty() and not os.environ.get("NO_COLOR")
@@ -142,6 +145,12 @@ def play(agent: Agent) -> None:
     agent.run("gcc -o leap leap.c")
     output = agent.run("python3 test_leap.py")
     expect(output.startswith("ok"), {"output": output})
+
+    heading("Look for a host that the policy doesn't list")
+    command = f"getent ahosts {UNLISTED}"
+    refused = agent.call("exec", command, sandbox="demo", command=command)
+    expect(refused["blocked"] == [{"host": UNLISTED, "port": 0}], refused)
+    show(textwrap.fill(refused["note"], 86), YELLOW)
 
     heading("Delete both sandboxes")
     for name, made in (("demo", created), ("default", first)):
