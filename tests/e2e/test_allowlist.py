@@ -110,7 +110,7 @@ def test_deny_wins_for_names_and_for_the_addresses_behind_them(operator, world):
     assert reach(sandbox, API).ok
     for host in (WEB, OTHER):
         attempt = reach(sandbox, host)
-        assert not attempt.ok and attempt.blocked[0][0] == host and "deny" in attempt.note
+        assert not attempt.ok and attempt.blocked[0][0] == host and "denied" in attempt.note
     assert world.hits == [(PUBLIC, GREETER)]
 
 

@@ -25,7 +25,8 @@ def test_a_malformed_policy_is_refused_whole_and_the_old_one_stays(operator):
         for command in ("check", "reload"):
             done = operator.instance.run("policy", command)
             said = done.stdout + done.stderr
-            assert done.returncode != 0 and "standard.json:3" in said and key in said, line
+            assert done.returncode != 0, line
+            assert all(word in said for word in ("standard.json", "line 3", key)), said
     for each in (sandbox, operator.create()):
         assert reach(each, API, 80).ok and not reach(each, OTHER, 80).ok
 

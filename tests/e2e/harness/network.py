@@ -150,8 +150,7 @@ class Operator:
         return value
 
     def list_secrets(self):
-        listing = json.loads(self.instance.run("secret", "list", "--json").stdout)
-        return listing["secrets"] if isinstance(listing, dict) else listing
+        return json.loads(self.paddock("secret", "list", "--json"))["secrets"]
 
     def reset(self):
         """Leaves no sandbox, policy or secret for the next test."""
