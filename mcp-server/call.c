@@ -63,6 +63,27 @@ static int list_choices(const struct call *call, struct err *err)
     return err_set(err, err->code, "%s Existing: %s.", err->message, buf_string(&names));
 }
 
+int call_check_policy(const struct call *call, bool (*test)(const json_t *, const json_t *),
+                      struct err *err)
+{
+    const char *choice = json_get_string(call->sandbox->standing, "choice");
+    if (test(call->caller->standing, call->sandbox->standing))
+        return 0;
+    return err_set(
+        err, ERR_DENIED,
+        "Sandbox \"%s\" was created %s%s, and this connection works under another policy. "
+        "Create a sandbox of your own with sandbox_create.",
+        call->sandbox->name, choice ? "with --policy " : "without --policy", choice ?: "");
+}
+
+int call_claim_sandbox(struct call *call, struct err *err)
+{
+    if (call_check_policy(call, standing_includes, err) < 0)
+        return -1;
+    return sandbox_follow_groups(call->sandbox, json_object_get(call->caller->standing, "groups"),
+                                 err);
+}
+
 int call_find_sandbox(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "sandbox");
@@ -74,13 +95,8 @@ int call_find_sandbox(struct call *call, struct err *err)
 
     call->sandbox = sandbox_hold(
         registry_find(call->runtime, call->caller->owner, name ?: call->caller->default_sandbox));
-    if (call->sandbox && !standing_includes(call->caller->standing, call->sandbox->standing))
-        return err_set(err, ERR_DENIED,
-                       "Sandbox \"%s\" was not created under this connection's --policy, so it may "
-                       "allow more. Create another with sandbox_create.",
-                       call->sandbox->name);
     if (call->sandbox)
-        return 0;
+        return call_check_policy(call, standing_oversees, err);
     if (name) {
         err_set(err, ERR_NOT_FOUND, "No sandbox named \"%s\".", name);
         return list_choices(call, err);

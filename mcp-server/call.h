@@ -52,6 +52,11 @@ void call_free(struct call *call);
 
 /* Finds the sandbox that the arguments name, or the caller's default one. */
 int call_find_sandbox(struct call *call, struct err *err);
+/* Fails unless `test` holds for the caller's standing and the sandbox's. */
+int call_check_policy(const struct call *call, bool (*test)(const json_t *, const json_t *),
+                      struct err *err);
+/* Before working in the sandbox, or changing it: it must give no more than the caller has. */
+int call_claim_sandbox(struct call *call, struct err *err);
 /* Creates a sandbox from sandbox_create's arguments, and makes it the call's. */
 int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err);
 

@@ -218,7 +218,8 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         .rows = (uint16_t)json_get_integer(client->hello, "rows"),
         .columns = (uint16_t)json_get_integer(client->hello, "cols"),
     };
-    if (sandbox_wake(call->sandbox, &client->caller.policy, &call->restarted, err) < 0 ||
+    if (call_claim_sandbox(call, err) < 0 ||
+        sandbox_wake(call->sandbox, &client->caller.policy, &call->restarted, err) < 0 ||
         command_start(call, start, &relay->job, err) < 0)
         return -1;
     if (fiber_start(input_main, relay, &relay->input_fiber, err) < 0) {

@@ -165,7 +165,8 @@ static int change_settings(struct sandbox_settings *settings, void *context, str
 int tool_sandbox_update(struct call *call, struct err *err)
 {
     json_t *allow = NULL;
-    if (check_network(call, call->arguments, call->sandbox->standing, &allow, err) < 0)
+    if (call_claim_sandbox(call, err) < 0 ||
+        check_network(call, call->arguments, call->sandbox->standing, &allow, err) < 0)
         return -1;
     if (allow && json_object_set_new(call->arguments, "allow", allow) < 0)
         return err_no_memory(err);
@@ -203,7 +204,8 @@ static int delete_named(struct call *call, const char *name, json_t *deleted, st
 {
     call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, name));
     if (call->sandbox)
-        return delete_one(call, call->sandbox, deleted, err);
+        return call_check_policy(call, standing_oversees, err)
+                   ?: delete_one(call, call->sandbox, deleted, err);
     buf_printf(&call->text, "Nothing to delete: you have no sandbox named \"%s\"", name);
     return call_set(call, err, "{s:s}", "sandbox", name);
 }
@@ -215,6 +217,7 @@ static int delete_labelled(struct call *call, json_t *labels, json_t *deleted, s
         return -1;
     for (size_t i = 0; i < all.count; i++)
         if (sandbox_matches(all.items[i], call->caller->owner, labels) &&
+            standing_oversees(call->caller->standing, all.items[i]->standing) &&
             delete_one(call, all.items[i], deleted, err) < 0)
             return -1;
     if (json_array_size(deleted) == 0)

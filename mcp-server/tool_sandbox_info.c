@@ -8,7 +8,6 @@
 #include "runtime/base/text.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
-#include "runtime/sandbox/standing.h"
 
 #define PAGE_SIZE 100
 
@@ -47,21 +46,17 @@ static void print_member(struct call *call, const char *title, const char *key)
     json_append(&call->text, json_object_get(call->result, key));
 }
 
-/* What the layers of its rules have in common is too subtle to list, so we show the last. */
 static int describe_network(struct call *call, struct err *err)
 {
     const struct sandbox *sandbox = call->sandbox;
     CLEANUP(policy_free) struct policy policy = {0};
-    OWNED_JSON *layers = NULL;
-    standing_resolve(&call->runtime->config, sandbox->standing, &policy, &layers, err);
-    const json_t *last = json_array_get(layers, json_array_size(layers) - 1);
-    json_t *allow = sandbox->settings.allow ?: json_object_get(last, "allow");
-    bool is_public = !sandbox->settings.allow && json_get_bool(last, "public");
+    bool is_public;
+    json_t *allow = egress_describe(sandbox, &policy, &is_public);
 
     // clang-format off
     if (call_set(call, err, "{s:o, s:o, s:b, s:o}",
             "policy", json_from_bytes(span_of_string(policy.name)),
-            "allow", allow ? json_incref(allow) : json_array(),
+            "allow", allow,
             "public", is_public,
             "secrets", secrets_granted(sandbox, &policy)) < 0)
         return -1;

@@ -176,7 +176,8 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
     int result = 0;
     watch_call_begin(call->sandbox);
     if (tool->needs == NEEDS_STARTED)
-        result = sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
+        result = call_claim_sandbox(call, err)
+                     ?: sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
     if (result == 0 && fiber_is_cancelled())
         result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
     if (result == 0)

@@ -23,6 +23,21 @@ static void add_word(json_t *settings, const char *key, const char *word)
     json_array_append_new(json_object_get(settings, key), json_string(word));
 }
 
+/* Before the line is split into words, since a password may hold what splits them. */
+static void drop_credentials(char *line)
+{
+    for (char *url = line; (url = strstr(url, "://"));) {
+        url += strlen("://");
+        const char *next = strstr(url, "://");
+        size_t length = MIN(strcspn(url, " \t"), next ? (size_t)(next - url) : SIZE_MAX);
+        /* The last of all, since people leave slashes in passwords. A scope follows a slash. */
+        const char *host = url;
+        for (const char *at = url; at < url + length; at++)
+            host = *at == '@' && at[-1] != '/' ? at + 1 : host;
+        memmove(url, host, strlen(host) + 1);
+    }
+}
+
 /* Cloud images give apt a file of mirrors in the place of one. It has a URL at each line's start.
  */
 static void add_mirror_list(json_t *settings, const char *uri)
@@ -35,6 +50,7 @@ static void add_mirror_list(json_t *settings, const char *uri)
         return;
     for (char *rest = (char *)text.data; rest;) {
         char *line = strsep(&rest, "\n");
+        drop_credentials(line);
         if (line[0] != '#')
             add_word(settings, "", strsep(&line, PUNCTUATION));
     }
@@ -47,6 +63,7 @@ static const char *read_line(json_t *settings, char *line, const char *key)
     for (char *escape; (escape = strstr(line, "\\n"));)
         escape[0] = escape[1] = ' ';
 
+    drop_credentials(line);
     line += strspn(line, PUNCTUATION);
     if (strncmp(line, MIRROR_LIST_PREFIX, strlen(MIRROR_LIST_PREFIX)) == 0) {
         add_mirror_list(settings, line);
@@ -95,16 +112,10 @@ static bool is_loopback(const struct rule *rule)
     return strncmp(address.text, "127.", 4) == 0 || strcmp(address.text, "::1") == 0;
 }
 
-/* Appends `url` less its user, password, query and conda's /t/TOKEN, and gives its host's rule. */
+/* Appends `url` less its query and conda's /t/TOKEN, and gives its host's rule. */
 static int read_url(const char *url, struct buf *out, struct rule *out_rule)
 {
-    const char *start = strstr(url, "://") + strlen("://");
-    /* The last of all, since people leave slashes in passwords unescaped. A scope follows a slash.
-     */
-    const char *host = start;
-    for (const char *at = start; (at = strchr(at, '@')); at++)
-        host = at[-1] == '/' ? host : at + 1;
-
+    const char *host = strstr(url, "://") + strlen("://");
     struct err ignored;
     const char *path = host + strcspn(host, "/?#");
     OWNED char *authority = strndup(host, (size_t)(path - host));
@@ -114,7 +125,7 @@ static int read_url(const char *url, struct buf *out, struct rule *out_rule)
 
     if (strncmp(path, "/t/", 3) == 0)
         path += 3 + strcspn(path + 3, "/");
-    buf_printf(out, "%.*s%s%.*s", (int)(start - url), url, authority, (int)strcspn(path, "?#"),
+    buf_printf(out, "%.*s%s%.*s", (int)(host - url), url, authority, (int)strcspn(path, "?#"),
                path);
     return 0;
 }

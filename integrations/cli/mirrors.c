@@ -177,7 +177,7 @@ static void finish(struct inquiry *inquiry, int64_t deadline_ms, json_t *cache)
 
     int status = 0;
     OWNED_BUF answer = {0};
-    if (TEMP_FAILURE_RETRY(waitpid(inquiry->pid, &status, 0)) > 0 && WIFEXITED(status) &&
+    if (TEMP_FAILURE_RETRY(waitpid(inquiry->pid, &status, 0)) > 0 && status == 0 &&
         lseek(output_fd, 0, SEEK_SET) == 0 && fd_read_all(output_fd, 16 * MIB, &answer) == 0)
         record(cache, inquiry, buf_span(&answer));
     else

@@ -6,6 +6,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/inotify.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/base/clock.h"
@@ -20,9 +21,14 @@
 #define SETTLE_MS 100
 /* One that hangs would hold up all later ones. */
 #define RUN_MAX_SECONDS 60
+#define RETRY_MS 5000
+#define PROGRAM_FD 3
 
-/* Not IN_MODIFY: the log may be in the same folder. */
-#define CHANGES (IN_CLOSE_WRITE | IN_CREATE | IN_DELETE | IN_MOVE | IN_ONLYDIR)
+/*
+ * Not IN_MODIFY: the log may be in the same folder. Nor a file's going: it may be back in a moment,
+ * and the shipped policy that would take its place may allow more.
+ */
+#define CHANGES (IN_CLOSE_WRITE | IN_CREATE | IN_MOVED_TO | IN_ONLYDIR)
 
 static void watch(const struct reload *reload, const char *path, int *watch_id)
 {
@@ -48,12 +54,15 @@ static void watch_folders(struct reload *reload)
 
 void reload_open(struct reload *reload, const char *program, const char *config_path)
 {
-    *reload = (struct reload){.program = program,
+    *reload = (struct reload){.program_fd = program ? open(program, O_PATH | O_CLOEXEC) : -1,
                               .inotify_fd = program ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1,
                               .parent_watch = -1,
                               .config_watch = -1,
                               .policies_watch = -1,
                               .due_ms = INT64_MAX};
+    /* Once in any case, since the files were read before anything watched them. */
+    if (program)
+        reload->due_ms = 0;
     snprintf(reload->config_path, sizeof(reload->config_path), "%s", config_path);
     for (char *end = strchr(reload->config_path, '\0') - 1;
          end > reload->config_path && *end == '/'; end--)
@@ -94,7 +103,7 @@ static bool take_changes(const struct reload *reload)
     return changed;
 }
 
-static _Noreturn void exec_program(const char *program, pid_t parent)
+static _Noreturn void exec_program(int program_fd, pid_t parent)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -103,9 +112,12 @@ static _Noreturn void exec_program(const char *program, pid_t parent)
     alarm(RUN_MAX_SECONDS);
 
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    if (null_fd >= 0 && fd_arrange((int[]){null_fd, null_fd, STDERR_FILENO}, 3) == 0)
-        execl(program, program, "policy", "reload", NULL);
-    log_line("run %s: %s", program, strerror(errno));
+    char name[] = "paddock", command[] = "policy", action[] = "reload";
+    if (null_fd >= 0 &&
+        fd_arrange((int[]){null_fd, null_fd, STDERR_FILENO, program_fd}, PROGRAM_FD + 1) == 0 &&
+        fcntl(PROGRAM_FD, F_SETFD, FD_CLOEXEC) == 0)
+        fexecve(PROGRAM_FD, (char *[]){name, command, action, NULL}, environ);
+    log_line("run paddock policy reload: %s", strerror(errno));
     _exit(EXIT_FAILURE);
 }
 
@@ -123,13 +135,20 @@ int64_t reload_tend(struct reload *reload)
     pid_t parent = getpid();
     reload->pid = fork();
     if (reload->pid == 0)
-        exec_program(reload->program, parent);
+        exec_program(reload->program_fd, parent);
     reload->due_ms = reload->pid > 0 ? INT64_MAX : clock_monotonic_ms() + SETTLE_MS;
     return reload->due_ms;
 }
 
-void reload_reap(struct reload *reload, pid_t pid)
+/* One that exits has said what is wrong, and only an edit can mend that. */
+void reload_reap(struct reload *reload, pid_t pid, int wait_status)
 {
-    if (pid == reload->pid)
-        reload->pid = 0;
+    if (pid != reload->pid)
+        return;
+    reload->pid = 0;
+    if (WIFSIGNALED(wait_status)) {
+        log_line("paddock policy reload was killed by signal %d; trying again",
+                 WTERMSIG(wait_status));
+        reload->due_ms = MIN(reload->due_ms, clock_monotonic_ms() + RETRY_MS);
+    }
 }

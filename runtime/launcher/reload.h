@@ -9,7 +9,7 @@
 #include <sys/types.h>
 
 struct reload {
-    const char *program;
+    int program_fd; /* opened at the start: another file may take its path later */
     char config_path[PATH_MAX];
     int inotify_fd; /* to be polled; -1 if nothing is watched */
     int parent_watch;
@@ -28,4 +28,4 @@ void reload_open(struct reload *reload, const char *program, const char *config_
  */
 int64_t reload_tend(struct reload *reload);
 /* Call it for each child that has ended. */
-void reload_reap(struct reload *reload, pid_t pid);
+void reload_reap(struct reload *reload, pid_t pid, int wait_status);

@@ -107,7 +107,7 @@ static void reap(struct launcher *launcher, struct crew *crew)
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         gateway_reap(&launcher->gateway, pid, status);
-        reload_reap(&launcher->reload, pid);
+        reload_reap(&launcher->reload, pid, status);
         if (pid == crew->daemon) {
             crew->daemon = 0;
             crew->daemon_status = status;

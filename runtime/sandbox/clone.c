@@ -7,6 +7,8 @@
 
 #define CLONE_TIMEOUT_MS (30 * 60 * 1000)
 #define COMPLAINT_MAX_BYTES 800
+/* A user name this long is a token. */
+#define TOKEN_MIN_BYTES 40
 #define HTTPS "https://"
 
 /* $1 is the repository, $2 the ref, and $3 a setting that stays in the clone's config. */
@@ -34,11 +36,12 @@ int clone_check(const char *repo, const char *ref, struct err *err)
 
     struct span authority = authority_of(repo);
     const uint8_t *at = memchr(authority.data, '@', authority.length);
-    if (at && memchr(authority.data, ':', (size_t)(at - authority.data)))
-        return err_set(
-            err, ERR_INVALID_ARGUMENT,
-            "\"repo\" holds a password, which would end up in the sandbox. Leave it out, "
-            "and name a secret for that host in \"secrets\".");
+    size_t user_length = at ? (size_t)(at - authority.data) : 0;
+    if (memchr(authority.data, ':', user_length) || user_length >= TOKEN_MIN_BYTES)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"repo\" holds a password or a token, which would end up in the sandbox. "
+                       "Leave it out, "
+                       "and name a secret for that host in \"secrets\".");
     return 0;
 }
 

@@ -12,6 +12,8 @@ static int clone_repository(struct sandbox *sandbox, struct err *err)
 {
     if (!sandbox->clone)
         return 0;
+    if (sandbox->clone_unwanted)
+        return err_set(err, ERR_UNAVAILABLE, "The sandbox was stopped before its clone began.");
     sandbox->cloner = fiber_self();
     int result = clone_run(sandbox, err);
     sandbox->cloner = NULL;

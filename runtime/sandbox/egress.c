@@ -14,20 +14,25 @@ static const char *const bundle_variables[] = {
 };
 
 /* A sandbox whose policy is gone gets no layers, which allows nothing. */
+static json_t *layers_of(const struct sandbox *sandbox, struct policy *out_policy)
+{
+    json_t *layers = NULL;
+    struct err err;
+    if (standing_resolve(&sandbox->runtime->config, sandbox->standing, out_policy, &layers, &err) <
+        0) {
+        log_line("%s has no network: %s", sandbox->id.text, err.message);
+        return json_array();
+    }
+    if (sandbox->settings.allow &&
+        json_array_append_new(layers, json_pack("{s:O}", "allow", sandbox->settings.allow)) < 0)
+        json_array_clear(layers);
+    return layers;
+}
+
 static json_t *set_request(const struct sandbox *sandbox)
 {
     CLEANUP(policy_free) struct policy policy = {0};
-    json_t *layers = NULL;
-    struct err err;
-    if (standing_resolve(&sandbox->runtime->config, sandbox->standing, &policy, &layers, &err) <
-        0) {
-        log_line("%s has no network: %s", sandbox->id.text, err.message);
-        layers = json_array();
-    } else if (sandbox->settings.allow &&
-               json_array_append_new(layers, json_pack("{s:O}", "allow", sandbox->settings.allow)) <
-                   0) {
-        json_array_clear(layers);
-    }
+    json_t *layers = layers_of(sandbox, &policy);
     // clang-format off
     return json_pack("{s:s, s:s, s:I, s:s, s:o, s:o}",
         "op", "set",
@@ -61,6 +66,10 @@ static void tell_all(struct runtime *runtime)
 
 int egress_apply_all(struct runtime *runtime, struct err *err)
 {
+    /* One that we can't serve now must not go on under its old rules. */
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (sandbox_is_running(sandbox) && !is_served(sandbox))
+            egress_forget(sandbox);
     tell_all(runtime);
     return gateway_link_call(runtime->gateway, json_pack("{s:s}", "op", "ping"), err);
 }
@@ -89,8 +98,7 @@ static void on_event(void *context, json_t *event)
     const char *kind = json_get_string(event, "event") ?: "";
     struct sandbox_id id;
     if (strcmp(kind, "secrets") == 0) {
-        json_decref(runtime->secrets);
-        runtime->secrets = json_incref(json_object_get(event, "secrets"));
+        secrets_replace(runtime, json_object_get(event, "secrets"));
     } else if (strcmp(kind, "denied") == 0 &&
                sandbox_id_parse(json_get_string(event, "sandbox") ?: "", &id) == 0) {
         struct sandbox *sandbox = registry_find_id(runtime, &id);
@@ -149,6 +157,33 @@ int egress_check_allow(const struct runtime *runtime, const json_t *standing, co
     }
     *out_rules = TAKE(plain);
     return *out_rules ? 0 : err_no_memory(err);
+}
+
+json_t *egress_describe(const struct sandbox *sandbox, struct policy *out_policy, bool *out_public)
+{
+    OWNED_JSON *layers = layers_of(sandbox, out_policy);
+    OWNED_JSON *seen = json_object();
+    CLEANUP(access_release) struct access *access = NULL;
+    json_t *rules = json_array();
+    struct err ignored;
+    *out_public = json_array_size(layers) > 0 && access_new(layers, &access, &ignored) == 0;
+
+    size_t index;
+    const json_t *layer;
+    json_array_foreach(layers, index, layer) {
+        *out_public &= json_get_bool(layer, "public");
+        size_t place;
+        json_t *item;
+        json_array_foreach(json_object_get(layer, "allow"), place, item) {
+            const char *text = json_string_value(item);
+            struct rule rule;
+            if (access && !json_has(seen, text) && rule_parse(text, &rule, &ignored) == 0 &&
+                access_covers(access, &rule))
+                json_array_append(rules, item);
+            json_object_set_new(seen, text, json_true());
+        }
+    }
+    return rules;
 }
 
 json_t *egress_env(const struct sandbox *sandbox)

@@ -23,11 +23,16 @@ void egress_forget(const struct sandbox *sandbox);
 int egress_check_allow(const struct runtime *runtime, const json_t *standing, const json_t *rules,
                        json_t **out_rules, struct err *err);
 
+/* A new array of the rules that all its layers allow. The caller frees `out_policy`. */
+json_t *egress_describe(const struct sandbox *sandbox, struct policy *out_policy, bool *out_public);
+
 /* A new object: the variables that make stock tools work with the gateway, and the secrets'. */
 json_t *egress_env(const struct sandbox *sandbox);
 
 /* secrets.c */
 
+/* Takes the gateway's new list. Exposed values that have left it go on being masked. */
+void secrets_replace(struct runtime *runtime, json_t *secrets);
 /* The gateway's entry for the owner's secret of that name, or for the shared one, or NULL. */
 json_t *secret_find(const struct runtime *runtime, const char *owner, const char *name);
 bool secret_is_listed(const json_t *names, const char *name);

@@ -9,8 +9,9 @@
 #define STOP_GRACE_MS 2000
 
 /* A clone may take long, and holds the lock. Whoever wants the sandbox gone needn't wait for it. */
-static void interrupt_clone(const struct sandbox *sandbox)
+static void interrupt_clone(struct sandbox *sandbox)
 {
+    sandbox->clone_unwanted = true;
     if (sandbox->cloner)
         fiber_cancel(sandbox->cloner);
 }
@@ -168,6 +169,23 @@ int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *contex
     apply_limits(sandbox, &old.limits, &ignored);
     egress_apply(sandbox, &ignored);
     return -1;
+}
+
+int sandbox_follow_groups(struct sandbox *sandbox, json_t *groups, struct err *err)
+{
+    if (json_equal(json_object_get(sandbox->standing, "groups"), groups))
+        return 0;
+    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    if (!locked)
+        return -1;
+
+    /* A copy, since its creator's connection may share it. */
+    OWNED_JSON *standing = json_copy(sandbox->standing);
+    if (json_object_set(standing, "groups", groups) < 0)
+        return err_no_memory(err);
+    json_decref(sandbox->standing);
+    sandbox->standing = TAKE(standing);
+    return egress_apply(sandbox, err) < 0 ? -1 : record_save(sandbox, err);
 }
 
 int sandbox_recover(struct sandbox *sandbox, struct err *err)

@@ -28,6 +28,7 @@ struct runtime {
 
     /* egress.c */
     struct gateway_link *gateway;
+    json_t *retired_secrets;
     json_t *secrets; /* as the gateway last described them */
 
     /* pool.c */

@@ -64,6 +64,7 @@ struct sandbox {
     struct err *failure; /* with SANDBOX_ERROR */
     struct fiber_lock lock;
     struct fiber *cloner; /* the fiber that holds the lock for a clone */
+    bool clone_unwanted;
     struct denials *denials;
     struct init_link *init; /* while it is started or paused */
 
@@ -176,6 +177,9 @@ int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *e
  * nothing. */
 typedef int sandbox_change(struct sandbox_settings *settings, void *context, struct err *err);
 int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err);
+
+/* A group may be what binds its policy, so it follows those that its owner has now. */
+int sandbox_follow_groups(struct sandbox *sandbox, json_t *groups, struct err *err);
 
 /* After a restart of the daemon: finds the instance again, or notes that it is gone. */
 int sandbox_recover(struct sandbox *sandbox, struct err *err);

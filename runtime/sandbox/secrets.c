@@ -3,6 +3,34 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
 
+#define RETIRED_MAX 256
+
+static bool contains(const json_t *array, const json_t *wanted)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(array, index, item) {
+        if (json_equal(item, wanted))
+            return true;
+    }
+    return false;
+}
+
+void secrets_replace(struct runtime *runtime, json_t *secrets)
+{
+    json_t *retired = runtime->retired_secrets = runtime->retired_secrets ?: json_array();
+    size_t index;
+    json_t *old;
+    json_array_foreach(runtime->secrets, index, old) {
+        if (json_get_bool(old, "exposed") && !contains(secrets, old))
+            json_array_append(retired, old);
+    }
+    while (json_array_size(retired) > RETIRED_MAX)
+        json_array_remove(retired, 0);
+    json_decref(runtime->secrets);
+    runtime->secrets = json_incref(secrets);
+}
+
 json_t *secret_find(const struct runtime *runtime, const char *owner, const char *name)
 {
     json_t *shared = NULL;
@@ -75,5 +103,12 @@ void secrets_add_to_mask(struct mask *mask, const struct runtime *runtime, const
         const json_t *secret = secret_find(runtime, owner, json_string_value(name));
         if (json_get_bool(secret, "exposed"))
             mask_add(mask, json_get_span(secret, "value"));
+    }
+
+    const json_t *old;
+    json_array_foreach(runtime->retired_secrets, index, old) {
+        if (secret_is_listed(names, json_get_string(old, "name") ?: "") &&
+            strcmp(json_get_string(old, "owner") ?: owner, owner) == 0)
+            mask_add(mask, json_get_span(old, "value"));
     }
 }

@@ -72,10 +72,21 @@ static bool same_member(const json_t *a, const json_t *b, const char *key)
                             : !json_has(b, key);
 }
 
+static bool same_choice(const json_t *a, const json_t *b)
+{
+    return same_member(a, b, "choice") && same_member(a, b, "document");
+}
+
+bool standing_oversees(const json_t *standing, const json_t *other)
+{
+    return !json_has(standing, "choice") || same_choice(standing, other);
+}
+
+/* An operator's choice may be wider than its own policy, and anyone else's can't. */
 bool standing_includes(const json_t *standing, const json_t *other)
 {
-    return !json_has(standing, "choice") ||
-           (same_member(standing, other, "choice") && same_member(standing, other, "document"));
+    return same_choice(standing, other) ||
+           (!json_has(standing, "choice") && !json_get_bool(other, "operator"));
 }
 
 void standing_explain_fix(struct buf *out, const struct config *config, const json_t *standing,

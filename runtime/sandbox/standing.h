@@ -13,7 +13,9 @@
 int standing_resolve(const struct config *config, const json_t *standing, struct policy *out_policy,
                      json_t **out_layers, struct err *err);
 
-/* Whether the holder of `standing` may use what was made under `other`. */
+/* Whether the holder of `standing` may look at, stop and delete what was made under `other`. */
+bool standing_oversees(const json_t *standing, const json_t *other);
+/* Whether it may also work in there, which must not let it reach more than it could anyway. */
 bool standing_includes(const json_t *standing, const json_t *other);
 
 /* Appends how the operator can widen it: `command` is such as "allow example.org". */

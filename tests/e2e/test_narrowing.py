@@ -71,9 +71,15 @@ def test_a_sandbox_keeps_the_policy_flag_that_it_was_made_under(operator):
     narrow = Sandbox.create(client)
     Sandbox(client, wide.id).fail("exec", command="true")
     assert narrow.fail("sandbox_update", allow=[WEB]).code == "denied"
+    assert Sandbox(client, wide.id).fail("sandbox_delete").code == "denied"
     client.close()
-    narrow = Sandbox(operator.client, narrow.id)
-    narrow.control("stop")
+
+    # The operator's flag may as well have widened its policy.
+    overseen = Sandbox(operator.client, narrow.id)
+    assert overseen.fail("exec", command="true").code == "denied"
+    assert overseen.fail("sandbox_update", allow=[API]).code == "denied"
+    overseen.control("stop")
+    narrow = Sandbox(operator.instance.connect("--policy", file), narrow.id)
     assert (reached(narrow), reached(wide)) == ([API], [API, WEB])
 
 

@@ -151,7 +151,7 @@ def test_mirrors_are_found_without_their_credentials(own):
     script(
         own,
         own.bin / "pip3",
-        r"""printf '%s\n' "global.index-url='https://me:hun/ter2@pip.test/simple?key=hunter2'" \
+        r"""printf '%s\n' "global.index-url='https://me:hun/t,ter2;x@pip.test/simple?key=hunter2'" \
             "global.extra-index-url='\nhttps://x.test/a\nhttp://localhost:3141/'" """,
     )
     script(own, own.bin / "conda", "echo channels:; echo '  - https://conda.test/t/hunter2/c'")
