@@ -64,7 +64,19 @@ static int describe_network(struct call *call, struct err *err)
     print_member(call, "Policy", "policy");
     print_member(call, is_public ? "It may reach every public address, and" : "It may reach",
                  "allow");
-    print_member(call, "Secrets, as variables", "secrets");
+
+    size_t index;
+    const json_t *name;
+    json_array_foreach(json_object_get(call->result, "secrets"), index, name) {
+        const json_t *secret = secret_find(call->runtime, sandbox->owner, json_string_value(name));
+        buf_printf(&call->text, "\nThe secret $%s ", json_string_value(name));
+        if (!secret || json_get_bool(secret, "exposed")) {
+            buf_append_string(&call->text, secret ? "holds its real value." : "is not set.");
+            continue;
+        }
+        buf_append_string(&call->text, "works in HTTPS headers to ");
+        json_append(&call->text, json_object_get(secret, "hosts"));
+    }
     return 0;
 }
 

@@ -2,6 +2,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <linux/landlock.h>
 #include <malloc.h>
 #include <sched.h>
 #include <stdio.h>
@@ -12,6 +13,7 @@
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "ebpf/loader.h"
@@ -158,6 +160,8 @@ static int prepare_daemon(struct launcher *launcher, int state_fd, struct err *e
     snprintf(launcher->facts.boot_id, sizeof(launcher->facts.boot_id), "%.36s",
              buf_string(&boot_id));
     launcher->facts.pid = (uint32_t)getpid();
+    launcher->facts.has_landlock =
+        syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0;
 
     /* The daemon holds a descriptor for each sandbox and each client. */
     struct rlimit files;

@@ -109,7 +109,8 @@ struct launcher_facts {
 
     bool steers; /* sandboxes' connections reach the gateway; if not, they have only loopback */
     char steering_note[LAUNCHER_NOTE_MAX];
-    bool filters; /* by eBPF too */
+    bool has_landlock; /* which keeps the gateway from the host's files */
+    bool filters;      /* by eBPF too */
     char filter_note[LAUNCHER_NOTE_MAX];
 };
 

@@ -107,6 +107,9 @@ static void check_network(json_t *checks, const struct runtime *runtime)
         add(checks, "network", "ok",
             "Sandboxes reach only what their policy allows, through the gateway.", NULL);
 
+    if (!facts->has_landlock)
+        add(checks, "landlock", "warning", "The gateway can read all the files that its id may.",
+            text("Add landlock to the kernel's lsm= parameter.", ""));
     if (facts->filters)
         add(checks, "ebpf", "ok", "The kernel refuses other addresses too.", NULL);
     else

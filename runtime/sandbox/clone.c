@@ -34,6 +34,11 @@ int clone_check(const char *repo, const char *ref, struct err *err)
     if (!repo)
         return 0;
 
+    if (!strstr(repo, "://") && !strchr(repo, '@'))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"repo\" must be a URL, such as https://HOST/PATH. A sandbox can't see the "
+                       "host's files.");
+
     struct span authority = authority_of(repo);
     const uint8_t *at = memchr(authority.data, '@', authority.length);
     size_t user_length = at ? (size_t)(at - authority.data) : 0;
@@ -97,6 +102,11 @@ static int complain(struct sandbox *sandbox, const struct init_output *output, i
         buf_append_string(&words, " It took too long.");
     if (output->state == INIT_JOB_OUT_OF_MEMORY || output->saw_oom_kill)
         buf_append_string(&words, " It ran out of memory: raise memory_mb.");
+
+    if (strstr(buf_string(&words), "could not read Username"))
+        buf_append_string(&words,
+                          "\nIt needs a secret for that host, named in \"secrets\". The operator "
+                          "sets one with: paddock secret set NAME --host HOST");
 
     OWNED_JSON *blocked = denials_report(sandbox, began_ms, &words);
     return err_set(err, json_array_size(blocked) > 0 ? ERR_DENIED : ERR_INVALID_ARGUMENT,

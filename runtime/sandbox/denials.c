@@ -70,6 +70,10 @@ static void explain_fix(struct buf *note, const struct sandbox *sandbox,
     buf_append_string(&command, "allow ");
     append_place(&command, denial, denial->port != 0 && denial->port != 80 && denial->port != 443);
     standing_explain_fix(note, &sandbox->runtime->config, sandbox->standing, buf_string(&command));
+    if (denial->port == 0)
+        buf_append_string(note, "\nThat is for ports 80 and 443: add :PORT for another.");
+    if (sandbox->settings.allow)
+        buf_append_string(note, "\nIt must be in the sandbox's \"allow\" too.");
 }
 
 static void explain(struct buf *note, const struct sandbox *sandbox, const char *policy,
@@ -89,7 +93,10 @@ static void explain(struct buf *note, const struct sandbox *sandbox, const char 
     } else if (has_reason(denial, VERDICT_DENIED)) {
         buf_printf(note, " is denied by policy \"%s\".", policy);
     } else if (has_reason(denial, VERDICT_NARROWED) && sandbox->settings.allow) {
-        buf_append_string(note, " is not in this sandbox's \"allow\". Add it with sandbox_update.");
+        buf_printf(note, " is not in this sandbox's \"allow\". Add it %s.",
+                   sandbox->ephemeral ? "with --allow"
+                   : sandbox->clone   ? "there, and create it again"
+                                      : "with sandbox_update");
     } else if (has_reason(denial, VERDICT_NARROWED)) {
         buf_printf(note, " is not allowed by policy \"%s\", which was chosen with --policy.",
                    policy);

@@ -1,5 +1,7 @@
 /* What the daemon knows of secrets: their names and placeholders, and the values of exposed ones.
  */
+#include <strings.h>
+
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
 
@@ -58,6 +60,17 @@ bool secret_is_listed(const json_t *names, const char *name)
     return false;
 }
 
+static const char *find_other_case(const json_t *names, const char *name)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(names, index, item) {
+        if (strcasecmp(json_string_value(item), name) == 0 && !secret_is_listed(names, name))
+            return json_string_value(item);
+    }
+    return NULL;
+}
+
 int secrets_check(const struct runtime *runtime, const char *owner, const json_t *standing,
                   const struct policy *policy, const json_t *names, struct err *err)
 {
@@ -65,6 +78,9 @@ int secrets_check(const struct runtime *runtime, const char *owner, const json_t
     const json_t *item;
     json_array_foreach(names, index, item) {
         const char *name = json_string_value(item);
+        const char *meant = find_other_case(policy->secrets, name);
+        if (meant)
+            return err_set(err, ERR_NOT_FOUND, "No secret named %s. Did you mean %s?", name, meant);
         if (!secret_is_listed(policy->secrets, name)) {
             OWNED_BUF command = {0};
             OWNED_BUF fix = {0};

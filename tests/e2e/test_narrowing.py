@@ -94,3 +94,19 @@ def test_a_user_widens_nothing_by_flag_or_command(operator, world):
 
     assert operator.instance.run("policy", "allow", OTHER, **ALICE).returncode != 0
     assert reached(operator.create()) == [API]
+
+
+@pytest.mark.modes("system")
+def test_a_sandbox_follows_its_owner_out_of_a_group(new_instance):
+    config = {
+        "socket_group": "62100",
+        "policies": {"default": "offline", "groups": {"62101": "wide"}},
+    }
+    instance = new_instance(config, {"wide": {"network": {"allow": [API]}}})
+    instance.status()  # only root can start it
+    sandbox = Sandbox.create(instance.connect(uid=62102, groups=[62100, 62101]))
+    assert sandbox.info()["allow"] == [API]
+
+    later = Sandbox(instance.connect(uid=62102, groups=[62100]), sandbox.id)
+    assert later.exec(f"getent hosts {API}")["blocked"] == [{"host": API, "port": 0}]
+    assert later.info()["allow"] == []
