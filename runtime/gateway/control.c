@@ -25,30 +25,6 @@ static void settle(bool any_ended)
         fiber_sleep(0);
 }
 
-static int op_set(const json_t *request, json_t *answer UNUSED, struct err *err)
-{
-    struct sandbox_id id;
-    if (get_sandbox(request, &id, err) < 0)
-        return -1;
-    struct tenant *tenant = tenant_find(id.text);
-    bool is_restarted =
-        tenant && !json_equal(tenant->instance, json_object_get(request, "instance"));
-    if (tenant_set(&id, request, &tenant, err) < 0)
-        return -1;
-
-    bool had_connections = tenant->connection_count > 0;
-    if (is_restarted) {
-        intake_close(tenant);
-        connection_end_all(tenant);
-    }
-    connection_end_disallowed(tenant);
-    int result = egress_map_sync(&tenant->entries, &id, tenant->access, &tenant->stand_ins, err);
-    if (intake_open(tenant, err) < 0)
-        result = -1;
-    settle(had_connections);
-    return result;
-}
-
 /* Returns whether it had connections. */
 static bool evict(struct tenant *tenant)
 {
@@ -59,6 +35,37 @@ static bool evict(struct tenant *tenant)
     list_remove(&tenant->link);
     tenant_release(tenant);
     return had_connections;
+}
+
+static int apply(const struct sandbox_id *id, const json_t *request, struct err *err)
+{
+    struct tenant *tenant = tenant_find(id->text);
+    bool is_restarted =
+        tenant && !json_equal(tenant->instance, json_object_get(request, "instance"));
+    if (tenant_set(id, request, &tenant, err) < 0)
+        return -1;
+
+    if (is_restarted) {
+        intake_close(tenant);
+        connection_end_all(tenant);
+    }
+    connection_end_disallowed(tenant);
+    if (egress_map_sync(&tenant->entries, id, tenant->access, &tenant->stand_ins, err) < 0)
+        return -1;
+    return intake_open(tenant, err);
+}
+
+static int op_set(const json_t *request, json_t *answer UNUSED, struct err *err)
+{
+    struct sandbox_id id;
+    if (get_sandbox(request, &id, err) < 0)
+        return -1;
+    int result = apply(&id, request, err);
+    struct tenant *tenant = tenant_find(id.text);
+    /* The old rules may allow more than the new ones, so they must not outlast a failure. */
+    if (tenant)
+        settle(result < 0 ? evict(tenant) : tenant->connection_count > 0);
+    return result;
 }
 
 static int op_remove(const json_t *request, json_t *answer UNUSED, struct err *err)

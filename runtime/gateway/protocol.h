@@ -12,7 +12,8 @@
  *   {"op": "set", "sandbox", "instance", "owner", "layers": [...], "secrets": [names]}
  *       Serves a sandbox, or changes what it may reach: see access_new(). It is answered once the
  *       kernel's map agrees, and the connections that are no longer allowed have been ended. With
- *       another `instance` than before, its sockets are fetched anew.
+ *       another `instance` than before, its sockets are fetched anew. If it fails, the sandbox
+ *       is not served until the next one succeeds.
  *   {"op": "remove", "sandbox"}              Ends its connections, and forgets it. Safe to repeat.
  *   {"op": "keep_only", "sandboxes": [ids]}  Removes all others, also what an earlier gateway left.
  *   {"op": "ping"}                           Answered once all denials so far have been sent.
