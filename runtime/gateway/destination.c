@@ -59,7 +59,10 @@ enum verdict destination_check_address(const struct tenant *tenant,
                                        const struct destination *destination,
                                        const struct address *address)
 {
-    bool is_own = address_is_public(address) && is_own_address(address);
+    struct address inner;
+    bool is_own = address_is_public(address) &&
+                  (is_own_address(address) ||
+                   (address_find_tunnelled(address, &inner) && is_own_address(&inner)));
     return access_check_address(tenant->access, destination->stand_in ? &destination->host : NULL,
                                 address, destination->port, is_own);
 }
