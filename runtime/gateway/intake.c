@@ -13,6 +13,7 @@
 
 /* After so many of one sandbox's, the others have their turn. */
 #define ARRIVALS_PER_TURN 16
+#define RETRY_MS 100
 #define FETCH_WAIT_MS 10000
 #define FETCH_PAUSE_MAX_MS 5000
 #define FETCH_FAILURES_BEFORE_LOG 10
@@ -21,13 +22,19 @@
 
 typedef int serve_one(struct tenant *tenant, int fd);
 
+static void retry_later(void);
+
 static void serve_some(struct tenant *tenant, enum plan_socket which, serve_one *serve,
                        socket_changed *again)
 {
     struct socket *socket = tenant->sockets[which];
-    for (int i = 0; i < ARRIVALS_PER_TURN; i++)
-        if (serve(tenant, socket_fd(socket)) < 0 && errno != ECONNABORTED)
-            return;
+    for (int i = 0; i < ARRIVALS_PER_TURN; i++) {
+        if (serve(tenant, socket_fd(socket)) >= 0 || errno == ECONNABORTED)
+            continue;
+        if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
+            retry_later();
+        return;
+    }
     socket_watch(socket, again, tenant);
 }
 
@@ -56,6 +63,24 @@ static const struct {
     [PLAN_SOCKET_TCP_V4] = {AF_INET, SOCK_STREAM, IPPROTO_TCP, on_tcp_v4},
     [PLAN_SOCKET_TCP_V6] = {AF_INET6, SOCK_STREAM, IPPROTO_TCP, on_tcp_v6},
 };
+
+static void on_retry(uv_timer_t *timer UNUSED)
+{
+    list_for_each(struct tenant, tenant, &tenants, link)
+        for (size_t i = 0; i < PLAN_SOCKET_COUNT; i++)
+            if (tenant->sockets[i])
+                socket_watch(tenant->sockets[i], kinds[i].changed, tenant);
+}
+
+/* What already waits at a socket causes no new event. This needs no memory or descriptor. */
+static void retry_later(void)
+{
+    static uv_timer_t timer;
+    if (!timer.loop)
+        uv_timer_init(uv_default_loop(), &timer);
+    if (!uv_is_active((uv_handle_t *)&timer))
+        uv_timer_start(&timer, on_retry, RETRY_MS, 0);
+}
 
 static bool has_option(int fd, int option, int expected)
 {

@@ -7,6 +7,8 @@
 
 #define THREADS_TEXT "64"
 #define THREADS_PER_SANDBOX 8
+/* The threads past these are for sandboxes that have none. */
+#define THREADS_SHARED 48
 
 /* All who want a name at the same time share one look-up, which may outlast them all. */
 struct look_up {
@@ -102,13 +104,15 @@ static int join(const struct sandbox_id *asker, const char *name, int64_t deadli
 {
     struct look_up *found = NULL;
     for (;;) {
+        size_t count = 0;
         size_t own_count = 0;
         list_for_each(struct look_up, other, &running, link) {
+            count++;
             own_count += strcmp(other->asker.text, asker->text) == 0;
             if (strcmp(other->name.text, name) == 0)
                 found = other;
         }
-        if (found || own_count < THREADS_PER_SANDBOX)
+        if (found || own_count < (count < THREADS_SHARED ? THREADS_PER_SANDBOX : 1))
             break;
         if (!fiber_wait_cancellable(&waiting_for_thread, deadline_ms))
             return err_set(err, ERR_LIMIT,
