@@ -179,6 +179,32 @@ int secret_new(const json_t *request, struct secret **out_secret, struct err *er
     return 0;
 }
 
+int secret_check_for_slips(const struct secret *secret, struct err *err)
+{
+    static const char *const reserved[] = {"PATH", "HOME", "USER", "SHELL", "LANG"};
+    bool is_reserved = span_starts_with(span_of_string(secret->name), "LD_");
+    for (size_t i = 0; i < ARRAY_LENGTH(reserved); i++)
+        is_reserved |= strcmp(secret->name, reserved[i]) == 0;
+    if (is_reserved)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "A secret named %s would replace a variable that programs need to run. "
+                       "Choose another name.",
+                       secret->name);
+    if (secret->exposed)
+        return 0;
+
+    struct span value = buf_span(&secret->value);
+    if (isblank(value.data[0]) || isblank(value.data[value.length - 1]))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "The value starts or ends with a space or a tab, which an HTTP header "
+                       "would lose. Remove it.");
+    if (span_starts_with(value, "\xEF\xBB\xBF") || span_starts_with(value, "\xFF\xFE") ||
+        span_starts_with(value, "\xFE\xFF"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "The value starts with a byte order mark. Save it as UTF-8 without one.");
+    return 0;
+}
+
 void secret_free(struct secret **secret)
 {
     OWNED struct secret *freeing = TAKE(*secret);

@@ -24,6 +24,8 @@ struct secret {
 
 /* From a "set" request, which is also the form that is stored. No error holds the value. */
 int secret_new(const json_t *request, struct secret **out_secret, struct err *err);
+/* Refuses what is surely a mistake. Not for stored ones, which mustn't stop the gateway. */
+int secret_check_for_slips(const struct secret *secret, struct err *err);
 /* Wipes the value. Accepts a NULL secret. */
 void secret_free(struct secret **secret);
 #define OWNED_SECRET CLEANUP(secret_free) struct secret

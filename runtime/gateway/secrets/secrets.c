@@ -129,7 +129,7 @@ static int replace(size_t place, struct secret *secret, struct err *err)
 static int op_set(const json_t *request, json_t *answer, struct err *err)
 {
     OWNED_SECRET *secret = NULL;
-    if (secret_new(request, &secret, err) < 0 ||
+    if (secret_new(request, &secret, err) < 0 || secret_check_for_slips(secret, err) < 0 ||
         replace(find(secret->name, secret->owner), secret, err) < 0)
         return -1;
 

@@ -75,6 +75,9 @@ static void bad_secrets_are_refused_with_the_reason(void **state UNUSED)
     assert_answer(SET HOSTS "'value': ''}", "empty");
     assert_answer(SET HOSTS "'value': 'YQpi'}", "line break");
     assert_answer(SET HOSTS "'value': 'YQBi'}", "NUL");
+    assert_answer(SET HOSTS "'value': 'YSA='}", "space or a tab");
+    assert_answer(SET HOSTS "'value': '77u/YQ=='}", "byte order mark");
+    assert_answer("{'op': 'set', 'name': 'LD_A', " HOSTS "'value': 'YQ=='}", "another name");
     assert_answer(SET HOSTS "'paths': ['v1'], 'value': 'YQ=='}", "start of a path");
     assert_answer(SET HOSTS "'methods': ['GET,PUT'], 'value': 'YQ=='}", "HTTP method");
     assert_answer(SET "'expose': true, 'paths': ['/v1'], 'value': 'YQ=='}", "can't be held");
