@@ -3,8 +3,6 @@
 #include <ctype.h>
 #include <strings.h>
 
-#define METHOD_MAX_BYTES 64
-
 /* HTTP/2 without TLS, as gRPC speaks it. It has no Host line to check. */
 static const char http2_preface[] = "PRI * HTTP/2";
 static const char tls_handshake[] = "\x16\x03";
@@ -46,7 +44,7 @@ static enum opening classify_line(struct span line)
     while (method_bytes < line.length && is_token(line.data[method_bytes]))
         method_bytes++;
     struct span rest = span_slice(line, method_bytes, SIZE_MAX);
-    if (method_bytes > METHOD_MAX_BYTES || (rest.length > 0 && !isspace(rest.data[0])))
+    if (rest.length > 0 && !isspace(rest.data[0]))
         return OPENING_OTHER;
 
     enum opening found = find_version(rest, OPENING_OTHER);

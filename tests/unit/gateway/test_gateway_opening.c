@@ -31,6 +31,10 @@ static void test_protocols_are_told_apart(void **state UNUSED)
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
         if (opening_classify(span_of_string(cases[i].bytes)) != cases[i].expected)
             fail_msg("case %zu: \"%s\"", i, cases[i].bytes);
+
+    OWNED_BUF long_method = {0};
+    buf_printf(&long_method, "%0100d / HTTP/1.1\r\n", 0);
+    assert_int_equal(opening_classify(buf_span(&long_method)), OPENING_HTTP);
 }
 
 static void put_hello(struct buf *out, struct span extensions, size_t record_bytes)
