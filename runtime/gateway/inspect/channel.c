@@ -11,6 +11,8 @@
 
 #define HANDSHAKE_MS 30000
 #define BATCH_BYTES (64 * KIB)
+/* A peer that never reads can still make OpenSSL answer, as with requests to renegotiate. */
+#define UNSENT_BYTES_MAX (4 * BATCH_BYTES)
 
 void channel_free(struct channel *channel)
 {
@@ -77,6 +79,8 @@ ssize_t channel_read(struct channel *channel, void *out, size_t size)
 
     for (;;) {
         size_t length;
+        if (BIO_ctrl_pending(SSL_get_wbio(channel->ssl)) > UNSENT_BYTES_MAX)
+            return -1;
         ERR_clear_error();
         if (SSL_read_ex(channel->ssl, out, size, &length))
             return (ssize_t)length;
@@ -84,6 +88,7 @@ ssize_t channel_read(struct channel *channel, void *out, size_t size)
         if (error != SSL_ERROR_WANT_READ)
             return error == SSL_ERROR_ZERO_RETURN ? 0 : -1;
         ssize_t received = receive_records(channel, FIBER_FOREVER);
+        channel->is_cut = received == 0;
         if (received <= 0)
             return received;
     }

@@ -9,6 +9,7 @@ struct channel {
     struct socket *socket; /* borrowed */
     struct span early;     /* borrowed; it is read before the socket */
     SSL *ssl;              /* NULL without TLS */
+    bool is_cut;           /* the input ended without TLS's notice, so some may be missing */
 };
 
 /* Leaves the socket open. */

@@ -22,6 +22,18 @@ bool http_is(struct span text, const char *word)
     return text.length == strlen(word) && http_starts_with(text, word);
 }
 
+bool http_may_mean(struct span name, const char *word)
+{
+    if (name.length != strlen(word))
+        return false;
+    for (size_t i = 0; i < name.length; i++) {
+        int byte = name.data[i] == '_' || name.data[i] == '.' ? '-' : name.data[i];
+        if (tolower(byte) != tolower((uint8_t)word[i]))
+            return false;
+    }
+    return true;
+}
+
 static int reject(struct http_reader *reader, const char *fault)
 {
     if (!reader->fault)
@@ -247,8 +259,8 @@ size_t http_find_field(const struct http_head *head, const char *name, struct sp
 
 bool http_is_framing(struct span name)
 {
-    return http_is(name, "content-length") || http_is(name, "transfer-encoding") ||
-           http_is(name, "connection") || http_is(name, "proxy-connection");
+    return http_may_mean(name, "content-length") || http_may_mean(name, "transfer-encoding") ||
+           http_may_mean(name, "connection") || http_may_mean(name, "proxy-connection");
 }
 
 void http_put_field(struct buf *out, struct http_field field)

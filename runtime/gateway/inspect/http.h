@@ -71,6 +71,8 @@ size_t http_find_field(const struct http_head *head, const char *name, struct sp
 
 /* These ignore case. */
 bool http_is(struct span text, const char *word);
+/* As http_is(), for a field's name, in which some servers read "_" and "." as "-". */
+bool http_may_mean(struct span name, const char *word);
 bool http_starts_with(struct span text, const char *prefix);
 
 /* Whether a field is about framing or the connection, which the gateway states by itself. */

@@ -3,11 +3,16 @@
 #include <ctype.h>
 
 #include "runtime/base/text.h"
+#include "runtime/gateway/protocol.h"
 #include "runtime/gateway/secrets/secret.h"
 
 /* A shorter piece of base64 would too often be found where there is no secret. */
 #define BASE64_CORE_MIN 8
 #define BASIC "Basic "
+/* The mask learns each Basic header in many forms, and every response is searched for them all. */
+#define BASIC_PER_REQUEST_MAX 2
+#define BASIC_BYTES_MAX KIB /* with placeholders, since a value alone may be longer */
+#define BASIC_SECRETS_MAX 2 /* the user and the password */
 
 /* How one family of encoders writes the bytes that aren't letters or digits. */
 struct escaping {
@@ -56,7 +61,7 @@ static void learn_escaped(struct mask *mask, struct span value, const struct esc
     learn(mask, &form, buf_span(&form));
 }
 
-static void learn_forms(struct mask *mask, struct span value)
+void inject_learn_forms(struct mask *mask, struct span value)
 {
     mask_add(mask, value);
     for (size_t i = 0; i < ARRAY_LENGTH(escapings); i++)
@@ -80,11 +85,12 @@ static void learn_base64(struct mask *mask, struct span value)
 
 void inject_prepare_mask(const struct injection *injection)
 {
-    const struct secret_grants *grants = injection->inspection->grants;
+    const struct inspection *inspection = injection->inspection;
+    const struct secret_grants *grants = inspection->grants;
     for (size_t i = 0; i < json_array_size(grants->names); i++) {
         const struct secret *secret = secrets_granted(grants, i);
-        if (secret && !secret->exposed) {
-            learn_forms(injection->mask, buf_span(&secret->value));
+        if (secret && secret_goes_to(secret, inspection->name, inspection->port)) {
+            inject_learn_forms(injection->mask, buf_span(&secret->value));
             learn_base64(injection->mask, buf_span(&secret->value));
         }
     }
@@ -116,13 +122,28 @@ static const struct {
     {"X-Rewrite-URL", "paths"},
 };
 
+static bool has_alias(const struct http_head *head, const char *name)
+{
+    struct wire fields = wire_of(buf_span(&head->fields));
+    for (struct http_field field; http_next_field(&fields, &field);)
+        if (http_may_mean(field.name, name))
+            return true;
+    return false;
+}
+
+static int check_size(const struct buf *head, struct err *err)
+{
+    if (head->length > 2 * HTTP_HEAD_MAX)
+        return err_set(err, ERR_LIMIT, "With its secrets put in, the head is too large.");
+    return 0;
+}
+
 static int check_use(const struct injection *injection, const struct secret *secret,
                      struct err *err)
 {
-    struct span value;
     for (size_t i = 0; i < ARRAY_LENGTH(overrides); i++)
         if (json_array_size(json_object_get(secret->record, overrides[i].limit)) > 0 &&
-            http_find_field(injection->head, overrides[i].field, &value) > 0)
+            has_alias(injection->head, overrides[i].field))
             return err_set(err, ERR_DENIED,
                            "The secret %s is limited to some %s, so it can't be sent with %s.",
                            secret->name, overrides[i].limit, overrides[i].field);
@@ -140,10 +161,8 @@ static int substitute(struct injection *injection, struct span text, struct buf 
             find_secret(injection->inspection, span_slice(text, at, SIZE_MAX));
         if (!secret)
             continue;
-        if (check_use(injection, secret, err) < 0)
+        if (check_use(injection, secret, err) < 0 || check_size(out, err) < 0)
             return -1;
-        if (out->length > 2 * HTTP_HEAD_MAX)
-            return err_set(err, ERR_LIMIT, "With its secrets put in, the head is too large.");
         buf_append_span(out, span_slice(text, copied, at - copied));
         buf_append_span(out, buf_span(&secret->value));
         copied = at + SECRET_PLACEHOLDER_LENGTH;
@@ -155,23 +174,36 @@ static int substitute(struct injection *injection, struct span text, struct buf 
     return count;
 }
 
+static bool decode_basic(struct span value, struct buf *out)
+{
+    return http_starts_with(value, BASIC) &&
+           text_decode_base64(out, span_slice(value, strlen(BASIC), SIZE_MAX)) >= 0;
+}
+
 /* As substitute(), inside Basic credentials. It appends nothing unless it put a value in. */
 static int substitute_basic(struct injection *injection, struct span value, struct buf *out,
                             struct err *err)
 {
     OWNED_BUF given = {0};
-    if (!http_starts_with(value, BASIC) ||
-        text_decode_base64(&given, span_slice(value, strlen(BASIC), SIZE_MAX)) < 0)
+    if (!decode_basic(value, &given))
         return 0;
 
     OWNED_BUF real = {0};
     int count = substitute(injection, buf_span(&given), &real, err);
     if (count <= 0)
         return count;
+    if (++injection->basic_count > BASIC_PER_REQUEST_MAX || given.length > BASIC_BYTES_MAX ||
+        count > BASIC_SECRETS_MAX)
+        return err_set(err, ERR_LIMIT,
+                       "Secrets go into at most %d Basic credentials of a request, each with up "
+                       "to %d bytes and %d placeholders.",
+                       BASIC_PER_REQUEST_MAX, (int)BASIC_BYTES_MAX, BASIC_SECRETS_MAX);
 
     OWNED_BUF sent = {0};
     text_encode_base64(&sent, buf_span(&real));
-    learn_forms(injection->mask, buf_span(&sent));
+    size_t known_bytes = injection->mask->values.length;
+    inject_learn_forms(injection->mask, buf_span(&sent));
+    injection->new_basic_count += injection->mask->values.length > known_bytes;
     buf_printf(out, BASIC "%s", buf_string(&sent));
     out->failed |= given.failed || real.failed || sent.failed;
     return count;
@@ -186,5 +218,47 @@ int inject_field(struct injection *injection, struct http_field field, struct bu
     if (count == 0)
         count = substitute(injection, field.value, out, err);
     buf_append_string(out, "\r\n");
-    return count < 0 ? -1 : 0;
+    return count < 0 ? -1 : check_size(out, err);
+}
+
+static const struct secret *find_left_out(const struct inspection *inspection, bool injects,
+                                          struct span text)
+{
+    if (text.length < SECRET_PLACEHOLDER_LENGTH ||
+        !memmem(text.data, text.length, SECRET_PLACEHOLDER_PREFIX,
+                strlen(SECRET_PLACEHOLDER_PREFIX)))
+        return NULL;
+    for (size_t i = 0; i < json_array_size(inspection->grants->names); i++) {
+        const struct secret *secret = secrets_granted(inspection->grants, i);
+        if (secret && !secret->exposed &&
+            !(injects && secret_goes_to(secret, inspection->name, inspection->port)) &&
+            memmem(text.data, text.length, secret->placeholder, SECRET_PLACEHOLDER_LENGTH))
+            return secret;
+    }
+    return NULL;
+}
+
+void inject_report_left_out(const struct injection *injection, bool injects)
+{
+    const struct inspection *inspection = injection->inspection;
+    const struct secret *secret = NULL;
+    struct wire fields = wire_of(buf_span(&injection->head->fields));
+    for (struct http_field field; !secret && http_next_field(&fields, &field);) {
+        OWNED_BUF basic = {0};
+        secret = find_left_out(inspection, injects,
+                               decode_basic(field.value, &basic) ? buf_span(&basic) : field.value);
+    }
+    if (!secret)
+        return;
+
+    OWNED_BUF detail = {0};
+    buf_printf(&detail, "%s was not put in: it goes only to ", secret->name);
+    const json_t *hosts = json_object_get(secret->record, "hosts");
+    for (size_t i = 0; i < json_array_size(hosts); i++) {
+        const char *host = json_string_value(json_array_get(hosts, i));
+        buf_printf(&detail, "%shttps://%s%s", i > 0 ? ", " : "", host,
+                   strchr(host, ':') ? "" : ":443");
+    }
+    buf_append_byte(&detail, '.');
+    inspection->deny(inspection, DENIAL_UPSTREAM, buf_string(&detail));
 }

@@ -8,12 +8,20 @@
 struct injection {
     const struct inspection *inspection;
     const struct http_head *head;
-    struct span target; /* the path and the query */
-    struct mask *mask;  /* learns what must not come back */
-    bool has_secret;    /* set once one was put in */
+    struct span target;       /* the path and the query */
+    struct mask *mask;        /* learns what must not come back */
+    bool has_secret;          /* set once one was put in */
+    unsigned basic_count;     /* Basic credentials that got a secret */
+    unsigned new_basic_count; /* those that the mask didn't know */
 };
 
-/* Teaches the mask every value that the sandbox is granted and doesn't have. */
+/* Teaches the mask a value and its usual escapings. */
+void inject_learn_forms(struct mask *mask, struct span value);
+
+/*
+ * Teaches the mask the granted values that go to this host, and no others: a host can see which
+ * bytes a mask holds back, and so guess its values.
+ */
 void inject_prepare_mask(const struct injection *injection);
 
 /*
@@ -22,3 +30,6 @@ void inject_prepare_mask(const struct injection *injection);
  */
 int inject_field(struct injection *injection, struct http_field field, struct buf *out,
                  struct err *err);
+
+/* Reports the first granted secret whose placeholder stays, lest its value be taken for bad. */
+void inject_report_left_out(const struct injection *injection, bool injects);

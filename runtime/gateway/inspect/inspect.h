@@ -11,6 +11,8 @@ struct inspection {
     struct span early;       /* what was read from the client so far, and not yet passed on */
     const struct host_name *name;
     uint16_t port;
+    /* NULL unless `upstream` is a proxy that takes whole URLs. Then its header lines, or "". */
+    const char *proxy_fields;
     /* The sandbox's. It may change at any wait, so each request looks at it anew. */
     const struct secret_grants *grants;
     /* Reports a DENIAL_* of runtime/gateway/protocol.h. It doesn't wait. */

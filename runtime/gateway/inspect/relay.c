@@ -53,7 +53,7 @@ static void run_responses(struct relay *relay)
     if (result == 0 && relay->refusal.length > 0)
         result = channel_write_buf(relay->client, &relay->refusal);
     /* Without TLS's notice of the end, a client can tell that something is missing. */
-    if (result == 0)
+    if (result == 0 && !relay->upstream->is_cut)
         channel_finish(relay->client);
     else
         shutdown(socket_fd(relay->client->socket), SHUT_WR);
@@ -89,6 +89,7 @@ void relay_run(const struct inspection *inspection, struct channel *client,
 
     http_reader_free(&relay.requests);
     http_reader_free(&relay.responses);
+    mask_free(&relay.proxy_mask);
     sieve_free(&relay.sieve);
     buf_free(&relay.refusal);
 }

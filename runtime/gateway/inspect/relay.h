@@ -15,6 +15,7 @@ struct exchange {
     bool is_head;
     bool takes_chunks;
     bool is_last;
+    bool is_sending; /* the request's body */
     bool wants_upgrade;
     bool wants_websocket;
 };
@@ -26,7 +27,9 @@ struct relay {
     bool injects; /* and masks */
     struct http_reader requests;
     struct http_reader responses;
-    struct sieve sieve; /* leads to the client */
+    struct sieve sieve;     /* leads to the client */
+    struct mask proxy_mask; /* the proxy's credentials, which its error pages may quote */
+    unsigned basic_count;   /* distinct Basic credentials that the sieve has learned */
 
     /* Request n is at n % RELAY_PIPELINE_MAX, from when it is sent until it is answered. */
     struct exchange exchanges[RELAY_PIPELINE_MAX];

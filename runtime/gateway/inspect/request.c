@@ -7,8 +7,9 @@
 #include "runtime/gateway/protocol.h"
 
 #define QUOTE_BYTES_MAX 100
-/* Each new Basic header adds to the mask. Past this, the client has to connect anew. */
+/* Each new Basic header adds to the mask. Past these, the client has to connect anew. */
 #define MASK_BYTES_MAX (256 * KIB)
+#define BASIC_LEARNED_MAX 8
 
 enum outcome {
     OUTCOME_BROKEN = -1, /* the upstream has a part of a request, and won't get the rest */
@@ -68,6 +69,9 @@ static int check_target(struct relay *relay, struct span *out_target)
         return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_PROTOCOL,
                       "CONNECT is not passed on. A sandbox needs no proxy: connect to the host "
                       "itself.");
+    if (relay->inspection->proxy_fields && strcmp(head->method, "TRACE") == 0)
+        return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_PROTOCOL,
+                      "TRACE is not passed on to the host's proxy.");
 
     const char *scheme = relay->client->ssl ? "https://" : "http://";
     if (http_starts_with(target, scheme)) {
@@ -82,6 +86,15 @@ static int check_target(struct relay *relay, struct span *out_target)
     return 0;
 }
 
+static void put_proxy_fields(struct relay *relay, const char *fields, struct buf *out)
+{
+    buf_append_string(out, fields);
+    const char *space = strrchr(fields, ' ');
+    if (space && relay->sent == 0)
+        inject_learn_forms(&relay->proxy_mask, span_of(space + 1, strcspn(space + 1, "=\r")));
+    out->failed |= relay->proxy_mask.values.failed;
+}
+
 static int put_start(struct relay *relay, struct span target, struct buf *out)
 {
     const struct http_head *head = &relay->requests.head;
@@ -92,10 +105,19 @@ static int put_start(struct relay *relay, struct span target, struct buf *out)
     if (check_authority(relay, host) < 0)
         return -1;
 
-    buf_printf(out, "%s %s", head->method, target.length == 0 || target.data[0] == '?' ? "/" : "");
-    buf_append_span(out, target);
+    const char *proxy_fields = relay->inspection->proxy_fields;
+    buf_printf(out, "%s ", head->method);
+    if (proxy_fields)
+        buf_printf(out, "http://%s", relay->inspection->name->text);
+    if (target.length == 0 || target.data[0] == '?')
+        buf_append_byte(out, '/');
+    /* To a proxy, a URL without a path stands for "*". */
+    if (!proxy_fields || !http_is(target, "*"))
+        buf_append_span(out, target);
     buf_printf(out, " HTTP/1.%u\r\n", head->minor_version);
     http_put_field(out, (struct http_field){span_of_string("Host"), host});
+    if (proxy_fields)
+        put_proxy_fields(relay, proxy_fields, out);
     return 0;
 }
 
@@ -108,7 +130,7 @@ static bool has_body(const struct http_head *head)
 static bool may_upgrade(const struct http_head *head, struct span *out_protocol)
 {
     static const char *const forms_of_http[] = {"h2", "h3", "http", "tls", "connect-"};
-    if (!head->wants_upgrade || head->minor_version == 0 ||
+    if (!head->wants_upgrade || head->minor_version == 0 || has_body(head) ||
         http_find_field(head, "upgrade", out_protocol) != 1 ||
         memchr(out_protocol->data, ',', out_protocol->length))
         return false;
@@ -132,6 +154,8 @@ static bool is_dropped(const struct relay *relay, struct span name)
 {
     if (http_is_framing(name) || http_is(name, "host") || http_is(name, "upgrade") ||
         http_is(name, "http2-settings") || http_is(name, "te"))
+        return true;
+    if (relay->inspection->proxy_fields && http_may_mean(name, "proxy-authorization"))
         return true;
     /* What is compressed can't be masked. */
     return relay->injects &&
@@ -162,6 +186,8 @@ static int put_fields(struct relay *relay, struct span target, struct buf *out)
             return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_SECRET, err.message);
     }
     relay->carried_secret |= injection.has_secret;
+    relay->basic_count += injection.new_basic_count;
+    inject_report_left_out(&injection, relay->injects);
     return 0;
 }
 
@@ -175,18 +201,19 @@ static int put_head(struct relay *relay, struct buf *out, struct exchange *out_e
         return -1;
 
     struct span protocol = {0};
-    head->wants_upgrade = may_upgrade(head, &protocol);
+    /* A proxy that passed on a 101 and went on reading HTTP would get unchecked requests. */
+    head->wants_upgrade = !relay->inspection->proxy_fields && may_upgrade(head, &protocol);
     if (head->wants_upgrade)
         http_put_field(out, (struct http_field){span_of_string("Upgrade"), protocol});
-    if (relay->injects)
-        head->wants_close |=
-            may_confuse_server(head) || relay->sieve.mask.values.length > MASK_BYTES_MAX;
+    head->wants_close |= may_confuse_server(head) || relay->basic_count >= BASIC_LEARNED_MAX ||
+                         relay->sieve.mask.values.length > MASK_BYTES_MAX;
     http_put_framing(out, head);
 
     *out_exchange = (struct exchange){
         .is_head = strcmp(head->method, "HEAD") == 0,
         .takes_chunks = head->minor_version > 0,
         .is_last = head->wants_close,
+        .is_sending = has_body(head),
         .wants_upgrade = head->wants_upgrade,
         .wants_websocket = head->wants_upgrade && http_starts_with(protocol, "websocket"),
     };
@@ -254,19 +281,20 @@ static enum outcome pass_request(struct relay *relay)
         return OUTCOME_LAST;
 
     OWNED_BUF head = {0};
-    struct exchange exchange;
-    if (put_head(relay, &head, &exchange) < 0)
+    struct exchange *exchange = &relay->exchanges[relay->sent % RELAY_PIPELINE_MAX];
+    if (put_head(relay, &head, exchange) < 0)
         return OUTCOME_LAST;
-    relay->exchanges[relay->sent++ % RELAY_PIPELINE_MAX] = exchange;
+    relay->sent++;
     if (channel_write_buf(relay->upstream, &head) < 0)
         return OUTCOME_LAST;
 
     enum outcome outcome = has_body(&reader->head) ? pass_body(relay) : OUTCOME_MORE;
+    exchange->is_sending = false;
     /* Only the answer tells whether the bytes that follow are HTTP. */
-    if (outcome == OUTCOME_MORE && exchange.wants_upgrade && await_unanswered(relay, 0) &&
+    if (outcome == OUTCOME_MORE && exchange->wants_upgrade && await_unanswered(relay, 0) &&
         relay->is_upgraded)
         return pass_upgraded(relay);
-    return outcome == OUTCOME_MORE && exchange.is_last ? OUTCOME_LAST : outcome;
+    return outcome == OUTCOME_MORE && exchange->is_last ? OUTCOME_LAST : outcome;
 }
 
 int request_pass_all(struct relay *relay)

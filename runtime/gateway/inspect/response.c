@@ -82,6 +82,10 @@ static int plan(struct passage *passage)
     sent->wants_upgrade = false;
     if (sent->status < HTTP_STATUS_CONTINUE)
         return refuse(passage->relay, "Invalid status");
+    if (passage->relay->inspection->proxy_fields &&
+        sent->status == HTTP_STATUS_PROXY_AUTHENTICATION_REQUIRED)
+        return refuse(passage->relay, "The host's proxy wants the right user and password (status "
+                                      "407). The operator can put them in its URL");
     if (sent->status < HTTP_STATUS_OK) {
         sent->is_chunked = sent->has_length = sent->wants_close = false;
         return sent->status == HTTP_STATUS_SWITCHING_PROTOCOLS ? plan_upgrade(passage) : 0;
@@ -129,6 +133,17 @@ static int pass_piece(struct passage *passage, struct span data, bool is_last)
     struct buf *framing = &passage->framing;
     if (data.length == 0 && !is_last)
         return 0;
+
+    /* Piece by piece: holding a part back would let a host guess the credentials. */
+    OWNED_BUF masked = {0};
+    const struct mask *proxy_mask = &passage->relay->proxy_mask;
+    if (passage->sent.status >= HTTP_STATUS_BAD_REQUEST && proxy_mask->values.length > 0) {
+        buf_append_span(&masked, data);
+        if (masked.failed)
+            return -1;
+        if (mask_apply(proxy_mask, masked.data, masked.length))
+            piece.data = buf_span(&masked);
+    }
 
     if (passage->sent.is_chunked) {
         buf_truncate(framing, 0);
@@ -216,10 +231,14 @@ static int pass_response(struct relay *relay)
     if (result <= 0)
         return relay->responses.fault ? refuse(relay, relay->responses.fault) : -1;
 
+    /* A server that answers early may read the rest of the body as another request. */
+    struct exchange *exchange = &relay->exchanges[relay->answered % RELAY_PIPELINE_MAX];
+    exchange->is_last |= exchange->is_sending && relay->responses.head.status >= HTTP_STATUS_OK;
+
     CLEANUP(passage_free)
     struct passage passage = {
         .relay = relay,
-        .exchange = relay->exchanges[relay->answered % RELAY_PIPELINE_MAX],
+        .exchange = *exchange,
         .sent = relay->responses.head,
     };
     if (plan(&passage) < 0 || pass_head(&passage) < 0 ||

@@ -140,6 +140,7 @@ void dialogue_check(const struct dialogue *dialogue)
         .dialogue = dialogue,
         .inspection = {.name = &fixture_host,
                        .port = dialogue->uses_tls ? 443 : 80,
+                       .proxy_fields = dialogue->proxy_fields,
                        .grants = &fixture_grants,
                        .deny = record_denial},
     };

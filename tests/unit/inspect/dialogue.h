@@ -37,6 +37,7 @@ struct dialogue {
     bool uses_tls;
     const char *server_name; /* on its certificate, if not the right one */
     const char *denial;      /* the reason of the one that is expected, if any */
+    const char *proxy_fields;
     const struct step *steps;
 };
 #define STEPS(...) .steps = ((const struct step[]){__VA_ARGS__, {0}})

@@ -92,12 +92,33 @@ static void some_responses_have_no_body(void **state UNUSED)
 
 static void chunks_stream_both_ways_with_their_trailers(void **state UNUSED)
 {
-    CHECK(STEPS(UP("POST /" HOST "Expect: 100-continue\r\n" CHUNKED),
-                DOWN("HTTP/1.1 100 Continue\r\n\r\n"), SENDS(CLIENT, "1;x=y\r\na\r\n2\r\nbc\r\n"),
-                GETS(SERVER, "3\r\nabc\r\n"), DOWN("HTTP/1.1 200 OK\r\n" CHUNKED),
-                DOWN("1\r\nd\r\n"), SENDS(CLIENT, "0\r\nSum: 1\r\nHost: other.test\r\n\r\n"),
-                GETS(SERVER, "0\r\nSum: 1\r\n\r\n"), DOWN("0\r\nSum: 2\r\n\r\n"), UP(GET),
-                DOWN(OK)));
+    CHECK(STEPS(
+        UP("POST /" HOST "Expect: 100-continue\r\n" CHUNKED), DOWN("HTTP/1.1 100 Continue\r\n\r\n"),
+        SENDS(CLIENT, "1;x=y\r\na\r\n2\r\nbc\r\n"), GETS(SERVER, "3\r\nabc\r\n"),
+        SENDS(SERVER, "HTTP/1.1 200 OK\r\n" CHUNKED),
+        GETS(CLIENT, "HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\nConnection: close\r\n\r\n"),
+        DOWN("1\r\nd\r\n"),
+        SENDS(CLIENT, "0\r\nSum: 1\r\nHost: other.test\r\nContent_Length: 1\r\n\r\n" GET),
+        GETS(SERVER, "0\r\nSum: 1\r\n\r\n"), DOWN("0\r\nSum: 2\r\n\r\n"), GETS_END(CLIENT, ""),
+        GETS_END(SERVER, "")));
+}
+
+static void a_body_that_may_be_ignored_ends_the_connection(void **state UNUSED)
+{
+    CHECK(STEPS(SENDS(CLIENT, "GET /" HOST "Content-Length: 1\r\n" UPGRADE "P" GET),
+                GETS(SERVER, "GET /" HOST "Content-Length: 1\r\nConnection: close\r\n\r\nP"),
+                SENDS(SERVER, OK), GETS_END(CLIENT, "Connection: close"), GETS_END(SERVER, "")));
+}
+
+static void a_proxy_gets_whole_urls_and_its_credentials_stay_hidden(void **state UNUSED)
+{
+#define CREDENTIALS "Proxy-Authorization: Basic bWU6cEBzcw==\r\n"
+#define ERROR "HTTP/1.1 503 No\r\nContent-Length: 10\r\n\r\n"
+    CHECK(.proxy_fields = CREDENTIALS, .denial = DENIAL_PROTOCOL,
+          STEPS(SENDS(CLIENT, "GET /a?b" HOST "Proxy-Authorization: mine\r\n" UPGRADE),
+                GETS(SERVER, "GET http://api.test/a?b" HOST CREDENTIALS "\r\n"),
+                SENDS(SERVER, ERROR "bWU6cEBzcw"), GETS(CLIENT, ERROR "**********"),
+                SENDS(CLIENT, "TRACE /" HOST "\r\n"), GETS_END(CLIENT, "HTTP/1.1 403 ")));
 }
 
 static void an_early_response_reaches_a_client_that_still_sends(void **state UNUSED)
@@ -159,6 +180,8 @@ int main(void)
         cmocka_unit_test(a_long_pipeline_is_answered_in_order),
         cmocka_unit_test(some_responses_have_no_body),
         cmocka_unit_test(chunks_stream_both_ways_with_their_trailers),
+        cmocka_unit_test(a_body_that_may_be_ignored_ends_the_connection),
+        cmocka_unit_test(a_proxy_gets_whole_urls_and_its_credentials_stay_hidden),
         cmocka_unit_test(an_early_response_reaches_a_client_that_still_sends),
         cmocka_unit_test(a_large_body_passes_in_bounded_pieces),
         cmocka_unit_test(ends_are_passed_on_as_they_are),

@@ -12,7 +12,7 @@
 
 static void a_value_goes_into_headers_and_nowhere_else(void **state UNUSED)
 {
-    CHECK(.uses_tls = true,
+    CHECK(.uses_tls = true, .denial = DENIAL_UPSTREAM,
           STEPS(SENDS(CLIENT, "POST /" TOKEN_PLACEHOLDER HOST "Accept-Encoding: br\r\n"
                               "Authorization: Bearer " TOKEN_PLACEHOLDER "\r\n"
                               "Cookie: a=" TOKEN_PLACEHOLDER "; b=" TOKEN_PLACEHOLDER "\r\n"
@@ -42,7 +42,8 @@ static void basic_credentials_are_opened_and_masked_as_sent(void **state UNUSED)
 
 static void plain_http_never_gets_a_value(void **state UNUSED)
 {
-    CHECK(STEPS(UP("GET /" HOST "Key: " TOKEN_PLACEHOLDER "\r\n\r\n"), DOWN(OK)));
+    CHECK(.denial = DENIAL_UPSTREAM,
+          STEPS(UP("GET /" HOST "Key: " TOKEN_PLACEHOLDER "\r\n\r\n"), DOWN(OK)));
 }
 
 static void a_secret_that_is_not_granted_is_not_put_in(void **state UNUSED)
@@ -65,12 +66,15 @@ static void an_unverified_upstream_gets_nothing(void **state UNUSED)
 
 static void a_wrong_method_or_path_is_told_why(void **state UNUSED)
 {
+#define BASIC ": Basic bWU6cGFkZG9ja19mOTgxMDNlOTIxN2YwOTkyMDg1NjlkMjk1YzFiMjc2Zg==\r\n"
 #define NARROW "Key: " NARROW_PLACEHOLDER "\r\n\r\n"
     static const char *const cases[][2] = {
         {"DELETE /v1" HOST NARROW, "only with GET, not with DELETE"},
         {"GET /v2" HOST NARROW, "only to paths under /v1."},
         {"GET https://api.test/v1/../v2" HOST NARROW, "no dot segments"},
         {"GET /v1" HOST "X-HTTP-Method-Override: DELETE\r\n" NARROW, "X-HTTP-Method-Override"},
+        {"GET /v1" HOST "x_http.method_override: PUT\r\n" NARROW, "X-HTTP-Method-Override"},
+        {"GET /" HOST "A" BASIC "B" BASIC "C" BASIC "\r\n", "at most 2 Basic"},
         {"TRACE /" HOST "Key: " TOKEN_PLACEHOLDER "\r\n\r\n", "TRACE"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(cases); i++)
@@ -98,7 +102,7 @@ static void an_echo_is_masked_in_every_part_and_spelling(void **state UNUSED)
           STEPS(ASKS_WITH_TOKEN,
                 SENDS(SERVER, "HTTP/1.1 200 " TOKEN_VALUE "\r\nA: " FOREIGN_VALUE "\r\n"
                               "B: s3cr3t%2Ft0k%2Bn s3cr3t\\/t0k+n\r\n" CHUNKED "8\r\na s3cr3t\r\n"),
-                GETS(CLIENT, "HTTP/1.1 200 " TOKEN_MASKED "\r\nA: ************\r\n"
+                GETS(CLIENT, "HTTP/1.1 200 " TOKEN_MASKED "\r\nA: " FOREIGN_VALUE "\r\n"
                              "B: **************** *************\r\n" CHUNKED),
                 SENDS(SERVER, "7\r\n/t0k+n.\r\n"),
                 GETS(CLIENT, "8\r\na ******\r\n7\r\n******.\r\n"), DOWN("9\r\ndata: s\n\n\r\n"),
