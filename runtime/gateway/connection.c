@@ -60,7 +60,7 @@ static int carry(struct connection *connection)
         return -1;
     if (destination->stand_in)
         return screening_run(connection->tenant, destination, connection->client,
-                             connection->upstream.socket);
+                             &connection->upstream);
 
     struct raw_relay relay;
     raw_relay_start(&relay, connection->client, connection->upstream.socket);

@@ -40,8 +40,13 @@ bool proxy_serves_address(const struct address *address, uint16_t port)
     return proxy.exists && !no_proxy_has(buf_string(&proxy.exceptions), NULL, address, port);
 }
 
-static int reach(const struct sandbox_id *asker, int64_t deadline_ms, struct socket **out_socket,
-                 struct err *err)
+const char *proxy_fields(void)
+{
+    return buf_string(&proxy.url.authorization);
+}
+
+int proxy_reach(const struct sandbox_id *asker, int64_t deadline_ms, struct socket **out_socket,
+                struct err *err)
 {
     if (!proxy.usable) {
         *err = proxy.problem;
@@ -96,7 +101,7 @@ int proxy_connect(const struct sandbox_id *asker, const char *host, uint16_t por
     if (target.failed || request.failed)
         return err_no_memory(err);
 
-    if (reach(asker, deadline_ms, out_socket, err) < 0)
+    if (proxy_reach(asker, deadline_ms, out_socket, err) < 0)
         return -1;
     if (socket_write_all(*out_socket, buf_span(&request), deadline_ms) < 0)
         return err_set(err, ERR_UNAVAILABLE, "The host's proxy took no request: %s.",

@@ -21,3 +21,9 @@ bool proxy_serves_address(const struct address *address, uint16_t port);
  */
 int proxy_connect(const struct sandbox_id *asker, const char *host, uint16_t port,
                   int64_t deadline_ms, struct socket **out_socket, struct err *err);
+
+/* As proxy_connect(), without a tunnel. Each request then needs a whole URL and proxy_fields(). */
+int proxy_reach(const struct sandbox_id *asker, int64_t deadline_ms, struct socket **out_socket,
+                struct err *err);
+/* Whole header lines, or "". */
+const char *proxy_fields(void);

@@ -101,8 +101,7 @@ static enum outcome judge_unfinished(struct screening *screening)
         return OUTCOME_RELAY;
     if (screening->opening == OPENING_TLS)
         return refuse(screening, DENIAL_PROTOCOL, "The TLS hello is incomplete.");
-    if (screening->opening == OPENING_LIKELY_WEB &&
-        screening->first_bytes.length >= OPENING_MAX_BYTES)
+    if (screening->first_bytes.length >= OPENING_MAX_BYTES)
         return refuse(screening, DENIAL_PROTOCOL, "The request's first line is too long.");
     return judge_other(screening);
 }
@@ -158,12 +157,13 @@ static void screening_free(struct screening *screening)
 }
 
 int screening_run(struct tenant *tenant, const struct destination *destination,
-                  struct socket *client, struct socket *upstream)
+                  struct socket *client, const struct upstream *upstream)
 {
     CLEANUP(screening_free)
     struct screening screening = {
         .inspection = {.client = client,
-                       .upstream = upstream,
+                       .upstream = upstream->socket,
+                       .proxy_fields = upstream->proxy_fields,
                        .name = &destination->host,
                        .port = destination->port,
                        .grants = &tenant->grants,
@@ -173,9 +173,13 @@ int screening_run(struct tenant *tenant, const struct destination *destination,
     };
     /* At once, for the servers that speak first. */
     struct raw_relay relay;
-    raw_relay_start(&relay, client, upstream);
+    raw_relay_start(&relay, client, upstream->socket);
 
     enum outcome outcome = listen_to_client(&screening);
+    if (upstream->proxy_fields && screening.first_bytes.length > 0 &&
+        (outcome == OUTCOME_RELAY || outcome == OUTCOME_INSPECT_TLS))
+        outcome = refuse(&screening, DENIAL_PROTOCOL,
+                         "Through the host's proxy, port 80 carries only HTTP/1.");
     if (outcome == OUTCOME_RELAY && pass_on(&screening) == 0) {
         buf_free(&screening.first_bytes);
         return raw_relay_finish(&relay);

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "runtime/gateway/destination.h"
+#include "runtime/gateway/upstream.h"
 
 /* On a fiber: carries the connection until it is over. After -1, reset both sockets. */
 int screening_run(struct tenant *tenant, const struct destination *destination,
-                  struct socket *client, struct socket *upstream);
+                  struct socket *client, const struct upstream *upstream);

@@ -12,6 +12,7 @@
 #include "runtime/gateway/dial.h"
 #include "runtime/gateway/proxy.h"
 
+#define HTTP_PORT 80
 #define CONNECT_WAIT_MS 30000
 /* Behind a proxy, the host's resolver may never answer for a name outside. */
 #define OPTIONAL_RESOLVE_WAIT_MS 1000
@@ -59,10 +60,16 @@ static int tunnel_to(struct attempt *attempt, const char *host, struct err *err)
                          attempt->deadline_ms, &attempt->upstream->socket, err);
 }
 
-static int tunnel_by_name(struct attempt *attempt, struct err *err)
+static int proxy_by_name(struct attempt *attempt, struct err *err)
 {
     attempt->upstream->way = UPSTREAM_BY_NAME;
-    return tunnel_to(attempt, attempt->destination->host.text, err);
+    if (attempt->destination->port != HTTP_PORT)
+        return tunnel_to(attempt, attempt->destination->host.text, err);
+
+    /* Most proxies refuse CONNECT to this port. An address gets no URL, which would replace Host.
+     */
+    attempt->upstream->proxy_fields = proxy_fields();
+    return proxy_reach(&attempt->tenant->id, attempt->deadline_ms, &attempt->upstream->socket, err);
 }
 
 /* Our order says nothing of what the proxy can reach, and every proxy has IPv4. */
@@ -96,8 +103,11 @@ static int connect_name_with_proxy(struct attempt *attempt, struct err *err)
     int resolved =
         resolve(&attempt->tenant->id, destination->host.text, deadline_ms, &addresses, err);
     bool is_exact = destination_is_exact(attempt->tenant, destination);
+    /* Or a sandbox could keep its look-ups busy, to have a name's addresses go unchecked. */
+    if (resolved < 0 && err->code == ERR_LIMIT)
+        return -1;
     if (resolved < 0)
-        return is_exact ? tunnel_by_name(attempt, err) : advise_exact_rule(destination, err);
+        return is_exact ? proxy_by_name(attempt, err) : advise_exact_rule(destination, err);
 
     size_t resolved_count = addresses.count;
     if (keep_allowed(attempt, &addresses) < 0)
@@ -109,8 +119,10 @@ static int connect_name_with_proxy(struct attempt *attempt, struct err *err)
     if (direct.count > 0)
         return go_directly(attempt, &direct, err);
 
-    if (is_exact && addresses.count == resolved_count)
-        return tunnel_by_name(attempt, err);
+    if (is_exact && addresses.count == resolved_count) {
+        attempt->upstream->resolved = addresses;
+        return proxy_by_name(attempt, err);
+    }
     if (tunnel_by_address(attempt, &addresses, err) == 0)
         return 0;
     return err->code == ERR_DENIED && !is_exact ? advise_exact_rule(destination, err) : -1;
@@ -164,7 +176,11 @@ enum verdict upstream_check(const struct upstream *upstream, const struct tenant
     enum verdict verdict = destination_check(tenant, destination);
     if (verdict != VERDICT_ALLOWED || upstream->way == UPSTREAM_PENDING)
         return verdict;
-    if (upstream->way == UPSTREAM_BY_NAME)
-        return destination_is_exact(tenant, destination) ? VERDICT_ALLOWED : VERDICT_PRIVATE;
-    return destination_check_address(tenant, destination, &upstream->address);
+    if (upstream->way == UPSTREAM_BY_ADDRESS)
+        return destination_check_address(tenant, destination, &upstream->address);
+    if (!destination_is_exact(tenant, destination))
+        return VERDICT_PRIVATE;
+    for (size_t i = 0; i < upstream->resolved.count && verdict == VERDICT_ALLOWED; i++)
+        verdict = destination_check_address(tenant, destination, &upstream->resolved.items[i]);
+    return verdict;
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/gateway/destination.h"
+#include "runtime/gateway/resolve.h"
 
 /* Start with a zeroed one. Its socket is the caller's to abort, and to close also on failure. */
 struct upstream {
@@ -11,7 +12,9 @@ struct upstream {
         UPSTREAM_BY_ADDRESS,
         UPSTREAM_BY_NAME
     } way;
-    struct address address; /* with UPSTREAM_BY_ADDRESS */
+    struct address address;       /* with UPSTREAM_BY_ADDRESS */
+    struct address_list resolved; /* with UPSTREAM_BY_NAME: what the host found, if anything */
+    const char *proxy_fields;     /* if the socket is no tunnel, and takes only requests for URLs */
 };
 
 /* On a fiber. It reports its own failure as a denial, unless the fiber was cancelled. */

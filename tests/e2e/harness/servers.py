@@ -71,12 +71,17 @@ def serve_untrusted(world, connection):
 
 
 def serve_proxy(world, connection):
-    """An HTTP proxy that takes CONNECT, and plays the server at the other end itself."""
+    """An HTTP proxy that takes URLs, and CONNECT but not to port 80. It plays the server itself."""
     with connection.makefile("rb", buffering=0) as lines:
         head = list(iter(lambda: lines.readline().decode().strip(), ""))
+    if not head:
+        return
     world.tunnels.append(head)
     method, target, _ = head[0].split()
-    if method != "CONNECT" or world.proxy_refuses:
+    if target.startswith("http://") and not world.proxy_refuses:
+        connection.sendall(b"HTTP/1.1 200 OK\r\nConnection: close\r\n\r\nhello\n")
+        return
+    if method != "CONNECT" or target.endswith(":80") or world.proxy_refuses:
         connection.sendall(b"HTTP/1.1 403 Forbidden\r\nContent-Length: 0\r\n\r\n")
         return
     connection.sendall(b"HTTP/1.1 200 Connection established\r\n\r\n")
