@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "runtime/base/text.h"
 #include "runtime/config/policy_network.h"
 #include "runtime/json/schema.h"
 
@@ -14,11 +15,44 @@ static const json_t *policy_schema(void)
     return json_object_update(defaults, arguments) == 0 ? schema : NULL;
 }
 
+/* In UTF-8 or UTF-16. */
+static bool is_blank(struct span text)
+{
+    bool is_utf16 = span_starts_with(text, "\xFE\xFF") || span_starts_with(text, "\xFF\xFE");
+    text = is_utf16 ? span_slice(text, 2, SIZE_MAX) : text_skip_bom(text);
+    for (size_t i = 0; i < text.length; i++)
+        if (text.data[i] != '\0' && !strchr(" \t\r\n", text.data[i]))
+            return false;
+    return true;
+}
+
+static int check_default_secrets(const json_t *document, struct span text, const char *file_name,
+                                 struct err *err)
+{
+    const json_t *given = json_object_get(json_object_get(document, "defaults"), "secrets");
+    for (size_t i = 0; i < json_array_size(given); i++) {
+        const json_t *name = json_array_get(given, i);
+        if (policy_list_find(json_object_get(document, "secrets"), name) >= 0)
+            continue;
+        err_record(err, ERR_INVALID_ARGUMENT,
+                   "%.100s is not in \"secrets\". Add it there, or take it out here.",
+                   json_string_value(name));
+        return policy_blame(text, file_name, "defaults", "secrets", name, err);
+    }
+    return 0;
+}
+
 int policy_parse(struct span text, const char *file_name, json_t **out_document, struct err *err)
 {
+    /* An editor may truncate a file before it writes it, and that must withdraw nothing. */
+    if (is_blank(text))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "%s is empty; write {} for one that grants nothing.", file_name);
+
     OWNED_JSON *document = NULL;
     if (schema_load_file(policy_schema(), text, file_name, &document, err) < 0 ||
-        policy_network_settle(document, text, file_name, err) < 0)
+        policy_network_settle(document, text, file_name, err) < 0 ||
+        check_default_secrets(document, text, file_name, err) < 0)
         return -1;
     *out_document = TAKE(document);
     return 0;

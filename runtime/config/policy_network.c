@@ -36,6 +36,12 @@ static int blame(const struct source *source, const char *section, const char *k
                     line_of_string(buf_span(&utf8), line, culprit), section, key);
 }
 
+int policy_blame(struct span text, const char *file_name, const char *section, const char *key,
+                 const json_t *culprit, struct err *err)
+{
+    return blame(&(struct source){text, file_name}, section, key, culprit, err);
+}
+
 static int settle_rules(json_t *document, const char *section, const char *key,
                         const struct source *source, struct err *err)
 {

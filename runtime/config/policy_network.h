@@ -9,3 +9,7 @@
  */
 int policy_network_settle(json_t *document, struct span text, const char *file_name,
                           struct err *err);
+
+/* Puts the file, line and key of `culprit`, a string under `section`.`key`, in front of `err`. */
+int policy_blame(struct span text, const char *file_name, const char *section, const char *key,
+                 const json_t *culprit, struct err *err);
