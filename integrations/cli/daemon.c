@@ -20,6 +20,7 @@
 #define ANSWER_MAX_BYTES MIB
 #define ANSWER_WAIT_MS 45000 /* MCP clients give up at 60 s */
 #define EXIT_WAIT_MS 60000
+#define NEW_POLICY_WAIT_MS 2000
 #define PAUSE_MAX_MS 250
 
 /* How one try at a connection ended. */
@@ -184,6 +185,27 @@ static int give_up(const struct daemon *daemon, enum attempt last, struct err *e
                    daemon->paths.run, DAEMON_RETRY_MS / 1000, daemon->paths.state, PATHS_LOG_NAME);
 }
 
+/*
+ * Whether `err` refuses a policy that has a valid file, which the launcher is about to reload.
+ * The error of a file that is broken takes the place of `err`.
+ */
+static bool awaits_reload(const struct daemon *daemon, const json_t *hello, struct err *err)
+{
+    const char *name = json_get_string(hello, "policy");
+    if (err->code != ERR_NOT_FOUND || !name || json_has(hello, "policy_text") ||
+        !strstr(err->message, "No policy named"))
+        return false;
+
+    OWNED_BUF path = {0};
+    OWNED_BUF text = {0};
+    OWNED_JSON *document = NULL;
+    struct err ignored;
+    buf_printf(&path, "%s/policies/%s.json", daemon->paths.config, name);
+    if (file_read_at(AT_FDCWD, buf_string(&path), POLICY_FILE_MAX_BYTES, &text, &ignored) < 0)
+        return access(buf_string(&path), F_OK) == 0;
+    return policy_parse(buf_span(&text), buf_string(&path), &document, err) == 0;
+}
+
 int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags,
                 struct connection *connection, struct err *err)
 {
@@ -194,16 +216,20 @@ int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags
         return err_no_memory(err);
 
     daemon_log_trim(&daemon->paths);
-    connection->refused = false;
+    int64_t policy_deadline_ms = clock_monotonic_ms() + NEW_POLICY_WAIT_MS;
     int64_t deadline_ms = clock_monotonic_ms() + DAEMON_RETRY_MS;
     for (unsigned pause_ms = 0;; pause_ms = MIN(2 * pause_ms + 2, PAUSE_MAX_MS)) {
         /* Taken now, so that even a slow start is followed by one more try. */
         bool is_last = clock_monotonic_ms() > deadline_ms;
+        connection->refused = false;
         enum attempt result = attempt_open(&daemon->paths, buf_span(&line), flags, connection, err);
         if (result == ATTEMPT_OPEN)
             return 0;
 
         connection_close(connection);
+        if (connection->refused && awaits_reload(daemon, hello, err) &&
+            clock_monotonic_ms() < policy_deadline_ms)
+            result = ATTEMPT_AGAIN;
         if (result == ATTEMPT_FAILED)
             return -1;
         if (result == ATTEMPT_NOBODY && (flags & DAEMON_NO_START))
