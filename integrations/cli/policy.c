@@ -12,6 +12,7 @@
 #include "integrations/cli/policy_command.h"
 #include "integrations/cli/print.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/text.h"
 
 /* In the state folder. Not the folder of policies itself, which any user could lock for ever. */
 #define LOCK_NAME "policies.lock"
@@ -27,6 +28,12 @@ struct action {
 
 json_t *policy_task_document(const struct policy_task *task, struct err *err)
 {
+    const char *why = json_get_string(task->left_out, task->name);
+    if (why) {
+        err_record(err, ERR_INVALID_ARGUMENT, "%s\nNothing has changed.", why);
+        return NULL;
+    }
+
     CLEANUP(policy_free) struct policy policy = {0};
     if (config_policy(&task->config, task->name, &policy, err) < 0)
         return NULL;
@@ -61,7 +68,7 @@ static bool names_file(const char *operand)
            (fnmatch("*.json", operand, 0) == 0 || operand[strspn(operand, ".")] == '/');
 }
 
-static int tell_daemon(struct policy_task *task, struct err *err)
+static int tell_daemon(struct policy_task *task, const char *success, struct err *err)
 {
     OWNED_JSON *hello = NULL;
     OWNED_CONNECTION connection = {.fd = -1};
@@ -74,8 +81,7 @@ static int tell_daemon(struct policy_task *task, struct err *err)
         if (daemon_open(&task->daemon, hello, DAEMON_NO_START, &connection, err) < 0)
             return err_wrap(err, "The daemon has not taken the change");
     }
-    puts(connection.answer ? "Running sandboxes follow it now."
-                           : "No daemon runs. The next one will follow it.");
+    puts(connection.answer ? success : "No daemon runs. The next one will follow it.");
     return 0;
 }
 
@@ -89,9 +95,10 @@ static const struct action actions[] = {
     {"allow", "HOST...", 1, SIZE_MAX, true, policy_allow},
     {"remove", "HOST...", 1, SIZE_MAX, true, policy_remove},
     {"grant", "SECRET...", 1, SIZE_MAX, true, policy_grant},
+    {"revoke", "SECRET...", 1, SIZE_MAX, true, policy_revoke},
     {"reload", "", 0, 0, true, reload},
     {"show", "[NAME]", 0, 1, false, policy_show},
-    {"check", "[FILE | HOST[:PORT]]", 0, 1, false, check},
+    {"check", "[FILE | HOST[:PORT] | URL]", 0, 1, false, check},
 };
 
 /* Held from reading the files until the daemon has them, so that no older state overtakes. */
@@ -117,6 +124,38 @@ static int lock(const struct daemon *daemon, int *out_fd, struct err *err)
 static void task_free(struct policy_task *task)
 {
     config_free(&task->config);
+    json_decref(task->left_out);
+}
+
+/* A file that nobody is bound to must not keep a host from being withdrawn in another. */
+static int load_for_change(struct policy_task *task, struct err *err)
+{
+    const char *folder = task->daemon.paths.config;
+    OWNED_FD fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno != ENOENT)
+        return err_from_errno(err, "open %s", folder);
+    task->left_out = json_object();
+    if (!task->left_out)
+        return err_no_memory(err);
+    return config_load_usable(fd, folder, task->left_out, &task->config, err);
+}
+
+static int change(const struct action *action, struct policy_task *task, struct err *err)
+{
+    const char *success = action->run == policy_grant ? "The daemon has taken the change."
+                                                      : "Running sandboxes follow it now.";
+    if (action->run(task, err) < 0 || tell_daemon(task, success, err) < 0)
+        return -1;
+
+    fflush(stdout);
+    const char *name;
+    json_t *why;
+    json_object_foreach(task->left_out, name, why) {
+        print_error("%s\nPolicy \"%s\" is left out until that is corrected. The others apply.",
+                    json_string_value(why), name);
+    }
+    return action->run == reload && json_object_size(task->left_out) > 0 ? EXIT_FAILURE
+                                                                         : EXIT_SUCCESS;
 }
 
 static int perform(const struct action *action, const struct arguments *arguments, struct err *err)
@@ -129,21 +168,24 @@ static int perform(const struct action *action, const struct arguments *argument
     if (daemon_choose(&task.daemon, err) < 0 ||
         (action->changes && lock(&task.daemon, &lock_fd, err) < 0))
         return -1;
-    if (launch_load_config(&task.daemon.paths, &task.config, err) < 0)
-        return action->changes ? err_set(err, err->code, "%s\nNothing has changed.", err->message)
-                               : -1;
+    if (action->changes && load_for_change(&task, err) < 0)
+        return err_set(err, err->code, "%s\nNothing has changed.", err->message);
+    if (!action->changes && launch_load_config(&task.daemon.paths, &task.config, err) < 0)
+        return -1;
 
     task.name =
         arguments_value(arguments, "policy") ?: json_get_string(task.config.bindings, "default");
-    int code = action->run(&task, err);
-    return code == 0 && action->changes ? tell_daemon(&task, err) : code;
+    return action->changes ? change(action, &task, err) : action->run(&task, err);
 }
 
 static int run(const struct arguments *arguments, struct err *err)
 {
+    struct text_nearest nearest = {.wanted = arguments->operand_count > 0 ? arguments->operands[0]
+                                                                          : NULL};
     for (size_t i = 0; i < ARRAY_LENGTH(actions) && arguments->operand_count > 0; i++) {
         const struct action *action = &actions[i];
         size_t count = arguments->operand_count - 1;
+        text_nearest_offer(&nearest, action->name);
         if (strcmp(action->name, arguments->operands[0]) != 0)
             continue;
         if (count >= action->operands_min && count <= action->operands_max)
@@ -151,7 +193,12 @@ static int run(const struct arguments *arguments, struct err *err)
         print_error("Usage: paddock policy %s %s", action->name, action->operands);
         return EXIT_USAGE;
     }
-    print_error("Name an action: allow, remove, grant, reload, show or check.\n"
+    if (nearest.best)
+        print_error("There is no action \"%s\". Did you mean \"%s\"?", nearest.wanted,
+                    nearest.best);
+    else if (nearest.wanted)
+        print_error("There is no action \"%s\".", nearest.wanted);
+    print_error("Name an action: allow, remove, grant, revoke, reload, show or check.\n"
                 "See: paddock policy --help");
     return EXIT_USAGE;
 }
@@ -163,10 +210,11 @@ static int help(const struct arguments *arguments UNUSED, struct err *err UNUSED
          "  allow HOST...           Add rules: example.org, *.example.org, 192.0.2.0/24:5432\n"
          "  remove HOST...          Take rules out. Without a port, all for that host\n"
          "  grant SECRET...         Give secrets to the policy's new sandboxes\n"
+         "  revoke SECRET...        Take secrets out of the policy\n"
          "  reload                  Read the files again, and tell the daemon\n"
          "  show [NAME]             Print a policy, with the package mirrors filled in\n"
          "  check [FILE]            Check one file, or the config and all policies\n"
-         "  check HOST[:PORT]       Say whether it is allowed, and why. Exit with 1 if not");
+         "  check HOST[:PORT]|URL   Say whether it is allowed, and why. Exit with 1 if not");
     return 0;
 }
 

@@ -9,6 +9,7 @@
 struct policy_task {
     struct daemon daemon;
     struct config config;
+    json_t *left_out; /* as config_load_usable() fills it, for the actions that change */
     const char *name; /* of the policy: --policy, or the config's default */
     const char *const *operands;
 };
@@ -17,6 +18,7 @@ struct policy_task {
 int policy_allow(struct policy_task *task, struct err *err);
 int policy_remove(struct policy_task *task, struct err *err);
 int policy_grant(struct policy_task *task, struct err *err);
+int policy_revoke(struct policy_task *task, struct err *err);
 
 /* policy_query.c */
 int policy_show(struct policy_task *task, struct err *err);

@@ -1,4 +1,4 @@
-/* paddock policy allow, remove and grant: they edit a policy as its file has it, not as checked. */
+/* paddock policy allow, remove, grant, revoke: they edit a policy as written, not as checked. */
 #include <errno.h>
 #include <fcntl.h>
 #include <stdio.h>
@@ -6,6 +6,7 @@
 
 #include "integrations/cli/mirrors.h"
 #include "integrations/cli/policy_command.h"
+#include "integrations/cli/secret.h"
 #include "runtime/base/fd.h"
 
 struct draft {
@@ -108,6 +109,19 @@ static bool is_same_rule(const json_t *listed, const struct rule *wanted, bool a
     return json_equal(one, other);
 }
 
+static void warn_of_localhost(struct buf *out, const struct rule *rule)
+{
+    if (rule->kind != RULE_NAME || strcmp(rule->name.text, "localhost") != 0)
+        return;
+    struct rule pinned = *rule;
+    snprintf(pinned.name.text, sizeof(pinned.name.text), "host.internal");
+    buf_append_string(out, "But a sandbox has its own localhost, so this doesn't reach the host's. "
+                           "Pin another name to it in the policy's \"network\", and use that:\n"
+                           "  \"allow\": [\"");
+    rule_format(out, &pinned);
+    buf_printf(out, "\"], \"hosts\": {\"%s\": \"127.0.0.1\"}\n", pinned.name.text);
+}
+
 static int allow_one(struct draft *draft, const char *policy, const char *text, struct err *err)
 {
     struct rule rule;
@@ -125,6 +139,8 @@ static int allow_one(struct draft *draft, const char *policy, const char *text, 
         return err_no_memory(err);
     buf_printf(&draft->report, "Policy \"%s\" %s allows %s.\n", policy,
                is_listed ? "already" : "now", json_string_value(plain));
+
+    warn_of_localhost(&draft->report, &rule);
 
     const char *deny = policy_find_overlap(json_object_get(network, "deny"), true, &rule);
     if (deny)
@@ -204,12 +220,21 @@ static int add_once(json_t *list, json_t *name)
     return policy_list_find(list, name) >= 0 ? 0 : json_array_append(list, name);
 }
 
+static bool has_secret(const json_t *secrets, const json_t *name)
+{
+    for (size_t i = 0; i < json_array_size(secrets); i++)
+        if (json_equal(json_object_get(json_array_get(secrets, i), "name"), name))
+            return true;
+    return false;
+}
+
 int policy_grant(struct policy_task *task, struct err *err)
 {
     OWNED_DRAFT draft = {0};
     if (draft_open(&draft, task, err) < 0)
         return -1;
 
+    OWNED_JSON *existing = secret_list_if_reachable(&task->daemon);
     json_t *granted = member(draft.document, "secrets", json_array);
     json_t *given = member(member(draft.document, "defaults", json_object), "secrets", json_array);
     for (const char *const *text = task->operands; *text; text++) {
@@ -217,6 +242,42 @@ int policy_grant(struct policy_task *task, struct err *err)
         if (add_once(granted, name) < 0 || add_once(given, name) < 0)
             return err_no_memory(err);
         buf_printf(&draft.report, "New sandboxes under policy \"%s\" get %s.\n", task->name, *text);
+        if (existing && !has_secret(existing, name))
+            buf_printf(&draft.report,
+                       "But no secret %s is set. Run: paddock secret set %s --host HOST\n", *text,
+                       *text);
+    }
+    buf_append_string(
+        &draft.report,
+        "An existing sandbox gets a secret only through sandbox_update with \"secrets\".\n");
+    return draft_save(&draft, task, err);
+}
+
+/* Returns whether it was there. */
+static bool remove_all(json_t *list, const json_t *name)
+{
+    size_t count = json_array_size(list);
+    for (ssize_t index; (index = policy_list_find(list, name)) >= 0;)
+        json_array_remove(list, (size_t)index);
+    return json_array_size(list) < count;
+}
+
+int policy_revoke(struct policy_task *task, struct err *err)
+{
+    OWNED_DRAFT draft = {0};
+    if (draft_open(&draft, task, err) < 0)
+        return -1;
+
+    for (const char *const *text = task->operands; *text; text++) {
+        OWNED_JSON *name = json_from_bytes(span_of_string(*text));
+        if (!name)
+            return err_no_memory(err);
+        if (!remove_all(json_object_get(draft.document, "secrets"), name))
+            return err_set(err, ERR_NOT_FOUND,
+                           "Policy \"%s\" doesn't grant %s.\nSee: paddock policy show %s",
+                           task->name, *text, task->name);
+        remove_all(json_object_get(json_object_get(draft.document, "defaults"), "secrets"), name);
+        buf_printf(&draft.report, "Policy \"%s\" no longer grants %s.\n", task->name, *text);
     }
     return draft_save(&draft, task, err);
 }

@@ -118,10 +118,36 @@ static void print_why_allowed(const struct policy_task *task, const json_t *laye
         puts("by \"public\".");
 }
 
+/* Of a URL, only the scheme, the host and the port count. */
+static int parse_host(const char *text, struct rule *out_host, struct err *err)
+{
+    const char *scheme_end = strstr(text, "://");
+    if (!scheme_end)
+        return rule_parse(text, out_host, err);
+
+    const char *authority = scheme_end + strlen("://");
+    const char *end = authority + strcspn(authority, "/?#");
+    const char *at = memrchr(authority, '@', (size_t)(end - authority));
+    const char *host = at ? at + 1 : authority;
+    OWNED_BUF origin = {0};
+    buf_append(&origin, text, (size_t)(authority - text));
+    buf_append(&origin, host, (size_t)(end - host));
+    if (origin.failed)
+        return err_no_memory(err);
+    return rule_parse(buf_string(&origin), out_host, err);
+}
+
+static uint16_t default_port(const char *text)
+{
+    bool is_plain = strncasecmp(text, "http://", strlen("http://")) == 0 ||
+                    strncasecmp(text, "ws://", strlen("ws://")) == 0;
+    return is_plain ? 80 : 443;
+}
+
 int policy_check_host(struct policy_task *task, struct err *err)
 {
     struct rule host;
-    if (rule_parse(task->operands[0], &host, err) < 0)
+    if (parse_host(task->operands[0], &host, err) < 0)
         return -1;
     if (host.kind == RULE_WILDCARD || host.first_port != host.last_port ||
         (host.kind == RULE_SUBNET && host.subnet.bits < ADDRESS_BITS))
@@ -131,7 +157,7 @@ int policy_check_host(struct policy_task *task, struct err *err)
     OWNED_BUF as_given = {0};
     OWNED_BUF with_port = {0};
     rule_format(&as_given, &host);
-    host.first_port = host.last_port = host.first_port ?: 443;
+    host.first_port = host.last_port = host.first_port ?: default_port(task->operands[0]);
     rule_format(&with_port, &host);
 
     OWNED_JSON *layer = NULL;

@@ -1,4 +1,6 @@
 /* paddock secret: it talks to the gateway's own socket, so that the daemon never sees a value. */
+#include "integrations/cli/secret.h"
+
 #include <fcntl.h>
 #include <pwd.h>
 #include <stdio.h>
@@ -71,6 +73,16 @@ static int ask(const struct daemon *daemon, const json_t *request, json_t **out_
         return err_wrap(err, "the gateway's answer");
     const json_t *error = json_object_get(*out_answer, "error");
     return error ? daemon_error(error, err) : 0;
+}
+
+json_t *secret_list_if_reachable(const struct daemon *daemon)
+{
+    OWNED_JSON *request = json_pack("{ss}", "op", "list");
+    OWNED_JSON *answer = NULL;
+    struct err ignored;
+    if (!request || ask(daemon, request, &answer, &ignored) < 0)
+        return NULL;
+    return json_incref(json_object_get(answer, "secrets"));
 }
 
 /* A local user, by name or number, is the owner "uid:N". */
@@ -186,7 +198,14 @@ static int run_remove(const struct daemon *daemon, const struct arguments *argum
                       json_t *request, struct err *err)
 {
     OWNED_JSON *answer = NULL;
-    return ask(daemon, request, &answer, err);
+    if (ask(daemon, request, &answer, err) == 0)
+        return 0;
+    if (!answer || err->code != ERR_NOT_FOUND)
+        return -1;
+    return err_set(err, ERR_NOT_FOUND, "%s See: paddock secret list",
+                   json_has(request, "owner")
+                       ? "That user has no secret of that name."
+                       : "There is no secret of that name. To remove one user's, add --owner.");
 }
 
 static const struct action {

@@ -39,7 +39,52 @@ static int add_policy(struct config *config, const char *file_name, struct span 
     return 0;
 }
 
-static int load_policies(struct config *config, int dir_fd, const char *dir_path, struct err *err)
+/* As Notepad names it. Passing it over would leave a looser policy in force. */
+static const char *find_wrong_ending(const char *file_name)
+{
+    const char *ending = strrchr(file_name, '.');
+    return strcasestr(file_name, ".json.txt")
+               ?: (ending && strcmp(ending, ".JSON") == 0 ? ending : NULL);
+}
+
+static int load_policy(struct config *config, int policies_fd, const char *dir_path,
+                       const char *file_name, struct err *err)
+{
+    OWNED_BUF text = {0};
+    OWNED_BUF path = {0};
+    buf_printf(&path, "%s/policies/%s", dir_path, file_name);
+    if (find_wrong_ending(file_name))
+        return err_set(err, ERR_INVALID_ARGUMENT, "Rename %s so that it ends in .json.",
+                       buf_string(&path));
+    if (file_read_at(policies_fd, file_name, POLICY_FILE_MAX_BYTES, &text, err) < 0)
+        return err_wrap(err, "%s/policies", dir_path);
+    return add_policy(config, file_name, buf_span(&text), buf_string(&path), err);
+}
+
+static bool has_value(json_t *object, const char *wanted)
+{
+    const char *key;
+    json_t *value;
+    json_object_foreach(object, key, value) {
+        if (json_is_string(value) && strcmp(json_string_value(value), wanted) == 0)
+            return true;
+    }
+    return false;
+}
+
+/* Whether a policy is bound or shipped, so that the config can't do without it. */
+static bool is_needed(const struct config *config, const char *name)
+{
+    char file_name[NAME_MAX + sizeof(".json")];
+    snprintf(file_name, sizeof(file_name), "%s.json", name);
+    json_t *bound = json_object_get(config->document, "policies");
+    return config_shipped_policy(file_name).length > 0 || has_value(bound, name) ||
+           has_value(json_object_get(bound, "users"), name) ||
+           has_value(json_object_get(bound, "groups"), name);
+}
+
+static int load_policies(struct config *config, int dir_fd, const char *dir_path, json_t *left_out,
+                         struct err *err)
 {
     for (const struct embedded *file = policy_files; file->name; file++)
         if (add_policy(config, file->name, embedded_span(file), file->name, err) < 0)
@@ -53,22 +98,28 @@ static int load_policies(struct config *config, int dir_fd, const char *dir_path
         return errno == ENOENT ? 0 : err_from_errno(err, "open %s/policies", dir_path);
 
     for (const struct dirent *entry; (entry = folder_next(listing));) {
-        const char *ending = strrchr(entry->d_name, '.');
-        /* As Notepad names it. Passing it over would leave a looser policy in force. */
-        if (strcasestr(entry->d_name, ".json.txt") || (ending && strcmp(ending, ".JSON") == 0))
-            return err_set(err, ERR_INVALID_ARGUMENT,
-                           "Rename %s/policies/%s so that it ends in .json.", dir_path,
-                           entry->d_name);
-        if (entry->d_name[0] == '.' || !ending || strcmp(ending, ".json") != 0)
+        const char *file_name = entry->d_name;
+        const char *wrong_ending = find_wrong_ending(file_name);
+        const char *ending = wrong_ending ?: strrchr(file_name, '.');
+        if (!wrong_ending && (file_name[0] == '.' || !ending || strcmp(ending, ".json") != 0))
+            continue;
+        if (load_policy(config, policies_fd, dir_path, file_name, err) == 0)
             continue;
 
-        OWNED_BUF text = {0};
-        OWNED_BUF path = {0};
-        buf_printf(&path, "%s/policies/%s", dir_path, entry->d_name);
-        if (file_read_at(policies_fd, entry->d_name, POLICY_FILE_MAX_BYTES, &text, err) < 0)
-            return err_wrap(err, "%s/policies", dir_path);
-        if (add_policy(config, entry->d_name, buf_span(&text), buf_string(&path), err) < 0)
+        char name[NAME_MAX + 1];
+        snprintf(name, sizeof(name), "%.*s", (int)(ending - file_name), file_name);
+        if (!left_out || is_needed(config, name))
             return -1;
+        json_t *message = json_from_bytes(span_of_string(err->message));
+        if (json_object_set_new_nocheck(left_out, name, message) < 0)
+            return err_no_memory(err);
+    }
+
+    /* A misnamed file may be meant to replace the valid one beside it. */
+    const char *name;
+    json_t *message;
+    json_object_foreach(left_out, name, message) {
+        json_object_del(config->policies, name);
     }
     return 0;
 }
@@ -160,7 +211,7 @@ static void read_settings(struct config *config)
 }
 
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,
-                struct err *err)
+                json_t *left_out, struct err *err)
 {
     if (!config->mirrors || !config->bindings || !config->policies)
         return err_no_memory(err);
@@ -176,12 +227,18 @@ static int load(struct config *config, struct source *source, int dir_fd, const 
 
     read_settings(config);
 
-    if (load_policies(config, dir_fd, dir_path, err) < 0)
+    if (load_policies(config, dir_fd, dir_path, left_out, err) < 0)
         return -1;
     return resolve_names(config, source, err);
 }
 
 int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err)
+{
+    return config_load_usable(dir_fd, dir_path, NULL, out_config, err);
+}
+
+int config_load_usable(int dir_fd, const char *dir_path, json_t *left_out,
+                       struct config *out_config, struct err *err)
 {
     struct config config = {
         .mirrors = json_pack("{s[] s{}}", "allow", "env"),
@@ -189,7 +246,7 @@ int config_load(int dir_fd, const char *dir_path, struct config *out_config, str
         .policies = json_object(),
     };
     struct source source = {0};
-    int result = load(&config, &source, dir_fd, dir_path, err);
+    int result = load(&config, &source, dir_fd, dir_path, left_out, err);
     buf_free(&source.text);
     if (result < 0)
         config_free(&config);

@@ -22,6 +22,12 @@ struct config {
  * names are resolved now. `mirrors` is left empty.
  */
 int config_load(int dir_fd, const char *dir_path, struct config *out_config, struct err *err);
+/*
+ * The same, but a broken or misnamed policy that is neither bound nor shipped is left out, and
+ * its error's message is put in the object `left_out` under its name. NULL leaves none out.
+ */
+int config_load_usable(int dir_fd, const char *dir_path, json_t *left_out,
+                       struct config *out_config, struct err *err);
 void config_free(struct config *config);
 
 /*

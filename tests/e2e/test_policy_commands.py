@@ -5,7 +5,7 @@ import shutil
 import subprocess
 
 import pytest
-from harness import HANG_SECONDS, require
+from harness import HANG_SECONDS, Sandbox, eventually, require
 
 MIRRORS = {"network": {"package_mirrors": True}}
 
@@ -97,7 +97,10 @@ def test_grant_also_makes_the_secret_a_default(own):
         (["grant", "not a name"], 1, "secret's name"),
         (["check", "*.a.test"], 1, "one host"),
         (["allow"], 2, "Usage"),
-        (["permit"], 2, "allow, remove"),
+        (["permit"], 2, 'no action "permit"'),
+        (["alow", "a.test"], 2, 'Did you mean "allow"'),
+        ([], 2, "allow, remove"),
+        (["revoke", "TOKEN"], 1, "doesn't grant TOKEN"),
     ],
 )
 def test_a_refused_command_writes_nothing(own, args, code, said):
@@ -110,6 +113,99 @@ def test_check_names_the_file_line_and_key(own):
     bad = own.write(own.home / "policies" / "bad.json", {"network": {"allow": ["a.test", "*.com"]}})
     for args in (["check"], ["check", bad], ["reload"]):
         assert f'{bad}, line 5: "network.allow"' in policy(own, *args, code=1)
+
+
+@pytest.mark.parametrize("file", ["unused.json", "w.json.txt"])
+def test_a_broken_policy_that_is_bound_to_nobody_holds_up_no_other(new_instance, file):
+    own = new_instance(policies={"standard": {"network": {"allow": ["a.test", "b.test"]}}})
+    client = own.connect()
+    sandbox = Sandbox.create(client)
+    own.write(own.home / "policies" / file, "{")
+    own.write(own.home / "policies" / "standard.json", {"network": {"allow": ["b.test"]}})
+    eventually(lambda: sandbox.info()["allow"] == ["b.test"], "the hand edit")
+
+    assert file in policy(own, "remove", "b.test")
+    assert client.fail("sandbox_create", allow=["b.test"]).code == "denied"
+    assert "left out" in policy(own, "reload", code=1)
+    assert file in policy(own, "check", code=1)
+    assert file in policy(own, "allow", "a.test", "--policy", file.split(".")[0], code=1)
+
+
+def test_a_policy_that_is_left_out_allows_nothing(new_instance):
+    own = new_instance(policies={"p": {"network": {"allow": ["a.test"]}}})
+    client = own.connect("--policy", "p")
+    Sandbox.create(client)
+    own.write(own.home / "policies" / "p.json", "{")
+    assert "Running sandboxes follow" in policy(own, "reload", code=1)
+    client.fail("sandbox_create", allow=["a.test"])
+
+
+@pytest.mark.parametrize(
+    "bound, file",
+    [
+        ({"default": "p"}, "p.json"),
+        ({"users": {"61001": "p"}}, "p.json"),
+        ({"groups": {"61001": "p"}}, "p.json.txt"),
+        ({}, "public.json"),
+    ],
+)
+def test_a_broken_policy_that_is_bound_or_shipped_refuses_all(new_instance, bound, file):
+    own = new_instance({"policies": bound}, policies={"p": {}})
+    own.write(own.home / "policies" / file, "{")
+    said = policy(own, "allow", "a.test", "--policy", "offline", code=1)
+    assert file in said and "Nothing has changed" in said
+
+
+@pytest.mark.parametrize("text", [b"", b" \n", b"\xef\xbb\xbf", "\r\n".encode("utf-16")])
+def test_an_empty_policy_is_an_error(own, text):
+    own.write(own.home / "policies" / "standard.json", text)
+    assert "standard.json is empty; write {}" in policy(own, "reload", code=1)
+
+
+def test_a_default_secret_must_be_granted(own):
+    path = own.write("p.json", '{"secrets": ["A"],\n"defaults": {"secrets": ["A",\n"B"]}}')
+    assert f'{path}, line 3: "defaults.secrets": B is not' in policy(own, "check", path, code=1)
+
+
+def test_grant_warns_of_an_unset_secret_and_revoke_undoes_it(own):
+    said = policy(own, "grant", "A")
+    assert "sandbox_update" in said and "no secret" not in said
+    assert own.run("secret", "set", "B", "--host", "a.test", input="value-of-b\n").returncode == 0
+    said = policy(own, "grant", "B", "C")
+    assert "no secret C is set" in said and "no secret B" not in said
+    assert "Running sandboxes" not in said
+
+    policy(own, "revoke", "A", "C")
+    left = stored(own, "standard")
+    assert left["secrets"] == left["defaults"]["secrets"] == ["B"]
+    assert "There is no secret of that name." in own.run("secret", "remove", "A").stderr
+
+
+def test_a_policy_can_be_chosen_as_soon_as_it_is_written(own):
+    own.connect().call("sandbox_list")
+    own.write(own.home / "policies" / "new.json", {})
+    done = own.run("run", "--policy", "new", "true")
+    assert done.returncode == 0, done.stderr
+    assert "No policy named" in own.run("run", "--policy", "absent", "true").stderr
+    own.write(own.home / "policies" / "bad.json", "{")
+    assert "bad.json is not valid" in own.run("run", "--policy", "bad", "true").stderr
+
+
+def test_allowing_localhost_shows_the_pin(own):
+    said = policy(own, "allow", "localhost:5432")
+    assert '["host.internal:5432"], "hosts": {"host.internal": "127.0.0.1"}' in said
+
+
+@pytest.mark.parametrize(
+    "url, code, said",
+    [
+        ("https://github.com/a/b.json?c=d@e#f", 0, "github.com:443 is allowed"),
+        ("http://me:hunter2@github.com/a", 0, "github.com:80 is allowed"),
+        ("https://github.com:8443/a", 1, "github.com:8443 is not allowed"),
+    ],
+)
+def test_check_takes_a_url(own, url, code, said):
+    assert policy(own, "check", url, code=code).startswith(said)
 
 
 def test_public_does_not_allow_a_private_address(own):
