@@ -20,7 +20,7 @@ import pytest
 from harness import HANG_SECONDS, TOOLS, RpcError, Sandbox, eventually
 from harness.host import is_alive, proc_status, proc_text
 
-COMMANDS = ["mcp", "run", "call", "doctor", "setup", "serve", "shutdown"]
+COMMANDS = ["mcp", "run", "call", "doctor", "policy", "secret", "setup", "serve", "shutdown"]
 ALL_BYTES = random.Random(1).randbytes(3_000_000)
 PING = b'{"jsonrpc": "2.0", "id": %d, "method": "ping"}\n'
 

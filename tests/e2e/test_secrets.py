@@ -250,4 +250,6 @@ def test_an_exposed_secret_is_a_plain_variable_that_replies_mask(operator):
     assert sandbox.call("file_read", path="file")["content"] == f"a {mask} b\n"
     assert mask in json.dumps(sandbox.call("file_search", pattern="exposed")["matches"])
     sandbox.fail("file_edit", path="file", old_text="a an-exposed-passwort b", new_text="")
+    operator.paddock("secret", "remove", "DB")
+    assert sandbox.run("cat file") == f"a {mask} b\n"
     assert value not in json.dumps(operator.client.received) + operator.instance.log()
