@@ -11,6 +11,7 @@ add_subdirectory(image)
 add_subdirectory(launcher)
 
 add_subdirectory(loop)
+add_subdirectory(http)
 add_subdirectory(store)
 add_subdirectory(sandbox)
 

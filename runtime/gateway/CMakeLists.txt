@@ -9,7 +9,7 @@ add_library(paddock_gateway_parsers STATIC dns_message.c opening.c proxy_setting
 target_link_libraries(paddock_gateway_parsers PUBLIC paddock_network)
 
 # What works without a sandbox or its rules.
-add_library(paddock_gateway_parts STATIC dial.c proxy.c raw_relay.c resolve.c stand_ins.c)
+add_library(paddock_gateway_parts STATIC dial.c proxy.c resolve.c stand_ins.c)
 target_link_libraries(paddock_gateway_parts PUBLIC paddock_gateway_parsers paddock_loop)
 
 add_executable(paddock-gateway

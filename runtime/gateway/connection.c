@@ -7,9 +7,9 @@
 #include "runtime/base/fd.h"
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/dns.h"
-#include "runtime/gateway/raw_relay.h"
 #include "runtime/gateway/screening.h"
 #include "runtime/gateway/upstream.h"
+#include "runtime/loop/raw_relay.h"
 
 #define PER_SANDBOX_MAX 1024
 /* Each has up to two fibers, whose stacks count against the kernel's 65530 mappings. */

@@ -5,8 +5,8 @@
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/opening.h"
-#include "runtime/gateway/raw_relay.h"
 #include "runtime/gateway/tls_hello.h"
+#include "runtime/loop/raw_relay.h"
 
 #define OPENING_MAX_BYTES (32 * KIB)
 #define READ_BYTES (4 * KIB)

@@ -9,7 +9,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/id.h"
-#include "runtime/gateway/inspect/crypto.h"
+#include "runtime/http/crypto.h"
 
 /* The key and then the certificate. In one file, they can't be of different generations. */
 #define FILE_NAME "authority.pem"

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "runtime/base/mask.h"
-#include "runtime/gateway/inspect/http.h"
 #include "runtime/gateway/inspect/inspect.h"
+#include "runtime/http/http.h"
 
 struct injection {
     const struct inspection *inspection;

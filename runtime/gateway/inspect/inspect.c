@@ -1,11 +1,11 @@
 #include "runtime/gateway/inspect/inspect.h"
 
 #include "runtime/gateway/inspect/authority.h"
-#include "runtime/gateway/inspect/crypto.h"
 #include "runtime/gateway/inspect/relay.h"
 #include "runtime/gateway/inspect/tls.h"
 #include "runtime/gateway/inspect/trust.h"
 #include "runtime/gateway/protocol.h"
+#include "runtime/http/crypto.h"
 
 int inspect_open(struct span trust, struct err *err)
 {

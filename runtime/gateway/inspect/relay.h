@@ -4,9 +4,9 @@
  */
 #pragma once
 
-#include "runtime/gateway/inspect/http.h"
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/inspect/sieve.h"
+#include "runtime/http/http.h"
 
 #define RELAY_PIPELINE_MAX 32
 

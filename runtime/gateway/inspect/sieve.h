@@ -8,7 +8,7 @@
 #pragma once
 
 #include "runtime/base/mask.h"
-#include "runtime/gateway/inspect/channel.h"
+#include "runtime/http/channel.h"
 
 /* Start with `{.channel = ...}`. */
 struct sieve {

@@ -3,8 +3,8 @@
 #include <openssl/x509v3.h>
 
 #include "runtime/gateway/inspect/authority.h"
-#include "runtime/gateway/inspect/crypto.h"
 #include "runtime/gateway/inspect/trust.h"
+#include "runtime/http/crypto.h"
 
 static const uint8_t protocols[] = "\x08http/1.1";
 #define PROTOCOLS_LENGTH (sizeof(protocols) - 1)

@@ -1,7 +1,7 @@
 /* The gateway's two TLS roles: a server to the sandbox, and a client to the real host. */
 #pragma once
 
-#include "runtime/gateway/inspect/channel.h"
+#include "runtime/http/channel.h"
 #include "runtime/network/address.h"
 
 /* `trust` is PEM, and is copied. */

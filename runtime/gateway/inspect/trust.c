@@ -7,8 +7,8 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
 #include "runtime/base/wire.h"
-#include "runtime/gateway/inspect/crypto.h"
 #include "runtime/gateway/protocol.h"
+#include "runtime/http/crypto.h"
 
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 #define PEM_END "-----END CERTIFICATE-----"

@@ -5,7 +5,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/gateway/dial.h"
-#include "runtime/gateway/raw_relay.h"
+#include "runtime/loop/raw_relay.h"
 #include "tests/unit/unit.h"
 
 /* More than there are pipes, so that some have to do without. */

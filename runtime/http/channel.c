@@ -2,12 +2,12 @@
  * OpenSSL works on memory here, and never sees the socket. So none of its calls is left half done
  * across a wait, and a reader never has to write: what it may cause goes out with the next write.
  */
-#include "runtime/gateway/inspect/channel.h"
+#include "runtime/http/channel.h"
 
 #include <sys/socket.h>
 
 #include "runtime/base/clock.h"
-#include "runtime/gateway/inspect/crypto.h"
+#include "runtime/http/crypto.h"
 
 #define HANDSHAKE_MS 30000
 #define BATCH_BYTES (64 * KIB)

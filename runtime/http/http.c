@@ -3,7 +3,7 @@
  * only what is well-formed: whether there is a body, an upgrade or another message is decided here
  * and by the callers, who know both directions.
  */
-#include "runtime/gateway/inspect/http.h"
+#include "runtime/http/http.h"
 
 #include <ctype.h>
 #include <inttypes.h>

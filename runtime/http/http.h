@@ -4,7 +4,7 @@
 #include <llhttp.h>
 
 #include "runtime/base/wire.h"
-#include "runtime/gateway/inspect/channel.h"
+#include "runtime/http/channel.h"
 
 #define HTTP_HEAD_MAX (64 * KIB) /* with the trailers */
 

@@ -1,4 +1,4 @@
-#include "runtime/gateway/raw_relay.h"
+#include "runtime/loop/raw_relay.h"
 
 #include <errno.h>
 #include <fcntl.h>
