@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import MODES, Instance, Sandbox, Sleeper, require  # noqa: E402
+from harness import MODES, Edge, Instance, Sandbox, Sleeper, require  # noqa: E402
 from harness.host import EXPECTED_SKIP, IS_ROOT  # noqa: E402
 from harness.instance import GROUP  # noqa: E402
 from harness.network import Operator  # noqa: E402
@@ -113,6 +113,12 @@ def new_instance(request, mode):
 def client(instance):
     """A new connection to the shared instance, in the latest revision."""
     return instance.connect()
+
+
+@pytest.fixture
+def edge(instance):
+    """The shared instance's Edge."""
+    return Edge(instance)
 
 
 @pytest.fixture

@@ -1,6 +1,7 @@
 """What the end-to-end tests stand on. conftest.py makes fixtures of it."""
 
 from .client import LATEST, REVISIONS, TOOLS, Client, RpcError, ToolError
+from .edge import Edge
 from .host import BUILD, HANG_SECONDS, REPO, Sleeper, eventually, require
 from .instance import MODES, Instance
 from .sandbox import Sandbox
@@ -14,6 +15,7 @@ __all__ = [
     "REVISIONS",
     "TOOLS",
     "Client",
+    "Edge",
     "Instance",
     "RpcError",
     "Sandbox",

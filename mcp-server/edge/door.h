@@ -1,0 +1,45 @@
+/* The edge's connections to the daemon, as protocol.h describes them. These run on fibers. */
+#pragma once
+
+#include "runtime/json/json.h"
+#include "runtime/loop/socket.h"
+
+enum door_key {
+    DOOR_NOTHING,
+    DOOR_TOKEN,
+    DOOR_LINK,
+};
+
+/* Start with a zeroed one. One fiber may read while another writes to `socket`. */
+struct door {
+    struct socket *socket;
+    json_t *greeting;
+    json_t *answer;        /* to the hello; also if that is an error */
+    struct buf received;   /* read, and not yet taken */
+    size_t line_bytes;     /* of `received`: the last line, which the next read drops */
+    struct socket *passed; /* what came with the answer, if anything. TAKE() it. */
+};
+
+/* Leaves it zeroed. Safe to repeat. */
+void door_close(struct door *door);
+#define OWNED_DOOR CLEANUP(door_close) struct door
+
+/*
+ * Connects, and reads the greeting. It rides out a restart of the daemon, and gives ERR_UNAVAILABLE
+ * if that takes too long. After ERR_DENIED, `door->greeting` is NULL if it was the token that was
+ * refused.
+ *
+ * If `hello` is not NULL, it is sent at once, and its answer is read too. "version" is added.
+ */
+int door_open(struct door *door, enum door_key key, struct span token, json_t *hello,
+              struct err *err);
+/* Sends the hello that door_open() was not given, and reads its answer. */
+int door_ask(struct door *door, json_t *hello, struct err *err);
+
+/*
+ * Returns 1 with a line that lacks its newline and holds until the next read, 0 at the end, or -1
+ * with errno set. After ETIMEDOUT it may be called again.
+ */
+int door_read_line(struct door *door, int64_t deadline_ms, struct span *out_line);
+/* As socket_read(), but it starts with what was received beyond the last line. */
+ssize_t door_read(struct door *door, void *out, size_t size, int64_t deadline_ms);

@@ -1,0 +1,34 @@
+/* Who answers what. Each handler checks the method and the token by itself. */
+#pragma once
+
+#include "mcp-server/edge/request.h"
+
+/* Checks Host and Origin, and calls the handler. */
+void routes_serve(struct request *request);
+
+#pragma weak websocket_open
+#pragma weak websocket_serve_mcp
+#pragma weak websocket_serve_stream
+#pragma weak streamable_serve
+#pragma weak api_serve_tool
+#pragma weak api_serve_openapi
+#pragma weak preview_serve
+#pragma weak files_serve
+
+/* Before the edge is confined. */
+int websocket_open(struct err *err);
+
+request_handler websocket_serve_mcp;    /* /mcp, with Upgrade */
+request_handler websocket_serve_stream; /* /v1/stream */
+request_handler streamable_serve;       /* /mcp */
+request_handler api_serve_tool;         /* /v1/tools/NAME */
+request_handler api_serve_openapi;      /* /v1/openapi.json */
+request_handler files_serve;            /* /files/... */
+request_handler health_serve;           /* /healthz */
+request_handler metrics_serve;          /* /metrics */
+
+/*
+ * Any path of a preview's host, and any request that has X-Paddock-Token. A request that has an
+ * Origin gets here only if that is its own.
+ */
+request_handler preview_serve;
