@@ -65,8 +65,9 @@ static void on_save(void *link, const char *state)
 /* Takes the ticket off the line, if it has one. */
 static struct ticket take_ticket(struct span *line)
 {
-    struct ticket ticket = {.is_given =
-                                line->length > TICKET_DIGITS && line->data[TICKET_DIGITS] == ' '};
+    /* The space after the ticket of a blank message has been trimmed with it. */
+    struct ticket ticket = {.is_given = line->length == TICKET_DIGITS ||
+                                        span_starts_with(span_slice(*line, TICKET_DIGITS, 1), " ")};
     for (size_t i = 0; ticket.is_given && i < TICKET_DIGITS; i++) {
         int digit = tolower(line->data[i]);
         ticket.is_given = isxdigit(digit);

@@ -1,0 +1,78 @@
+/*
+ * One connection to the daemon's "mcp" that outlives the daemon. Each message gets a ticket, and is
+ * kept until it is answered. If the daemon hangs up, the conversation connects again and sends what
+ * it kept, so a restart loses no call and repeats none.
+ *
+ * One fiber receives, and only that one connects again. Any fiber may send meanwhile.
+ */
+#pragma once
+
+#include "mcp-server/edge/request.h"
+
+/* Start with a zeroed one. It must not move once it is open. */
+struct conversation {
+    struct buf owner; /* the token's */
+    bool is_denied;   /* it ended because the token did */
+
+    /* The rest is conversation.c's own. */
+    struct door door;
+    struct buf token;
+    json_t *hello;
+    struct request *watched;
+    bool is_connected;
+    bool has_ended;
+    struct list sent;
+    struct list unsent;
+    size_t written; /* of the first unsent message */
+    size_t held_bytes;
+    struct fiber_queue room;
+};
+
+/*
+ * Connects with the request's token, under its `?tools=` and `?policy=`. On failure it has
+ * answered, as request_open_door() does. It keeps nothing of `request`. `state` is empty, or what a
+ * CONVERSATION_STATE of an earlier conversation gave.
+ */
+int conversation_open(struct conversation *conversation, struct request *request,
+                      struct span state);
+
+/* No fiber may be sending or receiving. Calls go on in the daemon, unheard. Safe to repeat. */
+void conversation_close(struct conversation *conversation);
+#define OWNED_CONVERSATION CLEANUP(conversation_close) struct conversation
+
+/*
+ * Copies any bytes as one message; the daemon says whether they are JSON-RPC. `ticket` is NULL for
+ * a new one. It waits only while this conversation already holds too much, for the receiver to make
+ * room. ERR_LIMIT means that this message is refused: it is over JSON_MESSAGE_MAX, or all
+ * conversations together hold too much. Any other error means that the conversation has ended.
+ */
+int conversation_send(struct conversation *conversation, struct span message,
+                      const struct request_id *ticket, struct err *err);
+
+enum conversation_kind {
+    CONVERSATION_REPLY,  /* once for each message. `text` is empty if it has no reply. */
+    CONVERSATION_NOTICE, /* a JSON-RPC notification */
+    CONVERSATION_STATE,  /* for conversation_open(). This conversation has noted it already. */
+};
+
+struct conversation_event {
+    enum conversation_kind kind;
+    struct span text;         /* it has no newline, and holds until the next receive */
+    struct request_id ticket; /* of a reply */
+};
+
+/*
+ * Returns 1 with an event, or 0 at the deadline, which connecting again may overrun. After -1 the
+ * conversation has ended: it was aborted, the token has ended (`is_denied`), or the daemon is gone.
+ */
+int conversation_receive(struct conversation *conversation, int64_t deadline_ms,
+                         struct conversation_event *out_event, struct err *err);
+
+/* From any fiber or callback: ends it, and makes every wait on it fail. */
+void conversation_abort(struct conversation *conversation);
+
+/* request_abort_on_hangup(), for each connection in turn, until the conversation is closed. */
+void conversation_abort_on_hangup(struct conversation *conversation, struct request *request);
+
+/* Whether every message has been answered. */
+bool conversation_is_idle(const struct conversation *conversation);
