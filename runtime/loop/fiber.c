@@ -1,5 +1,13 @@
+/*
+ * swapcontext() makes a system call to switch the signal mask, which no fiber has a use for. So a
+ * fiber is entered that way once, and after that the switches are _setjmp() and _longjmp(). Where
+ * something follows the stacks (ASan, or the processor's shadow stack), all are swapcontext().
+ */
+#undef _FORTIFY_SOURCE /* its _longjmp() takes a jump to another stack for corruption */
+
 #include "runtime/loop/fiber.h"
 
+#include <setjmp.h>
 #include <sys/mman.h>
 #include <ucontext.h>
 #include <unistd.h>
@@ -26,9 +34,15 @@
 #define STACK_BYTES (512 * KIB)
 #define IDLE_FIBERS_MAX 64
 
+/* Where a stack was left. */
+struct place {
+    bool has_jump;
+    jmp_buf jump;
+    ucontext_t registers;
+};
+
 struct fiber {
     struct list link; /* in a queue, or among the ready or the idle */
-    ucontext_t registers;
     void *stack;
     uv_timer_t timer;
 
@@ -38,10 +52,13 @@ struct fiber {
     bool woken;
     bool cancelled;
     bool cancellable; /* it waits now, and a cancellation ends that */
+    bool entered;
+    struct place place;
 };
 
 static struct {
-    ucontext_t registers;
+    struct place place;
+    bool may_jump;
     const void *stack;
     size_t stack_bytes;
     struct fiber *current;
@@ -54,11 +71,43 @@ static struct {
     .idle = {&scheduler.idle, &scheduler.idle},
 };
 
+/* Both instructions do nothing where there is no shadow stack. */
+static bool are_stacks_followed(void)
+{
+#if defined(__SANITIZE_ADDRESS__)
+    return true;
+#elif defined(__x86_64__)
+    uint64_t shadow_stack = 0;
+    __asm__ volatile("rdsspq %0" : "+r"(shadow_stack));
+    return shadow_stack != 0;
+#elif defined(__aarch64__)
+    register uint64_t missing __asm__("x16") = 1; /* the bit for the guarded control stack */
+    __asm__ volatile("hint #40" : "+r"(missing)); /* CHKFEAT, which clears it if that is on */
+    return missing == 0;
+#else
+    return true;
+#endif
+}
+
+static void switch_places(struct place *from, struct place *to)
+{
+    if (!scheduler.may_jump) {
+        swapcontext(&from->registers, &to->registers);
+        return;
+    }
+    from->has_jump = true;
+    if (_setjmp(from->jump) != 0)
+        return;
+    if (to->has_jump)
+        _longjmp(to->jump, 1);
+    setcontext(&to->registers);
+}
+
 static void yield(void)
 {
     void *saved = NULL;
     __sanitizer_start_switch_fiber(&saved, scheduler.stack, scheduler.stack_bytes);
-    swapcontext(&scheduler.current->registers, &scheduler.registers);
+    switch_places(&scheduler.current->place, &scheduler.place);
     __sanitizer_finish_switch_fiber(saved, &scheduler.stack, &scheduler.stack_bytes);
 }
 
@@ -102,7 +151,6 @@ static struct fiber *fiber_new(void)
 
     list_init(&fiber->link);
     uv_timer_init(uv_default_loop(), &fiber->timer);
-    point_at_entry(&fiber->registers, fiber->stack);
     return TAKE(fiber);
 }
 
@@ -145,9 +193,13 @@ static void resume(struct fiber *fiber)
 {
     void *saved = NULL;
     list_remove(&fiber->link);
+    /* Not earlier, or entering it would bring back the signal mask of that time. */
+    if (!fiber->entered)
+        point_at_entry(&fiber->place.registers, fiber->stack);
+    fiber->entered = true;
     scheduler.current = fiber;
     __sanitizer_start_switch_fiber(&saved, fiber->stack, STACK_BYTES);
-    swapcontext(&scheduler.registers, &fiber->registers);
+    switch_places(&scheduler.place, &fiber->place);
     __sanitizer_finish_switch_fiber(saved, NULL, NULL);
     scheduler.current = NULL;
 
@@ -164,6 +216,7 @@ static void resume(struct fiber *fiber)
 
 void fiber_run_loop(void)
 {
+    scheduler.may_jump = !are_stacks_followed();
     for (scheduler.stopping = false;; uv_run(uv_default_loop(), UV_RUN_ONCE)) {
         for (struct fiber *fiber; (fiber = list_first(&scheduler.ready, struct fiber, link));)
             resume(fiber);

@@ -18,7 +18,11 @@ struct socket {
     int fd;
     bool registered;
     bool aborted;
-    unsigned calls; /* since a fiber last waited on it */
+    bool hung_up;
+    bool skips_empty_reads;
+    bool drained;             /* by a short read, and no event has come since */
+    unsigned calls;           /* since a fiber last waited on it */
+    struct socket *dependant; /* aborted on a hang-up */
     struct fiber_queue readers;
     struct fiber_queue writers;
     socket_changed *changed;
@@ -32,15 +36,33 @@ static struct {
     int count; /* of `events`, while they are being handed out */
 } poller = {.fd = -1};
 
+// NOLINTBEGIN(misc-no-recursion): each step uses up a link
+static void pass_on_hangup(struct socket *socket)
+{
+    if (socket->hung_up && socket->dependant)
+        socket_abort(TAKE(socket->dependant));
+}
+
 static void notify(struct socket *socket, uint32_t events)
 {
-    if (events & (EPOLLIN | EPOLLERR | EPOLLHUP))
+    if (events & (EPOLLIN | EPOLLERR | EPOLLHUP)) {
+        socket->drained = false;
         fiber_wake_all(&socket->readers);
+    }
     if (events & (EPOLLOUT | EPOLLERR | EPOLLHUP))
         fiber_wake_all(&socket->writers);
+    socket->hung_up |= (events & (EPOLLRDHUP | EPOLLERR | EPOLLHUP)) != 0;
+    pass_on_hangup(socket);
     if (socket->changed)
         socket->changed(socket->context, events);
 }
+
+void socket_abort(struct socket *socket)
+{
+    socket->aborted = true;
+    notify(socket, EPOLLERR);
+}
+// NOLINTEND(misc-no-recursion)
 
 static void on_events(uv_poll_t *watch UNUSED, int status UNUSED, int ready UNUSED)
 {
@@ -102,15 +124,14 @@ int socket_fd(const struct socket *socket)
     return socket->fd;
 }
 
-void socket_abort(struct socket *socket)
-{
-    socket->aborted = true;
-    notify(socket, EPOLLERR);
-}
-
 bool socket_is_aborted(const struct socket *socket)
 {
     return socket->aborted;
+}
+
+void socket_skip_empty_reads(struct socket *socket)
+{
+    socket->skips_empty_reads = true;
 }
 
 static int fail_with(int errnum)
@@ -139,6 +160,15 @@ int socket_watch(struct socket *socket, socket_changed *changed, void *context)
     if (!changed)
         return 0;
     return socket->aborted ? fail_with(ECONNABORTED) : arm(socket);
+}
+
+int socket_abort_on_hangup(struct socket *socket, struct socket *other)
+{
+    if (other && !socket->registered && arm(socket) < 0)
+        return -1;
+    socket->dependant = other;
+    pass_on_hangup(socket);
+    return 0;
 }
 
 static int await(struct socket *socket, struct fiber_queue *queue, int64_t deadline_ms)
@@ -176,8 +206,13 @@ static int take_turn(struct socket *socket)
 
 ssize_t socket_read(struct socket *socket, void *out, size_t size, int64_t deadline_ms)
 {
+    if (socket->drained && socket_await_readable(socket, deadline_ms) < 0)
+        return -1;
     while (take_turn(socket) == 0) {
         ssize_t length = recv(socket->fd, out, size, MSG_DONTWAIT);
+        /* An end that came with the last bytes has no event of its own. */
+        socket->drained =
+            socket->skips_empty_reads && !socket->hung_up && length > 0 && (size_t)length < size;
         if (length >= 0)
             return length;
         if (errno != EAGAIN || socket_await_readable(socket, deadline_ms) < 0)

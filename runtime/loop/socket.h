@@ -18,6 +18,12 @@ int socket_fd(const struct socket *socket);
 void socket_abort(struct socket *socket);
 bool socket_is_aborted(const struct socket *socket);
 
+/*
+ * From now on, a read that leaves room in its buffer is taken to have emptied the socket, so the
+ * next waits first. Not for packets, nor where descriptors are passed: those end a read early.
+ */
+void socket_skip_empty_reads(struct socket *socket);
+
 /* The rest return -1 with errno set, which is ETIMEDOUT at the deadline. */
 
 /* Only after a call on the descriptor has failed with EAGAIN. They may return early. */
@@ -27,6 +33,13 @@ int socket_await_writable(struct socket *socket, int64_t deadline_ms);
 /* Returns how many bytes it read, which is 0 only at the end. */
 ssize_t socket_read(struct socket *socket, void *out, size_t size, int64_t deadline_ms);
 int socket_write_all(struct socket *socket, struct span data, int64_t deadline_ms);
+
+/*
+ * Aborts `other` once the peer has stopped sending or is gone, or `socket` is aborted: at once, if
+ * the loop has seen that already. With NULL it stops, which it must before `other` is closed. It is
+ * apart from socket_watch(), and makes no system call for a socket that has been waited on.
+ */
+int socket_abort_on_hangup(struct socket *socket, struct socket *other);
 
 /*
  * For what needs no fiber: `changed` is called from the loop with the EPOLL* bits that hold, each
