@@ -10,6 +10,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
 #include "runtime/config/paths.h"
+#include "runtime/config/site.h"
 #include "runtime/json/scan.h"
 #include "runtime/json/schema.h"
 
@@ -226,6 +227,9 @@ static int load(struct config *config, struct source *source, int dir_fd, const 
         return -1;
 
     read_settings(config);
+    const char *key;
+    if (site_check(config->document, &key, err) < 0)
+        return blame(source, (const char *const[]){key, NULL}, err);
 
     if (load_policies(config, dir_fd, dir_path, left_out, err) < 0)
         return -1;

@@ -9,6 +9,8 @@
 #include "runtime/network/address.h"
 
 #define SITE_DEFAULT_PORT 7433
+/* What a host name has left after "65535-", a sandbox's id and a dot. */
+#define SITE_PREVIEW_DOMAIN_MAX (HOST_NAME_BYTES - 6 - SANDBOX_ID_LENGTH - 1)
 
 /* Host, or an origin's part after "://". */
 struct site_authority {
@@ -36,6 +38,8 @@ struct site {
 
 /* From config.json, which has passed its schema. Errors name the key and the fix. */
 int site_from_config(const json_t *document, struct site *out_site, struct err *err);
+/* Only the checks. An error doesn't name the key, which is in `out_key`. */
+int site_check(const json_t *document, const char **out_key, struct err *err);
 void site_free(struct site *site);
 
 /* A sealed file in memory with the keys that matter here. It holds nothing secret. */

@@ -17,6 +17,7 @@
 /* A group that only inits are in. It lets them start jobs in their sandbox's cgroup. */
 #define IDS_INIT_GROUP (IDS_FIRST - 2)
 #define IDS_GATEWAY (IDS_FIRST - 3)
+#define IDS_EDGE (IDS_FIRST - 4)
 
 struct id_span {
     uint32_t first;

@@ -17,6 +17,8 @@ enum daemon_fd {
     DAEMON_FD_LISTEN = 3,
     DAEMON_FD_CONFIG,  /* what config_export() wrote */
     DAEMON_FD_DENIALS, /* the ring of ebpf/egress.h, only to be polled; closed if there is none */
+    DAEMON_FD_DOOR,    /* see mcp-server/edge/protocol.h. It is at its end if there is no edge */
+    DAEMON_FD_SITE,    /* what site_export() wrote */
     DAEMON_FD_WORKERS,
     DAEMON_FD_COUNT = DAEMON_FD_WORKERS + LAUNCHER_WORKERS
 };
@@ -89,6 +91,9 @@ struct launcher_facts {
     bool rootless;
     uint32_t pid;
     char boot_id[40];
+    uint16_t edge_port; /* 0 if there is no edge */
+    /* Why there is none; or that the default port was taken, and which is used instead. */
+    char edge_note[LAUNCHER_NOTE_MAX];
     char blocker[ERR_MESSAGE_MAX]; /* why no sandbox can be made; the rest holds only if it is empty
                                     */
 

@@ -40,6 +40,8 @@ static pid_t start_daemon(const struct launcher *launcher, const int worker_fds[
         [DAEMON_FD_LISTEN] = launcher->listen_fd,
         [DAEMON_FD_CONFIG] = launcher->config_fd,
         [DAEMON_FD_DENIALS] = launcher->gateway.fds[GATEWAY_FD_RING],
+        [DAEMON_FD_DOOR] = -1,
+        [DAEMON_FD_SITE] = -1,
     };
     memcpy(&fds[DAEMON_FD_WORKERS], worker_fds, LAUNCHER_WORKERS * sizeof(int));
     return program_start(&launcher->daemon, fds, ARRAY_LENGTH(fds));

@@ -93,7 +93,9 @@ class Instance:
         if not IS_ROOT and "XDG_RUNTIME_DIR" in os.environ:  # where to ask systemd for a cgroup
             self.env["XDG_RUNTIME_DIR"] = os.environ["XDG_RUNTIME_DIR"]
 
-        self.write(self.home / "config.json", {"storage": mode.storage, **(config or {})})
+        # A key whose value is None is left out.
+        config = {"storage": mode.storage, "listen": "127.0.0.1:0", **(config or {})}
+        self.write(self.home / "config.json", {k: v for k, v in config.items() if v is not None})
         for name, policy in (policies or {}).items():
             self.write(self.home / "policies" / f"{name}.json", policy)
         if mode.subuids:

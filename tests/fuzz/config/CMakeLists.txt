@@ -1,0 +1,1 @@
+paddock_fuzzer(config_site paddock_config)

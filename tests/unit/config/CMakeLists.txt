@@ -1,0 +1,1 @@
+paddock_unit_test(config_site paddock_config)
