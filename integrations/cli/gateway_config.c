@@ -1,11 +1,11 @@
 #include "integrations/cli/gateway_config.h"
 
 #include <fcntl.h>
-#include <sys/mman.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/base/sealed.h"
 
 #define PEM_MAX_BYTES (16 * MIB)
 #define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
@@ -117,10 +117,9 @@ int gateway_config_export(const struct config *config, int *out_fd, struct err *
     json_append(&text, settings);
     if (text.failed)
         return err_no_memory(err);
-    OWNED_FD fd = memfd_create("paddock-gateway-config", MFD_ALLOW_SEALING);
-    if (fd < 0 || fd_write_all(fd, buf_span(&text)) < 0 ||
-        fcntl(fd, F_ADD_SEALS, F_SEAL_WRITE | F_SEAL_GROW | F_SEAL_SHRINK) < 0)
+    int fd = sealed_make("paddock-gateway-config", buf_span(&text));
+    if (fd < 0)
         return err_from_errno(err, "hand the gateway its config");
-    *out_fd = fd_take(&fd);
+    *out_fd = fd;
     return 0;
 }

@@ -12,6 +12,7 @@
 
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/daemon_log.h"
+#include "integrations/cli/edge_config.h"
 #include "integrations/cli/gateway_config.h"
 #include "integrations/cli/mirrors.h"
 #include "integrations/cli/program.h"
@@ -19,20 +20,29 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/config/site.h"
 #include "runtime/launcher/options.h"
 
-#define CONFIG_FD 3
-#define READY_FD 4
-#define GATEWAY_CONFIG_FD 5
 #define READY_WAIT_MS 45000
 #define EXIT_WAIT_MS 5000
 #define UNIT_POLL_US 10000
+
+enum {
+    CONFIG_FD = 3,
+    READY_FD,
+    GATEWAY_CONFIG_FD,
+    SITE_FD,
+    CERTIFICATE_FD,
+    KEY_FD,
+    FD_COUNT
+};
 
 /* What the launcher is to be given. */
 struct launch {
     char program[PATH_MAX];
     char own_program[PATH_MAX];
     struct config config;
+    struct site site;
     int ready_fd; /* or -1 */
     bool in_new_scope;
 };
@@ -50,6 +60,7 @@ static struct decimal decimal(uint64_t number)
 
 static void launch_free(struct launch *launch)
 {
+    site_free(&launch->site);
     config_free(&launch->config);
 }
 
@@ -68,7 +79,8 @@ int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
 
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
-    if (launch_load_config(paths, &launch->config, err) < 0)
+    if (launch_load_config(paths, &launch->config, err) < 0 ||
+        site_from_config(launch->config.document, &launch->site, err) < 0)
         return -1;
     if (readlink("/proc/self/exe", launch->own_program, sizeof(launch->own_program) - 1) < 0)
         return err_from_errno(err, "find this program through /proc/self/exe");
@@ -78,10 +90,14 @@ static int launch_init(struct launch *launch, const struct paths *paths, struct 
 /* Leaves the launcher nothing of ours but stdio and its own descriptors. */
 static int clean_process(const struct launch *launch, const struct paths *paths, struct err *err)
 {
-    int fds[] = {STDIN_FILENO, STDOUT_FILENO,
-                 STDERR_FILENO, [READY_FD] = launch->ready_fd, [GATEWAY_CONFIG_FD] = -1};
-    if (config_export(&launch->config, &fds[CONFIG_FD], err) < 0 ||
-        gateway_config_export(&launch->config, &fds[GATEWAY_CONFIG_FD], err) < 0)
+    const struct config *config = &launch->config;
+    int fds[FD_COUNT] = {STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO};
+    fds[READY_FD] = launch->ready_fd;
+    fds[CERTIFICATE_FD] = fds[KEY_FD] = -1;
+    if (config_export(config, &fds[CONFIG_FD], err) < 0 ||
+        gateway_config_export(config, &fds[GATEWAY_CONFIG_FD], err) < 0 ||
+        site_export(config->document, &fds[SITE_FD], err) < 0 ||
+        edge_config_export_tls(config, paths, &fds[CERTIFICATE_FD], &fds[KEY_FD], err) < 0)
         return -1;
     if (fd_arrange(fds, ARRAY_LENGTH(fds)) < 0)
         return err_from_errno(err, "pass on descriptors");
@@ -98,6 +114,7 @@ static int clean_process(const struct launch *launch, const struct paths *paths,
 static int launch_exec(struct launch *launch, const struct paths *paths, struct err *err)
 {
     const struct config *config = &launch->config;
+    const struct site *site = &launch->site;
     const struct {
         const char *name;
         struct decimal value;
@@ -107,12 +124,19 @@ static int launch_exec(struct launch *launch, const struct paths *paths, struct 
         {"--total-memory-mb", decimal(config->total_memory_mb), true},
         {"--config-fd", decimal(CONFIG_FD), true},
         {"--gateway-config-fd", decimal(GATEWAY_CONFIG_FD), true},
+        {"--site-fd", decimal(SITE_FD), true},
+        {"--port", decimal(site->port), true},
+        {"--may-move", decimal(site->may_move), true},
+        {"--certificate-fd", decimal(CERTIFICATE_FD), site->has_tls},
+        {"--key-fd", decimal(KEY_FD), site->has_tls},
         {"--socket-gid", decimal(config->socket_gid), config->socket_gid != (gid_t)-1},
         {"--ready-fd", decimal(READY_FD), launch->ready_fd >= 0},
     };
-    const char *argv[6 + 2 * ARRAY_LENGTH(numbers)] = {
-        launch->program, "--storage", config->storage, "--reload-with", launch->own_program};
-    for (size_t i = 0, count = 5; i < ARRAY_LENGTH(numbers); i++) {
+    struct address_text address = address_format(&site->address);
+    const char *argv[8 + 2 * ARRAY_LENGTH(numbers)] = {
+        launch->program,     "--storage", config->storage, "--reload-with",
+        launch->own_program, "--address", address.text};
+    for (size_t i = 0, count = 7; i < ARRAY_LENGTH(numbers); i++) {
         if (numbers[i].is_given) {
             argv[count++] = numbers[i].name;
             argv[count++] = numbers[i].value.text;

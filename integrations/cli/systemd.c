@@ -12,7 +12,7 @@
 #include "runtime/base/id.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup"
-#define SCOPE_WORDS_MAX 32
+#define SCOPE_WORDS_MAX 64
 
 bool systemd_is_running(void)
 {
@@ -118,6 +118,8 @@ static void scope_command_init(struct scope_command *command, const char *const 
         count++;
     while (*argv && count < SCOPE_WORDS_MAX)
         command->words[count++] = *argv++;
+    if (*argv)
+        abort(); /* the words are our own, and none may be lost */
 }
 
 int systemd_exec_in_scope(const char *const *argv, struct err *err)

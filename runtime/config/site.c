@@ -73,9 +73,12 @@ static int read_public_url(const json_t *document, struct site *site, struct err
 static const char *default_preview_domain(const struct site_authority *authority)
 {
     struct address address;
-    if (address_parse(authority->host, &address) == 0)
-        return is_loopback(&address) ? "localhost" : "";
-    return strlen(authority->host) <= SITE_PREVIEW_DOMAIN_MAX ? authority->host : "";
+    if (address_parse(authority->host, &address) < 0)
+        return strlen(authority->host) <= SITE_PREVIEW_DOMAIN_MAX ? authority->host : "";
+    /* Names under localhost lead to these two, and not to the rest of 127.0.0.0/8. */
+    bool is_localhost =
+        address_equal(&address, &loopback_v4) || address_equal(&address, &loopback_v6);
+    return is_localhost ? "localhost" : "";
 }
 
 static int read_preview_domain(const json_t *document, struct site *site, struct err *err)

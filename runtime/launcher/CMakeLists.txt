@@ -1,6 +1,7 @@
 add_executable(paddock-launcher
-    cgroup.c cgroup_tree.c child.c gateway.c ids.c instance.c main.c program.c reload.c rootfs.c
-    rootless.c steering.c steering_routes.c steering_rules.c supervisor.c worker.c)
+    arguments.c cgroup.c cgroup_tree.c child.c edge.c gateway.c ids.c instance.c listeners.c main.c
+    program.c reload.c rootfs.c rootless.c service.c steering.c steering_routes.c steering_rules.c
+    supervisor.c worker.c)
 target_link_libraries(paddock-launcher PRIVATE
-    paddock_egress paddock_image paddock_paths paddock_storage PkgConfig::NFTNL)
+    paddock_address paddock_egress paddock_image paddock_paths paddock_storage PkgConfig::NFTNL)
 install(TARGETS paddock-launcher DESTINATION ${PADDOCK_LIBEXEC})

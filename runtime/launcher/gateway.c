@@ -2,22 +2,14 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <signal.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/base/unix_socket.h"
 #include "runtime/launcher/launcher.h"
-
-/* One that lives shorter than this is crashing, and each next one waits twice as long. */
-#define HEALTHY_MS 1000
-#define DELAY_MIN_MS 10
-#define DELAY_MAX_MS 2000
 
 static int listen_at(int dir_fd, const char *name, int *out_fd, struct err *err)
 {
@@ -31,8 +23,8 @@ static int open_sandboxes_folder(struct gateway *gateway, struct err *err)
 {
     if (folder_make_at(gateway->state_fd, STATE_STEERING, 0700, &gateway->sandboxes_fd, err) < 0)
         return -1;
-    if (!gateway->program.rootless && (fchown(gateway->sandboxes_fd, 0, IDS_GATEWAY) < 0 ||
-                                       fchmod(gateway->sandboxes_fd, 0750) < 0))
+    if (!gateway->service.program.rootless && (fchown(gateway->sandboxes_fd, 0, IDS_GATEWAY) < 0 ||
+                                               fchmod(gateway->sandboxes_fd, 0750) < 0))
         return err_from_errno(err, "let the gateway enter %s", STATE_STEERING);
     gateway->fds[GATEWAY_FD_SANDBOXES] = gateway->sandboxes_fd;
     return 0;
@@ -41,10 +33,11 @@ static int open_sandboxes_folder(struct gateway *gateway, struct err *err)
 int gateway_open(struct gateway *gateway, int state_fd, int run_fd, bool rootless, struct err *err)
 {
     *gateway = (struct gateway){
-        .program = {.name = GATEWAY_PROGRAM,
-                    .id = IDS_GATEWAY,
-                    .rootless = rootless,
-                    .folder_fd = -1},
+        .service = {.program = {.name = GATEWAY_PROGRAM,
+                                .id = IDS_GATEWAY,
+                                .rootless = rootless,
+                                .folder_fd = -1},
+                    .title = "the gateway"},
         .state_fd = state_fd,
     };
     for (size_t i = 0; i < GATEWAY_FD_COUNT; i++)
@@ -56,50 +49,27 @@ int gateway_open(struct gateway *gateway, int state_fd, int run_fd, bool rootles
         return -1;
 
     /* Sandboxes are of use without it. */
-    if (program_open(&gateway->program, state_fd, STATE_GATEWAY, err) < 0) {
+    if (program_open(&gateway->service.program, state_fd, STATE_GATEWAY, err) < 0) {
         log_line("sandboxes have no network: %s", err->message);
         gateway_close_sockets(gateway);
     }
     return 0;
 }
 
-static void put_off(struct gateway *gateway)
-{
-    int64_t now_ms = clock_monotonic_ms();
-    bool crashing = now_ms - gateway->started_ms < HEALTHY_MS;
-    gateway->delay_ms = crashing ? MIN(MAX(gateway->delay_ms * 2, DELAY_MIN_MS), DELAY_MAX_MS) : 0;
-    gateway->due_ms = now_ms + gateway->delay_ms;
-    gateway->pid = 0;
-}
-
 int64_t gateway_tend(struct gateway *gateway)
 {
-    if (gateway->pid > 0 || gateway->fds[GATEWAY_FD_CONTROL] < 0)
+    if (gateway->service.pid > 0 || gateway->fds[GATEWAY_FD_CONTROL] < 0)
         return INT64_MAX;
-    if (clock_monotonic_ms() < gateway->due_ms)
-        return gateway->due_ms;
-
     /* Each gateway shares this position with the one before. */
     lseek(gateway->fds[GATEWAY_FD_CONFIG], 0, SEEK_SET);
-    gateway->started_ms = clock_monotonic_ms();
-    gateway->pid = program_start(&gateway->program, gateway->fds, GATEWAY_FD_COUNT);
-    if (gateway->pid > 0)
-        return INT64_MAX;
-    log_line("start the gateway: %s", strerror(errno));
-    put_off(gateway);
-    return gateway->due_ms;
+    return service_tend(&gateway->service, gateway->fds, GATEWAY_FD_COUNT);
 }
 
 void gateway_reap(struct gateway *gateway, pid_t pid, int wait_status)
 {
-    if (pid != gateway->pid)
-        return;
-    put_off(gateway);
-    if (program_exited_with(wait_status, PROGRAM_EXIT_CANT_START)) {
+    if (service_reap(&gateway->service, pid, wait_status) < 0) {
         log_line("sandboxes have no network: the gateway could not start");
         gateway_close_sockets(gateway);
-    } else {
-        log_line("the gateway ended (wait status %#x); starting it again", wait_status);
     }
 }
 
@@ -112,9 +82,7 @@ void gateway_close_sockets(struct gateway *gateway)
 void gateway_stop(struct gateway *gateway)
 {
     gateway_close_sockets(gateway);
-    if (gateway->pid > 0 && kill(gateway->pid, SIGKILL) == 0)
-        waitpid(gateway->pid, NULL, 0);
-    gateway->pid = 0;
+    service_stop(&gateway->service);
 }
 
 void gateway_remove_sockets(const struct gateway *gateway, int run_fd)

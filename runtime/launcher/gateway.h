@@ -6,26 +6,20 @@
 #pragma once
 
 #include "runtime/gateway/protocol.h"
-#include "runtime/launcher/program.h"
+#include "runtime/launcher/service.h"
 
 struct gateway {
-    struct program program;
+    struct service service;
     int state_fd;
     int sandboxes_fd; /* GATEWAY_FD_SANDBOXES, for the workers */
     int fds[GATEWAY_FD_COUNT];
-
-    pid_t pid; /* 0 while none runs */
-    int64_t started_ms;
-    int64_t due_ms; /* when to start it */
-    int64_t delay_ms;
 };
 
 /* Makes its folders and its sockets. The other `fds` are left absent, for the caller to fill in. */
 int gateway_open(struct gateway *gateway, int state_fd, int run_fd, bool rootless, struct err *err);
 
-/* Starts it if that is due. Returns when to call again, on the monotonic clock, or INT64_MAX. */
+/* As service_tend() and service_reap(). */
 int64_t gateway_tend(struct gateway *gateway);
-/* Call it for each child that has ended. */
 void gateway_reap(struct gateway *gateway, pid_t pid, int wait_status);
 
 /* Closes this process's copies of the sockets. No gateway is started from it after that. */

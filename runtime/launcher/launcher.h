@@ -1,8 +1,8 @@
 /*
  * The launcher is the only part of Paddock that is root, on the host or (rootless) in a user
- * namespace. Its first process sets the host up and then only supervises: the gateway, the daemon,
- * and the workers that make namespaces, mounts and cgroups for that. All are single-threaded, so
- * they can fork freely, and small, so that it is fast.
+ * namespace. Its first process sets the host up and then only supervises: the gateway, the edge,
+ * the daemon, and the workers that make namespaces, mounts and cgroups for that. All are
+ * single-threaded, so they can fork freely, and small, so that it is fast.
  *
  * Nothing about a sandbox is kept in memory. Its folder, its cgroup and its init's socket are found
  * by its id, which is why any of these processes may die at any point.
@@ -10,6 +10,7 @@
 #pragma once
 
 #include "runtime/launcher/cgroup.h"
+#include "runtime/launcher/edge.h"
 #include "runtime/launcher/gateway.h"
 #include "runtime/launcher/ids.h"
 #include "runtime/launcher/protocol.h"
@@ -22,6 +23,7 @@
 #define STATE_GATEWAY_CONTROL "gateway-control.sock"
 #define STATE_IMAGES "images"
 #define STATE_INSTANCES "instances" /* the inits' sockets */
+#define STATE_PORTS "ports"         /* a file: where the edge has listened */
 #define STATE_STAGE "stage"         /* empty folders, to mount on while a root is put together */
 #define STATE_STEERING "steering"   /* the sockets on which inits hand out the gateway's */
 #define STATE_STORAGE "storage"
@@ -35,6 +37,7 @@ struct launcher {
     struct steering steering;
     struct program daemon;
     struct gateway gateway;
+    struct edge edge;
     struct reload reload;
 
     int images_fd;
@@ -50,7 +53,7 @@ enum supervisor_end {
     SUPERVISOR_FAILED,
 };
 
-/* Runs the workers and the daemon, and starts them all anew if one dies; and the gateway. */
+/* Runs the workers and the daemon, which all start anew if one dies; the gateway; and the edge. */
 enum supervisor_end supervisor_run(struct launcher *launcher);
 
 /* Serves requests until the daemon goes away. */

@@ -1,7 +1,6 @@
 /* paddock-launcher: takes the lock, opens the socket, finds what the host gives, and supervises. */
 #include <errno.h>
 #include <fcntl.h>
-#include <getopt.h>
 #include <linux/landlock.h>
 #include <malloc.h>
 #include <sched.h>
@@ -19,64 +18,15 @@
 #include "ebpf/loader.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
-#include "runtime/base/text.h"
 #include "runtime/base/unix_socket.h"
 #include "runtime/config/paths.h"
+#include "runtime/launcher/arguments.h"
 #include "runtime/launcher/options.h"
 #include "runtime/launcher/rootfs.h"
 #include "runtime/launcher/rootless.h"
 
 /* Linux 6.3's flag for a file in memory that may be run. */
 #define MEMFD_EXECUTABLE 0x10U
-#define UNSET UINT32_MAX
-
-struct options {
-    enum storage_kind storage;
-    uint64_t pool_mb;
-    uint64_t total_memory_mb;
-    uint64_t config_fd;
-    uint64_t socket_gid;
-    uint64_t ready_fd;
-    uint64_t gateway_config_fd;
-    const char *reload_with;
-};
-
-static int parse_options(int argc, char **argv, struct options *out, struct err *err)
-{
-    *out = (struct options){
-        .config_fd = UNSET, .socket_gid = UNSET, .ready_fd = UNSET, .gateway_config_fd = UNSET};
-    static const struct option known[] = {
-        {"pool-mb", required_argument, NULL, 0},
-        {"total-memory-mb", required_argument, NULL, 1},
-        {"config-fd", required_argument, NULL, 2},
-        {"socket-gid", required_argument, NULL, 3},
-        {"ready-fd", required_argument, NULL, 4},
-        {"gateway-config-fd", required_argument, NULL, 5},
-        {"reload-with", required_argument, NULL, 'r'},
-        {"storage", required_argument, NULL, 's'},
-        {0},
-    };
-    uint64_t *const numbers[] = {&out->pool_mb,    &out->total_memory_mb, &out->config_fd,
-                                 &out->socket_gid, &out->ready_fd,        &out->gateway_config_fd};
-
-    bool valid = true;
-    for (int key; valid && (key = getopt_long(argc, argv, "", known, NULL)) >= 0;) {
-        if (key == 'r')
-            out->reload_with = optarg;
-        else if (key != 's')
-            valid =
-                (size_t)key < ARRAY_LENGTH(numbers) && text_parse_u64(optarg, numbers[key]) == 0;
-        else if (strcmp(optarg, "btrfs") == 0)
-            out->storage = STORAGE_BTRFS;
-        else if (strcmp(optarg, "folders") == 0)
-            out->storage = STORAGE_FOLDERS;
-        else
-            valid = strcmp(optarg, "auto") == 0;
-    }
-    if (!valid || optind < argc || out->config_fd == UNSET)
-        return err_set(err, ERR_INVALID_ARGUMENT, "This program is started by `paddock serve`.");
-    return 0;
-}
 
 /* Whoever can write to one of these folders can make the launcher act for them. */
 static int open_own_folder(const char *path, bool rootless, int *out_fd, struct err *err)
@@ -110,13 +60,13 @@ static int lock_state(int state_fd, struct err *err)
     return 0;
 }
 
-static int listen_for_clients(struct launcher *launcher, int run_fd, uint64_t gid, struct err *err)
+static int listen_for_clients(struct launcher *launcher, int run_fd, gid_t gid, struct err *err)
 {
-    bool shared = gid != UNSET && !launcher->facts.rootless;
+    bool shared = gid != (gid_t)-1 && !launcher->facts.rootless;
     if (unix_socket_bind(run_fd, PATHS_SOCKET_NAME, shared ? 0660 : 0600, &launcher->listen_fd,
                          err) < 0)
         return -1;
-    if (shared && fchownat(run_fd, PATHS_SOCKET_NAME, 0, (gid_t)gid, AT_SYMLINK_NOFOLLOW) < 0)
+    if (shared && fchownat(run_fd, PATHS_SOCKET_NAME, 0, gid, AT_SYMLINK_NOFOLLOW) < 0)
         return err_from_errno(err, "give the socket to its group");
     if (listen(launcher->listen_fd, SOMAXCONN) < 0)
         return err_from_errno(err, "listen on the socket");
@@ -184,16 +134,16 @@ static int enter_namespaces(struct launcher *launcher, struct err *err)
     return 0;
 }
 
-static int open_storage(struct launcher *launcher, const struct options *options,
+static int open_storage(struct launcher *launcher, const struct arguments *arguments,
                         const char *state_path, struct err *err)
 {
     struct launcher_facts *facts = &launcher->facts;
     char path[PATH_MAX + sizeof(STATE_STORAGE)];
     snprintf(path, sizeof(path), "%s/" STATE_STORAGE, state_path);
-    struct storage_options wanted = {.kind = options->storage,
+    struct storage_options wanted = {.kind = arguments->storage,
                                      .path = path,
                                      .rootless = facts->rootless,
-                                     .pool_mb = options->pool_mb};
+                                     .pool_mb = arguments->pool_mb};
 
     OWNED_FD fd = -1;
     if (folder_make_at(AT_FDCWD, STATE_STORAGE, 0700, &fd, err) < 0 ||
@@ -241,7 +191,7 @@ static void prepare_network(struct launcher *launcher)
 }
 
 /* If this fails, the daemon runs all the same, to tell its clients why there are no sandboxes. */
-static int prepare_sandboxes(struct launcher *launcher, const struct options *options,
+static int prepare_sandboxes(struct launcher *launcher, const struct arguments *arguments,
                              const char *path, struct err *err)
 {
     if (enter_namespaces(launcher, err) < 0)
@@ -256,9 +206,9 @@ static int prepare_sandboxes(struct launcher *launcher, const struct options *op
     if (seal_init(&launcher->init_program_fd, err) < 0 || rootfs_prepare_stage(err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
-        open_storage(launcher, options, state_path, err) < 0 ||
-        cgroup_tree_open(&launcher->cgroups, state_path, options->total_memory_mb, &launcher->facts,
-                         err) < 0)
+        open_storage(launcher, arguments, state_path, err) < 0 ||
+        cgroup_tree_open(&launcher->cgroups, state_path, arguments->total_memory_mb,
+                         &launcher->facts, err) < 0)
         return -1;
     prepare_network(launcher);
     return 0;
@@ -266,31 +216,31 @@ static int prepare_sandboxes(struct launcher *launcher, const struct options *op
 
 static int run(int argc, char **argv, struct launcher *launcher, struct err *err)
 {
-    struct options options;
+    struct arguments arguments;
     struct paths paths;
-    if (parse_options(argc, argv, &options, err) < 0 || paths_own(&paths, err) < 0)
+    if (arguments_parse(argc, argv, &arguments, err) < 0 || paths_own(&paths, err) < 0)
         return -1;
     /* The program that reloads policies must find the same folders after we have changed ours. */
     if (paths.kind == PATHS_HOME && setenv("PADDOCK_HOME", paths.state, true) < 0)
         return err_no_memory(err);
-    launcher->config_fd = (int)options.config_fd;
+    launcher->config_fd = arguments.config_fd;
     launcher->facts.rootless = !rootless_is_unneeded();
 
+    /* The socket comes last: once it is there, clients take the start for a success. */
     OWNED_FD state_fd = -1;
     OWNED_FD run_fd = -1;
     if (open_own_folder(paths.state, launcher->facts.rootless, &state_fd, err) < 0 ||
         open_own_folder(paths.run, launcher->facts.rootless, &run_fd, err) < 0 ||
         lock_state(state_fd, err) < 0 || prepare_daemon(launcher, state_fd, err) < 0 ||
+        edge_open(&launcher->edge, &arguments.edge, state_fd, &launcher->facts, err) < 0 ||
         gateway_open(&launcher->gateway, state_fd, run_fd, launcher->facts.rootless, err) < 0 ||
-        listen_for_clients(launcher, run_fd, options.socket_gid, err) < 0)
+        listen_for_clients(launcher, run_fd, arguments.socket_gid, err) < 0)
         return -1;
-    if (options.gateway_config_fd != UNSET)
-        launcher->gateway.fds[GATEWAY_FD_CONFIG] = (int)options.gateway_config_fd;
-    reload_open(&launcher->reload, options.reload_with, paths.config);
-    if (options.ready_fd != UNSET)
-        close((int)options.ready_fd);
+    launcher->gateway.fds[GATEWAY_FD_CONFIG] = arguments.gateway_config_fd;
+    reload_open(&launcher->reload, arguments.reload_with, paths.config);
+    fd_close(&arguments.ready_fd);
 
-    bool usable = prepare_sandboxes(launcher, &options, paths.state, err) == 0;
+    bool usable = prepare_sandboxes(launcher, &arguments, paths.state, err) == 0;
     if (!usable) {
         log_line("no sandbox can be made: %s", err->message);
         snprintf(launcher->facts.blocker, sizeof(launcher->facts.blocker), "%s", err->message);

@@ -6,6 +6,10 @@
  *     --pool-mb N, --total-memory-mb N   0 for the default
  *     --config-fd N                      what config_export() wrote, for the daemon
  *     --gateway-config-fd N              for the gateway: see GATEWAY_FD_CONFIG
+ *     --site-fd N                        what site_export() wrote, for the edge and the daemon
+ *     --address A, --port N              for the edge to listen on; port 0 for any
+ *     --may-move 0|1                     whether another port will do if that one is taken
+ *     --certificate-fd N, --key-fd N     for the edge, if it serves TLS
  *     --reload-with PATH                 run as `PATH policy reload` when a policy's file changes
  *     --socket-gid N                     the group that may connect
  *     --ready-fd N                       closed once the socket listens, or on failure

@@ -70,11 +70,13 @@ pid_t program_start(const struct program *program, const int *fds, size_t fd_cou
     all[program_fd] = program->program_fd;
 
     /* It inherits our blocked signals, so a Ctrl-C reaches it only once it is ready for one. */
-    if (all[STDIN_FILENO] >= 0 && fchdir(program->folder_fd) == 0 &&
+    if (all[STDIN_FILENO] >= 0 &&
+        (program->folder_fd < 0 ? chdir("/") : fchdir(program->folder_fd)) == 0 &&
         give_up_privilege(program) == 0 && fd_arrange(all, fd_count + 1) == 0) {
         program_die_with(parent);
         fcntl(program_fd, F_SETFD, FD_CLOEXEC);
-        fexecve(program_fd, (char *[]){(char *)program->name, NULL}, (char *[]){NULL});
+        char *argv[] = {(char *)program->name, (char *)program->argument, NULL};
+        fexecve(program_fd, argv, (char *[]){NULL});
     }
     log_line("start %s: %s", program->name, strerror(errno));
     _exit(PROGRAM_EXIT_CANT_START);

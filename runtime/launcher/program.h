@@ -1,4 +1,4 @@
-/* Our own programs that the supervisor runs without privilege: the daemon and the gateway. */
+/* Our own programs that the supervisor runs without privilege: daemon, gateway and edge. */
 #pragma once
 
 #include <stdbool.h>
@@ -11,10 +11,11 @@
 
 struct program {
     const char *name;
-    uid_t id; /* its user and group, unless `rootless` */
+    const char *argument; /* its only one, or NULL */
+    uid_t id;             /* its user and group, unless `rootless` */
     bool rootless;
     int program_fd;
-    int folder_fd; /* it starts there */
+    int folder_fd; /* it starts there, or in / if this is -1 */
 };
 
 /* Fills in the descriptors. It makes the folder, which no other id can enter. */

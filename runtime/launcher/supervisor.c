@@ -5,6 +5,7 @@
  * fail. This process is also the parent of every init that it started, and reaps them.
  *
  * The gateway is not one of the set, so sandboxes keep their connections when the daemon dies.
+ * Nor is the edge, so clients on the network keep theirs.
  */
 #include <errno.h>
 #include <poll.h>
@@ -40,8 +41,8 @@ static pid_t start_daemon(const struct launcher *launcher, const int worker_fds[
         [DAEMON_FD_LISTEN] = launcher->listen_fd,
         [DAEMON_FD_CONFIG] = launcher->config_fd,
         [DAEMON_FD_DENIALS] = launcher->gateway.fds[GATEWAY_FD_RING],
-        [DAEMON_FD_DOOR] = -1,
-        [DAEMON_FD_SITE] = -1,
+        [DAEMON_FD_DOOR] = launcher->edge.daemon_door_fd,
+        [DAEMON_FD_SITE] = launcher->edge.fds[EDGE_FD_SITE],
     };
     memcpy(&fds[DAEMON_FD_WORKERS], worker_fds, LAUNCHER_WORKERS * sizeof(int));
     return program_start(&launcher->daemon, fds, ARRAY_LENGTH(fds));
@@ -64,6 +65,7 @@ static int start_worker(struct launcher *launcher, struct crew *crew, size_t ind
         prctl(PR_SET_NAME, "paddock-worker");
         fd_close(&launcher->listen_fd);
         gateway_close_sockets(&launcher->gateway);
+        edge_close(&launcher->edge);
         for (size_t i = 0; i <= index; i++)
             fd_close(&daemon_fds[i]);
         worker_serve(launcher, worker_fd);
@@ -109,6 +111,7 @@ static void reap(struct launcher *launcher, struct crew *crew)
     int status;
     for (pid_t pid; (pid = waitpid(-1, &status, WNOHANG | __WALL)) > 0;) {
         gateway_reap(&launcher->gateway, pid, status);
+        edge_reap(&launcher->edge, pid, status);
         reload_reap(&launcher->reload, pid, status);
         if (pid == crew->daemon) {
             crew->daemon = 0;
@@ -130,8 +133,9 @@ static void reap(struct launcher *launcher, struct crew *crew)
 static int await_signal(struct launcher *launcher, int signal_fd)
 {
     int64_t gateway_ms = gateway_tend(&launcher->gateway);
+    int64_t edge_ms = edge_tend(&launcher->edge);
     int64_t reload_ms = reload_tend(&launcher->reload);
-    int64_t due_ms = MIN(gateway_ms, reload_ms);
+    int64_t due_ms = MIN(MIN(gateway_ms, edge_ms), reload_ms);
     int64_t wait_ms = due_ms - clock_monotonic_ms();
 
     struct pollfd watched[] = {{.fd = signal_fd, .events = POLLIN},
@@ -188,6 +192,7 @@ enum supervisor_end supervisor_run(struct launcher *launcher)
     }
 
     enum supervisor_end end = run_crews(launcher, signal_fd);
+    edge_stop(&launcher->edge);
     gateway_stop(&launcher->gateway);
     return end;
 }

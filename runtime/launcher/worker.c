@@ -54,9 +54,9 @@ static int do_list(struct exchange *x, struct err *err)
 
 static int do_image_refresh(struct exchange *x, struct err *err)
 {
-    return host_image_refresh(x->launcher->gateway.program.folder_fd, x->launcher->images_fd,
-                              x->launcher->facts.rootless, x->request.flag != 0, &x->reply.image,
-                              err);
+    return host_image_refresh(x->launcher->gateway.service.program.folder_fd,
+                              x->launcher->images_fd, x->launcher->facts.rootless,
+                              x->request.flag != 0, &x->reply.image, err);
 }
 
 static int do_image_prune(struct exchange *x, struct err *err)

@@ -156,9 +156,22 @@ class Instance:
         path = self.home / "paddock.log"
         return path.read_text(errors="replace") if path.exists() else ""
 
+    def pid(self, role):
+        """That of the "daemon", "launcher", "gateway" or "edge"."""
+        if role != "edge":
+            return self.status()[f"{role}_pid"]
+        launcher = self.pid("launcher")
+
+        def find():
+            children = proc_text(launcher, f"task/{launcher}/children").split()
+            named = (int(pid) for pid in children if proc_text(pid, "comm") == "paddock-edge\n")
+            return next(filter(is_alive, named), None)
+
+        return eventually(find, "the edge to run")
+
     def kill(self, role):
-        """Sends SIGKILL to the "daemon", "launcher" or "gateway", and waits until it is dead."""
-        pid = self.status()[f"{role}_pid"]
+        """Sends SIGKILL to the process that pid() names, and waits until it is dead."""
+        pid = self.pid(role)
         os.kill(pid, signal.SIGKILL)
         eventually(lambda: not is_alive(pid), f"the {role} to die")
         return pid

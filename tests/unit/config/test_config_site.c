@@ -90,7 +90,7 @@ static void the_origin_and_the_preview_domain_follow_from_the_keys(void **state 
         {"", "http://127.0.0.1:7433", "localhost"},
         {"'listen': '[::1]:80'", "http://[::1]", "localhost"},
         {"'listen': 'localhost:81'", "http://localhost:81", "localhost"},
-        {"'listen': '127.0.0.2:81'", "http://127.0.0.2:81", "localhost"},
+        {"'listen': '127.0.0.2:81'", "http://127.0.0.2:81", ""},
         {"'listen': '0.0.0.0:443', " TLS, "https://localhost", "localhost"},
         {"'listen': '[::]:81', 'behind_proxy': true", "http://localhost:81", "localhost"},
         {"'listen': '192.0.2.1:81', " TLS, "https://192.0.2.1:81", ""},
