@@ -19,7 +19,9 @@ static struct {
     struct watch peer;
     struct buf received;
     struct buf queued;
-    size_t sent_bytes; /* of `queued` */
+    size_t sent_bytes;             /* of `queued` */
+    int fds[INIT_DESCRIPTORS_MAX]; /* to be sent, oldest first */
+    size_t fd_count;
 } connection;
 
 void connection_free_buffers(void)
@@ -32,6 +34,8 @@ void connection_free_buffers(void)
 static void disconnect(void)
 {
     watch_close(&connection.peer);
+    while (connection.fd_count > 0)
+        fd_close(&connection.fds[--connection.fd_count]);
     connection.handlers->on_lost();
     connection_free_buffers();
 }
@@ -83,11 +87,46 @@ bool connection_is_congested(void)
     return connection.queued.length >= CONGESTED_BYTES;
 }
 
+static struct span unsent(void)
+{
+    return span_slice(buf_span(&connection.queued), connection.sent_bytes, SIZE_MAX);
+}
+
+/* Each goes with the next byte, whichever that is, so none is later than its own frame. */
+static int send_descriptors(void)
+{
+    while (connection.fd_count > 0) {
+        if (fd_send(connection.peer.fd, span_slice(unsent(), 0, 1), connection.fds, 1) < 0)
+            return -1;
+        connection.sent_bytes++;
+        fd_close(&connection.fds[0]);
+        memmove(connection.fds, connection.fds + 1, --connection.fd_count * sizeof(int));
+    }
+    return 0;
+}
+
+int connection_answer_descriptor(uint32_t tag, int fd, struct err *err)
+{
+    if (connection.fd_count == INIT_DESCRIPTORS_MAX) {
+        fd_close(&fd);
+        err_set(err, ERR_LIMIT, "Too many connections are being opened to this sandbox at once.");
+        err->retry_after_seconds = 1;
+        return -1;
+    }
+    queue(tag, INIT_DESCRIPTOR, span_of("", 0));
+    connection.fds[connection.fd_count++] = fd;
+    if (!connection.queued.failed)
+        send_descriptors(); /* a failure shows again at the flush */
+    return 0;
+}
+
 static int send_queued(void)
 {
-    struct span rest = span_slice(buf_span(&connection.queued), connection.sent_bytes, SIZE_MAX);
-    ssize_t sent = send(connection.peer.fd, rest.data, rest.length, MSG_NOSIGNAL);
-    if (sent < 0 && errno != EAGAIN)
+    ssize_t sent = send_descriptors();
+    if (sent == 0)
+        sent = send(connection.peer.fd, unsent().data, unsent().length, MSG_NOSIGNAL);
+    /* The kernel caps the descriptors that one user has in flight, until the daemon takes some. */
+    if (sent < 0 && errno != EAGAIN && errno != ETOOMANYREFS)
         return -1;
 
     connection.sent_bytes += (size_t)MAX(sent, 0);

@@ -15,6 +15,8 @@ void connection_answer(uint32_t tag, const struct buf *payload);
 void connection_answer_empty(uint32_t tag);
 void connection_answer_u32(uint32_t tag, uint32_t value);
 void connection_answer_error(uint32_t tag, const struct err *err);
+/* Takes `fd`. It fails, and has not answered, if too many wait to be sent. */
+int connection_answer_descriptor(uint32_t tag, int fd, struct err *err);
 
 /* Sends as much of the queue as the socket takes. */
 void connection_flush(void);

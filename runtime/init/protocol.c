@@ -199,8 +199,8 @@ int init_read_get(struct span payload, struct init_read *out_read)
 {
     struct wire wire = wire_of(payload);
     out_read->job = wire_get_u32(&wire);
-    out_read->flags =
-        get_flags(&wire, INIT_READ_ENDS | INIT_READ_TEXT | INIT_READ_ANY | INIT_READ_PEEK);
+    out_read->flags = get_flags(&wire, INIT_READ_ENDS | INIT_READ_TEXT | INIT_READ_ANY |
+                                           INIT_READ_PEEK | INIT_READ_ONE_STREAM);
     out_read->cursor = wire_get_u64(&wire);
     out_read->max_bytes = get_u32_up_to(&wire, INIT_CHUNK_MAX);
     out_read->wait_ms = wire_get_u32(&wire);

@@ -2,7 +2,7 @@
  * What the daemon and a sandbox's init say to each other.
  *
  * Init listens, and serves one connection: a new one replaces the old. The stream is a series of
- * frames, in the encoding of runtime/base/wire.h, and carries no descriptors:
+ * frames, in the encoding of runtime/base/wire.h:
  *
  *     u32 length of the payload | u32 tag | u8 type | payload
  *
@@ -19,6 +19,9 @@
  *
  * Flow control is by pulling. Output moves only in answer to a read, and a write is answered once
  * its bytes fit the queue, so one busy job never holds up another.
+ *
+ * Only INIT_DIAL passes a descriptor, which spares a preview's bytes the way through here. It comes
+ * with or before the last byte of its INIT_DESCRIPTOR, and several come in the order of those.
  *
  * The daemon distrusts all that it reads here.
  */
@@ -39,6 +42,8 @@
 #define INIT_OUTPUT_MAX (64 * MIB)
 /* The most requests that the daemon has open on a connection. */
 #define INIT_OPEN_REQUESTS_MAX 1024
+/* The most descriptors that are ahead of their frames. */
+#define INIT_DESCRIPTORS_MAX 64
 
 /* Init starts with these descriptors. Those that the host can't give are closed. */
 enum init_fd {
@@ -57,7 +62,8 @@ enum init_fd {
 enum init_type {
     INIT_HELLO = 1, /* tag 0: u32 version */
     INIT_OK = 2,
-    INIT_ERROR = 3, /* wire_put_err() */
+    INIT_ERROR = 3,      /* wire_put_err() */
+    INIT_DESCRIPTOR = 4, /* as INIT_OK */
 
     INIT_START = 16,   /* init_start -> u32 job, once it runs */
     INIT_WRITE = 17,   /* init_write -> u32 how many bytes of `data` are now taken */
@@ -69,11 +75,15 @@ enum init_type {
     INIT_STATUS = 22,  /* u8 whether to list jobs and ports -> init_status */
     INIT_PAUSE = 23,   /* u8 enum init_pause -> nothing. Safe to repeat. */
     INIT_END_ALL = 24, /* init_end_all -> nothing, once every process is gone */
+    INIT_DIAL = 25, /* u32 port -> a TCP socket, connected or connecting. ERR_NOT_FOUND if nothing
+                       listens. */
 };
 
 enum init_job_kind {
     INIT_JOB_COMMAND = 1,
-    INIT_JOB_FILES = 2, /* runtime/init/files/files.h; it is not listed in the status */
+    /* runtime/init/files/files.h; it is not listed in the status. With INIT_START_LOSSLESS it is a
+     * transfer: its input has no queue, and it ends with the connection. */
+    INIT_JOB_FILES = 2,
 };
 
 enum init_start_flag {
@@ -138,6 +148,7 @@ enum init_read_flag {
     INIT_READ_TEXT = 1 << 1, /* cut only between UTF-8 characters */
     INIT_READ_ANY = 1 << 2,  /* stop waiting as soon as there is any output */
     INIT_READ_PEEK = 1 << 3, /* leave it unread. With `max_bytes` 0, this only waits for the end. */
+    INIT_READ_ONE_STREAM = 1 << 4, /* without INIT_READ_ENDS: stop where the other stream starts */
 };
 
 /* Waits until the job ends, `wait_ms` pass, or `wait_for` appears at or after the cursor. */

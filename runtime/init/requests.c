@@ -2,6 +2,7 @@
 
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
+#include "runtime/init/dial.h"
 #include "runtime/init/jobs.h"
 #include "runtime/init/status.h"
 #include "runtime/init/waits.h"
@@ -138,6 +139,17 @@ static int handle_end_all(const struct init_frame *frame, struct err *err)
     return waits_add_end_all(frame->tag, err);
 }
 
+static int handle_dial(const struct init_frame *frame, struct err *err)
+{
+    struct wire wire = wire_of(frame->payload);
+    uint32_t port = wire_get_u32(&wire);
+    if (port == 0 || port > UINT16_MAX)
+        return malformed(err);
+
+    int fd;
+    return dial_port((uint16_t)port, &fd, err) ?: connection_answer_descriptor(frame->tag, fd, err);
+}
+
 /* A handler that returns -1 has not answered. */
 static const struct {
     enum init_type type;
@@ -146,6 +158,7 @@ static const struct {
     {INIT_START, handle_start},   {INIT_WRITE, handle_write},     {INIT_READ, handle_read},
     {INIT_KILL, handle_kill},     {INIT_RELEASE, handle_release}, {INIT_CANCEL, handle_cancel},
     {INIT_STATUS, handle_status}, {INIT_PAUSE, handle_pause},     {INIT_END_ALL, handle_end_all},
+    {INIT_DIAL, handle_dial},
 };
 
 static int dispatch(const struct init_frame *frame, struct err *err)

@@ -63,18 +63,6 @@ static void list_jobs(struct init_status *status, bool running)
     }
 }
 
-static void list_ports(struct init_status *status)
-{
-    static const char *const paths[] = {"/proc/net/tcp", "/proc/net/tcp6"};
-    for (size_t i = 0; i < ARRAY_LENGTH(paths); i++) {
-        FILE *table = fopen(paths[i], "re");
-        if (!table)
-            continue;
-        ports_add_listening(table, status);
-        fclose(table);
-    }
-}
-
 int status_read(bool with_lists, struct init_status *out_status, struct err *err)
 {
     *out_status = (struct init_status){0};
@@ -87,8 +75,7 @@ int status_read(bool with_lists, struct init_status *out_status, struct err *err
 
     list_jobs(out_status, true);
     list_jobs(out_status, false);
-    /* Each look walks a table of all the host's connections. */
     if (out_status->processes > 0)
-        list_ports(out_status);
+        ports_list(out_status);
     return 0;
 }

@@ -13,6 +13,7 @@ struct stream {
     int fd;
     int watched; /* the events that `watch` has now */
     const struct stream_events *events;
+    void (*take_descriptor)(void *context, int fd);
     void *context;
 
     struct buf queue;
@@ -46,7 +47,7 @@ static void break_off(struct stream *stream)
 /* Returns how many bytes are dealt with. */
 static size_t send_some(struct stream *stream, struct span data)
 {
-    ssize_t sent = send(stream->fd, data.data, data.length, MSG_NOSIGNAL);
+    ssize_t sent = send(stream->fd, data.data, data.length, MSG_DONTWAIT | MSG_NOSIGNAL);
     if (sent < 0 && errno != EAGAIN && errno != EINTR)
         break_off(stream);
     return stream->broken ? data.length : (size_t)MAX(sent, 0);
@@ -74,10 +75,34 @@ static bool peer_is_gone(const struct stream *stream)
     return poll(&state, 1, 0) > 0 && (state.revents & (POLLHUP | POLLERR));
 }
 
+/* The kernel closes the descriptors that we give it no room for. */
+static ssize_t receive_some(struct stream *stream, void *out, size_t size)
+{
+    union {
+        struct cmsghdr header;
+        char space[CMSG_SPACE(sizeof(int))];
+    } control;
+    struct iovec part = {out, size};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    if (!stream->take_descriptor)
+        return recv(stream->fd, out, size, MSG_DONTWAIT);
+
+    message.msg_control = &control;
+    message.msg_controllen = CMSG_LEN(sizeof(int));
+    ssize_t length = recvmsg(stream->fd, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+    int fd = -1;
+    if (length > 0 && message.msg_controllen >= CMSG_LEN(sizeof(int)) &&
+        control.header.cmsg_type == SCM_RIGHTS)
+        memcpy(&fd, control.space + CMSG_LEN(0), sizeof(fd));
+    if (fd >= 0 || (length > 0 && (message.msg_flags & MSG_CTRUNC)))
+        stream->take_descriptor(stream->context, fd);
+    return length;
+}
+
 static void receive(struct stream *stream)
 {
     static uint8_t data[READ_BYTES];
-    ssize_t length = recv(stream->fd, data, sizeof(data), 0);
+    ssize_t length = receive_some(stream, data, sizeof(data));
     if (length > 0) {
         stream->events->data(stream->context, span_of(data, (size_t)length));
     } else if (length == 0 || (errno != EAGAIN && errno != EINTR)) {
@@ -144,6 +169,11 @@ void stream_set_events(struct stream *stream, const struct stream_events *events
     stream->context = context;
 }
 
+void stream_on_descriptor(struct stream *stream, void (*take)(void *context, int fd))
+{
+    stream->take_descriptor = take;
+}
+
 void stream_write(struct stream *stream, struct span data)
 {
     if (stream->broken)
@@ -153,6 +183,25 @@ void stream_write(struct stream *stream, struct span data)
     buf_append_span(&stream->queue, data);
     if (stream->queue.failed)
         break_off(stream);
+    rewatch(stream);
+}
+
+int stream_pass(struct stream *stream, struct span data, int fd)
+{
+    errno = EAGAIN;
+    return stream->queue.length > 0 ? -1 : fd_send(stream->fd, data, &fd, 1);
+}
+
+void stream_finish(struct stream *stream)
+{
+    shutdown(stream->fd, SHUT_WR);
+}
+
+/* If its end has been reported already, the loop has nothing more to say: `drained` does. */
+void stream_break(struct stream *stream)
+{
+    break_off(stream);
+    buf_append_byte(&stream->queue, 0);
     rewatch(stream);
 }
 

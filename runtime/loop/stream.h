@@ -21,11 +21,21 @@ int stream_new(int fd, const struct stream_events *events, void *context,
 void stream_free(struct stream *stream);
 
 void stream_set_events(struct stream *stream, const struct stream_events *events, void *context);
+/* As an event: takes a descriptor, before the data that it came with. -1 if we had no room for it.
+ */
+void stream_on_descriptor(struct stream *stream, void (*take)(void *context, int fd));
 
 /* A write that fails breaks the stream, and later ones are dropped. */
 void stream_write(struct stream *stream, struct span data);
+/* Sends a few bytes and a descriptor, only if they can go at once. Returns -1 with errno set. */
+int stream_pass(struct stream *stream, struct span data, int fd);
 size_t stream_queued_bytes(const struct stream *stream);
 bool stream_is_broken(const struct stream *stream);
+
+/* With nothing queued: says that no more will be written. Safe to repeat. */
+void stream_finish(struct stream *stream);
+/* Breaks it, as a peer would by going away. */
+void stream_break(struct stream *stream);
 
 /* While it is paused no data is read, but a peer that closes its socket is still noticed. */
 void stream_pause(struct stream *stream, bool paused);

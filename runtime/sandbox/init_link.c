@@ -1,6 +1,7 @@
 #include "runtime/sandbox/init_link.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
 #include "runtime/loop/stream.h"
 
 /* An init has nothing slow to do, so one that is this late is wedged. */
@@ -15,6 +16,7 @@ struct request {
     uint32_t tag;
     uint8_t reply_type; /* 0 until it is answered */
     struct buf reply;
+    int fd; /* with INIT_DESCRIPTOR */
     struct fiber_queue done;
 };
 
@@ -22,6 +24,7 @@ struct init_link {
     unsigned holders;
     struct stream *stream; /* NULL once it is closed */
     struct buf partial;    /* the start of a frame */
+    struct buf fds;        /* ints, that have come ahead of their frames */
     uint32_t last_tag;
     struct list requests;
     size_t request_count;
@@ -29,9 +32,33 @@ struct init_link {
     void *lost_context;
 };
 
+/* -1 if there is none. */
+static int take_descriptor(struct init_link *link)
+{
+    int fd = -1;
+    if (link->fds.length > 0) {
+        memcpy(&fd, link->fds.data, sizeof(fd));
+        buf_consume(&link->fds, sizeof(fd));
+    }
+    return fd;
+}
+
+/* Once one is dropped the others no longer match their frames, so on_data() ends the link. */
+static void on_descriptor(void *context, int fd)
+{
+    struct init_link *link = context;
+    link->fds.failed |= link->fds.length == INIT_DESCRIPTORS_MAX * sizeof(fd);
+    buf_append(&link->fds, &fd, sizeof(fd));
+    if (link->fds.failed)
+        fd_close(&fd);
+}
+
 static void disconnect(struct init_link *link)
 {
     stream_free(TAKE(link->stream));
+    while (link->fds.length > 0)
+        fd_close(&(int){take_descriptor(link)});
+    buf_free(&link->fds);
     list_for_each(struct request, request, &link->requests, link)
         fiber_wake_all(&request->done);
 }
@@ -47,12 +74,14 @@ static void on_end(void *context, bool broken UNUSED)
 /* A tag that nobody waits for is that of a withdrawn request, or of init_link_tell(). */
 static bool deliver(struct init_link *link, const struct init_frame *frame)
 {
-    if (frame->type != INIT_OK && frame->type != INIT_ERROR)
+    if (frame->type != INIT_OK && frame->type != INIT_ERROR && frame->type != INIT_DESCRIPTOR)
         return frame->type == INIT_HELLO;
 
+    OWNED_FD fd = frame->type == INIT_DESCRIPTOR ? take_descriptor(link) : -1;
     list_for_each(struct request, request, &link->requests, link) {
         if (request->tag == frame->tag && request->reply_type == 0) {
             request->reply_type = frame->type;
+            request->fd = fd_take(&fd);
             buf_append_span(&request->reply, frame->payload);
             fiber_wake_all(&request->done);
         }
@@ -73,7 +102,7 @@ static void on_data(void *context, struct span data)
            deliver(link, &frame))
         used += (size_t)length;
 
-    bool sound = length == 0 && !link->partial.failed;
+    bool sound = length == 0 && !link->partial.failed && !link->fds.failed;
     buf_consume(&link->partial, used);
     if (link->partial.length == 0)
         buf_free(&link->partial);
@@ -93,6 +122,7 @@ int init_link_new(int fd, struct init_link **out_link, struct err *err)
         return err_no_memory(err);
     }
 
+    stream_on_descriptor(stream, on_descriptor);
     link->holders = 1;
     link->stream = stream;
     list_init(&link->requests);
@@ -118,7 +148,7 @@ void init_link_release(struct init_link **link)
     struct init_link *released = TAKE(*link);
     if (!released || --released->holders > 0)
         return;
-    stream_free(released->stream);
+    disconnect(released);
     buf_free(&released->partial);
     free(released);
 }
@@ -187,8 +217,8 @@ static void await_reply(struct init_link *link, struct request *request, uint32_
     list_remove(&request->link);
 }
 
-int init_link_call(struct init_link *link, enum init_type type, const struct buf *payload,
-                   uint32_t wait_ms, struct buf *out_reply, struct err *err)
+static int call(struct init_link *link, enum init_type type, const struct buf *payload,
+                uint32_t wait_ms, struct buf *out_reply, int *out_fd, struct err *err)
 {
     if (!init_link_is_open(link))
         return fail_unanswered(link, err);
@@ -202,12 +232,13 @@ int init_link_call(struct init_link *link, enum init_type type, const struct buf
     }
 
     CLEANUP(init_link_release) struct init_link *held = init_link_hold(link);
-    struct request request = {0};
+    struct request request = {.fd = -1};
     if (send_request(link, type, payload, &request.tag, err) < 0)
         return -1;
     await_reply(link, &request, wait_ms);
 
     OWNED_BUF reply = request.reply;
+    OWNED_FD fd = request.fd;
     if (request.reply_type == 0) {
         init_link_tell(link, INIT_CANCEL, request.tag);
         return fail_unanswered(link, err);
@@ -223,7 +254,23 @@ int init_link_call(struct init_link *link, enum init_type type, const struct buf
         *out_reply = reply;
         reply = (struct buf){0};
     }
+    if (out_fd && fd < 0)
+        return err_set(err, ERR_LIMIT, "The daemon has too many files open. Try again.");
+    if (out_fd)
+        *out_fd = fd_take(&fd);
     return 0;
+}
+
+int init_link_call(struct init_link *link, enum init_type type, const struct buf *payload,
+                   uint32_t wait_ms, struct buf *out_reply, struct err *err)
+{
+    return call(link, type, payload, wait_ms, out_reply, NULL, err);
+}
+
+int init_link_fetch(struct init_link *link, enum init_type type, const struct buf *payload,
+                    int *out_fd, struct err *err)
+{
+    return call(link, type, payload, 0, NULL, out_fd, err);
 }
 
 int init_link_garbled(struct err *err)

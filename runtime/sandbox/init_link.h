@@ -31,6 +31,10 @@ bool init_link_is_open(const struct init_link *link);
 int init_link_call(struct init_link *link, enum init_type type, const struct buf *payload,
                    uint32_t wait_ms, struct buf *out_reply, struct err *err);
 
+/* The same, for a request that is answered with a descriptor. That is untrusted too. */
+int init_link_fetch(struct init_link *link, enum init_type type, const struct buf *payload,
+                    int *out_fd, struct err *err);
+
 /* For a request of one number whose answer doesn't matter. */
 void init_link_tell(struct init_link *link, enum init_type type, uint32_t number);
 

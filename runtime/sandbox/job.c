@@ -1,7 +1,9 @@
 #include "runtime/sandbox/job.h"
 
+#include <netinet/in.h>
 #include <stdio.h>
 
+#include "runtime/base/fd.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/egress.h"
 
@@ -232,6 +234,23 @@ int job_status(struct init_link *init, bool with_lists, struct buf *reply,
     if (init_link_call(init, INIT_STATUS, &payload, 0, reply, err) < 0)
         return -1;
     return init_status_get(buf_span(reply), out_status) < 0 ? init_link_garbled(err) : 0;
+}
+
+int job_dial(struct init_link *init, uint16_t port, int *out_fd, struct err *err)
+{
+    OWNED_BUF payload = {0};
+    OWNED_FD fd = -1;
+    wire_put_u32(&payload, port);
+    if (init_link_fetch(init, INIT_DIAL, &payload, &fd, err) < 0)
+        return -1;
+
+    /* A unix socket, say, could carry further descriptors. */
+    int protocol = 0;
+    if (getsockopt(fd, SOL_SOCKET, SO_PROTOCOL, &protocol, &(socklen_t){sizeof(protocol)}) < 0 ||
+        protocol != IPPROTO_TCP)
+        return init_link_garbled(err);
+    *out_fd = fd_take(&fd);
+    return 0;
 }
 
 int job_pause_all(struct init_link *init, enum init_pause how, struct err *err)

@@ -44,6 +44,8 @@ void job_forget(const struct job *job);
 /* For all the jobs of an instance. `init` may be NULL, which fails. */
 int job_status(struct init_link *init, bool with_lists, struct buf *reply,
                struct init_status *out_status, struct err *err);
+/* A stream socket to whatever listens on that port. ERR_NOT_FOUND if nothing does. */
+int job_dial(struct init_link *init, uint16_t port, int *out_fd, struct err *err);
 int job_pause_all(struct init_link *init, enum init_pause how, struct err *err);
 int job_end_all(struct init_link *init, uint32_t grace_ms, enum init_job_state state,
                 struct err *err);
