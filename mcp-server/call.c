@@ -80,21 +80,46 @@ int call_claim_sandbox(struct call *call, struct err *err)
 {
     if (call_check_policy(call, standing_includes, err) < 0)
         return -1;
-    return sandbox_follow_groups(call->sandbox, json_object_get(call->caller->standing, "groups"),
-                                 err);
+    if (caller_is_kept_out(call->caller, call->sandbox))
+        return err_set(err, ERR_DENIED,
+                       "Sandbox \"%s\" works under policy \"%s\", and this token under another. "
+                       "Use the token that made it, or create a sandbox with sandbox_create.",
+                       call->sandbox->name,
+                       standing_bound(&call->runtime->config, call->sandbox->standing));
+    return call->caller->is_limited ? 0
+                                    : sandbox_follow(call->sandbox, call->caller->standing, err);
+}
+
+int call_wake_sandbox(struct call *call, struct err *err)
+{
+    if (call_claim_sandbox(call, err) < 0)
+        return -1;
+    return sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
+}
+
+static int find_only_sandbox(struct call *call, const char *name, struct err *err)
+{
+    const char *id = call->caller->default_sandbox;
+    struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, name ?: id);
+    if (!sandbox || strcmp(sandbox->id.text, id) != 0)
+        return err_set(err, ERR_DENIED, "This token works only in sandbox %s.", id);
+    call->sandbox = sandbox_hold(sandbox);
+    return 0;
 }
 
 int call_find_sandbox(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "sandbox");
+    if (call->caller->is_limited)
+        return find_only_sandbox(call, name, err);
     if (!name && call->caller->has_created) {
         err_set(err, ERR_INVALID_ARGUMENT,
                 "\"sandbox\" is required, now that you have called sandbox_create.");
         return list_choices(call, err);
     }
 
-    call->sandbox = sandbox_hold(
-        registry_find(call->runtime, call->caller->owner, name ?: call->caller->default_sandbox));
+    const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
+    call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, wanted));
     if (call->sandbox)
         return call_check_policy(call, standing_oversees, err);
     if (name) {
@@ -102,8 +127,26 @@ int call_find_sandbox(struct call *call, struct err *err)
         return list_choices(call, err);
     }
 
-    OWNED_JSON *arguments = json_pack("{s:s}", "name", call->caller->default_sandbox);
+    OWNED_JSON *arguments = json_pack("{s:s}", "name", wanted);
     return arguments ? call_create_sandbox(call, arguments, false, err) : err_no_memory(err);
+}
+
+json_t *call_listening_ports(const struct call *call, struct buf *sentence)
+{
+    OWNED_BUF reply = {0};
+    struct init_status status;
+    struct err ignored;
+    json_t *ports = json_array();
+    if (job_status(call->sandbox->init, true, &reply, &status, &ignored) < 0)
+        return ports;
+
+    buf_append_string(sentence, status.port_count > 0 ? "Ports in use:" : "No port is in use");
+    for (uint32_t i = 0; i < status.port_count; i++) {
+        buf_printf(sentence, "%s %u", i > 0 ? "," : "", status.ports[i]);
+        json_array_append_new(ports, json_integer(status.ports[i]));
+    }
+    buf_append_byte(sentence, '.');
+    return ports;
 }
 
 static int explain_file_job(const struct sandbox *sandbox, const struct init_output *output,

@@ -57,8 +57,13 @@ int call_check_policy(const struct call *call, bool (*test)(const json_t *, cons
                       struct err *err);
 /* Before working in the sandbox, or changing it: it must give no more than the caller has. */
 int call_claim_sandbox(struct call *call, struct err *err);
+/* Claims it, and leaves it started. */
+int call_wake_sandbox(struct call *call, struct err *err);
 /* Creates a sandbox from sandbox_create's arguments, and makes it the call's. */
 int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err);
+
+/* A new array of the ports that something listens on there, and a sentence that says so. */
+json_t *call_listening_ports(const struct call *call, struct buf *sentence);
 
 /* Adds the exposed secrets that could turn up in what the call returns. */
 void call_fill_mask(const struct call *call, struct mask *mask);
@@ -71,5 +76,7 @@ tool_handler tool_sandbox_create, tool_sandbox_update, tool_sandbox_control, too
 tool_handler tool_sandbox_list, tool_sandbox_info;
 /* tool_process.c */
 tool_handler tool_exec, tool_process_read, tool_process_write, tool_process_kill;
+/* tool_preview.c */
+tool_handler tool_preview_link;
 /* tool_files.c */
 tool_handler tool_file_read, tool_file_write, tool_file_edit, tool_file_list, tool_file_search;

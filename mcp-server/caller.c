@@ -5,6 +5,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 
+#include "mcp-server/server.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/standing.h"
 
@@ -41,9 +42,27 @@ int caller_identify(struct caller *caller, const struct runtime *runtime, int so
     return caller->standing ? caller_refresh(caller, runtime, err) : err_no_memory(err);
 }
 
+int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *credential,
+                  struct err *err)
+{
+    const struct sandbox *only = credentials_sandbox(server_of(runtime)->credentials, credential);
+    caller->credential = json_incref(credential);
+    caller->is_limited = only != NULL;
+    snprintf(caller->owner, sizeof(caller->owner), "%s",
+             only ? only->owner : json_get_string(credential, "owner"));
+    snprintf(caller->default_sandbox, sizeof(caller->default_sandbox), "%s",
+             only ? only->id.text : DEFAULT_SANDBOX);
+    if (only)
+        return caller_refresh(caller, runtime, err);
+
+    caller->standing = json_copy(json_object_get(credential, "standing"));
+    caller->is_operator = json_get_bool(caller->standing, "operator");
+    return caller->standing ? caller_refresh(caller, runtime, err) : err_no_memory(err);
+}
+
 /* Each choice of policy has a default sandbox of its own, since it can use no other's. */
-static int name_default_sandbox(struct caller *caller, const char *choice, const json_t *document,
-                                struct err *err)
+static int name_default_sandbox(char out_name[SANDBOX_NAME_MAX + 1], const char *choice,
+                                const json_t *document, struct err *err)
 {
     OWNED_BUF identity = {0};
     buf_append_string(&identity, choice);
@@ -55,14 +74,52 @@ static int name_default_sandbox(struct caller *caller, const char *choice, const
     if (identity.failed || !SHA256(identity.data, identity.length, hash))
         return err_no_memory(err);
     text_encode_hex(digits, span_of(hash, CHOICE_HASH_BYTES));
-    snprintf(caller->default_sandbox, sizeof(caller->default_sandbox), DEFAULT_SANDBOX "-%s",
-             digits);
+    snprintf(out_name, SANDBOX_NAME_MAX + 1, DEFAULT_SANDBOX "-%s", digits);
     return 0;
+}
+
+static bool binds_policy_of(const json_t *record, const void *context)
+{
+    const struct sandbox *sandbox = context;
+    const struct config *config = &sandbox->runtime->config;
+    const char *bound = standing_bound(config, json_object_get(record, "standing"));
+    return bound && strcmp(json_get_string(record, "owner"), sandbox->owner) == 0 &&
+           strcmp(bound, standing_bound(config, sandbox->standing)) == 0;
+}
+
+bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandbox)
+{
+    if (!json_has(sandbox->standing, "bound") || caller->is_limited ||
+        binds_policy_of(caller->credential, sandbox))
+        return false;
+    OWNED_JSON *keepers =
+        credentials_select(server_of(sandbox->runtime)->credentials, binds_policy_of, sandbox);
+    return !keepers || json_array_size(keepers) > 0;
+}
+
+/* So has a token that is kept out of its owner's. Once it has made that, it stays with it. */
+const char *caller_default_sandbox(struct caller *caller, struct runtime *runtime)
+{
+    json_t *bound = json_object_get(caller->standing, "bound");
+    char own[SANDBOX_NAME_MAX + 1];
+    struct err ignored;
+    if (!bound || strcmp(caller->default_sandbox, DEFAULT_SANDBOX) != 0 ||
+        name_default_sandbox(own, "", bound, &ignored) < 0)
+        return caller->default_sandbox;
+
+    const struct sandbox *shared = registry_find(runtime, caller->owner, DEFAULT_SANDBOX);
+    if (registry_find(runtime, caller->owner, own) ||
+        (shared && caller_is_kept_out(caller, shared)))
+        memcpy(caller->default_sandbox, own, sizeof(own));
+    return caller->default_sandbox;
 }
 
 int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
                          const json_t *text, struct err *err)
 {
+    if (caller->is_limited)
+        return err_set(err, ERR_DENIED,
+                       "This token works under its sandbox's policy, and can choose no other.");
     OWNED_JSON *document = NULL;
     if (json_is_string(text) &&
         policy_parse(span_of(json_string_value(text), json_string_length(text)), name, &document,
@@ -71,13 +128,21 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
     if (json_object_update_new(caller->standing,
                                json_pack("{s:s, s:O*}", "choice", name, "document", document)) < 0)
         return err_no_memory(err);
-    if (name_default_sandbox(caller, name, document, err) < 0)
+    if (name_default_sandbox(caller->default_sandbox, name, document, err) < 0)
         return -1;
     return caller_refresh(caller, runtime, err);
 }
 
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err)
 {
+    const struct credentials *all = server_of(runtime)->credentials;
+    if (caller->credential && !credentials_get(all, json_get_string(caller->credential, "id")))
+        return err_set(err, ERR_DENIED, "The token has expired or been revoked.");
+    if (caller->is_limited) {
+        json_decref(caller->standing);
+        caller->standing = json_incref(credentials_sandbox(all, caller->credential)->standing);
+    }
+
     struct policy policy;
     if (standing_resolve(&runtime->config, caller->standing, &policy, NULL, err) < 0)
         return -1;
@@ -90,4 +155,5 @@ void caller_free(struct caller *caller)
 {
     policy_free(&caller->policy);
     json_decref(TAKE(caller->standing));
+    json_decref(TAKE(caller->credential));
 }

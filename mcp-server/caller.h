@@ -3,9 +3,14 @@
 
 #include "runtime/sandbox/sandbox.h"
 
+#define CALLER_TOKEN_PREFIX "token:" /* in front of the name of a token's owner */
+
 struct caller {
     char owner[SANDBOX_OWNER_MAX + 1];
     bool is_operator;
+    json_t *credential; /* credentials.h; NULL for a local user */
+    /* To `default_sandbox`, by a link or a token. It then has that one's owner and standing. */
+    bool is_limited;
     json_t *standing;     /* runtime/sandbox/standing.h */
     struct policy policy; /* what that came to at the latest caller_refresh() */
     char default_sandbox[SANDBOX_NAME_MAX + 1];
@@ -16,11 +21,21 @@ struct caller {
 int caller_identify(struct caller *caller, const struct runtime *runtime, int socket_fd,
                     struct err *err);
 
+/* By a token or a link that is in force. */
+int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *credential,
+                  struct err *err);
+
 /* Works under a named policy, or under the file `text` if that is given. */
 int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
                          const json_t *text, struct err *err);
 
-/* Follows the config, which may have changed. */
+/* Whether another of its owner's tokens keeps the sandbox under a policy that isn't the caller's.
+ */
+bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandbox);
+/* The name of the sandbox that it gets by naming none. */
+const char *caller_default_sandbox(struct caller *caller, struct runtime *runtime);
+
+/* Follows the config, which may have changed. Fails once its token has ended. */
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err);
 
 void caller_free(struct caller *caller);

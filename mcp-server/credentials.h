@@ -2,9 +2,11 @@
  * What the network's clients prove themselves with: owners' tokens, and links. Only the SHA-256 of
  * each is kept, which is enough for a secret that is random.
  *
- *     token   {"id", "owner", "standing", "created_ms", "expires_ms"?, "sandbox"?}
- *     link    the same, and "details" (see links.h), and "parent"?: the id of the token that made
- * it
+ *     every record   {"id", "hash", "owner", "created_ms", "expires_ms"?}
+ *     a token        {"standing"}, or {"sandbox"} if it is limited to that one
+ *     a link         {"sandbox", "details": see links.h, "parent"?: the token that made it}
+ *
+ * One is in force until it expires or is revoked, or its sandbox or its parent is gone.
  */
 #pragma once
 
@@ -13,16 +15,17 @@
 
 struct credentials;
 struct runtime;
+struct sandbox;
 
 struct credential_secret {
     char text[64];
 };
 
-/* `ended` is called after any have ended, and can't wait. */
+/* Once the sandboxes are known. `ended` is called after any have ended, and can't wait. */
 int credentials_new(struct runtime *runtime, void (*ended)(void), struct credentials **out_all,
                     struct err *err);
 
-/* On a fiber. Adds "id" and "created_ms" to `record`, and keeps it. */
+/* On a fiber. Adds "id", "hash" and "created_ms" to `record`, and keeps it. */
 int credentials_add(struct credentials *all, json_t *record, struct credential_secret *out_secret,
                     struct err *err);
 
@@ -30,7 +33,10 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
 json_t *credentials_find(const struct credentials *all, struct span secret);
 json_t *credentials_get(const struct credentials *all, const char *id);
 
-/* A new array of the records in force for which `test` holds, oldest first. */
+/* The one that it is limited to, borrowed, or NULL. */
+struct sandbox *credentials_sandbox(const struct credentials *all, const json_t *record);
+
+/* A new array of the records in force for which `test` holds. */
 typedef bool credential_test(const json_t *record, const void *context);
 json_t *credentials_select(const struct credentials *all, credential_test *test,
                            const void *context);

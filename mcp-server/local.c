@@ -1,41 +1,31 @@
 #include "mcp-server/local.h"
 
-#include <errno.h>
-#include <sys/socket.h>
-#include <unistd.h>
+#include <stdio.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/base/log.h"
-#include "runtime/sandbox/checks.h"
-#include "runtime/sandbox/gateway_link.h"
 
 #define PROTOCOL_VERSION 1
 #define HELLO_MAX_BYTES (4 * MIB)
 #define HELLO_WAIT_MS 30000
 #define FAREWELL_WAIT_MS 30000
-#define CONNECTIONS_MAX 4096
-/* So that no one user locks the others out. The operator has no such cap. */
-#define OWNER_CONNECTIONS_MAX 512
-#define ACCEPT_RETRY_MS 100
-
-struct listener {
-    uv_poll_t watch;
-    struct server *server;
-    int fd;
-    struct list connections;
-    size_t connection_count;
-    struct fiber_queue readable;
-};
+/* So that no one locks the others out. The operator has no such cap. */
+#define USER_CONNECTIONS_MAX 512
+#define TOKEN_CONNECTIONS_MAX 2048
 
 struct connection {
     struct local_client client;
-    struct listener *listener;
     struct list link;
-    char owner[SANDBOX_OWNER_MAX + 1];
+    size_t *count;
     int fd; /* the stream's */
+    json_t *proof;
+    /* Copies, since a session takes the caller away. */
+    char owner[SANDBOX_OWNER_MAX + 1];
+    json_t *credential;
     struct fiber_queue changed;
 };
+
+static struct list connections = {&connections, &connections};
 
 static void on_data(void *context, struct span data)
 {
@@ -61,7 +51,7 @@ static void on_end(void *context, bool broken UNUSED)
 
 static const struct stream_events events = {on_data, on_end, on_drained};
 
-static void send_line(struct local_client *client, json_t *object)
+void local_send(struct local_client *client, json_t *object)
 {
     OWNED_JSON *owned = object;
     OWNED_BUF line = {0};
@@ -74,7 +64,7 @@ void local_accept(struct local_client *client, json_t *members)
 {
     json_t *answer = json_pack("{s:b}", "ok", true);
     json_object_update_new(answer, members);
-    send_line(client, answer);
+    local_send(client, answer);
 }
 
 json_t *local_error(const struct err *err)
@@ -83,66 +73,59 @@ json_t *local_error(const struct err *err)
                      json_from_bytes(span_of_string(err->message)));
 }
 
-static int serve_status(struct local_client *client, struct err *err UNUSED)
+int local_find_sandbox(struct local_client *client, struct call *call, struct err *err)
 {
-    static const char *const cgroup_names[] = {"none", "v1", "v2"};
-    struct runtime *runtime = &client->server->runtime;
-    const struct launcher_facts *facts = &runtime->facts;
-    json_int_t count = 0;
-    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        count += strcmp(sandbox->owner, client->caller.owner) == 0;
-
-    // clang-format off
-    local_accept(client, json_pack("{s:s, s:s, s:s*, s:s, s:s, s:b, s:o, s:i, s:i, s:i, s:I, s:I, s:o}",
-        "version", PADDOCK_VERSION,
-        "mode", facts->rootless ? "rootless" : "system",
-        "storage", facts->blocker[0] ? NULL : facts->btrfs ? "btrfs" : "folders",
-        "cgroups", cgroup_names[facts->cgroup_version],
-        "owner", client->caller.owner,
-        "operator", client->caller.is_operator,
-        "policy", json_from_bytes(span_of_string(client->caller.policy.name)),
-        "launcher_pid", (int)facts->pid,
-        "daemon_pid", getpid(),
-        "gateway_pid", gateway_link_pid(runtime->gateway),
-        "sandboxes", count,
-        "spares", (json_int_t)runtime->spare_count,
-        "checks", checks_of_host(runtime)));
-    // clang-format on
-    return 0;
+    const char *name = json_get_string(client->hello, "sandbox");
+    if (!name && json_has(client->hello, "sandbox"))
+        return err_set(err, ERR_INVALID_ARGUMENT, "\"sandbox\" must be an id or a name.");
+    *call = (struct call){.runtime = &client->server->runtime,
+                          .caller = &client->caller,
+                          .arguments = json_pack("{s:s*}", "sandbox", name),
+                          .id = request_id_new(),
+                          .began_ms = clock_monotonic_ms()};
+    return call->arguments ? call_find_sandbox(call, err) : err_no_memory(err);
 }
 
-static int serve_reload(struct local_client *client, struct err *err)
-{
-    if (!client->caller.is_operator)
-        return err_set(err, ERR_DENIED, "Only the operator can change policies. Run it with sudo.");
-
-    CLEANUP(config_free) struct config config = {0};
-    if (config_from_json(json_object_get(client->hello, "config"), &config, err) < 0 ||
-        runtime_reload(&client->server->runtime, &config, err) < 0)
-        return -1;
-    local_accept(client, NULL);
-    return 0;
-}
-
-static int serve_shutdown(struct local_client *client, struct err *err)
-{
-    if (!client->caller.is_operator)
-        return err_set(err, ERR_DENIED,
-                       "Only the operator can shut Paddock down. Run: sudo paddock shutdown");
-    if (server_shut_down(client->server, err) < 0)
-        return -1;
-    local_accept(client,
-                 json_pack("{s:i}", "launcher_pid", (int)client->server->runtime.facts.pid));
-    return 0;
-}
-
-static const struct {
-    const char *name;
-    int (*serve)(struct local_client *client, struct err *err);
-} services[] = {
-    {"mcp", local_serve_mcp}, {"process", local_serve_process}, {"status", serve_status},
-    {"reload", serve_reload}, {"shutdown", serve_shutdown},
+enum audience {
+    FOR_OPERATOR = 1 << 0,
+    FOR_OWNER = 1 << 1,
+    FOR_LIMITED = 1 << 2, /* a token for one sandbox */
+    FOR_LINK = 1 << 3,
+    FOR_OWNERS = FOR_OPERATOR | FOR_OWNER,
 };
+
+static const struct service {
+    const char *name;
+    unsigned audience;
+    local_service *serve;
+    const char *deed; /* for the refusal, if it is the operator's alone */
+} services[] = {
+    {"mcp", FOR_OWNERS | FOR_LIMITED, local_serve_mcp, NULL},
+    {"process", FOR_OWNERS | FOR_LIMITED, local_serve_process, NULL},
+    {"port", FOR_OWNERS | FOR_LINK, local_serve_port, NULL},
+    {"preview", FOR_LINK, local_serve_preview, NULL},
+    {"status", FOR_OWNERS, local_serve_status, NULL},
+    {"metrics", FOR_OWNERS, local_serve_metrics, NULL},
+    {"tokens", FOR_OPERATOR, local_serve_tokens, "manage tokens"},
+    {"reload", FOR_OPERATOR, local_serve_reload, "change policies"},
+    {"shutdown", FOR_OPERATOR, local_serve_shutdown, "shut Paddock down"},
+};
+
+static int check_audience(const struct service *service, const struct caller *caller,
+                          struct err *err)
+{
+    unsigned member = credential_is_link(caller->credential) ? FOR_LINK
+                      : caller->is_limited                   ? FOR_LIMITED
+                      : caller->is_operator                  ? FOR_OPERATOR
+                                                             : FOR_OWNER;
+    if (service->audience & member)
+        return 0;
+    if (!service->deed)
+        return err_set(err, ERR_DENIED, "This caller may not open \"%s\".", service->name);
+    return err_set(err, ERR_DENIED, "Only the operator can %s. %s", service->deed,
+                   caller->credential ? "This token was not made with --admin."
+                                      : "Run it with sudo.");
+}
 
 static int read_hello(struct connection *connection, struct err *err)
 {
@@ -167,19 +150,63 @@ static int read_hello(struct connection *connection, struct err *err)
     return 0;
 }
 
+static int identify_by_proof(struct connection *connection, struct err *err)
+{
+    struct local_client *client = &connection->client;
+    bool is_link = json_has(connection->proof, "link");
+    json_t *record = credentials_find(client->server->credentials,
+                                      json_get_span(connection->proof, is_link ? "link" : "token"));
+    if (!record || credential_is_link(record) != is_link)
+        return err_set(err, ERR_DENIED, "The %s is wrong, has expired or was revoked.",
+                       is_link ? "link" : "token");
+    connection->credential = json_incref(record);
+    return caller_assume(&client->caller, &client->server->runtime, record, err);
+}
+
+static json_t *greeting(const struct caller *caller)
+{
+    const json_t *record = caller->credential;
+    // clang-format off
+    json_t *members = json_pack("{s:O, s:O*, s:O*}",
+        "id", json_object_get(record, "id"),
+        "sandbox", json_object_get(record, "sandbox"),
+        "expires_ms", json_object_get(record, "expires_ms"));
+    // clang-format on
+    if (credential_is_link(record))
+        json_object_update_missing(members, json_object_get(record, "details"));
+    else
+        json_object_update_new(members,
+                               json_pack("{s:O, s:b}", "owner", json_object_get(record, "owner"),
+                                         "operator", caller->is_operator));
+    return members;
+}
+
+/* Links are counted apart, or whoever was given one could lock its owner out. */
+static int check_room(struct connection *connection, struct err *err)
+{
+    const struct caller *caller = &connection->client.caller;
+    const char *owner = json_get_string(caller->credential, "owner") ?: caller->owner;
+    int most = caller->credential ? TOKEN_CONNECTIONS_MAX : USER_CONNECTIONS_MAX;
+    int count = 0;
+    list_for_each(struct connection, other, &connections, link)
+        count += strcmp(other->owner, owner) == 0 &&
+                 credential_is_link(other->credential) == credential_is_link(caller->credential);
+    if (count >= most && !caller->is_operator)
+        return err_set(err, ERR_LIMIT, "You have %d connections open. Close some.", most);
+    snprintf(connection->owner, sizeof(connection->owner), "%s", owner);
+    return 0;
+}
+
 static int admit(struct connection *connection, struct err *err)
 {
-    struct caller *caller = &connection->client.caller;
-    if (caller_identify(caller, &connection->client.server->runtime, connection->fd, err) < 0)
+    struct local_client *client = &connection->client;
+    if ((connection->proof ? identify_by_proof(connection, err)
+                           : caller_identify(&client->caller, &client->server->runtime,
+                                             connection->fd, err)) < 0 ||
+        check_room(connection, err) < 0)
         return -1;
-
-    size_t count = 0;
-    list_for_each(struct connection, other, &connection->listener->connections, link)
-        count += strcmp(other->owner, caller->owner) == 0;
-    if (count >= OWNER_CONNECTIONS_MAX && !caller->is_operator)
-        return err_set(err, ERR_LIMIT, "You have %d connections open. Close some.",
-                       OWNER_CONNECTIONS_MAX);
-    memcpy(connection->owner, caller->owner, sizeof(connection->owner));
+    if (connection->proof)
+        local_accept(client, greeting(&client->caller));
     return 0;
 }
 
@@ -187,7 +214,12 @@ static int serve(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
     const struct runtime *runtime = &client->server->runtime;
-    if (admit(connection, err) < 0 || read_hello(connection, err) < 0)
+    if (connection->proof && json_object_size(connection->proof) == 0) {
+        local_accept(client, NULL);
+        return 0;
+    }
+    if (admit(connection, err) < 0 || read_hello(connection, err) < 0 ||
+        caller_refresh(&client->caller, runtime, err) < 0)
         return -1;
 
     const char *policy = json_get_string(client->hello, "policy");
@@ -200,12 +232,13 @@ static int serve(struct connection *connection, struct err *err)
     for (size_t i = 0; i < ARRAY_LENGTH(services); i++) {
         if (strcmp(name, services[i].name) != 0)
             continue;
-        if (runtime->closing && services[i].serve != serve_shutdown)
+        if (runtime->closing && services[i].serve != local_serve_shutdown)
             return err_set(err, ERR_UNAVAILABLE, "Paddock is shutting down.");
-        return services[i].serve(client, err);
+        return check_audience(&services[i], &client->caller, err) ?: services[i].serve(client, err);
     }
     return err_set(err, ERR_INVALID_ARGUMENT,
-                   "\"open\" must be mcp, process, status, reload or shutdown.");
+                   "\"open\" must be mcp, process, port, file, status, metrics, tokens, reload or "
+                   "shutdown.");
 }
 
 static void connection_main(void *context)
@@ -215,7 +248,7 @@ static void connection_main(void *context)
     struct err err;
     if (stream_new(connection->fd, &events, connection, &client->stream, &err) == 0) {
         if (serve(connection, &err) < 0)
-            send_line(client, local_error(&err));
+            local_send(client, local_error(&err));
 
         stream_set_events(client->stream, &events, connection);
         stream_pause(client->stream, true);
@@ -229,66 +262,36 @@ static void connection_main(void *context)
     caller_free(&client->caller);
     json_decref(client->hello);
     buf_free(&client->early);
+    json_decref(connection->proof);
+    json_decref(connection->credential);
     list_remove(&connection->link);
-    connection->listener->connection_count--;
+    (*connection->count)--;
 }
 
-static int accept_one(struct listener *listener, struct err *err)
+int local_adopt(struct server *server, int fd, json_t *proof, size_t *count, struct err *err)
 {
-    if (listener->connection_count >= CONNECTIONS_MAX)
-        return err_set(err, ERR_LIMIT, "there are %d already", CONNECTIONS_MAX);
-    OWNED_FD fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
-    if (fd < 0)
-        return errno == EAGAIN || errno == ECONNABORTED ? 0 : err_from_errno(err, "accept");
-
+    OWNED_FD owned_fd = fd;
     OWNED struct connection *connection = malloc(sizeof(*connection));
     if (!connection)
         return err_no_memory(err);
-    *connection =
-        (struct connection){.client.server = listener->server, .listener = listener, .fd = fd};
+    *connection = (struct connection){.client.server = server, .count = count, .fd = fd};
     fiber_queue_init(&connection->changed);
     if (fiber_start(connection_main, connection, NULL, err) < 0)
         return -1;
 
-    list_append(&listener->connections, &TAKE(connection)->link);
-    fd_take(&fd);
-    listener->connection_count++;
+    connection->proof = json_incref(proof);
+    list_append(&connections, &TAKE(connection)->link);
+    fd_take(&owned_fd);
+    (*count)++;
     return 0;
 }
 
-static void on_readable(uv_poll_t *watch, int status UNUSED, int ready UNUSED)
+void local_review(void)
 {
-    fiber_wake_all(&CONTAINER_OF(watch, struct listener, watch)->readable);
-}
-
-static void listener_main(void *context)
-{
-    struct listener *listener = context;
-    for (bool failing = false;;) {
-        struct err err;
-        uv_poll_start(&listener->watch, UV_READABLE, on_readable);
-        fiber_wait(&listener->readable, FIBER_FOREVER);
-        bool failed = accept_one(listener, &err) < 0;
-        if (failed && !failing)
-            log_line("take a connection: %s", err.message);
-        failing = failed;
-
-        /* Clients wait in the socket's queue until there is room again. */
-        if (failed) {
-            uv_poll_stop(&listener->watch);
-            fiber_sleep(ACCEPT_RETRY_MS);
-        }
+    list_for_each(struct connection, connection, &connections, link) {
+        const struct local_client *client = &connection->client;
+        const char *id = json_get_string(connection->credential, "id");
+        if (id && !client->is_farewell && !credentials_get(client->server->credentials, id))
+            stream_break(client->stream);
     }
-}
-
-int local_listen(struct server *server, int listen_fd, struct err *err)
-{
-    static struct listener listener;
-    listener = (struct listener){.server = server, .fd = listen_fd};
-    list_init(&listener.connections);
-    fiber_queue_init(&listener.readable);
-    int result = uv_poll_init(uv_default_loop(), &listener.watch, listen_fd);
-    if (result < 0)
-        return err_set(err, ERR_INTERNAL, "watch the socket: %s", uv_strerror(result));
-    return fiber_start(listener_main, &listener, NULL, err);
 }

@@ -1,11 +1,19 @@
-/* The unix socket, whose protocol docs/local-socket.md describes. */
+/* A connection to the daemon, from a local user or the edge. docs/local-socket.md has the protocol.
+ */
 #pragma once
 
 #include "mcp-server/caller.h"
 #include "mcp-server/server.h"
 #include "runtime/loop/stream.h"
 
-int local_listen(struct server *server, int listen_fd, struct err *err);
+/*
+ * Serves it on a fiber of its own. Takes `fd`. `proof` is the packet that came through the door
+ * with it, or NULL for a local user. `count` is raised for as long as the connection lasts.
+ */
+int local_adopt(struct server *server, int fd, json_t *proof, size_t *count, struct err *err);
+
+/* Hangs up on those whose tokens have ended. */
+void local_review(void);
 
 /* A connection that has said what it wants. */
 struct local_client {
@@ -15,16 +23,26 @@ struct local_client {
     json_t *hello;
     struct buf early; /* what followed the hello */
     bool has_ended;   /* it sends no more */
+    bool is_farewell; /* it only waits for its answer, which it gets even if its token ends */
 };
 
 /* Sends the answer to the hello. Takes `members`, which may be NULL. */
 void local_accept(struct local_client *client, json_t *members);
+/* Sends a line. Takes `object`. */
+void local_send(struct local_client *client, json_t *object);
 /* {"error": {"code", "message"}} */
 json_t *local_error(const struct err *err);
+
+/* Sets up a zeroed `call` with the sandbox that the hello names, or else the caller's own. */
+int local_find_sandbox(struct local_client *client, struct call *call, struct err *err);
 
 /*
  * Each runs on the connection's fiber, and returns once the connection has had its use. If it
  * fails, it must not have answered yet. It may set the stream's events for as long as it runs.
  */
-int local_serve_mcp(struct local_client *client, struct err *err);
-int local_serve_process(struct local_client *client, struct err *err);
+typedef int local_service(struct local_client *client, struct err *err);
+local_service local_serve_mcp, local_serve_process, local_serve_tokens;
+/* local_port.c */
+local_service local_serve_port, local_serve_preview;
+/* local_status.c */
+local_service local_serve_status, local_serve_metrics, local_serve_reload, local_serve_shutdown;

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
+#include "mcp-server/listener.h"
 #include "mcp-server/local.h"
 #include "runtime/base/log.h"
 #include "runtime/seccomp/filter.h"
@@ -62,9 +63,17 @@ static int start(struct server *server, struct err *err)
     prctl(PR_SET_NAME, "paddockd");
     if (runtime_open(&server->runtime, err) < 0 || tools_load(err) < 0 ||
         request_keys_new(&server->runtime, &server->request_keys, err) < 0 || confine(err) < 0 ||
-        runtime_start(&server->runtime, err) < 0)
+        runtime_start(&server->runtime, err) < 0 ||
+        credentials_new(&server->runtime, local_review, &server->credentials, err) < 0 ||
+        listener_open_socket(server, DAEMON_FD_LISTEN, err) < 0)
         return -1;
-    return local_listen(server, DAEMON_FD_LISTEN, err);
+
+    uint16_t port = server->runtime.facts.edge_port;
+    server->has_edge = port != 0;
+    if (!server->has_edge)
+        return 0;
+    return site_import(DAEMON_FD_SITE, port, &server->site, err)
+               ?: listener_open_door(server, DAEMON_FD_DOOR, err);
 }
 
 static void start_main(void *context)

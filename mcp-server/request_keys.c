@@ -48,6 +48,9 @@ static int derive_ids(struct span key, const struct tool *tool, struct call *cal
     OWNED_BUF input = {0};
     wire_put_string(&input, call->caller->owner);
     wire_put_bytes(&input, key);
+    /* It must not be given what its owner was told, nor use up the owner's keys. */
+    if (call->caller->is_limited)
+        wire_put_string(&input, call->caller->default_sandbox);
     if (digest(&input, out_key, err) < 0)
         return -1;
 

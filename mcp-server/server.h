@@ -1,14 +1,24 @@
 /* What all connections share. */
 #pragma once
 
+#include "mcp-server/credentials.h"
 #include "mcp-server/request_keys.h"
+#include "runtime/config/site.h"
 #include "runtime/sandbox/runtime.h"
 
 struct server {
     struct runtime runtime;
     struct request_keys *request_keys;
+    struct credentials *credentials;
+    bool has_edge;
+    struct site site; /* if it ever had one */
     int exit_code;
 };
+
+static inline struct server *server_of(const struct runtime *runtime)
+{
+    return CONTAINER_OF(runtime, struct server, runtime);
+}
 
 /* On a fiber. The daemon exits, also after a failure, as soon as the caller next waits. */
 int server_shut_down(struct server *server, struct err *err);

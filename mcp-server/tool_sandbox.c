@@ -234,7 +234,7 @@ int tool_sandbox_delete(struct call *call, struct err *err)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "Say what to delete: either \"sandbox\", or \"labels\" with at least one "
                        "label. The default sandbox is named \"%s\".",
-                       call->caller->default_sandbox);
+                       caller_default_sandbox(call->caller, call->runtime));
 
     OWNED_JSON *deleted = json_array();
     if ((name ? delete_named(call, name, deleted, err)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "mcp-server/caller.h"
+#include "mcp-server/metrics.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/json/schema.h"
@@ -16,7 +17,7 @@ enum needs {
     NEEDS_NOTHING,
     NEEDS_SANDBOX,  /* in any state, and it is left as it is */
     NEEDS_ACTIVITY, /* the same, but the call counts as activity */
-    NEEDS_STARTED,
+    NEEDS_STARTED,  /* these are the command and file tools, which a limited token may call */
 };
 
 struct tool {
@@ -36,6 +37,7 @@ static struct tool tools[] = {
     {"file_edit", NEEDS_STARTED, tool_file_edit, NULL},
     {"file_list", NEEDS_STARTED, tool_file_list, NULL},
     {"file_search", NEEDS_STARTED, tool_file_search, NULL},
+    {"preview_link", NEEDS_ACTIVITY, tool_preview_link, NULL},
     {"sandbox_create", NEEDS_NOTHING, tool_sandbox_create, NULL},
     {"sandbox_list", NEEDS_NOTHING, tool_sandbox_list, NULL},
     {"sandbox_info", NEEDS_SANDBOX, tool_sandbox_info, NULL},
@@ -168,6 +170,10 @@ int tool_check_arguments(const struct tool *tool, json_t *given, json_t **out_ar
 
 static int run_handler(const struct tool *tool, struct call *call, struct err *err)
 {
+    if (call->caller->is_limited && tool->needs != NEEDS_STARTED)
+        return err_set(err, ERR_DENIED,
+                       "This token can call only the command and file tools, in sandbox %s.",
+                       call->caller->default_sandbox);
     if (tool->needs != NEEDS_NOTHING && call_find_sandbox(call, err) < 0)
         return -1;
     if (tool->needs == NEEDS_NOTHING || tool->needs == NEEDS_SANDBOX)
@@ -176,8 +182,7 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
     int result = 0;
     watch_call_begin(call->sandbox);
     if (tool->needs == NEEDS_STARTED)
-        result = call_claim_sandbox(call, err)
-                     ?: sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
+        result = call_wake_sandbox(call, err);
     if (result == 0 && fiber_is_cancelled())
         result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
     if (result == 0)
@@ -267,7 +272,9 @@ static json_t *masked(const struct mask *mask, json_t *value)
 
 int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
 {
+    int64_t began_us = clock_read_us(CLOCK_MONOTONIC);
     int result = build_result(tool, call, err);
+    metrics_count_call(tool->name, result < 0, clock_read_us(CLOCK_MONOTONIC) - began_us);
     CLEANUP(mask_free) struct mask mask = {0};
     call_fill_mask(call, &mask);
     if (mask.values.failed || call->text.failed)

@@ -45,8 +45,15 @@ int64_t sandbox_call_deadline(void)
     return clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS;
 }
 
+static void announce_nap(struct sandbox *sandbox)
+{
+    sandbox->naps++;
+    fiber_wake_all(&sandbox->changed);
+}
+
 int instance_end(struct sandbox *sandbox, struct err *err)
 {
+    announce_nap(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
     if (sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err) < 0 ||
@@ -136,6 +143,9 @@ int instance_bind_spare(struct sandbox *sandbox, struct err *err)
 int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err)
 {
     enum init_pause how = sandbox->runtime->facts.freezes ? INIT_PAUSE_CLOCKS : INIT_PAUSE_SIGNALS;
+    if (paused)
+        announce_nap(
+            sandbox); /* first: a request that comes now waits for the lock, and resumes it */
     if (sandbox->isolation->freeze(sandbox->runtime, &sandbox->id, paused, err) < 0 ||
         job_pause_all(sandbox->init, paused ? how : INIT_RESUME, err) < 0)
         return -1;

@@ -4,6 +4,7 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/sandbox/standing.h"
 
 /* For processes to end by themselves at a stop. */
 #define STOP_GRACE_MS 2000
@@ -171,20 +172,19 @@ int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *contex
     return -1;
 }
 
-int sandbox_follow_groups(struct sandbox *sandbox, json_t *groups, struct err *err)
+int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *err)
 {
-    if (json_equal(json_object_get(sandbox->standing, "groups"), groups))
+    if (standing_follows(sandbox->standing, standing))
         return 0;
     LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
     if (!locked)
         return -1;
 
-    /* A copy, since its creator's connection may share it. */
-    OWNED_JSON *standing = json_copy(sandbox->standing);
-    if (json_object_set(standing, "groups", groups) < 0)
+    json_t *followed = standing_follow(sandbox->standing, standing);
+    if (!followed)
         return err_no_memory(err);
     json_decref(sandbox->standing);
-    sandbox->standing = TAKE(standing);
+    sandbox->standing = followed;
     return egress_apply(sandbox, err) < 0 ? -1 : record_save(sandbox, err);
 }
 

@@ -42,6 +42,7 @@ struct sandbox *sandbox_new(struct runtime *runtime)
     sandbox->isolation = &isolation_namespace;
     list_init(&sandbox->link);
     fiber_lock_init(&sandbox->lock);
+    fiber_queue_init(&sandbox->changed);
     uv_timer_init(uv_default_loop(), &sandbox->watch.timer);
     return sandbox;
 }
@@ -114,6 +115,7 @@ void registry_remove(struct sandbox *sandbox)
     tdelete(sandbox, &sandbox->runtime->by_name, compare_names);
     list_remove(&sandbox->link);
     sandbox->deleted = true;
+    fiber_wake_all(&sandbox->changed);
     sandbox_release(&sandbox);
 }
 

@@ -66,7 +66,9 @@ struct sandbox {
     struct fiber *cloner; /* the fiber that holds the lock for a clone */
     bool clone_unwanted;
     struct denials *denials;
-    struct init_link *init; /* while it is started or paused */
+    struct init_link *init;     /* while it is started or paused */
+    uint32_t naps;              /* how often it has paused or stopped */
+    struct fiber_queue changed; /* woken for that, and when it is deleted */
 
     /* watch.c */
     struct sandbox_watch {
@@ -178,8 +180,8 @@ int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *e
 typedef int sandbox_change(struct sandbox_settings *settings, void *context, struct err *err);
 int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err);
 
-/* A group may be what binds its policy, so it follows those that its owner has now. */
-int sandbox_follow_groups(struct sandbox *sandbox, json_t *groups, struct err *err);
+/* Takes from `standing` what binds a policy to its owner now: see standing_follow(). */
+int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *err);
 
 /* After a restart of the daemon: finds the instance again, or notes that it is gone. */
 int sandbox_recover(struct sandbox *sandbox, struct err *err);
@@ -191,5 +193,7 @@ void watch_schedule(struct sandbox *sandbox);
 /* A call keeps the sandbox awake, and its end counts as activity. */
 void watch_call_begin(struct sandbox *sandbox);
 void watch_call_end(struct sandbox *sandbox);
+/* For traffic, which wakes nothing by itself. */
+void watch_note_activity(struct sandbox *sandbox);
 /* Whether a watched sandbox is over its disk limit. It may measure again. */
 bool watch_is_over_disk(struct sandbox *sandbox);

@@ -1,8 +1,17 @@
 #include "runtime/sandbox/standing.h"
 
+const char *standing_bound(const struct config *config, const json_t *standing)
+{
+    const char *name = json_get_string(standing, "bound");
+    return name && name[0] == '\0' ? json_get_string(config->bindings, "default") : name;
+}
+
 static int bound_policy(const struct config *config, const json_t *standing,
                         struct policy *out_policy, struct err *err)
 {
+    if (json_has(standing, "bound"))
+        return config_policy(config, standing_bound(config, standing), out_policy, err);
+
     const json_t *listed = json_object_get(standing, "groups");
     size_t count = json_array_size(listed);
     OWNED gid_t *groups = calloc(count + 1, sizeof(gid_t));
@@ -85,8 +94,21 @@ bool standing_oversees(const json_t *standing, const json_t *other)
 /* An operator's choice may be wider than its own policy, and anyone else's can't. */
 bool standing_includes(const json_t *standing, const json_t *other)
 {
-    return same_choice(standing, other) ||
-           (!json_has(standing, "choice") && !json_get_bool(other, "operator"));
+    if (json_has(other, "choice") && json_get_bool(other, "operator"))
+        return json_get_bool(standing, "operator") && same_choice(standing, other);
+    return standing_oversees(standing, other);
+}
+
+bool standing_follows(const json_t *standing, const json_t *present)
+{
+    return same_member(standing, present, "groups") && same_member(standing, present, "bound");
+}
+
+json_t *standing_follow(json_t *standing, const json_t *present)
+{
+    const char *key = json_has(present, "bound") ? "bound" : "groups";
+    OWNED_JSON *copy = json_copy(standing);
+    return json_object_set(copy, key, json_object_get(present, key)) < 0 ? NULL : TAKE(copy);
 }
 
 void standing_explain_fix(struct buf *out, const struct config *config, const json_t *standing,

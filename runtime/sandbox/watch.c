@@ -209,6 +209,11 @@ void watch_call_begin(struct sandbox *sandbox)
 void watch_call_end(struct sandbox *sandbox)
 {
     sandbox->watch.calls--;
+    watch_note_activity(sandbox);
+}
+
+void watch_note_activity(struct sandbox *sandbox)
+{
     sandbox->watch.active_ms = clock_monotonic_ms();
     sandbox->watch.disk_stale = true;
 }

@@ -12,7 +12,7 @@
 #define META_TABLE "meta"
 #define VERSION_KEY "version"
 
-static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests"};
+static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests", "credentials"};
 
 /* It lives on the stack of the fiber that waits for it. */
 struct change {

@@ -11,8 +11,9 @@
 #define STORE_FORMAT_VERSION 1
 
 enum store_table {
-    STORE_SANDBOXES, /* runtime/sandbox/record.c */
-    STORE_REQUESTS,  /* mcp-server/request_keys.c */
+    STORE_SANDBOXES,   /* runtime/sandbox/record.c */
+    STORE_REQUESTS,    /* mcp-server/request_keys.c */
+    STORE_CREDENTIALS, /* mcp-server/credentials.c */
     STORE_TABLE_COUNT
 };
 

@@ -1,0 +1,197 @@
+#include "mcp-server/credentials.h"
+
+#include <openssl/sha.h>
+#include <stdio.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/base/text.h"
+#include "runtime/sandbox/sandbox.h"
+
+#define SECRET_BYTES 24
+/* The id is the start of the hash, so one look-up finds a record by either. */
+#define ID_DIGITS 12
+/* For a wall clock that jumps, and for what has ended with its sandbox. */
+#define SWEEP_INTERVAL_MS 60000
+
+struct credentials {
+    struct runtime *runtime;
+    json_t *by_id; /* in the store too, under the same keys, and with "hash" */
+    void (*ended)(void);
+    struct fiber_queue changed;
+};
+
+struct digest {
+    char hash[2 * SHA256_DIGEST_LENGTH + 1];
+    char id[ID_DIGITS + 1];
+};
+
+/* Its texts are empty if there was no memory. */
+static struct digest digest_of(struct span secret)
+{
+    struct digest digest = {"", ""};
+    uint8_t hash[SHA256_DIGEST_LENGTH];
+    if (SHA256(secret.data, secret.length, hash)) {
+        text_encode_hex(digest.hash, span_of(hash, sizeof(hash)));
+        memcpy(digest.id, digest.hash, ID_DIGITS);
+    }
+    return digest;
+}
+
+struct sandbox *credentials_sandbox(const struct credentials *all, const json_t *record)
+{
+    struct sandbox_id id;
+    return sandbox_id_parse(json_get_string(record, "sandbox") ?: "", &id) == 0
+               ? registry_find_id(all->runtime, &id)
+               : NULL;
+}
+
+static bool lasts(const struct credentials *all, const json_t *record)
+{
+    return record &&
+           (!json_has(record, "expires_ms") ||
+            json_get_integer(record, "expires_ms") > clock_wall_ms()) &&
+           (!json_has(record, "sandbox") || credentials_sandbox(all, record));
+}
+
+static bool is_in_force(const struct credentials *all, const json_t *record)
+{
+    const char *parent = json_get_string(record, "parent");
+    return lasts(all, record) && (!parent || lasts(all, json_object_get(all->by_id, parent)));
+}
+
+json_t *credentials_get(const struct credentials *all, const char *id)
+{
+    json_t *record = json_object_get(all->by_id, id);
+    return is_in_force(all, record) ? record : NULL;
+}
+
+json_t *credentials_find(const struct credentials *all, struct span secret)
+{
+    struct digest digest = digest_of(secret);
+    json_t *record = credentials_get(all, digest.id);
+    return span_equal(json_get_span(record, "hash"), span_of_string(digest.hash)) ? record : NULL;
+}
+
+json_t *credentials_select(const struct credentials *all, credential_test *test,
+                           const void *context)
+{
+    OWNED_JSON *selected = json_array();
+    const char *id;
+    json_t *record;
+    json_object_foreach(all->by_id, id, record) {
+        if (test(record, context) && is_in_force(all, record) &&
+            json_array_append(selected, record) < 0)
+            return NULL;
+    }
+    return TAKE(selected);
+}
+
+int credentials_add(struct credentials *all, json_t *record, struct credential_secret *out_secret,
+                    struct err *err)
+{
+    struct credential_secret secret;
+    struct digest digest;
+    do {
+        uint8_t bytes[SECRET_BYTES];
+        id_random_bytes(bytes, sizeof(bytes));
+        int length = snprintf(secret.text, sizeof(secret.text), "%s",
+                              credential_is_link(record) ? "pdl_" : "pdk_");
+        text_encode_hex(secret.text + length, span_of(bytes, sizeof(bytes)));
+        digest = digest_of(span_of_string(secret.text));
+    } while (json_has(all->by_id, digest.id));
+
+    OWNED_BUF text = {0};
+    if (digest.id[0] == '\0' ||
+        json_object_update_new(record,
+                               json_pack("{s:s, s:s, s:I}", "id", digest.id, "hash", digest.hash,
+                                         "created_ms", (json_int_t)clock_wall_ms())) < 0)
+        return err_no_memory(err);
+    json_append(&text, record);
+    if (text.failed)
+        return err_no_memory(err);
+    if (store_put(all->runtime->store, STORE_CREDENTIALS, span_of_string(digest.id),
+                  buf_span(&text), err) < 0)
+        return -1;
+    if (json_object_set(all->by_id, digest.id, record) < 0)
+        return err_no_memory(err);
+    fiber_wake_all(&all->changed);
+    *out_secret = secret;
+    return 0;
+}
+
+/* Only what is gone from the store is forgotten, so that a revocation that failed can be repeated.
+ */
+int credentials_revoke(struct credentials *all, const json_t *records, struct err *err)
+{
+    int result = records ? 0 : err_no_memory(err);
+    for (size_t i = 0; result == 0 && i < json_array_size(records); i++) {
+        const char *id = json_get_string(json_array_get(records, i), "id");
+        result = store_delete(all->runtime->store, STORE_CREDENTIALS, span_of_string(id), err);
+        if (result == 0)
+            json_object_del(all->by_id, id);
+    }
+    all->ended();
+    return result;
+}
+
+/* Gathers what has ended by itself. Returns how long it is until the next may. */
+static int64_t find_ended(const struct credentials *all, json_t *ended)
+{
+    int64_t wait_ms = SWEEP_INTERVAL_MS;
+    int64_t now_ms = clock_wall_ms();
+    const char *id;
+    json_t *record;
+    json_object_foreach(all->by_id, id, record) {
+        if (!is_in_force(all, record))
+            json_array_append(ended, record);
+        else if (json_has(record, "expires_ms"))
+            wait_ms = MIN(wait_ms, json_get_integer(record, "expires_ms") - now_ms);
+    }
+    return wait_ms;
+}
+
+static void sweep_main(void *context)
+{
+    struct credentials *all = context;
+    for (;;) {
+        OWNED_JSON *ended = json_array();
+        struct err err;
+        int64_t wait_ms = find_ended(all, ended);
+        if (json_array_size(ended) > 0) {
+            all->ended(); /* whatever the disk does */
+            if (credentials_revoke(all, ended, &err) == 0)
+                continue;
+            log_line("forget a token that has ended: %s", err.message);
+        }
+        fiber_wait(&all->changed, clock_monotonic_ms() + wait_ms + 1);
+    }
+}
+
+static int load_record(struct span key, struct span value, void *context, struct err *err)
+{
+    struct credentials *all = context;
+    OWNED_JSON *record = NULL;
+    if (json_parse(value, &record, err) < 0 || !span_equal(json_get_span(record, "id"), key) ||
+        !json_get_string(record, "owner") || !json_get_string(record, "hash")) {
+        log_line("a token's record in the store is damaged, and is left out");
+        return 0;
+    }
+    return json_object_set(all->by_id, json_get_string(record, "id"), record) < 0
+               ? err_no_memory(err)
+               : 0;
+}
+
+int credentials_new(struct runtime *runtime, void (*ended)(void), struct credentials **out_all,
+                    struct err *err)
+{
+    struct credentials *all = malloc(sizeof(*all));
+    if (!all)
+        return err_no_memory(err);
+    *all = (struct credentials){.runtime = runtime, .by_id = json_object(), .ended = ended};
+    fiber_queue_init(&all->changed);
+    *out_all = all;
+    if (store_each(runtime->store, STORE_CREDENTIALS, load_record, all, err) < 0)
+        return -1;
+    return fiber_start(sweep_main, all, NULL, err);
+}

@@ -1,0 +1,104 @@
+/* What the daemon says of itself, and the operator's requests to it. */
+#include <unistd.h>
+
+#include "mcp-server/local.h"
+#include "mcp-server/metrics.h"
+#include "runtime/sandbox/checks.h"
+#include "runtime/sandbox/gateway_link.h"
+
+static json_t *check_edge(const struct server *server, const char *url)
+{
+    const char *note = server->runtime.facts.edge_note;
+    if (!server->has_edge)
+        return json_pack("{s:s, s:s, s:s, s:o}", "name", "edge", "status", "warning", "detail",
+                         "Nothing listens on the network, so there are no links and no remote "
+                         "clients.",
+                         "fix", json_from_bytes(span_of_string(note[0] ? note : "See the log.")));
+    return json_pack("{s:s, s:s, s:o}", "name", "edge", "status", "ok", "detail",
+                     json_sprintf("Serves %s.%s%s", url, note[0] ? " " : "", note));
+}
+
+static void add_edge(json_t *status, const struct server *server)
+{
+    const struct site *site = &server->site;
+    OWNED_BUF url = {0};
+    if (server->has_edge) {
+        bool is_v4 = address_is_v4(&site->address);
+        json_t *listen =
+            json_sprintf("%s%s%s:%u", is_v4 ? "" : "[", address_format(&site->address).text,
+                         is_v4 ? "" : "]", site->port);
+        site_origin_put(&url, &site->origin);
+        json_object_update_new(status,
+                               json_pack("{s:s, s:o}", "url", buf_string(&url), "listen", listen));
+    }
+    json_array_append_new(json_object_get(status, "checks"), check_edge(server, buf_string(&url)));
+}
+
+/* A remote client must not take them for its own host's. */
+static json_t *pid_for(const struct local_client *client, pid_t pid)
+{
+    return client->caller.credential ? NULL : json_integer(pid);
+}
+
+int local_serve_status(struct local_client *client, struct err *err UNUSED)
+{
+    static const char *const cgroup_names[] = {"none", "v1", "v2"};
+    struct runtime *runtime = &client->server->runtime;
+    const struct launcher_facts *facts = &runtime->facts;
+    json_int_t count = 0;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        count += strcmp(sandbox->owner, client->caller.owner) == 0;
+
+    // clang-format off
+    json_t *status = json_pack("{s:s, s:s, s:s*, s:s, s:s, s:b, s:o, s:o*, s:o*, s:o*, s:I, s:I, s:o}",
+        "version", PADDOCK_VERSION,
+        "mode", facts->rootless ? "rootless" : "system",
+        "storage", facts->blocker[0] ? NULL : facts->btrfs ? "btrfs" : "folders",
+        "cgroups", cgroup_names[facts->cgroup_version],
+        "owner", client->caller.owner,
+        "operator", client->caller.is_operator,
+        "policy", json_from_bytes(span_of_string(client->caller.policy.name)),
+        "launcher_pid", pid_for(client, (pid_t)facts->pid),
+        "daemon_pid", pid_for(client, getpid()),
+        "gateway_pid", pid_for(client, gateway_link_pid(runtime->gateway)),
+        "sandboxes", count,
+        "spares", (json_int_t)runtime->spare_count,
+        "checks", checks_of_host(runtime));
+    // clang-format on
+    add_edge(status, client->server);
+    local_accept(client, status);
+    return 0;
+}
+
+int local_serve_metrics(struct local_client *client, struct err *err)
+{
+    OWNED_BUF text = {0};
+    metrics_put(&text, &client->server->runtime,
+                client->caller.is_operator ? NULL : client->caller.owner);
+    if (text.failed)
+        return err_no_memory(err);
+    local_accept(client, json_pack("{s:s}", "text", buf_string(&text)));
+    return 0;
+}
+
+int local_serve_reload(struct local_client *client, struct err *err)
+{
+    if (client->caller.credential)
+        return err_set(err, ERR_DENIED, "Policies are files on the server. Change them there.");
+
+    CLEANUP(config_free) struct config config = {0};
+    if (config_from_json(json_object_get(client->hello, "config"), &config, err) < 0 ||
+        runtime_reload(&client->server->runtime, &config, err) < 0)
+        return -1;
+    local_accept(client, NULL);
+    return 0;
+}
+
+int local_serve_shutdown(struct local_client *client, struct err *err)
+{
+    if (server_shut_down(client->server, err) < 0)
+        return -1;
+    local_accept(client, json_pack("{s:o*}", "launcher_pid",
+                                   pid_for(client, (pid_t)client->server->runtime.facts.pid)));
+    return 0;
+}
