@@ -7,3 +7,5 @@ target_sources(paddockd PRIVATE ${file_tools})
 target_link_libraries(paddockd PRIVATE paddock_sandbox paddock_seccomp paddock_files_protocol
                                        PkgConfig::CRYPTO)
 install(TARGETS paddockd DESTINATION ${PADDOCK_LIBEXEC})
+
+add_subdirectory(edge)

@@ -6,7 +6,9 @@
  * once. If it leaves some of the body unread, or the answer unfinished, the connection is closed
  * afterwards.
  *
- * No read or write here waits for ever: a client that stalls makes it fail.
+ * No read or write here waits for ever: a client that stalls makes it fail. That holds for
+ * `channel` too, whose stall limits are set for each request. A handler that takes the connection
+ * over sets `channel->read_stall_ms` to 0, so as to wait for as long as the client is quiet.
  */
 #pragma once
 

@@ -41,10 +41,15 @@ static int reject(struct http_reader *reader, const char *fault)
     return -1;
 }
 
+bool http_head_is_too_large(const struct http_reader *reader)
+{
+    return reader->head_bytes > (reader->head_max_bytes ?: HTTP_HEAD_MAX);
+}
+
 static int gather(struct http_reader *reader, struct buf *out, const char *at, size_t length)
 {
     reader->head_bytes += length;
-    if (reader->head_bytes > HTTP_HEAD_MAX)
+    if (http_head_is_too_large(reader))
         return reject(reader, "The head is too large");
     for (size_t i = 0; i < length; i++)
         if (at[i] == '\r' || at[i] == '\n' || at[i] == '\0')
@@ -181,6 +186,11 @@ static int parse(struct http_reader *reader)
     return 0;
 }
 
+int http_await_message(struct http_reader *reader)
+{
+    return fill(reader);
+}
+
 int http_read_head(struct http_reader *reader)
 {
     llhttp_init(&reader->parser, reader->type, &callbacks);
@@ -236,6 +246,7 @@ void http_reader_free(struct http_reader *reader)
     buf_free(&reader->input);
     buf_free(&reader->name);
     buf_free(&reader->value);
+    reader->parsed = 0;
 }
 
 bool http_next_field(struct wire *fields, struct http_field *out_field)

@@ -36,6 +36,7 @@ enum http_stage {
 struct http_reader {
     struct channel *channel;
     llhttp_type_t type;
+    size_t head_max_bytes; /* optional: less than HTTP_HEAD_MAX */
     struct http_head head;
     struct buf trailers; /* as `head.fields`, once the body has ended */
     enum http_stage stage;
@@ -52,8 +53,14 @@ struct http_reader {
     size_t piece_length;
 };
 
+/* After a failure: whether it was the size of the head. */
+bool http_head_is_too_large(const struct http_reader *reader);
+
+/* Between messages, and with nothing left to parse, the reader stays usable. */
 void http_reader_free(struct http_reader *reader);
 
+/* Waits for the first byte of the next message. Returns 1, or 0 at the end, or -1. */
+int http_await_message(struct http_reader *reader);
 /* Starts the next message. Returns 1, or 0 if the connection ended before it, or -1. */
 int http_read_head(struct http_reader *reader);
 /*

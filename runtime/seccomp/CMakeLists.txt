@@ -4,7 +4,7 @@ target_link_libraries(seccomp_export PRIVATE PkgConfig::SECCOMP PkgConfig::JANSS
 set_target_properties(seccomp_export PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(filters "")
-foreach(name init job daemon gateway)
+foreach(name init job daemon gateway edge)
     set(policy ${PROJECT_SOURCE_DIR}/policies/seccomp/${name}.json)
     add_custom_command(OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf
                        COMMAND seccomp_export ${policy} ${name}.bpf
@@ -12,6 +12,6 @@ foreach(name init job daemon gateway)
     list(APPEND filters ${name}.bpf)
 endforeach()
 
-add_library(paddock_seccomp STATIC filter.c)
+add_library(paddock_seccomp STATIC filter.c landlock.c)
 target_link_libraries(paddock_seccomp PUBLIC paddock_base)
 paddock_embed(paddock_seccomp seccomp_files ${CMAKE_CURRENT_BINARY_DIR} ${filters})

@@ -11,6 +11,7 @@ enum seccomp_filter {
     SECCOMP_FILTER_JOB,
     SECCOMP_FILTER_DAEMON,
     SECCOMP_FILTER_GATEWAY,
+    SECCOMP_FILTER_EDGE,
 };
 
 /* For all threads. The caller has CAP_SYS_ADMIN in its user namespace, or no_new_privs. */
