@@ -120,3 +120,15 @@ const char *arguments_value(const struct arguments *arguments, const char *name)
             return arguments->flags[i].value;
     return NULL;
 }
+
+const char *arguments_find_stray(const struct arguments *arguments, const char *const *names)
+{
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const char *const *name = names;
+        while (*name && strcmp(*name, arguments->flags[i].name) != 0)
+            name++;
+        if (!*name)
+            return arguments->flags[i].name;
+    }
+    return NULL;
+}

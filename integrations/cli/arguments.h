@@ -39,6 +39,9 @@ void arguments_free(struct arguments *arguments);
 /* The value that the flag was last given, or NULL. */
 const char *arguments_value(const struct arguments *arguments, const char *name);
 
+/* The first flag given that is not one of `names`, which end with NULL; or NULL. */
+const char *arguments_find_stray(const struct arguments *arguments, const char *const *names);
+
 static inline bool arguments_has(const struct arguments *arguments, const char *name)
 {
     return arguments_value(arguments, name) != NULL;

@@ -166,7 +166,7 @@ static void print_check(const json_t *check, int name_width)
 
 static void print_report(const json_t *report, const json_t *checks)
 {
-    static const char *const facts[] = {"version", "mode", "owner", "policy"};
+    static const char *const facts[] = {"version", "mode", "owner", "policy", "url", "listen"};
     for (size_t i = 0; i < ARRAY_LENGTH(facts); i++)
         print_fact(facts[i], json_get_string(report, facts[i]));
 

@@ -19,6 +19,8 @@
 
 #define ANSWER_BYTES_MAX (16 * MIB)
 #define ANSWER_SECONDS 30
+#define TOKEN_OWNER_BYTES_MAX 56
+#define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 /* Starts the daemon if none runs. */
 static int check_operator(const struct daemon *daemon, struct err *err)
@@ -85,22 +87,54 @@ json_t *secret_list_if_reachable(const struct daemon *daemon)
     return json_incref(json_object_get(answer, "secrets"));
 }
 
-/* A local user, by name or number, is the owner "uid:N". */
+static bool is_token_owner(const char *name)
+{
+    size_t length = strlen(name);
+    return length <= TOKEN_OWNER_BYTES_MAX && strspn(name, ALPHANUMERIC) > 0 &&
+           strspn(name, ALPHANUMERIC "._@-") == length;
+}
+
+static const char *after_prefix(const char *text, const char *prefix)
+{
+    return span_starts_with(span_of_string(text), prefix) ? text + strlen(prefix) : NULL;
+}
+
+/* A local user, by name or number, is "uid:N". Any other name is the holder of tokens. */
+static int put_owner(struct buf *out, const char *given, struct err *err)
+{
+    uint64_t uid;
+    if (text_parse_u64(after_prefix(given, "uid:") ?: given, &uid) == 0 && uid < (uid_t)-1) {
+        buf_printf(out, "uid:%u", (uid_t)uid);
+        return 0;
+    }
+
+    const char *holder = after_prefix(given, "token:");
+    const struct passwd *user = holder ? NULL : getpwnam(given);
+    if (user) {
+        buf_printf(out, "uid:%u", user->pw_uid);
+        if (is_token_owner(given))
+            print_error("%s means this host's user. For the owner of tokens by that name, say "
+                        "--owner token:%s",
+                        given, given);
+    } else if (is_token_owner(holder ?: given)) {
+        buf_printf(out, "token:%s", holder ?: given);
+    } else {
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "--owner takes a user's name or number, or an owner of tokens: up to %d "
+                       "letters, digits and ._@-, of which the first is a letter or a digit.",
+                       TOKEN_OWNER_BYTES_MAX);
+    }
+    return 0;
+}
+
 static int add_owner(json_t *request, const char *given, struct err *err)
 {
+    OWNED_BUF owner = {0};
     if (!given)
         return 0;
-    uint64_t uid;
-    const char *number = span_starts_with(span_of_string(given), "uid:") ? given + 4 : given;
-    if (text_parse_u64(number, &uid) < 0 || uid >= (uid_t)-1) {
-        const struct passwd *user = getpwnam(given);
-        if (!user)
-            return err_set(err, ERR_NOT_FOUND,
-                           "There is no user \"%s\". --owner takes a user's name or number.",
-                           given);
-        uid = user->pw_uid;
-    }
-    if (json_object_set_new(request, "owner", json_sprintf("uid:%u", (uid_t)uid)) < 0)
+    if (put_owner(&owner, given, err) < 0)
+        return -1;
+    if (owner.failed || json_object_set_new(request, "owner", json_string(buf_string(&owner))) < 0)
         return err_no_memory(err);
     return 0;
 }
@@ -204,8 +238,8 @@ static int run_remove(const struct daemon *daemon, const struct arguments *argum
         return -1;
     return err_set(err, ERR_NOT_FOUND, "%s See: paddock secret list",
                    json_has(request, "owner")
-                       ? "That user has no secret of that name."
-                       : "There is no secret of that name. To remove one user's, add --owner.");
+                       ? "That owner has no secret of that name."
+                       : "There is no secret of that name. To remove one owner's, add --owner.");
 }
 
 static const struct action {
@@ -219,14 +253,6 @@ static const struct action {
     {"list", false, {"json"}, run_list},
     {"remove", true, {"owner"}, run_remove},
 };
-
-static bool takes_flag(const struct action *action, const char *name)
-{
-    for (const char *const *flag = action->flags; *flag; flag++)
-        if (strcmp(*flag, name) == 0)
-            return true;
-    return false;
-}
 
 /* No message quotes an operand, since a value may have been typed there. */
 static int check_usage(const struct arguments *arguments, const struct action **out_action,
@@ -244,10 +270,9 @@ static int check_usage(const struct arguments *arguments, const struct action **
         return err_set(err, ERR_INVALID_ARGUMENT, "secret %s takes %s.%s", action->name,
                        action->takes_name ? "one name" : "no name",
                        action->run == run_set ? " The value goes on stdin." : "");
-    for (size_t i = 0; i < arguments->flag_count; i++)
-        if (!takes_flag(action, arguments->flags[i].name))
-            return err_set(err, ERR_INVALID_ARGUMENT, "secret %s takes no --%s.", action->name,
-                           arguments->flags[i].name);
+    const char *stray = arguments_find_stray(arguments, action->flags);
+    if (stray)
+        return err_set(err, ERR_INVALID_ARGUMENT, "secret %s takes no --%s.", action->name, stray);
     if (action->run == run_set && !arguments_has(arguments, "host") &&
         !arguments_has(arguments, "expose"))
         return err_set(err, ERR_INVALID_ARGUMENT,
@@ -283,7 +308,7 @@ static const struct flag flags[] = {
     {"host", 0, "HOST[:PORT]", "Where it may go: a name or *.name, on port 443 unless given"},
     {"method", 0, "METHOD", "Send it only with this HTTP method"},
     {"path", 0, "PREFIX", "Send it only to this path and those below it"},
-    {"owner", 0, "USER", "It is for this user's sandboxes alone"},
+    {"owner", 0, "OWNER", "It is for the sandboxes of this user, or owner of tokens, alone"},
     {"expose", 0, NULL, "Put the value itself inside the sandbox, as a plain variable"},
     {"json", 0, NULL, "List them as JSON"},
     {0},

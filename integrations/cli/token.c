@@ -1,0 +1,240 @@
+/* paddock token: the daemon makes and keeps them, and checks all that is asked here. */
+#include <stdio.h>
+
+#include "integrations/cli/command.h"
+#include "integrations/cli/daemon.h"
+#include "integrations/cli/print.h"
+#include "runtime/base/text.h"
+
+#define DAY_SECONDS (24 * 60 * 60)
+#define EXPIRES_DAYS_MAX 3650
+
+static const struct column {
+    const char *key;
+    const char *heading;
+    const char *if_absent;
+} columns[] = {
+    {"id", "ID", "-"},
+    {"owner", "OWNER", "-"},
+    {"policy", "POLICY", "(default)"},
+    {"admin", "ADMIN", "no"},
+    {"sandbox", "SANDBOX", "any"},
+    {"created_at", "CREATED", "-"},
+    {"expires_at", "EXPIRES", "never"},
+};
+
+static int parse_duration(const char *text, uint64_t *out_seconds, struct err *err)
+{
+    static const struct {
+        const char *suffix;
+        uint64_t seconds;
+    } units[] = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", DAY_SECONDS}};
+
+    size_t digits = strspn(text, "0123456789");
+    uint64_t count = digits > 0 ? strtoull(text, NULL, 10) : 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+        if (strcmp(text + digits, units[i].suffix) == 0 && count > 0 &&
+            count <= EXPIRES_DAYS_MAX * DAY_SECONDS / units[i].seconds) {
+            *out_seconds = count * units[i].seconds;
+            return 0;
+        }
+    }
+    return err_set(err, ERR_INVALID_ARGUMENT,
+                   "--expires takes a number and a unit, such as 90s, 15m, 12h or 30d, up to %dd. "
+                   "Without it, the token lasts until it is revoked.",
+                   EXPIRES_DAYS_MAX);
+}
+
+/* NULL leaves the key out. */
+static int add_text(json_t *request, const char *key, const char *text, struct err *err)
+{
+    if (text && json_object_set_new(request, key, json_from_bytes(span_of_string(text))) < 0)
+        return err_no_memory(err);
+    return 0;
+}
+
+static int ask_create(const struct arguments *arguments, json_t *request, struct err *err)
+{
+    const char *owner = arguments->operands[1];
+    const char *expires = arguments_value(arguments, "expires");
+    uint64_t seconds = 0;
+    if (!owner)
+        return err_set(err, ERR_INVALID_ARGUMENT, "Say whose it is: paddock token create OWNER");
+    if ((expires && parse_duration(expires, &seconds, err) < 0) ||
+        add_text(request, "owner", owner, err) < 0 ||
+        add_text(request, "bound", arguments_value(arguments, "policy"), err) < 0 ||
+        add_text(request, "sandbox", arguments_value(arguments, "sandbox"), err) < 0)
+        return -1;
+    if ((expires &&
+         json_object_set_new(request, "expires_seconds", json_integer((json_int_t)seconds)) < 0) ||
+        (arguments_has(arguments, "admin") && json_object_set(request, "admin", json_true()) < 0))
+        return err_no_memory(err);
+    return 0;
+}
+
+static int ask_list(const struct arguments *arguments, json_t *request, struct err *err)
+{
+    return add_text(request, "owner", arguments->operands[1], err);
+}
+
+static int ask_revoke(const struct arguments *arguments, json_t *request, struct err *err)
+{
+    const char *which = arguments->operands[1];
+    const char *owner = arguments_value(arguments, "owner");
+    if (!which == !owner)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "Say which: either an id or a token, or --owner OWNER for all of theirs.");
+    return add_text(request, which ? "which" : "owner", which ?: owner, err);
+}
+
+/* The first row is the headings. */
+static void put_cell(struct buf *out, const json_t *tokens, size_t row, const struct column *column)
+{
+    const json_t *value =
+        row == 0 ? NULL : json_object_get(json_array_get(tokens, row - 1), column->key);
+    const char *absent = row == 0 ? column->heading : column->if_absent;
+    const char *text = json_is_true(value) ? "yes" : json_string_value(value) ?: absent;
+    text_append_printable(out, span_of_string(text));
+}
+
+static void print_table(const json_t *tokens)
+{
+    size_t widths[ARRAY_LENGTH(columns)] = {0};
+    for (size_t row = 0; row <= json_array_size(tokens); row++) {
+        for (size_t i = 0; i < ARRAY_LENGTH(columns); i++) {
+            OWNED_BUF cell = {0};
+            put_cell(&cell, tokens, row, &columns[i]);
+            widths[i] = MAX(widths[i], cell.length + 2);
+        }
+    }
+    for (size_t row = 0; row <= json_array_size(tokens); row++) {
+        for (size_t i = 0; i < ARRAY_LENGTH(columns); i++) {
+            OWNED_BUF cell = {0};
+            put_cell(&cell, tokens, row, &columns[i]);
+            printf("%-*s", i + 1 < ARRAY_LENGTH(columns) ? (int)widths[i] : 0, buf_string(&cell));
+        }
+        putchar('\n');
+    }
+}
+
+/* Only the token goes to stdout, so that a script can take it. */
+static int show_created(const struct arguments *arguments UNUSED, json_t *answer, struct err *err)
+{
+    const char *token = json_get_string(answer, "token");
+    const char *expiry = json_get_string(answer, "expires_at");
+    if (!token)
+        return err_set(err, ERR_INTERNAL, "The daemon's answer holds no token.");
+    print_error("Made the token %s for %s%s%s. Keep it now: it can't be shown again.",
+                json_get_string(answer, "id") ?: "", json_get_string(answer, "owner") ?: "",
+                expiry ? ", until " : "", expiry ?: "");
+    print_wrapped(0, token);
+    return 0;
+}
+
+static int show_list(const struct arguments *arguments, json_t *answer, struct err *err)
+{
+    const json_t *tokens = json_object_get(answer, "tokens");
+    if (arguments_has(arguments, "json")) {
+        OWNED_JSON *only = json_pack("{sO}", "tokens", tokens);
+        return only ? print_json(only, err) : err_no_memory(err);
+    }
+    if (json_array_size(tokens) > 0)
+        print_table(tokens);
+    else
+        print_error("%s no tokens. Make one with: paddock token create OWNER",
+                    arguments->operands[1] ? "That owner has" : "There are");
+    return 0;
+}
+
+static int show_revoked(const struct arguments *arguments UNUSED, json_t *answer, struct err *err)
+{
+    const json_t *tokens = json_object_get(answer, "tokens");
+    if (json_array_size(tokens) == 0)
+        return err_set(err, ERR_NOT_FOUND, "No token matches that. See: paddock token list");
+    for (size_t i = 0; i < json_array_size(tokens); i++) {
+        const json_t *entry = json_array_get(tokens, i);
+        OWNED_BUF line = {0};
+        buf_printf(&line, "Revoked the token %s of %s.", json_get_string(entry, "id") ?: "",
+                   json_get_string(entry, "owner") ?: "");
+        print_wrapped(0, buf_string(&line));
+    }
+    return 0;
+}
+
+static const struct action {
+    const char *name; /* also the hello's "action" */
+    const char *flags[8];
+    unsigned daemon_flags;
+    /* Adds to the hello. A failure is one of usage. */
+    int (*ask)(const struct arguments *arguments, json_t *request, struct err *err);
+    int (*show)(const struct arguments *arguments, json_t *answer, struct err *err);
+} actions[] = {
+    {"create",
+     {"policy", "expires", "admin", "sandbox"},
+     DAEMON_SEND_ONCE,
+     ask_create,
+     show_created},
+    {"list", {"json"}, 0, ask_list, show_list},
+    {"revoke", {"owner"}, DAEMON_SEND_ONCE, ask_revoke, show_revoked},
+};
+
+/* No message quotes an operand, since it may be a token. */
+static int read_request(const struct arguments *arguments, json_t *request,
+                        const struct action **out_action, struct err *err)
+{
+    const struct action *action = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(actions) && arguments->operand_count > 0; i++)
+        if (strcmp(actions[i].name, arguments->operands[0]) == 0)
+            action = &actions[i];
+    if (!action || arguments->operand_count > 2)
+        return err_set(err, ERR_INVALID_ARGUMENT, "Say create OWNER, list, or revoke ID.");
+
+    const char *stray = arguments_find_stray(arguments, action->flags);
+    if (stray)
+        return err_set(err, ERR_INVALID_ARGUMENT, "token %s takes no --%s.", action->name, stray);
+    if (add_text(request, "action", action->name, err) < 0 ||
+        action->ask(arguments, request, err) < 0)
+        return -1;
+    *out_action = action;
+    return 0;
+}
+
+static int run(const struct arguments *arguments, struct err *err)
+{
+    OWNED_JSON *hello = NULL;
+    if (daemon_hello("tokens", NULL, &hello, err) < 0)
+        return -1;
+    const struct action *action;
+    if (read_request(arguments, hello, &action, err) < 0) {
+        print_error("%s", err->message);
+        return EXIT_USAGE;
+    }
+
+    struct daemon daemon;
+    OWNED_CONNECTION connection = {.fd = -1};
+    if (daemon_choose(&daemon, err) < 0 ||
+        daemon_open(&daemon, hello, action->daemon_flags, &connection, err) < 0)
+        return -1;
+    return action->show(arguments, connection.answer, err);
+}
+
+static const struct flag flags[] = {
+    {"policy", 0, "NAME", "create: hold it to this policy, not the default one"},
+    {"expires", 0, "TIME", "create: end it after a time such as 90s, 15m, 12h or 30d"},
+    {"admin", 0, NULL, "create: let it act as the operator"},
+    {"sandbox", 0, "ID", "create: let it only run commands and use files in this sandbox"},
+    {"json", 0, NULL, "list: print them as JSON"},
+    {"owner", 0, "OWNER", "revoke: all of this owner's tokens"},
+    {0},
+};
+
+const struct command token_command = {
+    .name = "token",
+    .operands = "create OWNER | list [OWNER] | revoke ID|TOKEN|OWNER",
+    .summary = "Let clients in over the network",
+    .details = "create prints a new token on stdout, once. Sandboxes belong to the owner, who may "
+               "have several tokens, so they outlast a token. revoke also ends the token's open "
+               "connections and its links. For the operator only.",
+    .syntax = {.flags = flags, .operands_max = SIZE_MAX},
+    .run = run,
+};
