@@ -146,14 +146,13 @@ int egress_check_allow(const struct runtime *runtime, const json_t *standing, co
     const json_t *item;
     json_array_foreach(rules, index, item) {
         struct rule rule;
-        OWNED_BUF text = {0};
-        if (rule_parse(json_string_value(item), &rule, err) < 0)
+        if (rule_parse_json(item, &rule, err) < 0)
             return err_wrap(err, "Item %zu of \"allow\"", index + 1);
-        rule_format(&text, &rule);
-        if (!access_covers(access, &rule))
-            return refuse_rule(runtime, standing, &policy, buf_string(&text), err);
-        if (text.failed || json_array_append_new(plain, json_string(buf_string(&text))) < 0)
+        OWNED_JSON *text = rule_to_json(&rule);
+        if (json_array_append(plain, text) < 0)
             return err_no_memory(err);
+        if (!access_covers(access, &rule))
+            return refuse_rule(runtime, standing, &policy, json_string_value(text), err);
     }
     *out_rules = TAKE(plain);
     return *out_rules ? 0 : err_no_memory(err);
@@ -177,7 +176,7 @@ json_t *egress_describe(const struct sandbox *sandbox, struct policy *out_policy
         json_array_foreach(json_object_get(layer, "allow"), place, item) {
             const char *text = json_string_value(item);
             struct rule rule;
-            if (access && !json_has(seen, text) && rule_parse(text, &rule, &ignored) == 0 &&
+            if (access && !json_has(seen, text) && rule_parse_json(item, &rule, &ignored) == 0 &&
                 access_covers(access, &rule))
                 json_array_append(rules, item);
             json_object_set_new(seen, text, json_true());
