@@ -14,7 +14,6 @@
 
 /* A job's environment is built from nothing: none of the host's reaches it. */
 static const char *const base_env[][2] = {
-    {"PATH", "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"},
     {"LANG", "C.UTF-8"},
     {"DEBIAN_FRONTEND", "noninteractive"},
     {"PYTHONUNBUFFERED", "1"}, /* or a server's first line would wait in its buffer */
