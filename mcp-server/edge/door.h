@@ -17,8 +17,12 @@ struct door {
     json_t *answer;        /* to the hello; also if that is an error */
     struct buf received;   /* read, and not yet taken */
     size_t line_bytes;     /* of `received`: the last line, which the next read drops */
+    size_t scanned_bytes;  /* of `received`: known to hold no newline */
     struct socket *passed; /* what came with the answer, if anything. TAKE() it. */
 };
+
+/* Once, at the start. Takes `fd`, which is EDGE_FD_DOOR. */
+int door_attach(int fd, struct err *err);
 
 /* Leaves it zeroed. Safe to repeat. */
 void door_close(struct door *door);
@@ -29,7 +33,7 @@ void door_close(struct door *door);
  * if that takes too long. After ERR_DENIED, `door->greeting` is NULL if it was the token that was
  * refused.
  *
- * If `hello` is not NULL, it is sent at once, and its answer is read too. "version" is added.
+ * If `hello` is not NULL, it is sent next, and its answer is read too. "version" is added.
  */
 int door_open(struct door *door, enum door_key key, struct span token, json_t *hello,
               struct err *err);

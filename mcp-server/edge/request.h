@@ -16,6 +16,8 @@
 #include "runtime/config/site.h"
 #include "runtime/http/http.h"
 
+#define REQUEST_STALL_MS 60000
+
 struct request {
     const struct site *site;
     struct channel *channel;      /* the client */
@@ -31,7 +33,20 @@ struct request {
     /* A handler that writes to `channel` by itself sets these two. */
     unsigned status; /* 0 until it is answered */
     bool must_close;
+    /* It has shown a good token, so it isn't dropped to make room. request_open_door() sets it. */
+    bool is_known;
+
+    /* The rest is the server's own. */
+    struct seat *seat;
+    const char *route;
+    size_t held_bytes; /* of the room that all bodies share */
+    bool has_begun_body;
+    bool is_streaming;     /* between request_begin() and request_end() */
+    uint64_t unsent_bytes; /* of that answer, or REQUEST_LENGTH_UNKNOWN */
 };
+
+/* The server calls it, after the handler. */
+void request_free(struct request *request);
 
 typedef void request_handler(struct request *request);
 
@@ -54,14 +69,18 @@ int request_read_piece(struct request *request, struct span *out_piece);
  */
 int request_read_body(struct request *request, size_t max_bytes, struct buf *out_body);
 
+/* reply.c */
+
 /* Answers. They say no-store and nosniff, and a HEAD gets no body. `type` is NULL without one. */
 
 void request_reply(struct request *request, unsigned status, const char *type, struct span body);
+/* A NULL value is taken for a lack of memory. */
 void request_reply_json(struct request *request, unsigned status, const json_t *value);
 /* {"error": {"code", "message", "retry_after_seconds"?}}, or that as a page for a browser. */
 void request_refuse(struct request *request, unsigned status, const struct err *err);
 /* The same, with the status that suits the code. */
 void request_fail(struct request *request, const struct err *err);
+unsigned request_status_for(enum err_code code);
 /* 405. `allowed` is such as "GET, HEAD". */
 void request_refuse_method(struct request *request, const char *allowed);
 

@@ -268,6 +268,21 @@ size_t http_find_field(const struct http_head *head, const char *name, struct sp
     return count;
 }
 
+struct span http_next_item(struct span *rest, char separator)
+{
+    size_t end = 0;
+    while (end < rest->length && rest->data[end] != (uint8_t)separator)
+        end++;
+    struct span item = span_slice(*rest, 0, end);
+    *rest = span_slice(*rest, end + 1, SIZE_MAX);
+
+    while (item.length > 0 && isblank(item.data[item.length - 1]))
+        item.length--;
+    while (item.length > 0 && isblank(item.data[0]))
+        item = span_slice(item, 1, SIZE_MAX);
+    return item;
+}
+
 bool http_is_framing(struct span name)
 {
     return http_may_mean(name, "content-length") || http_may_mean(name, "transfer-encoding") ||

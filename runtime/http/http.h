@@ -76,6 +76,9 @@ bool http_next_field(struct wire *fields, struct http_field *out_field);
 /* Returns how many fields have that name, and gives the last one's value if there is one. */
 size_t http_find_field(const struct http_head *head, const char *name, struct span *out_value);
 
+/* Takes what precedes the first `separator` off `rest`, or all of it, and trims its blanks. */
+struct span http_next_item(struct span *rest, char separator);
+
 /* These ignore case. */
 bool http_is(struct span text, const char *word);
 /* As http_is(), for a field's name, in which some servers read "_" and "." as "-". */

@@ -1,0 +1,8 @@
+/* The sockets that clients connect to. */
+#pragma once
+
+#include "runtime/config/site.h"
+
+int listener_port(int fd, uint16_t *out_port, struct err *err);
+/* Takes `fd`, which listens already, and serves it for good. `site` must last as long. */
+int listener_open(int fd, const struct site *site, struct err *err);

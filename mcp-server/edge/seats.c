@@ -1,0 +1,87 @@
+#include "mcp-server/edge/seats.h"
+
+#include <sys/resource.h>
+
+#include "mcp-server/edge/metrics.h"
+
+#define SEATS_MAX 4096
+/* The client, the daemon, and an app's socket. */
+#define FDS_PER_SEAT 3
+#define FDS_KEPT 256
+
+static struct {
+    size_t count;
+    size_t taken;
+    size_t busy;
+    struct list loose; /* the oldest first */
+} seats = {.count = SEATS_MAX, .loose = {&seats.loose, &seats.loose}};
+
+void seats_open(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
+        return;
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
+        limit.rlim_cur = limit.rlim_max;
+    rlim_t room = limit.rlim_cur > FDS_KEPT ? (limit.rlim_cur - FDS_KEPT) / FDS_PER_SEAT : 0;
+    seats.count = MIN(MAX(room, (rlim_t)2 * SEATS_SPARE), SEATS_MAX);
+}
+
+size_t seats_count(void)
+{
+    return seats.count;
+}
+
+void seat_leave(struct seat *seat)
+{
+    if (seat->is_lost)
+        return;
+    seat_end_request(seat);
+    list_remove(&seat->link);
+    seat->is_lost = true;
+    seats.taken--;
+    metrics_adjust(METRICS_CONNECTIONS, -1);
+}
+
+void seat_take(struct seat *seat, struct socket *socket)
+{
+    struct seat *oldest = list_first(&seats.loose, struct seat, link);
+    if (seats.taken >= seats.count && oldest) {
+        seat_leave(oldest);
+        socket_abort(oldest->socket);
+        metrics_count_eviction();
+    }
+    *seat = (struct seat){.socket = socket};
+    list_append(&seats.loose, &seat->link);
+    seats.taken++;
+    metrics_adjust(METRICS_CONNECTIONS, 1);
+}
+
+int seat_begin_request(struct seat *seat)
+{
+    if (seat->is_lost || seats.busy >= seats.count - SEATS_SPARE)
+        return -1;
+    seat->is_busy = true;
+    seats.busy++;
+    seat_hold(seat);
+    return 0;
+}
+
+void seat_end_request(struct seat *seat)
+{
+    seats.busy -= seat->is_busy;
+    seat->is_busy = false;
+    seat_loosen(seat);
+}
+
+void seat_loosen(struct seat *seat)
+{
+    if (seat && !seat->is_lost && list_is_empty(&seat->link))
+        list_append(&seats.loose, &seat->link);
+}
+
+void seat_hold(struct seat *seat)
+{
+    if (seat)
+        list_remove(&seat->link);
+}
