@@ -24,10 +24,9 @@ static const struct program {
     const char *folder;
     const char *name;
 } programs[] = {
-    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM},
-    {PADDOCK_LIBEXEC, "paddockd"},
-    {PADDOCK_LIBEXEC, "paddock-init"},
-    {"bin", "paddock"},
+    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM}, {PADDOCK_LIBEXEC, "paddockd"},
+    {PADDOCK_LIBEXEC, "paddock-init"},   {PADDOCK_LIBEXEC, "paddock-gateway"},
+    {PADDOCK_LIBEXEC, "paddock-edge"},   {"bin", "paddock"},
 };
 
 static void program_path(const struct program *program, const char *prefix, char out[PATH_MAX])
