@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "integrations/cli/command.h"
+#include "integrations/cli/edge_config.h"
 #include "integrations/cli/install.h"
 #include "integrations/cli/launch.h"
 #include "integrations/cli/program.h"
@@ -153,7 +154,10 @@ static int install(struct setup *setup, struct err *err)
 
     /* A daemon that runs is not given up for one that can't start. */
     CLEANUP(config_free) struct config config = {0};
+    OWNED_FD certificate_fd = -1;
+    OWNED_FD key_fd = -1;
     if (launch_load_config(&setup->daemon.paths, &config, err) < 0 ||
+        edge_config_export_tls(&config, &setup->daemon.paths, &certificate_fd, &key_fd, err) < 0 ||
         (systemd_is_running() && add_unit(setup, err) < 0))
         return -1;
     return start_service(setup, err);

@@ -6,7 +6,7 @@
 #include "integrations/cli/print.h"
 #include "runtime/base/text.h"
 
-#define DAY_SECONDS (24 * 60 * 60)
+#define DAY_SECONDS UINT64_C(86400)
 #define EXPIRES_DAYS_MAX 3650
 
 static const struct column {

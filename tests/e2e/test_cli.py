@@ -13,6 +13,7 @@ import struct
 import subprocess
 import termios
 from contextlib import contextmanager
+from datetime import datetime
 from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
@@ -20,7 +21,7 @@ import pytest
 from harness import HANG_SECONDS, TOOLS, RpcError, Sandbox, eventually
 from harness.host import is_alive, proc_status, proc_text
 
-COMMANDS = ["mcp", "run", "call", "doctor", "policy", "secret", "setup", "serve", "shutdown"]
+COMMANDS = "mcp run call doctor policy secret token setup serve shutdown".split()
 ALL_BYTES = random.Random(1).randbytes(3_000_000)
 PING = b'{"jsonrpc": "2.0", "id": %d, "method": "ping"}\n'
 
@@ -123,6 +124,17 @@ def test_every_command_has_help_that_starts_no_daemon(new_instance):
         (["run", "--cpus", "nan", "true"], 125, "0.5"),
         (["run", "-m", "1t", "true"], 125, "memory_mb"),
         (["run", "echo", "\udcff"], 125, "UTF-8"),
+        (["token"], 2, "create OWNER"),
+        (["token", "create"], 2, "OWNER"),
+        (["token", "create", "a", "--expires", "30"], 2, "30d"),
+        (["token", "create", "a", "--expires", "9" * 30 + "d"], 2, "30d"),
+        (["token", "create", "a b"], 1, "letters"),
+        (["token", "create", "a", "--policy", "standrd"], 1, "standard"),
+        (["token", "list", "--admin"], 2, "no --admin"),
+        (["token", "revoke"], 2, "--owner"),
+        (["token", "revoke", "a", "--owner", "a"], 2, "either"),
+        (["token", "revoke", "nobody"], 1, "paddock token list"),
+        (["secret", "remove", "A", "--owner", "a b"], 1, "letters"),
         (["setup"], 1, "sudo paddock setup"),
     ],
 )
@@ -528,3 +540,64 @@ def test_doctor_notices_a_daemon_of_another_version(new_instance):
         stdout = doctor.communicate(timeout=HANG_SECONDS)[0].decode()
     assert doctor.returncode == 1
     assert re.search(r"warning +version .*0\.0\.1", stdout) and "\\x1b[31m" in stdout
+
+
+# --- token ---------------------------------------------------------------------------------------
+
+
+@one_mode
+def test_a_token_is_shown_once_and_revoked_by_any_of_its_names(new_instance):
+    instance = new_instance({"spares": 0})
+
+    def token(*args):
+        done = instance.run("token", *args)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    def entries(*args):
+        return json.loads(token("list", "--json", *args))["tokens"]
+
+    assert token("list") == "" and entries() == []
+    first = token("create", "ann", "--expires", "15m", "--policy", "standard", "--admin")
+    assert re.fullmatch(r"\w+\n", first)
+    for owner in ("ben", "cy", "cy", "di"):
+        token("create", owner)
+
+    [ann], [ben] = entries("ann"), entries("ben")
+    start, end = (datetime.fromisoformat(ann[key]) for key in ("created_at", "expires_at"))
+    assert round((end - start).total_seconds() / 60) == 15
+    table = token("list")
+    rows = {row[0]: row[1:] for row in map(str.split, table.splitlines())}
+    assert rows[ann["id"]] == [
+        "ann",
+        "standard",
+        "yes",
+        "any",
+        ann["created_at"],
+        ann["expires_at"],
+    ]
+    assert rows[ben["id"]] == ["ben", "(default)", "no", "any", ben["created_at"], "never"]
+    assert first.strip() not in table + json.dumps(entries())
+
+    assert ann["id"] in token("revoke", first.strip())
+    assert "ben" in token("revoke", ben["id"])
+    assert token("revoke", "--owner", "cy").count("\n") == 2
+    assert [entry["owner"] for entry in entries()] == ["di"]
+    token("revoke", "di")
+    assert entries() == []
+
+
+@one_mode
+def test_a_secrets_owner_is_a_local_user_or_else_an_owner_of_tokens(new_instance):
+    instance = new_instance({"spares": 0})
+    owners = {
+        "root": "uid:0",
+        "4000": "uid:4000",
+        "token:root": "token:root",
+        "ann@example.org": "token:ann@example.org",
+    }
+    for given, meant in owners.items():
+        flags = ["--host", "example.org", "--owner", given]
+        done = instance.run("secret", "set", "KEY", *flags, input="a-long-value")
+        assert f"only for {meant}\n" in done.stdout
+        assert ("--owner token:root" in done.stderr) == (given == "root")
