@@ -14,7 +14,14 @@ from .client import LATEST, Client
 from .host import BUILD, DELEGATED_CGROUP, HANG_SECONDS, IS_ROOT
 from .host import all_pids, descendants, eventually, is_alive, proc_text
 
-PROGRAMS = ["paddock", "paddock-launcher", "paddockd", "paddock-init", "paddock-gateway"]
+PROGRAMS = [
+    "paddock",
+    "paddock-launcher",
+    "paddockd",
+    "paddock-init",
+    "paddock-gateway",
+    "paddock-edge",
+]
 
 # Root drops to these ids, which need no entry in the host's /etc.
 UNPRIVILEGED_ID = 61000
