@@ -188,6 +188,7 @@ int connection_start(int fd, const struct address *peer, const struct site *site
     OWNED_SOCKET *socket = NULL;
     if (socket_new(fd, &socket, err) < 0)
         return -1;
+    socket_skip_empty_reads(socket);
     OWNED struct connection *connection = malloc(sizeof(*connection));
     if (!connection)
         return err_no_memory(err);

@@ -177,9 +177,9 @@ static int greet(struct door *door, struct span packet, int64_t deadline_ms, str
             door->greeting = TAKE(greeting);
             return 0;
         }
-        door_close(door);
-        if (clock_monotonic_ms() >= deadline_ms)
+        if (socket_is_aborted(door->socket) || clock_monotonic_ms() >= deadline_ms)
             return fail_as_absent(err);
+        door_close(door);
     }
 }
 

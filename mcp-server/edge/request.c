@@ -4,7 +4,6 @@
 #include <ctype.h>
 #include <errno.h>
 #include <poll.h>
-#include <sys/epoll.h>
 
 #include "mcp-server/edge/seats.h"
 #include "runtime/base/clock.h"
@@ -186,15 +185,9 @@ int request_read_body(struct request *request, size_t max_bytes, struct buf *out
     return out_body->failed ? refuse_for_room(request) : 0;
 }
 
-static void on_client(void *other, uint32_t events)
-{
-    if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
-        socket_abort(other);
-}
-
 void request_abort_on_hangup(struct request *request, struct socket *other)
 {
-    if (socket_watch(request->channel->socket, other ? on_client : NULL, other) < 0 && other)
+    if (socket_abort_on_hangup(request->channel->socket, other) < 0)
         socket_abort(other);
 }
 

@@ -21,7 +21,7 @@ int websocket_open(struct err *err);
 request_handler websocket_serve_mcp;    /* /mcp, with Upgrade */
 request_handler websocket_serve_stream; /* /v1/stream */
 request_handler streamable_serve;       /* /mcp */
-request_handler api_serve_tool;         /* /v1/tools/NAME */
+request_handler api_serve_tool;         /* /v1/tools, and /v1/tools/NAME */
 request_handler api_serve_openapi;      /* /v1/openapi.json */
 request_handler files_serve;            /* /files/... */
 request_handler health_serve;           /* /healthz */

@@ -3,33 +3,29 @@
 #include <openssl/pem.h>
 #include <openssl/x509v3.h>
 #include <sys/socket.h>
-#include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/sealed.h"
 #include "runtime/http/crypto.h"
 
 #define PEM_MAX_BYTES MIB
 
 static SSL_CTX *server;
 
-/* By offset, since the position is shared with the launcher. The BIO wipes what it frees. */
+/* The BIO wipes what it frees. */
 static int read_pem(int fd, const char *what, BIO **out_text, struct err *err)
 {
-    OWNED_BIO *text = BIO_new(BIO_s_secmem());
-    uint8_t data[4 * KIB];
-    ssize_t length;
-    size_t total = 0;
-    while ((length = pread(fd, data, sizeof(data), (off_t)total)) > 0) {
-        int written = text ? BIO_write(text, data, (int)length) : 0;
-        explicit_bzero(data, sizeof(data));
-        total += (size_t)length;
-        if (written != length)
-            return err_no_memory(err);
-        if (total > PEM_MAX_BYTES)
-            return err_set(err, ERR_INVALID_ARGUMENT, "The TLS %s is larger than 1 MiB.", what);
-    }
-    if (length < 0)
+    OWNED_BUF pem = {0};
+    /* So that it never moves, and leaves no copy behind. */
+    buf_reserve(&pem, 2 * PEM_MAX_BYTES);
+    if (sealed_read(fd, PEM_MAX_BYTES, &pem) < 0)
         return err_from_errno(err, "read the TLS %s", what);
+
+    OWNED_BIO *text = BIO_new(BIO_s_secmem());
+    bool is_copied = text && BIO_write(text, pem.data, (int)pem.length) == (int)pem.length;
+    explicit_bzero(pem.data, pem.length);
+    if (!is_copied)
+        return err_no_memory(err);
     *out_text = TAKE(text);
     return 0;
 }
