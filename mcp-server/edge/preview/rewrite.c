@@ -1,0 +1,198 @@
+#include "mcp-server/edge/preview/rewrite.h"
+
+#include <ctype.h>
+#include <stdio.h>
+
+#include "mcp-server/edge/protocol.h"
+#include "runtime/http/http.h"
+
+#define HTTP_PORT 80
+
+static struct span trim(struct span text)
+{
+    while (text.length > 0 && isblank(text.data[0]))
+        text = span_slice(text, 1, SIZE_MAX);
+    while (text.length > 0 && isblank(text.data[text.length - 1]))
+        text.length--;
+    return text;
+}
+
+/* What comes before the first `separator`, or all. */
+static struct span before(struct span text, char separator)
+{
+    const uint8_t *found = text.length > 0 ? memchr(text.data, separator, text.length) : NULL;
+    return found ? span_of(text.data, (size_t)(found - text.data)) : text;
+}
+
+/* The same, but it is taken off `rest`, with the separator. */
+static struct span cut(struct span *rest, char separator)
+{
+    struct span part = before(*rest, separator);
+    *rest = span_slice(*rest, part.length + 1, SIZE_MAX);
+    return part;
+}
+
+static bool is(struct span text, const char *word)
+{
+    return span_equal(text, span_of_string(word));
+}
+
+bool rewrite_next_item(struct span *rest, char separator, struct span *out_item)
+{
+    while (rest->length > 0) {
+        *out_item = trim(cut(rest, separator));
+        if (out_item->length > 0)
+            return true;
+    }
+    return false;
+}
+
+/* Of a list that began at `start` in `out`. */
+static void put_item(struct buf *out, size_t start, const char *separator, struct span item)
+{
+    if (out->length > start)
+        buf_append_string(out, separator);
+    buf_append_span(out, item);
+}
+
+bool rewrite_find_token(struct span query, struct span *out_token)
+{
+    bool is_found = false;
+    while (query.length > 0) {
+        struct span value = cut(&query, '&');
+        if (is(cut(&value, '='), EDGE_PREVIEW_PARAMETER)) {
+            *out_token = value;
+            is_found = true;
+        }
+    }
+    return is_found;
+}
+
+bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_value)
+{
+    for (struct span cookie; rewrite_next_item(rest, ';', &cookie);)
+        if (is(trim(cut(&cookie, '=')), name)) {
+            *out_value = trim(cookie);
+            return true;
+        }
+    return false;
+}
+
+/* Every other byte stays, empty parameters too: the app may have signed them. */
+void rewrite_query(struct buf *out, struct span query)
+{
+    uint8_t separator = '?';
+    for (bool has_more = query.length > 0; has_more;) {
+        size_t left = query.length;
+        struct span parameter = cut(&query, '&');
+        has_more = parameter.length < left;
+        if (is(before(parameter, '='), EDGE_PREVIEW_PARAMETER))
+            continue;
+        buf_append_byte(out, separator);
+        buf_append_span(out, parameter);
+        separator = '&';
+    }
+}
+
+/* A browser sends a cookie that has no name as its value alone, so "=NAME=..." counts too. */
+static bool is_our_cookie(struct span cookie)
+{
+    struct span name;
+    return rewrite_next_item(&cookie, '=', &name) &&
+           (http_is(name, PREVIEW_COOKIE) || http_is(name, PREVIEW_SECURE_COOKIE));
+}
+
+void rewrite_cookie(struct buf *out, struct span value)
+{
+    size_t start = out->length;
+    for (struct span cookie; rewrite_next_item(&value, ';', &cookie);)
+        if (!is_our_cookie(cookie))
+            put_item(out, start, "; ", cookie);
+}
+
+static bool skip(struct span *text, const char *prefix)
+{
+    if (!http_starts_with(*text, prefix))
+        return false;
+    *text = span_slice(*text, strlen(prefix), SIZE_MAX);
+    return true;
+}
+
+/* Whether a URL's authority has ended where `rest` starts. */
+static bool is_after_authority(struct span rest)
+{
+    return rest.length == 0 || rest.data[0] == '/' || rest.data[0] == '?' || rest.data[0] == '#';
+}
+
+void rewrite_referer(struct buf *out, struct span value, struct span origin, uint16_t port)
+{
+    struct span rest = span_slice(value, origin.length, SIZE_MAX);
+    if (span_equal(span_slice(value, 0, origin.length), origin) && is_after_authority(rest)) {
+        buf_append_string(out, "http://localhost");
+        if (port != HTTP_PORT)
+            buf_printf(out, ":%u", port);
+        value = rest;
+    }
+    buf_append_span(out, cut(&value, '?'));
+    rewrite_query(out, value);
+}
+
+static bool skip_own_authority(struct span *url, uint16_t port)
+{
+    char suffix[sizeof(":65535")];
+    snprintf(suffix, sizeof(suffix), ":%u", port);
+    /* An app that is told that it is behind TLS writes https before the Host that it got. */
+    return (skip(url, "http://") || skip(url, "https://") || skip(url, "//")) &&
+           (skip(url, "localhost") || skip(url, "127.0.0.1") || skip(url, "0.0.0.0") ||
+            skip(url, "[::1]") || skip(url, "[::]")) &&
+           (skip(url, suffix) || port == HTTP_PORT) && is_after_authority(*url);
+}
+
+void rewrite_location(struct buf *out, struct span value, struct span origin, uint16_t port)
+{
+    struct span rest = value;
+    if (skip_own_authority(&rest, port)) {
+        buf_append_span(out, origin);
+        value = rest;
+    }
+    buf_append_span(out, value);
+}
+
+void rewrite_set_cookie(struct buf *out, struct span value)
+{
+    struct span cookie = trim(cut(&value, ';'));
+    if (cookie.length == 0 || is_our_cookie(cookie))
+        return;
+    buf_append_span(out, cookie);
+    for (struct span attribute; rewrite_next_item(&value, ';', &attribute);)
+        if (!http_starts_with(attribute, "domain"))
+            put_item(out, 0, "; ", attribute);
+}
+
+void rewrite_cache_control(struct buf *out, struct span value)
+{
+    static const char *const kept[] = {
+        "immutable", "max-age",      "must-revalidate", "no-cache",
+        "no-store",  "no-transform", "stale-if-error",  "stale-while-revalidate",
+    };
+    for (struct span directive; rewrite_next_item(&value, ',', &directive);) {
+        struct span name = before(directive, '=');
+        /* Without its quoted argument, a directive only asks for less caching. */
+        bool is_quoted = memchr(directive.data, '"', directive.length) != NULL;
+        for (size_t i = 0; i < ARRAY_LENGTH(kept); i++)
+            if (http_is(name, kept[i])) {
+                buf_append_string(out, ", ");
+                buf_append_span(out, is_quoted ? name : directive);
+            }
+    }
+}
+
+void rewrite_clear_site_data(struct buf *out, struct span value)
+{
+    size_t start = out->length;
+    for (struct span kind; rewrite_next_item(&value, ',', &kind);)
+        if (is(kind, "\"*\""))
+            put_item(out, start, ", ", span_of_string("\"cache\", \"storage\""));
+        else if (is(kind, "\"cache\"") || is(kind, "\"storage\""))
+            put_item(out, start, ", ", kind);
+}

@@ -1,0 +1,1 @@
+paddock_fuzzer(preview_rewrite paddock_edge)

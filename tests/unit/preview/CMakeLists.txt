@@ -1,0 +1,1 @@
+paddock_unit_test(preview_rewrite paddock_edge)
