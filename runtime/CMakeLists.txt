@@ -12,6 +12,7 @@ add_subdirectory(launcher)
 
 add_subdirectory(loop)
 add_subdirectory(http)
+add_subdirectory(websocket)
 add_subdirectory(store)
 add_subdirectory(sandbox)
 

@@ -1,11 +1,9 @@
-pkg_check_modules(WEBSOCKETS REQUIRED IMPORTED_TARGET GLOBAL libwebsockets>=4.1)
-
 # All but main(), so that unit tests and fuzzers can link it.
 file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM sources main.c)
 add_library(paddock_edge OBJECT ${sources})
 target_link_libraries(paddock_edge
-    PUBLIC paddock_config paddock_http paddock_seccomp PkgConfig::WEBSOCKETS)
+    PUBLIC paddock_config paddock_http paddock_seccomp paddock_websocket)
 
 add_executable(paddock-edge main.c)
 target_link_libraries(paddock-edge PRIVATE paddock_edge)
