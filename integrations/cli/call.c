@@ -154,7 +154,8 @@ static int run(const struct arguments *arguments, struct err *err)
     OWNED_JSON *tool_arguments = NULL;
     OWNED_JSON *result = NULL;
     if (read_tool_arguments(arguments->operands[1], &tool_arguments, err) < 0 ||
-        daemon_choose(&daemon, err) < 0 || catch_cancel(err) < 0)
+        daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
+        catch_cancel(err) < 0)
         return -1;
 
     int outcome = tool_call(&daemon, arguments_value(arguments, "policy"), arguments->operands[0],
@@ -167,6 +168,7 @@ static int run(const struct arguments *arguments, struct err *err)
 
 static const struct flag flags[] = {
     {"policy", 0, "NAME|FILE", "Work under this policy"},
+    DAEMON_URL_FLAG,
     {0},
 };
 

@@ -9,6 +9,7 @@
 
 #include "integrations/cli/daemon_log.h"
 #include "integrations/cli/launch.h"
+#include "integrations/cli/remote.h"
 #include "integrations/cli/systemd.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
@@ -22,6 +23,7 @@
 #define EXIT_WAIT_MS 60000
 #define NEW_POLICY_WAIT_MS 2000
 #define PAUSE_MAX_MS 250
+#define REMOTE_PAUSE_MAX_MS 950
 
 /* How one try at a connection ended. */
 enum attempt {
@@ -94,6 +96,9 @@ void connection_close(struct connection *connection)
 {
     fd_close(&connection->fd);
     json_decref(TAKE(connection->answer));
+    if (connection->remote_pid > 0)
+        remote_stop(connection->remote_pid);
+    connection->remote_pid = 0;
 }
 
 /* Reads one line and not a byte more. Returns 0 at a clean end, or -1 with errno set. */
@@ -148,6 +153,17 @@ static enum attempt read_answer(unsigned flags, struct connection *connection, s
     return connection->refused ? ATTEMPT_FAILED : ATTEMPT_AGAIN;
 }
 
+static enum attempt send_hello(struct span hello, unsigned flags, struct connection *connection,
+                               struct err *err)
+{
+    if (fd_write_all(connection->fd, hello) == 0)
+        return read_answer(flags, connection, err);
+
+    /* The daemon may have said why before it hung up. If not, it has read no whole hello. */
+    shutdown(connection->fd, SHUT_WR);
+    return read_answer(0, connection, err);
+}
+
 static enum attempt attempt_open(const struct paths *paths, struct span hello, unsigned flags,
                                  struct connection *connection, struct err *err)
 {
@@ -161,13 +177,39 @@ static enum attempt attempt_open(const struct paths *paths, struct span hello, u
                            paths->run);
         return err->errnum == EAGAIN ? ATTEMPT_AGAIN : ATTEMPT_FAILED;
     }
+    return send_hello(hello, flags, connection, err);
+}
 
-    if (fd_write_all(connection->fd, hello) == 0)
-        return read_answer(flags, connection, err);
+static enum attempt attempt_remote(const char *url, struct span hello, unsigned flags,
+                                   struct connection *connection, struct err *err)
+{
+    if (remote_start(url, &connection->fd, &connection->remote_pid, err) < 0)
+        return ATTEMPT_FAILED;
 
-    /* The daemon may have said why before it hung up. If not, it has read no whole hello. */
-    shutdown(connection->fd, SHUT_WR);
-    return read_answer(0, connection, err);
+    /* The program's own answer comes first, and has the form of a daemon's. */
+    enum attempt result = read_answer(0, connection, err);
+    json_decref(TAKE(connection->answer));
+    if (result == ATTEMPT_AGAIN)
+        return ATTEMPT_NOBODY;
+    return result == ATTEMPT_OPEN ? send_hello(hello, flags, connection, err) : result;
+}
+
+static int open_remote(const char *url, struct span hello, unsigned flags,
+                       struct connection *connection, struct err *err)
+{
+    int64_t deadline_ms = clock_monotonic_ms() + DAEMON_RETRY_MS;
+    for (unsigned pause_ms = 0;; pause_ms = MIN(2 * pause_ms + 50, REMOTE_PAUSE_MAX_MS)) {
+        connection->refused = false;
+        enum attempt result = attempt_remote(url, hello, flags, connection, err);
+        if (result == ATTEMPT_OPEN)
+            return 0;
+
+        connection_close(connection);
+        if (result == ATTEMPT_FAILED || clock_monotonic_ms() > deadline_ms ||
+            (result == ATTEMPT_NOBODY && !(flags & DAEMON_RECONNECT)))
+            return -1;
+        usleep(pause_ms * 1000);
+    }
 }
 
 static int give_up(const struct daemon *daemon, enum attempt last, struct err *err)
@@ -214,6 +256,8 @@ int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags
     buf_append_byte(&line, '\n');
     if (line.failed)
         return err_no_memory(err);
+    if (daemon->url)
+        return open_remote(daemon->url, buf_span(&line), flags, connection, err);
 
     daemon_log_trim(&daemon->paths);
     int64_t policy_deadline_ms = clock_monotonic_ms() + NEW_POLICY_WAIT_MS;

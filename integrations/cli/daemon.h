@@ -1,6 +1,8 @@
 /* Which daemon is ours, and a connection to it. docs/local-socket.md has the protocol. */
 #pragma once
 
+#include <sys/types.h>
+
 #include "runtime/config/paths.h"
 #include "runtime/json/json.h"
 
@@ -20,9 +22,19 @@ enum daemon_choice {
 struct daemon {
     enum daemon_choice choice;
     struct paths paths;
+    const char *url; /* of a remote one, for which the others mean nothing; or NULL */
 };
 
+/* This machine's. It fails while PADDOCK_URL is set, since the user then has another in mind. */
 int daemon_choose(struct daemon *out_daemon, struct err *err);
+
+/* For a command that needs only daemon_open(). `url` is the value of DAEMON_URL_FLAG, or NULL. */
+int daemon_choose_any(const char *url, struct daemon *out_daemon, struct err *err);
+#define DAEMON_URL_FLAG                                                                   \
+    {                                                                                     \
+        "url", 0, "URL",                                                                  \
+            "Use a remote Paddock, with the token in PADDOCK_TOKEN. Default: PADDOCK_URL" \
+    }
 
 /* Whether DAEMON_GROUP has this member. A session that began before they joined lacks it. */
 bool daemon_group_lists(const char *user);
@@ -38,12 +50,14 @@ enum daemon_flag {
     DAEMON_SLOW_ANSWER = 1 << 0, /* it comes after work that may take any time */
     DAEMON_SEND_ONCE = 1 << 1,   /* the hello must not be acted on twice */
     DAEMON_NO_START = 1 << 2,    /* if none runs, succeed without an answer */
+    DAEMON_RECONNECT = 1 << 3,   /* a remote one was just there, so wait for it to come back */
 };
 
 struct connection {
     int fd; /* non-blocking */
     json_t *answer;
-    bool refused; /* after a failure: the daemon is there, and said no */
+    bool refused;     /* after a failure: trying again won't help, as when the daemon said no */
+    pid_t remote_pid; /* of the program that carries it, or 0 */
 };
 
 void connection_close(struct connection *connection);

@@ -9,6 +9,7 @@
 
 #include "integrations/cli/launch.h"
 #include "integrations/cli/systemd.h"
+#include "integrations/remote/protocol.h"
 
 static int socket_access(const struct paths *paths, int mode)
 {
@@ -57,8 +58,28 @@ static enum daemon_choice choose_for_user(const struct paths *system)
     return gid == getegid() || group_member(gid) ? DAEMON_MEMBER : DAEMON_NOT_A_MEMBER;
 }
 
+static const char *url_from_environment(void)
+{
+    const char *url = getenv(REMOTE_URL_VARIABLE);
+    return url && *url ? url : NULL;
+}
+
+int daemon_choose_any(const char *url, struct daemon *out_daemon, struct err *err)
+{
+    *out_daemon = (struct daemon){.url = url ?: url_from_environment()};
+    return out_daemon->url ? 0 : daemon_choose(out_daemon, err);
+}
+
 int daemon_choose(struct daemon *out_daemon, struct err *err)
 {
+    if (url_from_environment())
+        return err_set(err, ERR_UNSUPPORTED,
+                       REMOTE_URL_VARIABLE
+                       " is set, but this command works only on the machine "
+                       "that it runs on. Run it on the server, or unset " REMOTE_URL_VARIABLE
+                       " to mean this machine.");
+
+    out_daemon->url = NULL;
     const char *home = getenv("PADDOCK_HOME");
     struct paths system;
     paths_system(&system);

@@ -134,7 +134,7 @@ static int run(const struct arguments *arguments, struct err *err)
 
     struct daemon daemon;
     OWNED_JSON *hello = NULL;
-    if (daemon_choose(&daemon, err) < 0 ||
+    if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
         daemon_hello("mcp", arguments_value(arguments, "policy"), &hello, err) < 0)
         return -1;
     if (tools && json_object_set_new(hello, "tools", json_string(tools)) < 0)
@@ -158,6 +158,7 @@ static const struct flag flags[] = {
      "Work under this policy. A file's name has a / or ends in .json. For anyone but the operator "
      "it can only narrow their own"},
     {"tools", 0, "core|all", "Which tools to offer. Default: all"},
+    DAEMON_URL_FLAG,
     {0},
 };
 
@@ -165,7 +166,8 @@ const struct command mcp_command = {
     .name = "mcp",
     .summary = "Serve MCP on stdin and stdout",
     .details = "This is the command for an MCP client's config. It starts the daemon if none runs, "
-               "and calls carry on if the daemon restarts.",
+               "and calls carry on if the daemon restarts, or the connection to a remote one is "
+               "lost for a moment.",
     .syntax = {.flags = flags},
     .run = run,
 };

@@ -55,7 +55,11 @@ void relay_free(struct relay *relay)
 
 int relay_connect(struct relay *relay, struct err *err)
 {
-    return daemon_open(relay->daemon, relay->hello, 0, &relay->connection, err);
+    /* Only the calls that meet the start of an outage wait for its end. */
+    unsigned flags = relay->was_connected ? DAEMON_RECONNECT : 0;
+    int result = daemon_open(relay->daemon, relay->hello, flags, &relay->connection, err);
+    relay->was_connected = result == 0;
+    return result;
 }
 
 int relay_send(struct relay *relay, struct span message, struct err *err)
@@ -163,8 +167,11 @@ static void lose_connection(struct relay *relay)
     list_for_each(struct message, message, &relay->sent, link)
         if (++message->losses == LOSSES_MAX)
             fail(relay, message,
-                 "Paddock's daemon went away again and again during this call, which may have "
-                 "taken effect. The user can run: paddock doctor");
+                 relay->daemon->url
+                     ? "The connection to Paddock was lost again and again during this call, which "
+                       "may have taken effect."
+                     : "Paddock's daemon went away again and again during this call, which may "
+                       "have taken effect. The user can run: paddock doctor");
 
     move_all(&relay->sent, &relay->unsent);
     move_all(&relay->unsent, &relay->sent);
@@ -252,6 +259,16 @@ struct pollfd relay_poll(const struct relay *relay)
     return (struct pollfd){.fd = relay->connection.fd, .events = events};
 }
 
+static void fail_all(struct relay *relay, const struct err *why)
+{
+    struct err after_loss;
+    err_record(&after_loss, why->code,
+               "The connection was lost during this call, which may have taken effect. %s",
+               why->message);
+    list_for_each(struct message, message, &relay->unsent, link)
+        fail(relay, message, message->losses > 0 ? after_loss.message : why->message);
+}
+
 int relay_step(struct relay *relay, short revents, struct err *err)
 {
     if (revents & ~POLLOUT)
@@ -259,8 +276,7 @@ int relay_step(struct relay *relay, short revents, struct err *err)
 
     struct err why;
     if (relay->connection.fd < 0 && !relay_is_idle(relay) && relay_connect(relay, &why) < 0)
-        list_for_each(struct message, message, &relay->unsent, link)
-            fail(relay, message, why.message);
+        fail_all(relay, &why);
 
     transmit(relay);
     shrink(&relay->incoming);

@@ -19,6 +19,7 @@ struct relay {
     const struct daemon *daemon;
     json_t *hello;
     struct connection connection;
+    bool was_connected; /* the last try succeeded */
 
     struct list sent;    /* unanswered messages, oldest first */
     struct list unsent;  /* and those that follow them */

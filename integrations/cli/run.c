@@ -202,7 +202,8 @@ static int run(const struct arguments *arguments, struct err *err)
         .create = create,
         .passes_stdin = !arguments_has(arguments, "no-stdin"),
     };
-    if (fill_request(arguments, &request, err) < 0 || daemon_choose(&daemon, err) < 0)
+    if (fill_request(arguments, &request, err) < 0 ||
+        daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0)
         return -1;
     return stream_run(&daemon, &request, err);
 }
@@ -225,6 +226,7 @@ static const struct flag flags[] = {
     {"repo", 0, "URL", "Clone this git repository first"},
     {"ref", 0, "REF", "Its branch, tag or commit"},
     {"policy", 0, "NAME|FILE", "Work under this policy"},
+    DAEMON_URL_FLAG,
     {"interactive", 'i', NULL, "Pass stdin on, as is the default"},
     {"rm", 0, NULL, "Delete the sandbox afterwards, as always happens"},
     {0},

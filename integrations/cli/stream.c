@@ -15,11 +15,10 @@
 #include "integrations/cli/print.h"
 #include "integrations/cli/terminal.h"
 #include "integrations/cli/tool.h"
+#include "mcp-server/frame.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/wire.h"
 
-#define FRAME_HEADER_BYTES 5
-#define FRAME_MAX_BYTES MIB
 #define READ_BYTES (64 * KIB)
 #define EXIT_BY_SIGNAL 128
 
@@ -31,15 +30,6 @@
 
 /* Once told to end, we wait only so long for a reader that takes none of the output. */
 #define STALL_MS 2000
-
-enum frame_type {
-    FRAME_INPUT = 0,
-    FRAME_STDOUT = 1,
-    FRAME_STDERR = 2,
-    FRAME_RESIZE = 3,
-    FRAME_SIGNAL = 4,
-    FRAME_END = 5,
-};
 
 struct stream {
     const struct daemon *daemon;
@@ -157,8 +147,10 @@ static int receive(struct stream *stream, struct err *err)
     if (length > 0)
         buf_commit(&stream->incoming, (size_t)length);
     else if (length == 0 || (errno != EAGAIN && errno != EINTR))
-        return err_set(err, ERR_UNAVAILABLE,
-                       "The daemon went away while the command ran. See: paddock doctor");
+        return err_set(err, ERR_UNAVAILABLE, "%s",
+                       stream->daemon->url
+                           ? "The connection was lost while the command ran."
+                           : "The daemon went away while the command ran. See: paddock doctor");
     return 0;
 }
 

@@ -21,6 +21,7 @@ PROGRAMS = [
     "paddock-init",
     "paddock-gateway",
     "paddock-edge",
+    "paddock-remote",
 ]
 
 # Root drops to these ids, which need no entry in the host's /etc.

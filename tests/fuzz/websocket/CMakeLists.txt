@@ -1,0 +1,2 @@
+paddock_fuzzer(websocket_codec paddock_websocket)
+paddock_fuzzer(websocket_url paddock_remote_url)
