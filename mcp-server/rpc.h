@@ -10,7 +10,9 @@ enum rpc_code {
     RPC_METHOD_NOT_FOUND = -32601,
     RPC_INVALID_PARAMS = -32602,
     RPC_INTERNAL_ERROR = -32603,
-    RPC_UNSUPPORTED_VERSION = -32022, /* MCP's */
+    /* MCP's own. */
+    RPC_HEADER_MISMATCH = -32020,
+    RPC_UNSUPPORTED_VERSION = -32022,
 };
 
 struct rpc_exchange;

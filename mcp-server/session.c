@@ -1,12 +1,8 @@
 #include "mcp-server/session.h"
 
+#include "mcp-server/revisions.h"
 #include "mcp-server/rpc.h"
 #include "runtime/base/clock.h"
-
-#define META_VERSION "io.modelcontextprotocol/protocolVersion"
-#define META_CAPABILITIES "io.modelcontextprotocol/clientCapabilities"
-#define META_SERVER "io.modelcontextprotocol/serverInfo"
-#define META_REQUEST_KEY "paddock/request_key"
 
 /* All the state that a session has. */
 #define STATE_HAS_CREATED "created"
@@ -14,10 +10,6 @@
 #define CALLS_MAX 1024
 #define PROGRESS_INTERVAL_MS 2000
 #define CACHE_TTL_MS 3600000
-
-/* The stateless revision, then those with a handshake, newest first. */
-static const char *const versions[] = {"2026-07-28", "2025-11-25", "2025-06-18", "2025-03-26",
-                                       "2024-11-05"};
 
 static const char instructions[] =
     "Paddock gives you real Linux machines (sandboxes) that are safe to run anything in.\n"
@@ -77,27 +69,14 @@ static json_t *meta_of(const struct rpc_request *request, const char *key)
     return json_object_get(json_object_get(request->params, "_meta"), key);
 }
 
-/* Its index in `versions`, or -1. */
 static int find_version(const json_t *version)
 {
-    for (size_t i = 0; json_is_string(version) && i < ARRAY_LENGTH(versions); i++)
-        if (span_equal(span_of(json_string_value(version), json_string_length(version)),
-                       span_of_string(versions[i])))
-            return (int)i;
-    return -1;
+    return revision_find(span_of(json_string_value(version), json_string_length(version)));
 }
 
 static bool is_stateless(const struct rpc_request *request)
 {
-    return find_version(meta_of(request, META_VERSION)) == 0;
-}
-
-static json_t *list_versions(void)
-{
-    json_t *list = json_array();
-    for (size_t i = 0; i < ARRAY_LENGTH(versions); i++)
-        json_array_append_new(list, json_string(versions[i]));
-    return list;
+    return find_version(meta_of(request, META_VERSION)) == REVISION_STATELESS;
 }
 
 static json_t *server_info(void)
@@ -123,14 +102,14 @@ static void do_initialize(const struct rpc_request *request)
 {
     int version = find_version(json_object_get(request->params, "protocolVersion"));
     rpc_answer(request, json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion",
-                                  versions[MAX(version, 1)], "capabilities", "tools", "serverInfo",
+                                  revisions[MAX(version, 1)], "capabilities", "tools", "serverInfo",
                                   server_info(), "instructions", instructions));
 }
 
 static void do_discover(const struct rpc_request *request)
 {
     rpc_answer(request,
-               complete(json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", list_versions(),
+               complete(json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", revisions_list(),
                                   "capabilities", "tools", "instructions", instructions),
                         true));
 }
@@ -142,8 +121,9 @@ static void do_ping(const struct rpc_request *request)
 
 static void do_list(const struct rpc_request *request)
 {
+    const struct session *session = message_of(request)->session;
     json_t *result =
-        json_pack("{s:O}", "tools", tools_listing(message_of(request)->session->core_only));
+        json_pack("{s:O}", "tools", tools_listing(session->core_only, session->caller.is_limited));
     rpc_answer(request, is_stateless(request) ? complete(result, true) : result);
 }
 
@@ -307,7 +287,7 @@ static bool check_version(const struct rpc_request *request)
         rpc_fail(request, RPC_INVALID_PARAMS, NULL, META_VERSION " must be a string.");
     else if (version && find_version(version) < 0)
         rpc_fail(request, RPC_UNSUPPORTED_VERSION,
-                 json_pack("{s:o, s:O}", "supported", list_versions(), "requested", version),
+                 json_pack("{s:o, s:O}", "supported", revisions_list(), "requested", version),
                  "Unsupported protocol version.");
     else if (is_stateless(request) && !json_is_object(meta_of(request, META_CAPABILITIES)))
         rpc_fail(request, RPC_INVALID_PARAMS, NULL, "_meta lacks " META_CAPABILITIES ".");

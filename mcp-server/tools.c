@@ -46,8 +46,8 @@ static struct tool tools[] = {
     {"sandbox_delete", NEEDS_NOTHING, tool_sandbox_delete, NULL},
 };
 
-static json_t *all_listing;
-static json_t *core_listing;
+/* By whether only the core set is wanted, and whether the token is a limited one. */
+static json_t *listings[2][2];
 
 /*
  * A listing takes room in a model's context, so it keeps only what a model needs of a property.
@@ -78,10 +78,21 @@ static json_t *shorten(json_t *schema)
     return copy;
 }
 
+static int add_to_listings(const struct tool *tool, json_t *entry)
+{
+    for (int core_only = 0; core_only <= json_get_bool(tool->schema, "x-core"); core_only++) {
+        for (int is_limited = 0; is_limited <= (tool->needs == NEEDS_STARTED); is_limited++) {
+            json_t **listing = &listings[core_only][is_limited];
+            *listing = *listing ?: json_array();
+            if (json_array_append(*listing, entry) < 0)
+                return -1;
+        }
+    }
+    return 0;
+}
+
 int tools_load(struct err *err)
 {
-    all_listing = json_array();
-    core_listing = json_array();
     for (struct tool *tool = tools; tool < tools + ARRAY_LENGTH(tools); tool++) {
         char file[64];
         snprintf(file, sizeof(file), "tools/%s.json", tool->name);
@@ -94,16 +105,15 @@ int tools_load(struct err *err)
             "inputSchema", shorten(json_object_get(schema, "inputSchema")),
             "annotations", json_object_get(schema, "annotations"));
         // clang-format on
-        if (json_array_append(all_listing, entry) < 0 ||
-            (json_get_bool(schema, "x-core") && json_array_append(core_listing, entry) < 0))
+        if (add_to_listings(tool, entry) < 0)
             return err_set(err, ERR_INTERNAL, "schemas/%s is missing or incomplete.", file);
     }
     return 0;
 }
 
-json_t *tools_listing(bool core_only)
+json_t *tools_listing(bool core_only, bool is_limited)
 {
-    return core_only ? core_listing : all_listing;
+    return listings[core_only][is_limited];
 }
 
 const struct tool *tool_find(const char *name, bool core_only, struct err *err)
@@ -127,7 +137,7 @@ const struct tool *tool_find(const char *name, bool core_only, struct err *err)
     OWNED_BUF known = {0};
     size_t index;
     const json_t *entry;
-    json_array_foreach(tools_listing(core_only), index, entry) {
+    json_array_foreach(tools_listing(core_only, false), index, entry) {
         const char *other = json_get_string(entry, "name");
         nearest.wanted = strcmp(other, swapped) == 0 ? swapped : name;
         text_nearest_offer(&nearest, other);

@@ -9,7 +9,7 @@ struct tool;
 int tools_load(struct err *err);
 
 /* What tools/list returns. Borrowed. */
-json_t *tools_listing(bool core_only);
+json_t *tools_listing(bool core_only, bool is_limited);
 
 /* The error names the nearest. */
 const struct tool *tool_find(const char *name, bool core_only, struct err *err);
