@@ -220,22 +220,29 @@ static bool is_unwanted(const struct conversation *conversation)
 
 static int connect_again(struct conversation *conversation, struct err *err)
 {
-    drop_connection(conversation);
     move_all(&conversation->sent, &conversation->unsent);
     move_all(&conversation->unsent, &conversation->sent);
-
     list_for_each(struct message, message, &conversation->unsent, link)
         if (++message->losses == LOSSES_MAX)
             return err_set(err, ERR_UNAVAILABLE,
                            "Paddock's daemon went away again and again during this call, which may "
                            "have taken effect. The operator can run: paddock doctor");
 
-    if (door_open(&conversation->door, DOOR_TOKEN, buf_span(&conversation->token),
-                  conversation->hello, err) < 0) {
-        conversation->is_denied = err->code == ERR_DENIED && !conversation->door.greeting;
-        return -1;
+    struct door *door = &conversation->door;
+    for (unsigned tries = 1;; tries++) {
+        drop_connection(conversation);
+        int result =
+            door_open(door, DOOR_TOKEN, buf_span(&conversation->token), conversation->hello, err);
+        if (is_unwanted(conversation))
+            return fail_as_ended(err);
+        if (result == 0)
+            return take_connection(conversation, err);
+
+        conversation->is_denied = err->code == ERR_DENIED && !door->greeting;
+        bool was_cut_off = door->greeting && !door->answer;
+        if (!was_cut_off || tries == LOSSES_MAX)
+            return -1;
     }
-    return is_unwanted(conversation) ? fail_as_ended(err) : take_connection(conversation, err);
 }
 
 /* Returns whether the line is an event. */
@@ -275,7 +282,7 @@ static int receive(struct conversation *conversation, int64_t deadline_ms,
                 return 1;
         } else if (result < 0 && errno == ETIMEDOUT) {
             return 0;
-        } else if (result < 0 && errno != ECONNRESET && errno != ECONNABORTED) {
+        } else if (result < 0 && errno != ECONNABORTED) {
             return err_from_errno(err, "read the daemon's reply");
         } else if (socket_is_aborted(conversation->door.socket)) {
             break;
@@ -293,6 +300,16 @@ int conversation_receive(struct conversation *conversation, int64_t deadline_ms,
     if (result < 0)
         conversation_abort(conversation);
     return result;
+}
+
+void conversation_refuse(const struct conversation *conversation, struct request *request,
+                         const struct err *err)
+{
+    if (conversation->is_denied)
+        buf_append_string(
+            &request->reply_fields,
+            "WWW-Authenticate: Bearer realm=\"paddock\", error=\"invalid_token\"\r\n");
+    request_refuse(request, conversation->is_denied ? 401 : request_status_for(err->code), err);
 }
 
 void conversation_abort(struct conversation *conversation)

@@ -68,6 +68,10 @@ struct conversation_event {
 int conversation_receive(struct conversation *conversation, int64_t deadline_ms,
                          struct conversation_event *out_event, struct err *err);
 
+/* Answers a request whose conversation has failed: 401 if the token ended, or as request_fail(). */
+void conversation_refuse(const struct conversation *conversation, struct request *request,
+                         const struct err *err);
+
 /* From any fiber or callback: ends it, and makes every wait on it fail. */
 void conversation_abort(struct conversation *conversation);
 
