@@ -4,7 +4,6 @@ list(REMOVE_ITEM sources main.c)
 add_library(paddock_edge OBJECT ${sources})
 target_link_libraries(paddock_edge
     PUBLIC paddock_config paddock_http paddock_seccomp paddock_websocket)
-    PUBLIC paddock_config paddock_http paddock_seccomp PkgConfig::WEBSOCKETS)
 paddock_embed(paddock_edge openapi_files ${CMAKE_CURRENT_SOURCE_DIR}/mcp openapi.json)
 
 add_executable(paddock-edge main.c)
