@@ -4,16 +4,15 @@
  */
 #include "mcp-server/edge/preview/lease.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <openssl/crypto.h>
 #include <sys/socket.h>
 
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/edge/seats.h"
 #include "runtime/base/clock.h"
 
 #define VISITS_PER_SANDBOX_MAX 256
-#define VISITS_MAX 2048
 /* Beyond that, an unused lease makes way for each new one. */
 #define LEASES_KEPT 128
 #define UNUSED_MS 60000
@@ -216,9 +215,6 @@ static void make_way(void)
 
 static int lease_new(struct span token, struct lease **out_lease, struct err *err)
 {
-    for (size_t i = 0; i < token.length; i++)
-        if (!isalnum(token.data[i]) && token.data[i] != '_')
-            return refuse(err);
     OWNED struct lease *lease = calloc(1, sizeof(*lease));
     if (!lease)
         return err_no_memory(err);
@@ -293,28 +289,33 @@ int lease_dial(struct lease *lease, struct upstream **out_upstream, json_t **out
     return *out_upstream ? 0 : err_no_memory(err);
 }
 
-static bool is_sandbox_full(const struct sandbox_id *sandbox)
+static size_t count_visits(const struct sandbox_id *sandbox)
 {
     size_t count = 0;
-    if (visits_in_all >= VISITS_PER_SANDBOX_MAX)
-        list_for_each(struct lease, lease, &leases, link)
-            if (strcmp(lease->terms.sandbox.text, sandbox->text) == 0)
-                count += lease->visit_count;
-    return count >= VISITS_PER_SANDBOX_MAX;
+    list_for_each(struct lease, lease, &leases, link)
+        if (strcmp(lease->terms.sandbox.text, sandbox->text) == 0)
+            count += lease->visit_count;
+    return count;
+}
+
+static int refuse_visit(const char *whose, size_t count, struct err *err)
+{
+    err_record(err, ERR_LIMIT, "%s have %zu requests and websockets open, which is the most.",
+               whose, count);
+    err->retry_after_seconds = 1;
+    return -1;
 }
 
 int visit_begin(struct visit *visit, struct err *err)
 {
     struct lease *lease = visit->lease;
-    bool is_edge_full = visits_in_all == VISITS_MAX;
-    if (is_edge_full || is_sandbox_full(&lease->terms.sandbox)) {
-        err_record(err, ERR_LIMIT,
-                   "%s have %d requests and websockets open, which is the most. Close some.",
-                   is_edge_full ? "All previews together" : "This sandbox's previews",
-                   is_edge_full ? VISITS_MAX : VISITS_PER_SANDBOX_MAX);
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    size_t max_in_all = seats_count() / 2;
+    size_t max_in_sandbox = MIN(VISITS_PER_SANDBOX_MAX, max_in_all / 2);
+    if (visits_in_all >= max_in_all)
+        return refuse_visit("All previews together", max_in_all, err);
+    if (visits_in_all >= max_in_sandbox && count_visits(&lease->terms.sandbox) >= max_in_sandbox)
+        return refuse_visit("This sandbox's previews", max_in_sandbox, err);
+
     list_append(&lease->visits, &visit->link);
     lease->visit_count++;
     visits_in_all++;

@@ -157,13 +157,12 @@ void preview_serve(struct request *request)
         return;
     }
 
+    request->is_known = true;
     const struct lease_terms *terms = lease_terms(lease);
     if (admission.bearer == BY_QUERY)
         give_cookie(request, terms);
     if (admission.bearer == BY_QUERY && is_navigation(request))
         redirect_without_token(request);
-    else if (request_is(request, "CONNECT"))
-        request_refuse_method(request, "GET, HEAD, POST, PUT, PATCH, DELETE, OPTIONS");
     else
         relay_serve(request, lease,
                     &(struct crossing){

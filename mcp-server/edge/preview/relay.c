@@ -5,7 +5,6 @@
  */
 #include "mcp-server/edge/preview/relay.h"
 
-#include <inttypes.h>
 #include <sys/socket.h>
 
 #include "mcp-server/edge/preview/refusals.h"
@@ -47,10 +46,8 @@ static void abort_app(struct relay *relay)
 /* With a reset, so that no client takes a part of an answer for the whole. */
 static void abort_both(struct relay *relay)
 {
-    struct socket *client = relay->request->channel->socket;
-    setsockopt(socket_fd(client), SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-               sizeof(struct linger));
-    socket_abort(client);
+    relay->request->is_streaming = true;
+    socket_abort(relay->request->channel->socket);
     abort_app(relay);
     relay->request->must_close = true;
 }

@@ -1,6 +1,5 @@
 #include "mcp-server/edge/preview/rewrite.h"
 
-#include <ctype.h>
 #include <stdio.h>
 
 #include "mcp-server/edge/protocol.h"
@@ -8,28 +7,11 @@
 
 #define HTTP_PORT 80
 
-static struct span trim(struct span text)
-{
-    while (text.length > 0 && isblank(text.data[0]))
-        text = span_slice(text, 1, SIZE_MAX);
-    while (text.length > 0 && isblank(text.data[text.length - 1]))
-        text.length--;
-    return text;
-}
-
 /* What comes before the first `separator`, or all. */
 static struct span before(struct span text, char separator)
 {
     const uint8_t *found = text.length > 0 ? memchr(text.data, separator, text.length) : NULL;
     return found ? span_of(text.data, (size_t)(found - text.data)) : text;
-}
-
-/* The same, but it is taken off `rest`, with the separator. */
-static struct span cut(struct span *rest, char separator)
-{
-    struct span part = before(*rest, separator);
-    *rest = span_slice(*rest, part.length + 1, SIZE_MAX);
-    return part;
 }
 
 static bool is(struct span text, const char *word)
@@ -40,7 +22,7 @@ static bool is(struct span text, const char *word)
 bool rewrite_next_item(struct span *rest, char separator, struct span *out_item)
 {
     while (rest->length > 0) {
-        *out_item = trim(cut(rest, separator));
+        *out_item = http_next_item(rest, separator);
         if (out_item->length > 0)
             return true;
     }
@@ -55,12 +37,17 @@ static void put_item(struct buf *out, size_t start, const char *separator, struc
     buf_append_span(out, item);
 }
 
+static bool is_token(struct span parameter)
+{
+    return is(http_next_item(&parameter, '='), EDGE_PREVIEW_PARAMETER);
+}
+
 bool rewrite_find_token(struct span query, struct span *out_token)
 {
     bool is_found = false;
     while (query.length > 0) {
-        struct span value = cut(&query, '&');
-        if (is(cut(&value, '='), EDGE_PREVIEW_PARAMETER)) {
+        struct span value = http_next_item(&query, '&');
+        if (is(http_next_item(&value, '='), EDGE_PREVIEW_PARAMETER)) {
             *out_token = value;
             is_found = true;
         }
@@ -71,8 +58,8 @@ bool rewrite_find_token(struct span query, struct span *out_token)
 bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_value)
 {
     for (struct span cookie; rewrite_next_item(rest, ';', &cookie);)
-        if (is(trim(cut(&cookie, '=')), name)) {
-            *out_value = trim(cookie);
+        if (is(http_next_item(&cookie, '='), name)) {
+            *out_value = http_next_item(&cookie, ';');
             return true;
         }
     return false;
@@ -83,10 +70,10 @@ void rewrite_query(struct buf *out, struct span query)
 {
     uint8_t separator = '?';
     for (bool has_more = query.length > 0; has_more;) {
-        size_t left = query.length;
-        struct span parameter = cut(&query, '&');
-        has_more = parameter.length < left;
-        if (is(before(parameter, '='), EDGE_PREVIEW_PARAMETER))
+        struct span parameter = before(query, '&');
+        has_more = parameter.length < query.length;
+        query = span_slice(query, parameter.length + 1, SIZE_MAX);
+        if (is_token(parameter))
             continue;
         buf_append_byte(out, separator);
         buf_append_span(out, parameter);
@@ -133,7 +120,7 @@ void rewrite_referer(struct buf *out, struct span value, struct span origin, uin
             buf_printf(out, ":%u", port);
         value = rest;
     }
-    buf_append_span(out, cut(&value, '?'));
+    buf_append_span(out, http_next_item(&value, '?'));
     rewrite_query(out, value);
 }
 
@@ -160,7 +147,7 @@ void rewrite_location(struct buf *out, struct span value, struct span origin, ui
 
 void rewrite_set_cookie(struct buf *out, struct span value)
 {
-    struct span cookie = trim(cut(&value, ';'));
+    struct span cookie = http_next_item(&value, ';');
     if (cookie.length == 0 || is_our_cookie(cookie))
         return;
     buf_append_span(out, cookie);

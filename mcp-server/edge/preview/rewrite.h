@@ -7,7 +7,7 @@
 /* Browsers let no other host set a cookie with this prefix, but take it only over https. */
 #define PREVIEW_SECURE_COOKIE "__Host-" PREVIEW_COOKIE
 
-/* Takes the next item off a list, without the blanks around it. Empty ones are skipped. */
+/* As http_next_item(), but empty ones are skipped. */
 bool rewrite_next_item(struct span *rest, char separator, struct span *out_item);
 
 /* The value of the query's last token parameter. */
