@@ -55,7 +55,7 @@ static enum ending conclude(struct request *request)
     bool may_go_on =
         !request->must_close && !request->head->wants_close && !request_has_more_body(request);
     metrics_count_request(request->route, request->status);
-    seat_end_request(request->seat);
+    seat_loosen(request->seat);
     request_free(request);
     return is_cut ? ENDING_RESET : may_go_on ? ENDING_NONE : ENDING_LINGER;
 }
@@ -95,12 +95,16 @@ static enum ending refuse_head(struct connection *connection)
 static enum ending serve_request(struct connection *connection)
 {
     int result = http_read_head(&connection->reader);
-    if (result <= 0)
-        return result < 0 ? refuse_head(connection) : ENDING_QUIET;
+    if (result < 0)
+        return refuse_head(connection);
+    /* Requests may still be buffered when the seat is lost. */
+    if (result == 0 || socket_is_aborted(connection->channel.socket))
+        return ENDING_QUIET;
 
     struct err err;
     struct request request = request_of(connection);
-    if (seat_begin_request(&connection->seat) == 0) {
+    if (seats_have_room()) {
+        seat_hold(&connection->seat);
         routes_serve(&request);
     } else {
         err_record(&err, ERR_UNAVAILABLE,

@@ -7,7 +7,6 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/prctl.h>
 #include <sysexits.h>
 #include <time.h>
@@ -93,17 +92,13 @@ static int prepare(struct err *err)
 int main(int argc, char **argv)
 {
     struct err err;
-    if (argc == 2 && strcmp(argv[1], "--check") == 0) {
-        if (prepare(&err) == 0 && open_tls(&err) == 0)
-            return EXIT_SUCCESS;
-        fprintf(stderr, "%s\n", err.message);
-        return EX_CONFIG;
-    }
-
-    if (prepare(&err) < 0 || start(&err) < 0) {
+    bool only_checks = argc == 2 && strcmp(argv[1], "--check") == 0;
+    if (prepare(&err) < 0 || (only_checks ? open_tls(&err) : start(&err)) < 0) {
         log_line("%s", err.message);
-        return err.code == ERR_LIMIT ? EXIT_FAILURE : EX_CONFIG;
+        return err.code == ERR_LIMIT && !only_checks ? EXIT_FAILURE : EX_CONFIG;
     }
+    if (only_checks)
+        return EXIT_SUCCESS;
     fiber_run_loop();
     return EXIT_FAILURE;
 }

@@ -12,7 +12,7 @@
 static struct {
     size_t count;
     size_t taken;
-    size_t busy;
+    size_t held;
     struct list loose; /* the oldest first */
 } seats = {.count = SEATS_MAX, .loose = {&seats.loose, &seats.loose}};
 
@@ -36,7 +36,7 @@ void seat_leave(struct seat *seat)
 {
     if (seat->is_lost)
         return;
-    seat_end_request(seat);
+    seat_loosen(seat);
     list_remove(&seat->link);
     seat->is_lost = true;
     seats.taken--;
@@ -57,31 +57,23 @@ void seat_take(struct seat *seat, struct socket *socket)
     metrics_adjust(METRICS_CONNECTIONS, 1);
 }
 
-int seat_begin_request(struct seat *seat)
+bool seats_have_room(void)
 {
-    if (seat->is_lost || seats.busy >= seats.count - SEATS_SPARE)
-        return -1;
-    seat->is_busy = true;
-    seats.busy++;
-    seat_hold(seat);
-    return 0;
-}
-
-void seat_end_request(struct seat *seat)
-{
-    seats.busy -= seat->is_busy;
-    seat->is_busy = false;
-    seat_loosen(seat);
-}
-
-void seat_loosen(struct seat *seat)
-{
-    if (seat && !seat->is_lost && list_is_empty(&seat->link))
-        list_append(&seats.loose, &seat->link);
+    return seats.held < seats.count - SEATS_SPARE;
 }
 
 void seat_hold(struct seat *seat)
 {
-    if (seat)
-        list_remove(&seat->link);
+    if (!seat || list_is_empty(&seat->link))
+        return;
+    list_remove(&seat->link);
+    seats.held++;
+}
+
+void seat_loosen(struct seat *seat)
+{
+    if (!seat || seat->is_lost || !list_is_empty(&seat->link))
+        return;
+    list_append(&seats.loose, &seat->link);
+    seats.held--;
 }

@@ -13,7 +13,6 @@
 struct seat {
     struct socket *socket; /* borrowed. It is aborted if the seat is lost. */
     struct list link;      /* among the loose */
-    bool is_busy;
     bool is_lost;
 };
 
@@ -25,11 +24,9 @@ size_t seats_count(void);
 void seat_take(struct seat *seat, struct socket *socket);
 void seat_leave(struct seat *seat);
 
-/* Counts it as serving a request, and holds it. Fails if too many do. */
-int seat_begin_request(struct seat *seat);
-/* Loosens it. Safe to repeat. */
-void seat_end_request(struct seat *seat);
+/* Whether one more may be held. */
+bool seats_have_room(void);
 
-/* For a wait in the middle of a request. Both accept NULL. */
-void seat_loosen(struct seat *seat);
+/* Both are safe to repeat, and accept NULL. */
 void seat_hold(struct seat *seat);
+void seat_loosen(struct seat *seat);
