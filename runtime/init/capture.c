@@ -6,8 +6,6 @@
 #include "runtime/base/fd.h"
 #include "runtime/init/protocol.h"
 
-/* How far a lossless job may get ahead of its reader: enough to fill any read. */
-#define LOSSLESS_WINDOW_BYTES INIT_CHUNK_MAX
 #define LOSSLESS_MEMORY_MAX (32 * MIB)
 /* The most that a pipe can hold. A process that goes on writing must not prolong a drain. */
 #define DRAIN_MAX_BYTES (1 * MIB)
@@ -15,7 +13,7 @@
 bool capture_is_full(const struct capture *capture)
 {
     return capture->lossless &&
-           tape_cursor(capture->log.end) - capture->acknowledged >= LOSSLESS_WINDOW_BYTES;
+           tape_cursor(capture->log.end) - capture->acknowledged >= capture->window_bytes;
 }
 
 bool capture_is_open(const struct capture *capture)
@@ -63,7 +61,8 @@ static void on_source_ready(struct watch *watch)
 
 int capture_open(struct capture *capture, struct spool *spool, int fds[STREAM_COUNT], bool lossless)
 {
-    *capture = (struct capture){.lossless = lossless};
+    /* Enough to fill any read. */
+    *capture = (struct capture){.lossless = lossless, .window_bytes = INIT_CHUNK_MAX};
     tape_init(&capture->log, spool, lossless ? LOSSLESS_MEMORY_MAX : 0);
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         capture->sources[stream] = (struct capture_source){
@@ -71,10 +70,15 @@ int capture_open(struct capture *capture, struct spool *spool, int fds[STREAM_CO
     return update_watches(capture);
 }
 
-void capture_free(struct capture *capture)
+void capture_close(struct capture *capture)
 {
     for (enum stream stream = 0; stream < STREAM_COUNT; stream++)
         watch_close(&capture->sources[stream].watch);
+}
+
+void capture_free(struct capture *capture)
+{
+    capture_close(capture);
     tape_clear(&capture->log);
 }
 

@@ -14,6 +14,7 @@ struct capture {
     struct tape log;
     struct capture_source sources[STREAM_COUNT];
     bool lossless;
+    uint64_t window_bytes; /* how far a lossless job may get ahead of its reader */
     uint64_t acknowledged; /* a lossless reader has all before this */
     uint64_t unread;       /* where the last read ended */
 };
@@ -22,6 +23,9 @@ struct capture {
 int capture_open(struct capture *capture, struct spool *spool, int fds[STREAM_COUNT],
                  bool lossless);
 void capture_free(struct capture *capture);
+
+/* Logs no more. Whoever writes on gets EPIPE. */
+void capture_close(struct capture *capture);
 
 /* Logs all that has been written so far. */
 void capture_drain(struct capture *capture);

@@ -36,6 +36,8 @@ static void take_page(const struct tape *tape, const struct init_read *read, boo
     enum stream last = STREAM_OUT;
     size_t run_bytes = 0;
     while (more && room > 0 && tape_cursor(piece.start) == excerpt->cursor) {
+        if ((read->flags & INIT_READ_ONE_STREAM) && run_bytes > 0 && piece.stream != last)
+            break;
         struct span data = span_slice(piece.data, 0, room);
         buf_append_span(&excerpt->streams[piece.stream].head, data);
         run_bytes = data.length + (piece.stream == last ? run_bytes : 0);

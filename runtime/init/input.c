@@ -85,6 +85,7 @@ void input_open(struct input *input, struct spool *spool, int fd, bool terminal)
 {
     *input = (struct input){.watch = watch_of(fd, on_writable),
                             .terminal = terminal,
+                            .queue_max = INIT_INPUT_MAX,
                             .refusal = fd < 0 ? REFUSAL_CLOSED : NULL};
     tape_init(&input->queue, spool, QUEUE_MEMORY_MAX);
 }
@@ -106,7 +107,7 @@ static size_t take(struct input *input, struct span data)
     if (input->refusal)
         return 0;
 
-    uint64_t room = MIN(INIT_INPUT_MAX - queued_bytes(input),
+    uint64_t room = MIN(input->queue_max - queued_bytes(input),
                         ALL_QUEUED_MAX - MIN(all_queued_bytes, ALL_QUEUED_MAX));
     taken += enqueue(input, span_slice(data, taken, room));
     if (taken > 0)

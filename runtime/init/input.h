@@ -11,6 +11,7 @@ struct input {
     bool mid_line;
     const char *refusal; /* NULL while it is open; then why it takes no more */
     struct tape queue;
+    uint64_t queue_max;           /* INIT_INPUT_MAX at first. With 0, writers wait for the pipe. */
     uint64_t fed;                 /* the queue's cursor */
     struct input_writer *writers; /* the latest, or NULL */
 };

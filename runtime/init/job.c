@@ -13,6 +13,9 @@
 #define SIGNAL_EXIT_BASE 128
 #define SWEEP_FIRST_DELAY_MS 8
 #define SWEEP_LAST_DELAY_MS 1024
+#define HANG_UP_GRACE_MS 60000
+/* Small enough to stay in the spool's memory, so that what a transfer moves touches no disk. */
+#define TRANSFER_WINDOW_BYTES (512 * KIB)
 
 static uint64_t count_oom_kills(const struct job *job)
 {
@@ -210,6 +213,16 @@ void job_update_clock(struct job *job)
     }
 }
 
+void job_hang_up(struct job *job)
+{
+    input_end(&job->input);
+    capture_close(&job->output);
+    if (job_is_running(job)) {
+        job->timeout_ms = HANG_UP_GRACE_MS;
+        job_update_clock(job);
+    }
+}
+
 int job_resize(struct job *job, uint32_t rows, uint32_t columns, struct err *err)
 {
     if (!job_is_running(job))
@@ -247,6 +260,7 @@ static struct job *job_new(struct job_context *context, const struct init_start 
     job->context = context;
     job->request = start->request;
     job->kind = start->kind;
+    job->is_transfer = start->kind == INIT_JOB_FILES && (start->flags & INIT_START_LOSSLESS);
     job->started_us = clock_read_us(CLOCK_MONOTONIC);
     job->lease = (struct lease){.on_report = on_report, .on_lost = on_keeper_lost};
     job->oom_kills_before = count_oom_kills(job);
@@ -285,6 +299,10 @@ static int connect_and_lend(struct job *job, const struct init_start *start,
     if (capture_open(&job->output, spool, channels->output_fds,
                      start->flags & INIT_START_LOSSLESS) < 0)
         return err_from_errno(err, "watch the command's output");
+    if (job->is_transfer) {
+        job->input.queue_max = 0;
+        job->output.window_bytes = TRANSFER_WINDOW_BYTES;
+    }
     if (take_first_input(job, start, err) < 0 ||
         keepers_lend(&job->lease, start, channels->job_fds, err) < 0)
         return -1;

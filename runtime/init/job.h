@@ -25,6 +25,7 @@ struct job {
     struct job_context *context;
     struct request_id request;
     enum init_job_kind kind;
+    bool is_transfer;    /* a file job that streams, for one connection only */
     uint32_t number;     /* 0 until it runs */
     struct err *failure; /* set if it never will */
     bool released;       /* no request can find it any more */
@@ -68,6 +69,8 @@ uint64_t job_duration_us(const struct job *job);
 
 /* Returns how many processes got the signal. SIGKILL is repeated until none is left. */
 uint32_t job_signal(struct job *job, int signal);
+/* Closes its pipes, so that it can remove what it has begun. If it stays, it is killed. */
+void job_hang_up(struct job *job);
 int job_resize(struct job *job, uint32_t rows, uint32_t columns, struct err *err);
 
 /* Stops or restarts its timeout, to match `clocks_paused`. */

@@ -93,8 +93,18 @@ int jobs_find(uint32_t number, struct job **out_job, struct err *err)
 void jobs_release(struct job *job)
 {
     job->released = true;
-    job_signal(job, SIGKILL);
+    if (job->is_transfer)
+        job_hang_up(job);
+    else
+        job_signal(job, SIGKILL);
     jobs.untidy = true;
+}
+
+void jobs_release_transfers(void)
+{
+    list_for_each(struct job, job, &jobs.all, link)
+        if (job->is_transfer && !job->released)
+            jobs_release(job);
 }
 
 void jobs_hold(struct job *job)

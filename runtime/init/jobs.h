@@ -12,6 +12,8 @@ int jobs_find(uint32_t number, struct job **out_job, struct err *err);
 
 /* Kills what is left of it. It is freed later, once it is finished and nothing holds it. */
 void jobs_release(struct job *job);
+/* The connection is lost, and no later one takes up a transfer. */
+void jobs_release_transfers(void);
 void jobs_hold(struct job *job);
 void jobs_unhold(struct job *job);
 

@@ -32,9 +32,15 @@ static int given(int fd)
     return fcntl(fd, F_GETFD) < 0 ? -1 : fd;
 }
 
+static void on_connection_lost(void)
+{
+    waits_drop_all();
+    jobs_release_transfers();
+}
+
 static int start(struct err *err)
 {
-    static const struct connection_handlers handlers = {requests_handle, waits_drop_all};
+    static const struct connection_handlers handlers = {requests_handle, on_connection_lost};
 
     /* Anywhere else, its kill(-1) would reach the user's own processes. */
     if (getpid() != 1)

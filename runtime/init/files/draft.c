@@ -107,7 +107,8 @@ static int copy_attributes(int from_fd, int to_fd)
 static int take_on_identity(const struct draft *draft)
 {
     const struct target *target = draft->target;
-    OWNED_FD old_fd = openat(target->folder_fd, target->name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+    OWNED_FD old_fd =
+        openat(target->folder_fd, target->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
     if (old_fd < 0 || fchown(draft->fd, target->status.st_uid, target->status.st_gid) < 0 ||
         copy_attributes(old_fd, draft->fd) < 0)
         return -1;
@@ -178,7 +179,7 @@ static int write_in_place(struct draft *draft, bool append, uint32_t mode, struc
 {
     const struct target *target = draft->target;
     struct stat before;
-    int flags = O_WRONLY | O_NONBLOCK | O_CLOEXEC | (append ? O_APPEND : 0);
+    int flags = O_WRONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC | (append ? O_APPEND : 0);
     OWNED_FD fd = openat(target->folder_fd, target->name, flags);
     if (fd < 0 || fstat(fd, &before) < 0 ||
         (mode != FILES_MODE_KEEP && fchmod(fd, mode & ALLPERMS) < 0))

@@ -1,6 +1,7 @@
 #include "runtime/init/files/files.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <unistd.h>
 
@@ -8,9 +9,12 @@
 #include "runtime/init/files/job.h"
 #include "runtime/init/files/path.h"
 
+#define TRANSFER_PIPE_BYTES ((int)(512 * KIB))
+
 static int (*const operations[])(struct files_job *job, struct err *err) = {
-    [FILES_READ] = files_read, [FILES_WRITE] = files_write,   [FILES_EDIT] = files_edit,
-    [FILES_LIST] = files_list, [FILES_SEARCH] = files_search,
+    [FILES_READ] = files_read, [FILES_WRITE] = files_write,     [FILES_EDIT] = files_edit,
+    [FILES_LIST] = files_list, [FILES_SEARCH] = files_search,   [FILES_STAT] = files_stat,
+    [FILES_SEND] = files_send, [FILES_RECEIVE] = files_receive,
 };
 
 static int read_exactly(int fd, size_t length, struct buf *out, struct err *err)
@@ -35,6 +39,23 @@ int files_job_take_input(struct files_job *job, size_t max_bytes, struct buf *ou
     size_t length = MIN(job->input_bytes, max_bytes);
     job->input_bytes -= length;
     return read_exactly(job->input_fd, length, out, err);
+}
+
+int files_job_begin(struct files_job *job, const struct files_stat_reply *stat, struct err *err)
+{
+    OWNED_BUF reply = {0};
+    OWNED_BUF framed = {0};
+    files_reply_put(&reply, FILES_STAT, &(struct files_reply){.stat = *stat});
+    wire_put_bytes(&framed, buf_span(&reply));
+    if (reply.failed || framed.failed)
+        return err_no_memory(err);
+
+    /* Fewer turns between us and init. Where it is refused, the transfer is only slower. */
+    bool sends = job->request.operation == FILES_SEND;
+    fcntl(sends ? job->output_fd : job->input_fd, F_SETPIPE_SZ, TRANSFER_PIPE_BYTES);
+    if (fd_write_all(job->output_fd, buf_span(&framed)) < 0)
+        return err_from_errno(err, "begin the transfer");
+    return 0;
 }
 
 /* After an early failure, the sender still gets to finish, and then reads the reply. */
@@ -81,11 +102,11 @@ static int answer(struct files_job *job, struct buf *out_reply, struct err *err)
     return job->data.failed || out_reply->failed ? err_no_memory(err) : 0;
 }
 
-int files_serve(int input_fd, int output_fd)
+int files_serve(int input_fd, int output_fd, int end_fd)
 {
     struct err err;
     OWNED_BUF reply = {0};
-    struct files_job job = {.input_fd = input_fd};
+    struct files_job job = {.input_fd = input_fd, .output_fd = output_fd};
     int result = answer(&job, &reply, &err);
     buf_free(&job.data);
 
@@ -94,12 +115,16 @@ int files_serve(int input_fd, int output_fd)
         buf_free(&reply);
         files_error_put(&reply, &err);
     }
-    return reply.failed ? -1 : fd_write_all(output_fd, buf_span(&reply));
+    int reply_fd = files_is_transfer(job.request.operation) ? end_fd : output_fd;
+    return reply.failed ? -1 : fd_write_all(reply_fd, buf_span(&reply));
 }
 
 int files_main(void)
 {
     /* A write past RLIMIT_FSIZE is then an error that can be undone and explained. */
     signal(SIGXFSZ, SIG_IGN);
-    return files_serve(STDIN_FILENO, STDOUT_FILENO) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    /* And once init has hung up, a draft is still removed. */
+    signal(SIGPIPE, SIG_IGN);
+    return files_serve(STDIN_FILENO, STDOUT_FILENO, STDERR_FILENO) < 0 ? EXIT_FAILURE
+                                                                       : EXIT_SUCCESS;
 }

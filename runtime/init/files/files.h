@@ -7,5 +7,8 @@
 /* Reads one request from stdin and writes one reply to stdout. Returns the exit code. */
 int files_main(void);
 
-/* The same on any two descriptors. Returns -1 only if the reply couldn't be written. */
-int files_serve(int input_fd, int output_fd);
+/*
+ * The same on any descriptors. A transfer's last reply goes to `end_fd`. Returns -1 only if the
+ * reply couldn't be written.
+ */
+int files_serve(int input_fd, int output_fd, int end_fd);

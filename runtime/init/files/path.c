@@ -3,7 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <stdio.h>
+#include <sys/vfs.h>
 #include <unistd.h>
 
 #include "runtime/base/text.h"
@@ -168,4 +170,12 @@ int path_open_file(const char *path, int *out_fd, struct stat *out_status, struc
     *out_status = status;
     *out_fd = fd_take(&fd);
     return 0;
+}
+
+bool path_is_of_kernel(int fd)
+{
+    struct statfs system;
+    return fstatfs(fd, &system) == 0 &&
+           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
+            system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
 }

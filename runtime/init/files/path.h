@@ -22,3 +22,6 @@ int path_explain_type(const char *path, mode_t mode, struct err *err);
 
 /* Opens a regular file, following links. It never blocks, and doesn't open anything else. */
 int path_open_file(const char *path, int *out_fd, struct stat *out_status, struct err *err);
+
+/* Whether it is in /proc or the like, where files are made up as they are read. */
+bool path_is_of_kernel(int fd);

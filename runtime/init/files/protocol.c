@@ -1,5 +1,7 @@
 #include "runtime/init/files/protocol.h"
 
+#include <limits.h>
+
 #include "runtime/base/text.h"
 
 enum outcome {
@@ -53,6 +55,20 @@ void files_request_put(struct buf *out, const struct files_request *request)
         wire_put_u32(&fields, request->search.context_lines);
         wire_put_u32(&fields, request->search.max_results);
         break;
+    case FILES_STAT:
+        wire_put_u8(&fields, request->stat.to_receive);
+        break;
+    case FILES_SEND:
+        wire_put_u8(&fields, request->send.from_end);
+        wire_put_u64(&fields, request->send.offset);
+        wire_put_u64(&fields, request->send.length);
+        break;
+    case FILES_RECEIVE:
+        wire_put_string(&fields, request->receive.name);
+        wire_put_u8(&fields, request->receive.extract);
+        wire_put_u64(&fields, request->receive.size);
+        wire_put_u64(&fields, request->receive.room_bytes);
+        break;
     }
     put_nested(out, &fields);
 }
@@ -96,6 +112,20 @@ int files_request_get(struct span bytes, struct files_request *out_request, stru
         request.search.literal = wire_get_u8(&wire);
         request.search.context_lines = wire_get_u32(&wire);
         request.search.max_results = wire_get_u32(&wire);
+        break;
+    case FILES_STAT:
+        request.stat.to_receive = wire_get_u8(&wire);
+        break;
+    case FILES_SEND:
+        request.send.from_end = wire_get_u8(&wire);
+        request.send.offset = wire_get_u64(&wire);
+        request.send.length = wire_get_u64(&wire);
+        break;
+    case FILES_RECEIVE:
+        request.receive.name = wire_get_string(&wire);
+        request.receive.extract = wire_get_u8(&wire);
+        request.receive.size = wire_get_u64(&wire);
+        request.receive.room_bytes = wire_get_u64(&wire);
         break;
     default:
         return err_set(err, ERR_UNSUPPORTED,
@@ -145,6 +175,20 @@ void files_reply_put(struct buf *out, uint8_t operation, const struct files_repl
         wire_put_u32(out, reply->walk.skipped_binaries);
         wire_put_bytes(out, reply->walk.rows);
         break;
+    case FILES_STAT:
+        wire_put_u8(out, reply->stat.is_folder);
+        wire_put_string(out, reply->stat.name);
+        wire_put_u64(out, reply->stat.size);
+        wire_put_u64(out, reply->stat.version);
+        wire_put_u64(out, reply->stat.offset);
+        wire_put_u64(out, reply->stat.length);
+        break;
+    case FILES_SEND:
+    case FILES_RECEIVE:
+        wire_put_u64(out, reply->transfer.bytes);
+        wire_put_u64(out, reply->transfer.entries);
+        wire_put_u64(out, reply->transfer.skipped);
+        break;
     }
 }
 
@@ -167,6 +211,18 @@ static uint64_t get_count(struct wire *wire)
     uint64_t value = wire_get_u64(wire);
     wire->failed |= value > INT64_MAX;
     return value;
+}
+
+static void get_stat(struct wire *wire, struct files_stat_reply *stat)
+{
+    stat->is_folder = wire_get_u8(wire);
+    stat->name = wire_get_string(wire);
+    stat->size = wire_get_u64(wire);
+    stat->version = wire_get_u64(wire);
+    stat->offset = get_count(wire);
+    stat->length = get_count(wire);
+    wire->failed |= strlen(stat->name) > NAME_MAX || stat->offset + stat->length > stat->size ||
+                    (stat->size > INT64_MAX && stat->size != FILES_SIZE_UNKNOWN);
 }
 
 static int get_error(struct wire *wire, struct err *err)
@@ -223,6 +279,15 @@ int files_reply_get(struct span bytes, uint8_t operation, struct files_reply *ou
         reply.walk.skipped_binaries = wire_get_u32(&wire);
         reply.walk.rows = wire_get_bytes(&wire);
         wire.failed |= reply.walk.rows.length > FILES_ROWS_BYTES_MAX;
+        break;
+    case FILES_STAT:
+        get_stat(&wire, &reply.stat);
+        break;
+    case FILES_SEND:
+    case FILES_RECEIVE:
+        reply.transfer.bytes = get_count(&wire);
+        reply.transfer.entries = get_count(&wire);
+        reply.transfer.skipped = get_count(&wire);
         break;
     }
 

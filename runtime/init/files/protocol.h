@@ -4,6 +4,13 @@
  *     stdin:   u32 length | u8 operation | the request's fields | a write's content, raw
  *     stdout:  u8 outcome | the reply's fields, or an error
  *
+ * A transfer, which is FILES_SEND or FILES_RECEIVE, is of any length and takes any time:
+ *
+ *     stdin:   the request, as above | what is received, in pieces: u32 length | bytes
+ *              An empty piece says that all has come. Without it, nothing takes effect.
+ *     stdout:  once it has begun, u32 length | a reply as to FILES_STAT | what is sent, raw
+ *     stderr:  at its end, a reply or an error
+ *
  * The job is init's code, which outlives upgrades of the daemon. So a later version only adds
  * operations, or fields at the end of a request, a reply or a row.
  *
@@ -35,7 +42,15 @@ enum files_operation {
     FILES_EDIT = 3,
     FILES_LIST = 4,
     FILES_SEARCH = 5,
+    FILES_STAT = 6,
+    FILES_SEND = 7,
+    FILES_RECEIVE = 8,
 };
+
+static inline bool files_is_transfer(uint8_t operation)
+{
+    return operation == FILES_SEND || operation == FILES_RECEIVE;
+}
 
 struct files_read {
     bool raw;         /* exact bytes rather than text */
@@ -76,6 +91,26 @@ struct files_search {
     uint32_t max_results;
 };
 
+#define FILES_SIZE_UNKNOWN UINT64_MAX
+
+struct files_stat {
+    bool to_receive; /* then it needn't exist */
+};
+
+/* The range is cut to fit a file. All else is sent whole. */
+struct files_send {
+    bool from_end; /* `offset` counts back from there */
+    uint64_t offset;
+    uint64_t length;
+};
+
+struct files_receive {
+    const char *name; /* of the file, if the path is a folder */
+    bool extract;
+    uint64_t size;       /* or FILES_SIZE_UNKNOWN */
+    uint64_t room_bytes; /* the most that it may store */
+};
+
 struct files_request {
     uint8_t operation;
     const char *path;
@@ -86,6 +121,9 @@ struct files_request {
         struct files_edit edit;
         struct files_list list;
         struct files_search search;
+        struct files_stat stat;
+        struct files_send send;
+        struct files_receive receive;
     };
 };
 
@@ -141,11 +179,28 @@ struct files_walk_reply {
     struct span rows; /* files_entry or files_line */
 };
 
+struct files_stat_reply {
+    bool is_folder;
+    const char *name;
+    uint64_t size;    /* FILES_SIZE_UNKNOWN but for a plain file that is to be sent */
+    uint64_t version; /* changes with that file's content */
+    uint64_t offset;  /* of the range */
+    uint64_t length;
+};
+
+struct files_transfer_reply {
+    uint64_t bytes;   /* of files' content */
+    uint64_t entries; /* files, folders and links */
+    uint64_t skipped; /* devices and the like */
+};
+
 struct files_reply {
     union {
         struct files_read_reply read;
         struct files_change_reply change;
         struct files_walk_reply walk;
+        struct files_stat_reply stat;
+        struct files_transfer_reply transfer;
     };
 };
 

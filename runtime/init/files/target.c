@@ -92,7 +92,12 @@ static int lock_folder(struct target *target, int64_t deadline_ms, struct err *e
 
 static int check_file(struct target *target, bool create, struct err *err)
 {
-    target->exists = fstatat(target->folder_fd, target->name, &target->status, 0) == 0;
+    int flags = target->replaces_link ? AT_SYMLINK_NOFOLLOW : 0;
+    target->exists = fstatat(target->folder_fd, target->name, &target->status, flags) == 0;
+    if (target->exists && S_ISLNK(target->status.st_mode)) {
+        target->exists = false;
+        return 0;
+    }
     if (!target->exists)
         return errno == ENOENT && create ? 0 : path_explain(target->path, "write", errno, err);
     if (!S_ISREG(target->status.st_mode))
@@ -140,6 +145,37 @@ int target_open(struct target *target, const char *path, bool create, int64_t de
     if (lock_folder(target, deadline_ms, err) < 0)
         return -1;
     return check_file(target, create, err);
+}
+
+int target_open_in(struct target *target, const char *folder, const char *name, const char *path,
+                   int64_t deadline_ms, struct err *err)
+{
+    target->path = path;
+    target->replaces_link = true;
+    snprintf(target->name, sizeof(target->name), "%s", name);
+    if (target_open_folder(folder, &target->folder_fd, err) < 0)
+        return -1;
+    return target_lock(target, deadline_ms, err);
+}
+
+int target_open_folder(const char *path, int *out_fd, struct err *err)
+{
+    OWNED_BUF folder = {0};
+    buf_printf(&folder, "%s/", path);
+    if (folder.failed)
+        return err_no_memory(err);
+    *out_fd = open_folder(buf_string(&folder), true);
+    return *out_fd < 0 ? path_explain(path, "write", errno, err) : 0;
+}
+
+void target_unlock(struct target *target)
+{
+    fd_close(&target->lock_fd);
+}
+
+int target_lock(struct target *target, int64_t deadline_ms, struct err *err)
+{
+    return lock_folder(target, deadline_ms, err) < 0 ? -1 : check_file(target, true, err);
 }
 
 void target_close(struct target *target)

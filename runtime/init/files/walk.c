@@ -2,8 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/magic.h>
-#include <sys/vfs.h>
 
 #include "runtime/init/files/path.h"
 
@@ -96,14 +94,6 @@ static int read_names(struct walk *walk, int folder_fd, struct names *names, str
     return 0;
 }
 
-static bool is_of_kernel(int folder_fd)
-{
-    struct statfs system;
-    return fstatfs(folder_fd, &system) == 0 &&
-           (system.f_type == PROC_SUPER_MAGIC || system.f_type == SYSFS_MAGIC ||
-            system.f_type == CGROUP_SUPER_MAGIC || system.f_type == CGROUP2_SUPER_MAGIC);
-}
-
 static bool is_clutter(const struct walk *walk, const char *name)
 {
     return (strcmp(name, ".git") == 0 || strcmp(name, "node_modules") == 0) &&
@@ -131,7 +121,7 @@ static int descend(struct walk *walk, const struct walk_entry *entry, uint32_t l
         reply->unreadable += errno != ENOENT;
         return 0;
     }
-    if (is_of_kernel(fd) && !is_of_kernel(entry->folder_fd)) {
+    if (path_is_of_kernel(fd) && !path_is_of_kernel(entry->folder_fd)) {
         reply->skipped_folders++;
         return 0;
     }

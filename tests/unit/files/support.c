@@ -87,7 +87,7 @@ static struct outcome serve(const struct files_request *request, struct span con
     OWNED_FD output_fd = memfd_create("output", MFD_CLOEXEC);
     assert_int_equal(fd_write_all(input_fd, buf_span(&encoded)), 0);
     lseek(input_fd, 0, SEEK_SET);
-    assert_int_equal(files_serve(input_fd, output_fd), 0);
+    assert_int_equal(files_serve(input_fd, output_fd, output_fd), 0);
     assert_int_equal(lseek(input_fd, 0, SEEK_CUR), encoded.length);
 
     lseek(output_fd, 0, SEEK_SET);
