@@ -149,9 +149,10 @@ json_t *call_listening_ports(const struct call *call, struct buf *sentence)
     return ports;
 }
 
-static int explain_file_job(const struct sandbox *sandbox, const struct init_output *output,
-                            struct err *err)
+int call_explain_file_job(const struct call *call, const struct init_output *output,
+                          struct err *err)
 {
+    const struct sandbox *sandbox = call->sandbox;
     switch (output->state) {
     case INIT_JOB_RUNNING:
     case INIT_JOB_TIMED_OUT:
@@ -192,7 +193,7 @@ static int collect(const struct call *call, const struct job *job, size_t max_by
         if (ended && output.cursor >= output.total_bytes)
             return out_reply->failed ? err_no_memory(err) : 0;
         if (output.out.head.length == 0 || (!ended && output.state != INIT_JOB_RUNNING))
-            return explain_file_job(call->sandbox, &output, err);
+            return call_explain_file_job(call, &output, err);
         read.cursor = output.cursor;
     }
 }

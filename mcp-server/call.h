@@ -11,6 +11,7 @@
 #include "runtime/json/json.h"
 
 struct caller;
+struct init_output;
 struct runtime;
 struct sandbox;
 
@@ -46,6 +47,9 @@ int call_set(struct call *call, struct err *err, const char *format, ...);
  */
 int call_run_file_job(struct call *call, struct span request, struct span content,
                       size_t max_reply_bytes, struct buf *out_reply, struct err *err);
+/* Always fails, with why a file job didn't come to a good end. */
+int call_explain_file_job(const struct call *call, const struct init_output *output,
+                          struct err *err);
 
 /* Frees what it holds. */
 void call_free(struct call *call);
@@ -80,3 +84,4 @@ tool_handler tool_exec, tool_process_read, tool_process_write, tool_process_kill
 tool_handler tool_preview_link;
 /* tool_files.c */
 tool_handler tool_file_read, tool_file_write, tool_file_edit, tool_file_list, tool_file_search;
+tool_handler tool_file_link;

@@ -102,6 +102,7 @@ static const struct service {
 } services[] = {
     {"mcp", FOR_OWNERS | FOR_LIMITED, local_serve_mcp, NULL},
     {"process", FOR_OWNERS | FOR_LIMITED, local_serve_process, NULL},
+    {"file", FOR_OWNERS | FOR_LIMITED | FOR_LINK, local_serve_file, NULL},
     {"port", FOR_OWNERS | FOR_LINK, local_serve_port, NULL},
     {"preview", FOR_LINK, local_serve_preview, NULL},
     {"status", FOR_OWNERS, local_serve_status, NULL},

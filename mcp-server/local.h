@@ -41,7 +41,7 @@ int local_find_sandbox(struct local_client *client, struct call *call, struct er
  * fails, it must not have answered yet. It may set the stream's events for as long as it runs.
  */
 typedef int local_service(struct local_client *client, struct err *err);
-local_service local_serve_mcp, local_serve_process, local_serve_tokens;
+local_service local_serve_mcp, local_serve_process, local_serve_file, local_serve_tokens;
 /* local_port.c */
 local_service local_serve_port, local_serve_preview;
 /* local_status.c */

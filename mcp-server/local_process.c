@@ -4,72 +4,24 @@
  */
 
 #include "mcp-server/command.h"
-#include "mcp-server/local.h"
+#include "mcp-server/local_frames.h"
 #include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
 
-#define FRAME_HEADER_BYTES 5
-#define FRAME_MAX_BYTES MIB
-#define QUEUED_BYTES_MAX MIB
 #define POLL_WAIT_MS 3600000
-
-enum frame_type {
-    FRAME_INPUT = 0,
-    FRAME_STDOUT = 1,
-    FRAME_STDERR = 2,
-    FRAME_RESIZE = 3,
-    FRAME_SIGNAL = 4,
-    FRAME_END = 5,
-};
 
 struct relay {
     struct local_client *client;
     struct call call;
     struct job job;
+    struct local_frames frames;
     struct fiber *output_fiber;
     struct fiber *input_fiber; /* NULL once it has returned */
     uint64_t input_bytes;
     struct mask masks[2]; /* for stdout and stderr */
-    struct fiber_queue changed;
+    struct fiber_queue input_ended;
 };
-
-static void on_drained(void *context)
-{
-    struct relay *relay = context;
-    fiber_wake_all(&relay->changed);
-    if (stream_is_broken(relay->client->stream))
-        fiber_cancel(relay->output_fiber);
-}
-
-static void on_data(void *context, struct span data)
-{
-    struct relay *relay = context;
-    struct local_client *client = relay->client;
-    buf_append_span(&client->early, data);
-    stream_pause(client->stream, client->early.length > FRAME_HEADER_BYTES + FRAME_MAX_BYTES);
-    fiber_wake_all(&relay->changed);
-}
-
-/* The protocol has a frame for the end of input, so the stream's end means that the client is gone.
- */
-static void on_end(void *context, bool broken UNUSED)
-{
-    struct relay *relay = context;
-    relay->client->has_ended = true;
-    fiber_cancel(relay->output_fiber);
-}
-
-static void send_frame(struct relay *relay, enum frame_type type, struct span content)
-{
-    OWNED_BUF frame = {0};
-    wire_put_u8(&frame, (uint8_t)type);
-    wire_put_bytes(&frame, content);
-    if (frame.failed)
-        fiber_cancel(relay->output_fiber);
-    else if (content.length > 0)
-        stream_write(relay->client->stream, buf_span(&frame));
-}
 
 /* Errors are dropped: they mean that the command has ended or closed its input, which is its right.
  */
@@ -103,30 +55,21 @@ static void handle_frame(struct relay *relay, uint8_t type, struct span content)
 static void input_main(void *context)
 {
     struct relay *relay = context;
-    struct buf *received = &relay->client->early;
-    while (!fiber_is_cancelled()) {
-        struct wire wire = wire_of(buf_span(received));
-        uint8_t type = wire_get_u8(&wire);
-        struct span content = wire_get_bytes(&wire);
-        if (!wire_ok(&wire)) {
-            if (received->failed || received->length > FRAME_HEADER_BYTES + FRAME_MAX_BYTES)
-                fiber_cancel(relay->output_fiber);
-            stream_pause(relay->client->stream, false);
-            fiber_wait_cancellable(&relay->changed, FIBER_FOREVER);
-            continue;
-        }
-
+    struct err ignored;
+    uint8_t type;
+    struct span content;
+    while (local_frames_await_frame(&relay->frames, FIBER_FOREVER, &ignored) == 0 &&
+           local_frames_take(&relay->frames, &type, &content)) {
         /* A copy, since more may be received while it is handled. */
         OWNED_BUF copy = {0};
         buf_append_span(&copy, content);
-        buf_consume(received, FRAME_HEADER_BYTES + content.length);
         if (copy.failed)
             fiber_cancel(relay->output_fiber);
         else
             handle_frame(relay, type, buf_span(&copy));
     }
     relay->input_fiber = NULL;
-    fiber_wake_all(&relay->changed);
+    fiber_wake_all(&relay->input_ended);
 }
 
 static json_t *describe_end(const struct relay *relay, const struct init_output *output)
@@ -150,7 +93,7 @@ static void send_output(struct relay *relay, enum frame_type type, struct span b
     if (shown.failed || mask->values.failed)
         fiber_cancel(relay->output_fiber);
     else
-        send_frame(relay, type, bytes);
+        local_frames_send(&relay->frames, type, bytes);
 }
 
 /* Returns the last frame's content. */
@@ -160,14 +103,11 @@ static json_t *carry_output(struct relay *relay)
         .flags = INIT_READ_ANY, .max_bytes = FRAME_MAX_BYTES / 4, .wait_ms = POLL_WAIT_MS};
     /* What the command left behind may go on writing for good, so we stop where it ended. */
     for (uint64_t end = UINT64_MAX;;) {
-        while (stream_queued_bytes(relay->client->stream) > QUEUED_BYTES_MAX &&
-               !fiber_is_cancelled())
-            fiber_wait_cancellable(&relay->changed, FIBER_FOREVER);
-
         OWNED_BUF reply = {0};
         struct init_output output;
         struct err err;
-        if (job_read(&relay->job, read, &reply, &output, &err) < 0)
+        if (local_frames_await_room(&relay->frames, FIBER_FOREVER, &err) < 0 ||
+            job_read(&relay->job, read, &reply, &output, &err) < 0)
             return local_error(&err);
         if (output.dropped_bytes > 0) {
             err_set(&err, ERR_LIMIT, "Output was lost, since the host's disk is full.");
@@ -202,6 +142,9 @@ static int find_sandbox(struct relay *relay, struct err *err)
     if (!json_has(hello, "create"))
         return call_find_sandbox(&relay->call, err);
 
+    if (relay->client->caller.is_limited)
+        return err_set(err, ERR_DENIED, "This token works only in sandbox %s, and can create none.",
+                       relay->client->caller.default_sandbox);
     OWNED_JSON *arguments = NULL;
     if (check_member(hello, "create", "sandbox_create", &arguments, err) < 0)
         return -1;
@@ -210,7 +153,6 @@ static int find_sandbox(struct relay *relay, struct err *err)
 
 static int run(struct relay *relay, json_t **out_end, struct err *err)
 {
-    static const struct stream_events events = {on_data, on_end, on_drained};
     struct local_client *client = relay->client;
     struct call *call = &relay->call;
     struct init_start start = {
@@ -218,9 +160,7 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         .rows = (uint16_t)json_get_integer(client->hello, "rows"),
         .columns = (uint16_t)json_get_integer(client->hello, "cols"),
     };
-    if (call_claim_sandbox(call, err) < 0 ||
-        sandbox_wake(call->sandbox, &client->caller.policy, &call->restarted, err) < 0 ||
-        command_start(call, start, &relay->job, err) < 0)
+    if (call_wake_sandbox(call, err) < 0 || command_start(call, start, &relay->job, err) < 0)
         return -1;
     if (fiber_start(input_main, relay, &relay->input_fiber, err) < 0) {
         job_forget(&relay->job);
@@ -231,9 +171,7 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
                  json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
                            job_name(call->sandbox, relay->job.instance, relay->job.number).text,
                            "warnings", checks_warnings(call->sandbox, true)));
-    stream_set_events(client->stream, &events, relay);
-    if (client->has_ended)
-        fiber_cancel(relay->output_fiber);
+    local_frames_open(&relay->frames, client);
 
     for (size_t i = 0; i < ARRAY_LENGTH(relay->masks); i++)
         call_fill_mask(call, &relay->masks[i]);
@@ -244,7 +182,7 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         job_forget(&relay->job);
     fiber_cancel(relay->input_fiber);
     while (relay->input_fiber)
-        fiber_wait(&relay->changed, FIBER_FOREVER);
+        fiber_wait(&relay->input_ended, FIBER_FOREVER);
     return 0;
 }
 
@@ -258,7 +196,7 @@ int local_serve_process(struct local_client *client, struct err *err)
                  .began_ms = clock_monotonic_ms()},
         .output_fiber = fiber_self(),
     };
-    fiber_queue_init(&relay.changed);
+    fiber_queue_init(&relay.input_ended);
 
     OWNED_JSON *end = NULL;
     int result = find_sandbox(&relay, err);
@@ -273,10 +211,8 @@ int local_serve_process(struct local_client *client, struct err *err)
     if (json_has(client->hello, "create") && relay.call.sandbox)
         sandbox_delete(relay.call.sandbox, &ignored);
 
-    OWNED_BUF text = {0};
-    json_append(&text, end);
     if (result == 0)
-        send_frame(&relay, FRAME_END, buf_span(&text));
+        local_frames_send_end(&relay.frames, end);
     job_release(&relay.job);
     call_free(&relay.call);
     return result;

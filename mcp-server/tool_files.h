@@ -11,6 +11,14 @@
 int tool_files_run(struct call *call, struct files_request *request, struct span content,
                    struct buf *out_bytes, struct files_reply *out_reply, struct err *err);
 
+/* tool_files_link.c. These go by the call's "direction", and its "path" or "process". */
+
+bool tool_files_is_upload(const struct call *call);
+int tool_files_check_subject(const struct call *call, struct err *err);
+/* Looks at what a transfer would move, and gives the answer of the stream "file" for it. */
+int tool_files_describe(struct call *call, json_t **out_description, struct err *err);
+json_t *tool_files_description(const struct call *call, const struct files_stat_reply *stat);
+
 /* Starts another sentence of a note. */
 void tool_files_begin_sentence(struct buf *note);
 /* Unless it is empty, adds the note to the result, and to the text as a last line in brackets. */

@@ -37,6 +37,7 @@ static struct tool tools[] = {
     {"file_edit", NEEDS_STARTED, tool_file_edit, NULL},
     {"file_list", NEEDS_STARTED, tool_file_list, NULL},
     {"file_search", NEEDS_STARTED, tool_file_search, NULL},
+    {"file_link", NEEDS_STARTED, tool_file_link, NULL},
     {"preview_link", NEEDS_ACTIVITY, tool_preview_link, NULL},
     {"sandbox_create", NEEDS_NOTHING, tool_sandbox_create, NULL},
     {"sandbox_list", NEEDS_NOTHING, tool_sandbox_list, NULL},

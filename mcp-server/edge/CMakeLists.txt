@@ -9,3 +9,4 @@ paddock_embed(paddock_edge openapi_files ${CMAKE_CURRENT_SOURCE_DIR}/mcp openapi
 add_executable(paddock-edge main.c)
 target_link_libraries(paddock-edge PRIVATE paddock_edge)
 install(TARGETS paddock-edge DESTINATION ${PADDOCK_LIBEXEC})
+paddock_embed(paddock_edge picker_files ${CMAKE_CURRENT_SOURCE_DIR}/files picker.js)

@@ -1,0 +1,31 @@
+/* The stream "file": one download or upload. local_file.c opens it, and hands it to one of these.
+ */
+#pragma once
+
+#include "mcp-server/local_frames.h"
+#include "mcp-server/tool_files.h"
+#include "runtime/sandbox/job.h"
+
+/* How long the client, or a sandbox that was paused, may hold a transfer up. */
+#define TRANSFER_STALL_MS 600000
+/* The most that is asked of init at once. */
+#define TRANSFER_CHUNK_BYTES (256 * KIB)
+
+struct transfer {
+    struct list link;
+    struct local_client *client;
+    struct call call; /* its arguments have "direction", and "path" or "process" */
+    struct job job;
+    struct local_frames frames;
+    bool is_accepted;
+    json_t *end; /* the last frame of one that succeeds */
+};
+
+/* Answers the hello with `description`, which it takes, and opens `frames`. */
+void transfer_accept(struct transfer *transfer, json_t *description);
+
+/* local_file_job.c */
+int transfer_download(struct transfer *transfer, struct err *err);
+int transfer_upload(struct transfer *transfer, struct err *err);
+/* local_file_log.c */
+int transfer_log(struct transfer *transfer, struct err *err);
