@@ -6,6 +6,7 @@ import shlex
 import pytest
 from guest import CHECKOUT
 from harness import eventually
+from harness.instance import PROGRAMS
 
 BUILT = f"{CHECKOUT}/build/paddock"
 INSTALLED = "/usr/local/bin/paddock"
@@ -109,10 +110,15 @@ def test_setup_serves_its_group_and_repeats_without_a_change(guest):
     report = doctor(guest, "alice")
     assert (report["mode"], report["storage"], report["cgroups"]) == ("system", "btrfs", "v2")
     assert report["launcher_pid"] == main_pid(guest) and not report["operator"]
+    installed = guest.run("ls /usr/local/libexec/paddock").split()
+    assert sorted(["paddock", *installed]) == sorted(PROGRAMS)
+    assert report["url"] == "http://127.0.0.1:7433" and report["gateway_pid"]
+    guest.run(f"curl --silent --fail {report['url']}/healthz")
     assert "sudo" in guest.attempt("paddock shutdown", "alice").stderr
 
     outsider = doctor(guest, "bob")
     assert outsider["mode"] == "rootless" and "gpasswd" in outsider["checks"]["group"]["fix"]
+    assert outsider["url"] != report["url"]
 
     for program in (BUILT, INSTALLED):
         assert guest.run(f"sudo {program} setup", "alice").count("\n") == 1
