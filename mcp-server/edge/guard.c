@@ -105,6 +105,13 @@ static bool is_allowed_origin(const struct site *site, const struct site_origin 
     return false;
 }
 
+/* The forms of a page with "Referrer-Policy: no-referrer". No page can set Sec-Fetch-Site. */
+static bool hides_own_origin(const struct request *request)
+{
+    return http_is(request_field(request, "origin"), "null") &&
+           http_is(request_field(request, "sec-fetch-site"), "same-origin");
+}
+
 static int check_origin(const struct request *request, enum guard_verdict *verdict, struct err *err)
 {
     struct span text;
@@ -149,7 +156,7 @@ int guard_check(struct request *request, enum guard_verdict *out_verdict, struct
     enum guard_verdict verdict =
         is_preview || http_find_field(request->head, "x-paddock-token", &token) > 0 ? GUARD_PREVIEW
                                                                                     : GUARD_API;
-    if (check_origin(request, &verdict, err) < 0)
+    if (!(is_preview && hides_own_origin(request)) && check_origin(request, &verdict, err) < 0)
         return -1;
     *out_verdict = verdict;
     return 0;

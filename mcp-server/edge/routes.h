@@ -29,6 +29,6 @@ request_handler metrics_serve;          /* /metrics */
 
 /*
  * Any path of a preview's host, and any request that has X-Paddock-Token. A request that has an
- * Origin gets here only if that is its own.
+ * Origin gets here only if that is its own, or is "null" and the browser vouches for it.
  */
 request_handler preview_serve;

@@ -5,8 +5,8 @@
 #include "mcp-server/edge/metrics.h"
 
 #define SEATS_MAX 4096
-/* The client, the daemon, and an app's socket. */
-#define FDS_PER_SEAT 3
+/* A websocket takes the most: the client, the daemon, and a pair for libwebsockets. */
+#define FDS_PER_SEAT 4
 #define FDS_KEPT 256
 
 static struct {
@@ -21,8 +21,10 @@ void seats_open(void)
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return;
-    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){limit.rlim_max, limit.rlim_max}) == 0)
-        limit.rlim_cur = limit.rlim_max;
+    /* No higher than needed, since libwebsockets keeps a table of all possible descriptors. */
+    rlim_t wanted = MIN(limit.rlim_max, SEATS_MAX * FDS_PER_SEAT + FDS_KEPT);
+    if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, limit.rlim_max}) == 0)
+        limit.rlim_cur = wanted;
     rlim_t room = limit.rlim_cur > FDS_KEPT ? (limit.rlim_cur - FDS_KEPT) / FDS_PER_SEAT : 0;
     seats.count = MIN(MAX(room, (rlim_t)2 * SEATS_SPARE), SEATS_MAX);
 }

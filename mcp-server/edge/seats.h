@@ -16,7 +16,7 @@ struct seat {
     bool is_lost;
 };
 
-/* Raises the limit on descriptors as far as it may, and sets the cap by that. */
+/* Sets the limit on descriptors, and the cap by what that allows. */
 void seats_open(void);
 size_t seats_count(void);
 
