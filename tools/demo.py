@@ -1,10 +1,12 @@
 """
 Shows the main job as an agent does it, over the stdio of `paddock mcp`: write a program and its
-test into a sandbox, see the test fail, fix the bug, and see it pass. Then meet the allowlist.
+test into a sandbox, see the test fail, fix the bug, and see it pass. Then start a web service
+and open it through a preview link, and meet the allowlist.
 
 It uses a scratch PADDOCK_HOME, leaves nothing behind, and fails if any step is not as expected.
 """
 
+import http.client
 import json
 import os
 import subprocess
@@ -14,6 +16,7 @@ import textwrap
 import time
 from pathlib import Path
 from typing import IO, Any
+from urllib.parse import urlsplit
 
 Json = dict[str, Any]
 
@@ -40,6 +43,18 @@ for year in (1900, 2000, 2023, 2024):
     if got != want:
         sys.exit(f"FAIL: {year} is a {want} year, but the program says {got}")
 print("ok: all 4 years are right")
+"""
+
+SERVICE = """import http.server, subprocess
+
+class Handler(http.server.BaseHTTPRequestHandler):
+    def do_GET(self):
+        answer = subprocess.check_output(["./leap", self.path[1:]])
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(answer)
+
+http.server.HTTPServer(("127.0.0.1", 8000), Handler).serve_forever()
 """
 
 UNLISTED = "uploads.example"
@@ -113,6 +128,31 @@ class Agent:
         return output
 
 
+def fetch(url: str) -> str:
+    """As a browser does it, to which every name under localhost is loopback."""
+    parts = urlsplit(url)
+    connection = http.client.HTTPConnection("127.0.0.1", parts.port, timeout=60)
+    connection.request("GET", f"{parts.path}?{parts.query}", headers={"Host": parts.netloc})
+    return connection.getresponse().read().decode()
+
+
+def serve_and_preview(agent: Agent) -> None:
+    agent.call("file_write", "service.py", sandbox="demo", path="service.py", content=SERVICE)
+    agent.run("nohup python3 service.py > service.log 2>&1 &")
+    agent.run("ps -eo pid,args | grep '[s]ervice.py'")
+    inside = agent.run("curl -s --retry 9 --retry-delay 1 --retry-connrefused localhost:8000/1900")
+    expect(inside == "common\n", {"output": inside})
+    log = agent.call("file_read", "service.log", sandbox="demo", path="service.log")
+    expect("GET /1900" in log["content"], log)
+    show(log["content"], GREEN)
+
+    link = agent.call("preview_link", "8000", sandbox="demo", port=8000, path="/2024")
+    show(link["url"])
+    page = fetch(link["url"])
+    expect(page == "leap\n", {"page": page})
+    show(page, GREEN)
+
+
 def play(agent: Agent) -> None:
     heading("Connect, and run a command. Only the very first waits for the host image to be made.")
     listed = agent.request("tools/list", "", "tools/list")
@@ -146,6 +186,9 @@ def play(agent: Agent) -> None:
     output = agent.run("python3 test_leap.py")
     expect(output.startswith("ok"), {"output": output})
 
+    heading("Put it on the web, and open that from outside")
+    serve_and_preview(agent)
+
     heading("Look for a host that the policy doesn't list")
     command = f"getent ahosts {UNLISTED}"
     refused = agent.call("exec", command, sandbox="demo", command=command)
@@ -162,6 +205,7 @@ def main() -> int:
     paddock = str(BUILD / "paddock")
     with tempfile.TemporaryDirectory(prefix="paddock-demo-") as home:
         env = {**os.environ, "PADDOCK_HOME": home}
+        Path(home, "config.json").write_text('{"listen": "127.0.0.1:0"}')
         pipe = subprocess.PIPE
         try:
             with subprocess.Popen([paddock, "mcp"], stdin=pipe, stdout=pipe, env=env) as server:

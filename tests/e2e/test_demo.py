@@ -16,5 +16,6 @@ def test_the_demo_passes_and_leaves_nothing_behind(new_instance):
     done = instance.run(demo, program=sys.executable, env=env)
     assert done.returncode == 0, done.stdout + done.stderr
     assert done.stdout.index("FAIL: 1900") < done.stdout.index("ok: all 4 years")
+    assert "GET /1900" in done.stdout and "?paddock_token=" in done.stdout
     assert "uploads.example" in done.stdout.partition("getent")[2].partition("\n")[2]
     assert list(instance.work.iterdir()) == [] and pids_running(str(instance.bin)) == []
