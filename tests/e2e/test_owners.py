@@ -1,10 +1,12 @@
-"""Users who share a daemon that root started. Nothing of one reaches another."""
+"""Users and tokens that share a daemon. Nothing of one reaches another."""
 
 import json
 
 import pytest
-from harness import Sandbox
+from harness import Edge, Sandbox
+from harness.http_client import HttpClient
 from harness.instance import ALICE, BOB, GROUP
+from harness.websocket_client import WebsocketClient
 
 pytestmark = pytest.mark.modes("system")
 
@@ -18,9 +20,22 @@ def service(new_instance):
     return instance
 
 
-@pytest.mark.core
-def test_no_tool_reaches_another_owners_sandbox(service):
-    alice, bob = service.connect(**ALICE), service.connect(**BOB)
+@pytest.fixture(
+    params=[pytest.param("users", marks=pytest.mark.core), "http", "websocket", "mixed"]
+)
+def owners(request, service):
+    """Two clients. In "mixed", a token's owner is named as the local user is numbered."""
+    edge = Edge(service)
+    if request.param == "users":
+        return service.connect(**ALICE), service.connect(**BOB)
+    if request.param == "mixed":
+        return service.connect(**ALICE), HttpClient(edge, edge.token(str(ALICE["uid"]), "--admin"))
+    kind = HttpClient if request.param == "http" else WebsocketClient
+    return kind(edge, edge.token("alice")), kind(edge, edge.token("bob"))
+
+
+def test_no_tool_reaches_another_owners_sandbox(owners):
+    alice, bob = owners
     hers = Sandbox.create(alice, name="private", labels={"team": "a"})
     hers.run("echo secret > file")
     process = hers.spawn("cat")
@@ -34,6 +49,8 @@ def test_no_tool_reaches_another_owners_sandbox(service):
         "file_edit": {"path": "file", "old_text": "secret", "new_text": "x"},
         "file_list": {},
         "file_search": {"pattern": "x"},
+        "file_link": {"path": "file"},
+        "preview_link": {"port": 80, "revoke": True},
         "sandbox_info": {},
         "sandbox_update": {"labels": {}},
         "sandbox_control": {"action": "stop"},
@@ -49,17 +66,23 @@ def test_no_tool_reaches_another_owners_sandbox(service):
     assert bob.call("sandbox_delete", labels={"team": "a"})["deleted"] == []
     assert bob.call("sandbox_list")["sandboxes"] == []
 
+    assert bob.fail("sandbox_create", name=hers.id).code == "invalid_argument"
+
+    # Nor does her process's id mean anything in a sandbox of his that has the same name.
+    his = Sandbox.create(bob, name="private")
+    for tool in ("process_read", "process_kill", "file_link"):
+        assert his.fail(tool, process=process).code == "not_found"
+
     assert hers.run("cat file") == "secret\n"
     assert hers.call("process_read", process=process)["status"] == "running"
     for tool, arguments in calls.items():
         hers.call(tool, **arguments)
 
 
-def test_names_default_sandboxes_and_request_keys_are_each_owners_own(service):
-    clients = [service.connect(**user) for user in (ALICE, BOB)]
+def test_names_default_sandboxes_and_request_keys_are_each_owners_own(owners):
     key = {"paddock/request_key": "the same"}
-    defaults = {client.call("exec", command="true")["sandbox"] for client in clients}
-    named = {Sandbox.create(client, name="web", _meta=key).id for client in clients}
+    defaults = {client.call("exec", command="true")["sandbox"] for client in owners}
+    named = {Sandbox.create(client, name="web", _meta=key).id for client in owners}
     assert len(defaults | named) == 4
 
 
