@@ -76,7 +76,7 @@ static int start(struct err *err)
         return -1;
     if (is_given[EDGE_FD_LISTEN_TWIN] && listener_open(EDGE_FD_LISTEN_TWIN, &site, err) < 0)
         return -1;
-    if (websocket_open && websocket_open(err) < 0)
+    if (websocket_open(err) < 0)
         return -1;
     return confine(err);
 }

@@ -117,8 +117,6 @@ void routes_serve(struct request *request)
         allow_origin(request);
     if (verdict == GUARD_API_CROSS_ORIGIN && request_is(request, "OPTIONS"))
         serve_preflight(request);
-    else if (route->serve)
-        route->serve(request);
     else
-        unknown_serve(request);
+        route->serve(request);
 }

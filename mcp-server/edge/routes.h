@@ -6,15 +6,6 @@
 /* Checks Host and Origin, and calls the handler. */
 void routes_serve(struct request *request);
 
-#pragma weak websocket_open
-#pragma weak websocket_serve_mcp
-#pragma weak websocket_serve_stream
-#pragma weak streamable_serve
-#pragma weak api_serve_tool
-#pragma weak api_serve_openapi
-#pragma weak preview_serve
-#pragma weak files_serve
-
 /* Before the edge is confined. */
 int websocket_open(struct err *err);
 
