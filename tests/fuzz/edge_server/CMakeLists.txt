@@ -1,0 +1,1 @@
+paddock_fuzzer(edge_request edge_exchange paddock_edge)

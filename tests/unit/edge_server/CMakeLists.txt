@@ -1,0 +1,7 @@
+add_library(edge_exchange STATIC exchange.c)
+target_link_libraries(edge_exchange PUBLIC paddock_edge)
+
+paddock_unit_test(edge_confinement paddock_seccomp)
+paddock_unit_test(edge_door paddock_edge)
+paddock_unit_test(edge_request edge_exchange paddock_edge)
+paddock_unit_test(http_channel paddock_http)
