@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "integrations/remote/protocol.h"
 #include "runtime/base/embedded.h"
 #include "runtime/base/fd.h"
 #include "runtime/config/paths.h"
@@ -24,9 +25,13 @@ static const struct program {
     const char *folder;
     const char *name;
 } programs[] = {
-    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM}, {PADDOCK_LIBEXEC, "paddockd"},
-    {PADDOCK_LIBEXEC, "paddock-init"},   {PADDOCK_LIBEXEC, "paddock-gateway"},
-    {PADDOCK_LIBEXEC, "paddock-edge"},   {"bin", "paddock"},
+    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM},
+    {PADDOCK_LIBEXEC, "paddockd"},
+    {PADDOCK_LIBEXEC, "paddock-init"},
+    {PADDOCK_LIBEXEC, "paddock-gateway"},
+    {PADDOCK_LIBEXEC, "paddock-edge"},
+    {PADDOCK_LIBEXEC, REMOTE_PROGRAM},
+    {"bin", "paddock"},
 };
 
 static void program_path(const struct program *program, const char *prefix, char out[PATH_MAX])
