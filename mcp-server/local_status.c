@@ -3,8 +3,11 @@
 
 #include "mcp-server/local.h"
 #include "mcp-server/metrics.h"
+#include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/gateway_link.h"
+
+#define HANG_UP_WAIT_MS 5000
 
 static json_t *check_edge(const struct server *server, const char *url)
 {
@@ -94,11 +97,44 @@ int local_serve_reload(struct local_client *client, struct err *err)
     return 0;
 }
 
+struct hang_up {
+    bool has_come;
+    struct fiber_queue waiters;
+};
+
+static void ignore_data(void *context UNUSED, struct span data UNUSED)
+{
+}
+
+static void on_end(void *context, bool broken UNUSED)
+{
+    struct hang_up *hang_up = context;
+    hang_up->has_come = true;
+    fiber_wake_all(&hang_up->waiters);
+}
+
+static void await_hang_up(struct local_client *client)
+{
+    static const struct stream_events events = {.data = ignore_data, .end = on_end};
+    struct hang_up hang_up = {.has_come = client->has_ended};
+    fiber_queue_init(&hang_up.waiters);
+    stream_set_events(client->stream, &events, &hang_up);
+    stream_pause(client->stream, false);
+    if (!hang_up.has_come)
+        fiber_wait(&hang_up.waiters, clock_monotonic_ms() + HANG_UP_WAIT_MS);
+}
+
 int local_serve_shutdown(struct local_client *client, struct err *err)
 {
+    pid_t launcher_pid = (pid_t)client->server->runtime.facts.pid;
     if (server_shut_down(client->server, err) < 0)
-        return -1;
-    local_accept(client, json_pack("{s:o*}", "launcher_pid",
-                                   pid_for(client, (pid_t)client->server->runtime.facts.pid)));
+        local_send(client, local_error(err));
+    else
+        local_accept(client, json_pack("{s:o*}", "launcher_pid", pid_for(client, launcher_pid)));
+
+    /* The edge is killed once we are gone, and has yet to pass the answer on. */
+    if (client->caller.credential)
+        await_hang_up(client);
+    fiber_stop_loop();
     return 0;
 }

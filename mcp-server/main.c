@@ -14,7 +14,6 @@ int server_shut_down(struct server *server, struct err *err)
     server->exit_code = result == 0                                ? DAEMON_EXIT_SHUT_DOWN
                         : server->runtime.facts.blocker[0] != '\0' ? DAEMON_EXIT_CANT_START
                                                                    : EXIT_FAILURE;
-    fiber_stop_loop();
     return result;
 }
 
@@ -23,6 +22,7 @@ static void interrupt_main(void *server)
     struct err err;
     if (server_shut_down(server, &err) < 0)
         log_line("shut down: %s", err.message);
+    fiber_stop_loop();
 }
 
 static void on_interrupt(uv_signal_t *watch, int signal UNUSED)

@@ -20,5 +20,5 @@ static inline struct server *server_of(const struct runtime *runtime)
     return CONTAINER_OF(runtime, struct server, runtime);
 }
 
-/* On a fiber. The daemon exits, also after a failure, as soon as the caller next waits. */
+/* On a fiber. Stops the sandboxes. The caller then stops the loop, also after a failure. */
 int server_shut_down(struct server *server, struct err *err);

@@ -45,11 +45,23 @@ int shutdown_daemon(const struct daemon *daemon, struct err *err)
     return daemon_await_exit(connection.answer, 0, err);
 }
 
-static int run(const struct arguments *arguments UNUSED, struct err *err)
+/* Its launcher can't be watched from here, so the answer has to do. */
+static int shutdown_remote(const struct daemon *daemon, struct err *err)
+{
+    OWNED_JSON *hello = NULL;
+    OWNED_CONNECTION connection = {.fd = -1};
+    if (daemon_hello("shutdown", NULL, &hello, err) < 0)
+        return -1;
+    return daemon_open(daemon, hello, DAEMON_SLOW_ANSWER | DAEMON_SEND_ONCE, &connection, err);
+}
+
+static int run(const struct arguments *arguments, struct err *err)
 {
     struct daemon daemon;
-    if (daemon_choose(&daemon, err) < 0)
+    if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0)
         return -1;
+    if (daemon.url)
+        return shutdown_remote(&daemon, err);
     if (daemon.choice != DAEMON_MEMBER)
         return shutdown_daemon(&daemon, err);
 
@@ -61,9 +73,16 @@ static int run(const struct arguments *arguments UNUSED, struct err *err)
     return shutdown_daemon(&daemon, err);
 }
 
+static const struct flag flags[] = {
+    DAEMON_URL_FLAG,
+    {0},
+};
+
 const struct command shutdown_command = {
     .name = "shutdown",
     .summary = "Stop the daemon and its sandboxes, keeping their files",
-    .details = "It returns once they are gone, and does nothing if none runs.",
+    .details = "It returns once they are gone, and does nothing if none runs. A remote one needs "
+               "an --admin token, and can be started again only on its own host.",
+    .syntax = {.flags = flags},
     .run = run,
 };

@@ -170,12 +170,12 @@ static const struct action {
     int (*show)(const struct arguments *arguments, json_t *answer, struct err *err);
 } actions[] = {
     {"create",
-     {"policy", "expires", "admin", "sandbox"},
+     {"policy", "expires", "admin", "sandbox", "url"},
      DAEMON_SEND_ONCE,
      ask_create,
      show_created},
-    {"list", {"json"}, 0, ask_list, show_list},
-    {"revoke", {"owner"}, DAEMON_SEND_ONCE, ask_revoke, show_revoked},
+    {"list", {"json", "url"}, 0, ask_list, show_list},
+    {"revoke", {"owner", "url"}, DAEMON_SEND_ONCE, ask_revoke, show_revoked},
 };
 
 /* No message quotes an operand, since it may be a token. */
@@ -212,7 +212,7 @@ static int run(const struct arguments *arguments, struct err *err)
 
     struct daemon daemon;
     OWNED_CONNECTION connection = {.fd = -1};
-    if (daemon_choose(&daemon, err) < 0 ||
+    if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
         daemon_open(&daemon, hello, action->daemon_flags, &connection, err) < 0)
         return -1;
     return action->show(arguments, connection.answer, err);
@@ -225,6 +225,7 @@ static const struct flag flags[] = {
     {"sandbox", 0, "ID", "create: let it only run commands and use files in this sandbox"},
     {"json", 0, NULL, "list: print them as JSON"},
     {"owner", 0, "OWNER", "revoke: all of this owner's tokens"},
+    DAEMON_URL_FLAG,
     {0},
 };
 
@@ -232,9 +233,10 @@ const struct command token_command = {
     .name = "token",
     .operands = "create OWNER | list [OWNER] | revoke ID|TOKEN|OWNER",
     .summary = "Let clients in over the network",
-    .details = "create prints a new token on stdout, once. Sandboxes belong to the owner, who may "
-               "have several tokens, so they outlast a token. revoke also ends the token's open "
-               "connections and its links. For the operator only.",
+    .details =
+        "create prints a new token on stdout, once. Sandboxes belong to the owner, who may "
+        "have several tokens, so they outlast a token. revoke also ends the token's open "
+        "connections and its links. For the operator only, or with --url for an --admin token.",
     .syntax = {.flags = flags, .operands_max = SIZE_MAX},
     .run = run,
 };

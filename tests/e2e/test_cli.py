@@ -18,7 +18,7 @@ from pathlib import Path
 from subprocess import DEVNULL, PIPE
 
 import pytest
-from harness import HANG_SECONDS, TOOLS, RpcError, Sandbox, eventually
+from harness import HANG_SECONDS, TOOLS, Edge, RpcError, Sandbox, eventually
 from harness.host import is_alive, proc_status, proc_text
 
 COMMANDS = "mcp run call doctor policy secret token setup serve shutdown".split()
@@ -250,6 +250,23 @@ def test_shutdown_stops_the_sandboxes_of_a_killed_launcher(new_instance, sleeper
     instance.kill("launcher")
     instance.shutdown()
     assert not sleeper.pids() and not instance.socket.exists()
+
+
+def test_an_admin_shuts_a_remote_paddock_down(new_instance, sleeper):
+    server, here = new_instance({"spares": 0}), new_instance()
+    edge = Edge(server)
+    env = {"PADDOCK_TOKEN": edge.token("ops", "--admin")}
+    launcher = server.pid("launcher")
+    sandbox = Sandbox.create(server.connect())
+    sandbox.spawn(str(sleeper))
+    sleeper.wait_running()
+    sandbox.client.close()
+
+    done = here.run("shutdown", "--url", edge.url, env=env)
+    assert (done.returncode, done.stderr) == (0, "")
+    assert not sleeper.pids()
+    eventually(lambda: not is_alive(launcher), "the launcher to end")
+    assert not server.socket.exists() and not (here.home / "lock").exists()
 
 
 # --- mcp -----------------------------------------------------------------------------------------
@@ -585,6 +602,45 @@ def test_a_token_is_shown_once_and_revoked_by_any_of_its_names(new_instance):
     assert [entry["owner"] for entry in entries()] == ["di"]
     token("revoke", "di")
     assert entries() == []
+
+
+@one_mode
+def test_an_admin_manages_tokens_from_afar_and_may_revoke_its_own(new_instance):
+    edge, here = Edge(new_instance({"spares": 0})), new_instance()
+    admin = edge.token("ops", "--admin")
+
+    def token(*args):
+        return here.run("token", *args, env={"PADDOCK_URL": edge.url, "PADDOCK_TOKEN": admin})
+
+    made = token("create", "ann").stdout.strip()
+    assert edge.get("/metrics", token=made).status == 200
+    assert "ann" in token("list", "--url", edge.url).stdout
+    assert "ann" in token("revoke", made, "--url", edge.url).stdout
+    assert edge.get("/metrics", token=made).status == 401
+
+    assert "of ops" in token("revoke", admin).stdout
+    assert "revoked" in token("list").stderr
+    assert not (here.home / "lock").exists()
+
+
+@one_mode
+def test_a_secret_for_an_owner_of_tokens_reaches_only_their_sandboxes(new_instance):
+    instance = new_instance({"spares": 0}, {"standard": {"secrets": ["KEY"]}})
+    edge = Edge(instance)
+    flags = ["KEY", "--owner", "ann@example.org"]
+    assert instance.run("secret", "set", *flags, "--expose", input="a-long-value").returncode == 0
+    ann, ben = edge.token("ann@example.org"), edge.token("ben")
+
+    def use(token):
+        command = ["--secret", "KEY", "--", "sh", "-c", 'test "$KEY" = a-long-value']
+        return instance.run("run", "--url", edge.url, *command, env={"PADDOCK_TOKEN": token})
+
+    assert use(ann).returncode == 0
+    refused = use(ben)
+    assert refused.returncode == 125 and "KEY" in refused.stderr
+    assert instance.connect().fail("sandbox_create", secrets=["KEY"]).code == "not_found"
+    assert instance.run("secret", "remove", *flags).returncode == 0
+    eventually(lambda: use(ann).returncode == 125, "the secret to be gone")
 
 
 @one_mode
