@@ -2,6 +2,7 @@
 
 import ssl
 import subprocess
+from contextlib import suppress
 
 import pytest
 from harness import Edge, Sandbox, eventually
@@ -253,8 +254,13 @@ def test_revoking_ends_a_ports_links_and_their_connections(edge, sandbox, previe
 
 @one_mode
 def test_expiry_ends_a_link_and_its_connections(edge, sandbox, preview):
-    brief = Preview(edge, sandbox, expires_minutes=TWO_SECONDS)
-    with brief.upgrade() as connection:
+    def open_by_a_brief_link():
+        link = Preview(edge, sandbox, expires_minutes=TWO_SECONDS)
+        with suppress(AssertionError, ConnectionResetError):  # a busy host may let it expire first
+            return link, link.upgrade()
+
+    brief, connection = eventually(open_by_a_brief_link)
+    with connection:
         assert has_ended(connection)
     assert (brief.get().status, preview.get().status) == (401, 200)
 
