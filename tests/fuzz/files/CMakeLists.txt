@@ -1,3 +1,4 @@
-foreach(name edit glob protocol reader)
+foreach(name edit glob protocol reader tar)
     paddock_fuzzer(files_${name} paddock_files)
 endforeach()
+paddock_fuzzer(files_names paddock_edge)
