@@ -126,6 +126,12 @@ def test_the_curl_commands_work_as_they_are_given(sandbox, tmp_path):
         run(sandbox.call("file_link", path=name)["curl"])
         assert (tmp_path / name).read_bytes() == CONTENT
 
+    run(f"tar cz plain.csv | curl -fT - '{upload(sandbox, 'piped/')}?extract'")
+    run(f"tar cf a.tar plain.csv; curl -fT a.tar '{upload(sandbox, 'sent/')}?extract'")
+    for folder in ("piped", "sent"):
+        run(f"curl -f '{download(sandbox, folder)}' | tar x")
+        assert (tmp_path / folder / "plain.csv").read_bytes() == CONTENT
+
 
 @system_only
 def test_odd_names_stay_exact_and_no_browser_renders_a_download(sandbox, edge):
@@ -206,6 +212,24 @@ def test_tars_of_each_format_are_unpacked(sandbox, edge):
         archive = edge.get(download(sandbox, "packed")).body
         assert put(edge, upload(sandbox, "out/") + "?extract", archive)["entries"] == 10
         assert sandbox.run(LISTING.format("out/tree")) == expected
+
+
+@system_only
+def test_unpacking_drops_owners_and_set_id_bits(sandbox, edge):
+    sandbox.run("touch tool; tar --owner=7 --group=7 --mode=6755 -cf packed tool")
+    put(edge, upload(sandbox, "out/") + "?extract", edge.get(download(sandbox, "packed")).body)
+    assert sandbox.run("stat -c '%a %u' out/tool") == sandbox.run("echo 755 $(id -u)")
+
+
+@system_only
+def test_a_folder_that_is_too_deep_breaks_the_download_off(sandbox, edge):
+    sandbox.run("mkdir -p top/" + "d/" * 200)
+    url = download(sandbox, "top")
+    with tarfile.open(fileobj=io.BytesIO(edge.get(url).body)) as tar:
+        assert len(tar.getnames()) == 201
+    sandbox.run("mkdir top/" + "d/" * 201)
+    with pytest.raises(BROKEN_OFF):
+        edge.get(url)
 
 
 @system_only
@@ -312,7 +336,7 @@ def test_a_cut_upload_changes_nothing_and_holds_up_no_other_change(sandbox, edge
 @system_only
 @pytest.mark.parametrize("role", ["edge", "daemon"])
 def test_a_death_on_the_way_leaves_the_old_file_and_no_job(new_instance, role):
-    instance = new_instance()
+    instance = new_instance({"spares": 0})
     sandbox, edge = Sandbox.create(instance.connect()), Edge(instance)
     sandbox.run("echo old > file; truncate -s 1G big")
     url = upload(sandbox, "file")
@@ -481,7 +505,7 @@ def test_a_log_says_where_bytes_were_dropped(sandbox, edge):
 
 @system_only
 def test_exposed_secrets_are_masked_in_logs_and_not_in_files(new_instance):
-    instance = new_instance(policies={"standard": {"secrets": ["KEY"]}})
+    instance = new_instance({"spares": 0}, {"standard": {"secrets": ["KEY"]}})
     value = "a-value-that-is-secret"
     done = instance.run("secret", "set", "KEY", "--host", "a.test", "--expose", input=value)
     assert done.returncode == 0, done.stderr
