@@ -1,35 +1,15 @@
 // Drives every tool through an official MCP client, and fails if a listed tool was left out.
-// Usage: node drive.js CLIENT COMMAND [ARG...], where COMMAND starts the server on stdio.
+// Usage: node drive.js CLIENT stdio COMMAND [ARG...]
+//        PADDOCK_TOKEN=... node drive.js CLIENT http|websocket URL
 import assert from "node:assert/strict";
+import { once } from "node:events";
+import http from "node:http";
 import process from "node:process";
+import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
+import { URL } from "node:url";
 
-const info = { name: "paddock-sdk-tests", version: "1" };
-
-// Each returns the connected client, and how its version of the SDK calls a tool.
-async function connectV1(server) {
-  const { Client } = await import("@modelcontextprotocol/sdk/client/index.js");
-  const { StdioClientTransport } = await import("@modelcontextprotocol/sdk/client/stdio.js");
-  const client = new Client(info);
-  await client.connect(new StdioClientTransport(server));
-  return { client, callTool: (params, options) => client.callTool(params, undefined, options) };
-}
-
-async function connectV2(server, mode, era) {
-  const { Client } = await import("@modelcontextprotocol/client");
-  const { StdioClientTransport } = await import("@modelcontextprotocol/client/stdio");
-  const client = new Client(info, { versionNegotiation: { mode } });
-  await client.connect(new StdioClientTransport(server));
-  assert.equal(client.getProtocolEra(), era);
-  return { client, callTool: (params, options) => client.callTool(params, options) };
-}
-
-const clients = {
-  v1: connectV1,
-  "v2-legacy": (server) => connectV2(server, "legacy", "legacy"),
-  "v2-auto": (server) => connectV2(server, "auto", "modern"),
-  "v2-pinned": (server) => connectV2(server, { pin: "2026-07-28" }, "modern"),
-};
+import { clients } from "./connect.js";
 
 async function driveFiles(call) {
   const path = "src/greet.py";
@@ -49,6 +29,33 @@ async function driveProcesses(call) {
   assert.equal((await call("process_kill", job)).status, "killed");
 }
 
+// Unlike a browser, Node doesn't know that every name under localhost is this machine.
+async function fetchPreview(link, headers = {}) {
+  const { host, port, pathname, search } = new URL(link);
+  const target = { host: "127.0.0.1", port, path: pathname + search };
+  const [response] = await once(http.get({ ...target, headers: { host, ...headers } }), "response");
+  const body = await text(response);
+  if (!response.headers.location) return body;
+  const cookie = response.headers["set-cookie"].map((line) => line.split(";")[0]).join("; ");
+  return fetchPreview(new URL(response.headers.location, link), { cookie });
+}
+
+async function driveLinks(call) {
+  const command = "python3 -um http.server 8000 --bind 127.0.0.1 --directory src";
+  const job = { process: (await call("exec", { command, background: true })).process };
+  await call("process_read", { ...job, wait_for: "Serving" });
+  const preview = await call("preview_link", { port: 8000 });
+  assert.match(await fetchPreview(preview.url), /greet\.py/);
+  await call("process_kill", job);
+
+  const [path, body] = ["data.csv", "a,b\n1,2\n"];
+  const upload = await call("file_link", { path, direction: "upload" });
+  assert.ok((await globalThis.fetch(upload.url, { method: "PUT", body })).ok);
+  assert.equal((await call("file_read", { path })).content, body);
+  const download = await globalThis.fetch((await call("file_link", { path })).url);
+  assert.equal(await download.text(), body);
+}
+
 async function driveProgressAndCancellation(call) {
   const controller = new globalThis.AbortController();
   const options = { signal: controller.signal, onprogress: () => controller.abort("progressed") };
@@ -65,8 +72,8 @@ async function driveLifecycle(call) {
   assert.deepEqual((await call("sandbox_delete")).deleted, [sandbox]);
 }
 
-const [kind, command, ...args] = process.argv.slice(2);
-const { client, callTool } = await clients[kind]({ command, args, env: process.env });
+const [kind, transport, ...server] = process.argv.slice(2);
+const { client, callTool } = await clients[kind](transport, server);
 const complaints = [];
 client.onerror = (error) => complaints.push(error);
 
@@ -87,6 +94,7 @@ try {
   const callInSandbox = (name, values, options) => call(name, { sandbox, ...values }, options);
   await driveFiles(callInSandbox);
   await driveProcesses(callInSandbox);
+  await driveLinks(callInSandbox);
   await driveProgressAndCancellation(callInSandbox);
   await driveLifecycle(callInSandbox);
 
