@@ -9,6 +9,7 @@ import socket
 import ssl
 import struct
 import threading
+import time
 from contextlib import suppress
 from urllib.parse import urlsplit
 
@@ -106,14 +107,18 @@ class Websocket:
     def receive(self):
         """The next message: a str if it is text. Answers pings, and raises Closed at the end."""
         kind, parts = None, []
+        start = time.monotonic()
         while True:
+            if self.patience and time.monotonic() > start + self.patience:
+                raise TimeoutError("the edge sends only pings")
             opcode, last, payload = self.receive_frame()
             if opcode == CLOSE:
                 with suppress(OSError):
                     self.send(payload[:2], CLOSE)
                 raise Closed(int.from_bytes(payload[:2], "big"), payload[2:].decode())
             if opcode == PING:
-                self.send(payload, PONG)
+                with suppress(OSError):  # what follows may still be read
+                    self.send(payload, PONG)
             elif opcode != PONG:
                 assert (opcode == CONTINUATION) == (kind is not None)
                 kind = kind or opcode
