@@ -3,6 +3,7 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
+#include "mcp-server/edge/protocol.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
@@ -96,7 +97,7 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
         uint8_t bytes[SECRET_BYTES];
         id_random_bytes(bytes, sizeof(bytes));
         int length = snprintf(secret.text, sizeof(secret.text), "%s",
-                              credential_is_link(record) ? "pdl_" : "pdk_");
+                              credential_is_link(record) ? EDGE_LINK_PREFIX : EDGE_OWNER_PREFIX);
         text_encode_hex(secret.text + length, span_of(bytes, sizeof(bytes)));
         digest = digest_of(span_of_string(secret.text));
     } while (json_has(all->by_id, digest.id));

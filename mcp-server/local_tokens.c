@@ -2,6 +2,7 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "mcp-server/edge/protocol.h"
 #include "mcp-server/local.h"
 #include "runtime/base/clock.h"
 
@@ -21,7 +22,7 @@ static int parse_owner(const char *name, struct owner *out_owner, struct err *er
     bool is_sound = name && isalnum((uint8_t)name[0]) && strlen(name) <= NAME_BYTES_MAX;
     for (const char *at = name; is_sound && *at; at++)
         is_sound = isalnum((uint8_t)*at) || strchr("._@-", *at);
-    if (!is_sound || span_starts_with(span_of_string(name), "pdk_"))
+    if (!is_sound || span_starts_with(span_of_string(name), EDGE_OWNER_PREFIX))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "An owner's name is up to %d letters, digits and \"._@-\", such as alice.",
                        NAME_BYTES_MAX);

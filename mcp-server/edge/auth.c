@@ -1,8 +1,7 @@
 /* Finds an owner's token in a request. Only the daemon can tell whether it is good. */
+#include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/request.h"
 #include "runtime/base/text.h"
-
-#define OWNER_TOKEN_PREFIX "pdk_"
 
 /* Clients put it in either half, with anything or nothing in the other. */
 static void put_basic(struct buf *out, struct span encoded)
@@ -12,8 +11,8 @@ static void put_basic(struct buf *out, struct span encoded)
         return;
     struct span password = buf_span(&pair);
     struct span user = http_next_item(&password, ':');
-    bool is_user = password.length == 0 || (span_starts_with(user, OWNER_TOKEN_PREFIX) &&
-                                            !span_starts_with(password, OWNER_TOKEN_PREFIX));
+    bool is_user = password.length == 0 || (span_starts_with(user, EDGE_OWNER_PREFIX) &&
+                                            !span_starts_with(password, EDGE_OWNER_PREFIX));
     buf_append_span(out, is_user ? user : password);
 }
 
@@ -23,7 +22,7 @@ static void put_subprotocol(struct buf *out, const struct request *request)
     for (struct http_field field; http_next_field(&fields, &field);)
         while (http_is(field.name, "sec-websocket-protocol") && field.value.length > 0) {
             struct span offer = http_next_item(&field.value, ',');
-            if (span_starts_with(offer, OWNER_TOKEN_PREFIX)) {
+            if (span_starts_with(offer, EDGE_OWNER_PREFIX)) {
                 buf_append_span(out, offer);
                 return;
             }

@@ -41,6 +41,8 @@
 #define EDGE_PACKET_MAX 1024
 /* Tokens are letters, digits and "_". A longer one is wrong without asking. */
 #define EDGE_TOKEN_MAX 128
+#define EDGE_OWNER_PREFIX "pdk_"
+#define EDGE_LINK_PREFIX "pdl_"
 
 /* A preview link is ORIGIN/PATH?paddock_token=TOKEN, and a file link is ORIGIN/files/TOKEN/NAME. */
 #define EDGE_PREVIEW_PARAMETER "paddock_token"

@@ -1,12 +1,12 @@
 /* What a request says: its fields, its query and its body. */
 #include "mcp-server/edge/request.h"
 
-#include <ctype.h>
 #include <errno.h>
 #include <poll.h>
 
 #include "mcp-server/edge/seats.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/text.h"
 
 /* A body that is read whole gets this long, and a second more for each 16 KiB that has come. */
 #define BODY_GRACE_MS 10000
@@ -51,31 +51,12 @@ bool request_lists(const struct request *request, const char *name, const char *
     return false;
 }
 
-static int hex_value(uint8_t digit)
-{
-    return isdigit(digit) ? digit - '0' : tolower(digit) - 'a' + 10;
-}
-
-/* A "%" that starts no escape stands for itself, as in browsers. */
-static void decode(struct buf *out, struct span text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        const uint8_t *at = text.data + i;
-        if (*at == '%' && i + 2 < text.length && isxdigit(at[1]) && isxdigit(at[2])) {
-            buf_append_byte(out, (uint8_t)(hex_value(at[1]) * 16 + hex_value(at[2])));
-            i += 2;
-        } else {
-            buf_append_byte(out, *at == '+' ? ' ' : *at);
-        }
-    }
-}
-
 bool request_parameter(const struct request *request, const char *name, struct buf *out_value)
 {
     for (struct span rest = request->query; rest.length > 0;) {
         struct span value = http_next_item(&rest, '&');
         if (span_equal(http_next_item(&value, '='), span_of_string(name))) {
-            decode(out_value, value);
+            text_decode_percent(out_value, value, true);
             return true;
         }
     }

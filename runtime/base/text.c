@@ -184,6 +184,20 @@ int text_decode_base64(struct buf *out, struct span text)
     return valid ? 0 : -1;
 }
 
+void text_decode_percent(struct buf *out, struct span text, bool plus_is_space)
+{
+    for (size_t i = 0; i < text.length; i++) {
+        const uint8_t *at = text.data + i;
+        if (*at == '%' && i + 2 < text.length && isxdigit(at[1]) && isxdigit(at[2])) {
+            const char digits[] = {(char)at[1], (char)at[2], '\0'};
+            buf_append_byte(out, (uint8_t)strtoul(digits, NULL, 16));
+            i += 2;
+        } else {
+            buf_append_byte(out, plus_is_space && *at == '+' ? ' ' : *at);
+        }
+    }
+}
+
 void text_encode_hex(char *out, struct span bytes)
 {
     static const char digits[] = "0123456789abcdef";

@@ -30,6 +30,9 @@ void text_encode_base64(struct buf *out, struct span bytes);
 /* Takes both alphabets, white space and missing padding. Returns -1 for anything else. */
 int text_decode_base64(struct buf *out, struct span text);
 
+/* Undoes a URL's escapes. A "%" that starts none stands for itself, as in browsers. */
+void text_decode_percent(struct buf *out, struct span text, bool plus_is_space);
+
 /* `out` holds 2 * length + 1 characters. */
 void text_encode_hex(char *out, struct span bytes);
 

@@ -1,6 +1,5 @@
 #include "runtime/gateway/proxy_settings.h"
 
-#include <ctype.h>
 #include <stdio.h>
 #include <strings.h>
 
@@ -48,16 +47,7 @@ static int authority_parse(const char *text, size_t length, struct authority *ou
 static void write_authorization(struct buf *out, struct span user_info)
 {
     OWNED_BUF plain = {0};
-    for (size_t i = 0; i < user_info.length; i++) {
-        const uint8_t *next = user_info.data + i;
-        if (next[0] == '%' && i + 2 < user_info.length && isxdigit(next[1]) && isxdigit(next[2])) {
-            char digits[] = {(char)next[1], (char)next[2], '\0'};
-            buf_append_byte(&plain, (uint8_t)strtoul(digits, NULL, 16));
-            i += 2;
-        } else {
-            buf_append_byte(&plain, next[0]);
-        }
-    }
+    text_decode_percent(&plain, user_info, false);
     if (!memchr(user_info.data, ':', user_info.length))
         buf_append_byte(&plain, ':');
 

@@ -6,18 +6,9 @@
 
 int names_unescape(struct buf *out, struct span text)
 {
-    for (size_t i = 0; i < text.length; i++) {
-        const uint8_t *at = text.data + i;
-        uint8_t byte = *at;
-        if (byte == '%' && i + 2 < text.length && isxdigit(at[1]) && isxdigit(at[2])) {
-            byte = (uint8_t)strtoul((const char[]){(char)at[1], (char)at[2], '\0'}, NULL, 16);
-            i += 2;
-        }
-        if (byte == '\0')
-            return -1;
-        buf_append_byte(out, byte);
-    }
-    return !out->failed && text_is_utf8(buf_span(out)) ? 0 : -1;
+    text_decode_percent(out, text, false);
+    bool has_nul = strlen(buf_string(out)) < out->length;
+    return !out->failed && !has_nul && text_is_utf8(buf_span(out)) ? 0 : -1;
 }
 
 void names_put_disposition(struct buf *out, struct span name)
