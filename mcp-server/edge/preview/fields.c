@@ -7,7 +7,8 @@
 enum treatment {
     PASS,
     DROP,
-    CREDENTIAL,
+    AUTHORIZATION,
+    PROTOCOLS,
     COOKIE,
     REFERER,
     LOCATION,
@@ -52,11 +53,12 @@ static const struct rule rules[] = {
     RULE("content-location",    PASS,       LOCATION),
 
     RULE("x-paddock-token",     DROP,       PASS),
-    RULE("authorization",       CREDENTIAL, PASS),
-    RULE("sec-websocket-protocol", CREDENTIAL, PASS),
+    RULE("authorization",       AUTHORIZATION, PASS),
+    RULE("sec-websocket-protocol", PROTOCOLS, PASS),
     RULE("cookie",              COOKIE,     PASS),
     RULE("set-cookie",          PASS,       SET_COOKIE),
     RULE("set-cookie2",         PASS,       DROP),
+    RULE("nel",                 PASS,       DROP), /* the browser would report later links' URLs */
     RULE("clear-site-data",     PASS,       CLEAR_SITE_DATA),
     RULE("content-disposition", PASS,       DROP_ON_API_HOST),
     RULE("strict-transport-security", PASS, DROP_ON_API_HOST),
@@ -135,14 +137,21 @@ static void put_url(struct buf *out, enum treatment treatment, struct span value
         rewrite_location(out, value, buf_span(&origin), crossing->port);
 }
 
+/* On the API's host, these would read or change what belongs to that origin. */
+static bool is_of_origin(enum treatment treatment)
+{
+    return treatment == COOKIE || treatment == SET_COOKIE || treatment == CLEAR_SITE_DATA ||
+           treatment == DROP_ON_API_HOST;
+}
+
 /* A field of which nothing remains is left out. */
 static void put_field(struct buf *out, struct http_field field, enum treatment treatment,
                       const struct crossing *crossing)
 {
-    if (treatment == CREDENTIAL)
-        treatment = crossing->has_owners_token ? DROP : PASS;
+    if (crossing->is_api_host && is_of_origin(treatment))
+        return;
     if (treatment == DROP_ON_API_HOST)
-        treatment = crossing->is_api_host ? DROP : PASS;
+        treatment = PASS;
     if (treatment == PASS)
         http_put_field(out, field);
     if (treatment == PASS || treatment == DROP)
@@ -152,7 +161,11 @@ static void put_field(struct buf *out, struct http_field field, enum treatment t
     buf_append_span(out, field.name);
     buf_append_string(out, ": ");
     size_t value_start = out->length;
-    if (treatment == COOKIE)
+    if (treatment == AUTHORIZATION)
+        rewrite_authorization(out, field.value);
+    else if (treatment == PROTOCOLS)
+        rewrite_protocols(out, field.value);
+    else if (treatment == COOKIE)
         rewrite_cookie(out, field.value);
     else if (treatment == REFERER || treatment == LOCATION)
         put_url(out, treatment, field.value, crossing);

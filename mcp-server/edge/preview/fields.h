@@ -12,7 +12,6 @@ struct crossing {
     uint16_t port;                    /* the app's */
     struct span token;                /* not empty */
     bool is_api_host;
-    bool has_owners_token; /* so the fields that can bear one are not meant for the app */
 };
 
 /* Both return -1 if Connection names too many fields. */

@@ -10,7 +10,6 @@
 
 /* Under plain http, a neighbour's script can set further cookies of our name. */
 #define COOKIES_TRIED_MAX 8
-#define OWNERS_PREFIX "pdk_"
 
 enum bearer {
     BY_NOTHING,
@@ -128,11 +127,18 @@ static void redirect_without_token(struct request *request)
                   NULL, span_of("", 0));
 }
 
-/* A script that sends its owner's token with every request to the API doesn't mean the app. */
-static bool has_owners_token(const struct request *request)
+/* It would outlive its link, and see the token in each later link to this origin. */
+static int check_not_worker(struct request *request)
 {
-    OWNED_BUF token = {0};
-    return request_token(request, &token) && span_starts_with(buf_span(&token), OWNERS_PREFIX);
+    struct span value;
+    if (http_find_field(request->head, "service-worker", &value) == 0)
+        return 0;
+    struct err err;
+    err_record(&err, ERR_DENIED,
+               "A preview can't install a service worker, which would see the tokens of later "
+               "links and go on after they are revoked. Let the app run without it.");
+    request_refuse(request, HTTP_STATUS_FORBIDDEN, &err);
+    return -1;
 }
 
 void preview_serve(struct request *request)
@@ -156,6 +162,8 @@ void preview_serve(struct request *request)
         request_refuse(request, HTTP_STATUS_FORBIDDEN, &err);
         return;
     }
+    if (check_not_worker(request) < 0)
+        return;
 
     request->is_known = true;
     const struct lease_terms *terms = lease_terms(lease);
@@ -170,6 +178,5 @@ void preview_serve(struct request *request)
                         .port = terms->port,
                         .token = terms->token,
                         .is_api_host = admission.is_api_host,
-                        .has_owners_token = admission.is_api_host && has_owners_token(request),
                     });
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "mcp-server/edge/protocol.h"
+#include "runtime/base/text.h"
 #include "runtime/http/http.h"
 
 #define HTTP_PORT 80
@@ -63,6 +64,31 @@ bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_v
             return true;
         }
     return false;
+}
+
+static bool has_owners_token(struct span text)
+{
+    return text.length > 0 &&
+           memmem(text.data, text.length, EDGE_OWNER_PREFIX, strlen(EDGE_OWNER_PREFIX));
+}
+
+void rewrite_authorization(struct buf *out, struct span value)
+{
+    OWNED_BUF pair = {0};
+    struct span rest = value;
+    if (http_is(http_next_item(&rest, ' '), "basic"))
+        (void)text_decode_base64(&pair, rest);
+    out->failed |= pair.failed;
+    if (!has_owners_token(value) && !has_owners_token(buf_span(&pair)))
+        buf_append_span(out, value);
+}
+
+void rewrite_protocols(struct buf *out, struct span value)
+{
+    size_t start = out->length;
+    for (struct span offer; rewrite_next_item(&value, ',', &offer);)
+        if (!has_owners_token(offer))
+            put_item(out, start, ", ", offer);
 }
 
 /* Every other byte stays, empty parameters too: the app may have signed them. */

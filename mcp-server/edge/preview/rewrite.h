@@ -19,6 +19,10 @@ bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_v
 
 /* "?" and the query, less its token parameters. Nothing, if nothing else is in it. */
 void rewrite_query(struct buf *out, struct span query);
+/* Nothing, if it bears an owner's token: a script may send that with all of its requests. */
+void rewrite_authorization(struct buf *out, struct span value);
+/* A websocket's subprotocols, less those that are an owner's token. */
+void rewrite_protocols(struct buf *out, struct span value);
 /* Less our cookies. */
 void rewrite_cookie(struct buf *out, struct span value);
 /* Less its token parameters, and with the app's own origin in place of the preview's. */
