@@ -5,8 +5,6 @@
 
 #include "runtime/json/lines.h"
 
-#define BATCH_MAX 256
-
 void rpc_hold(const struct rpc_request *request)
 {
     request->exchange->holders++;
@@ -124,8 +122,8 @@ void rpc_receive(struct rpc_exchange *exchange, struct span message)
     } else if (!json_is_array(exchange->message)) {
         receive_item(exchange, exchange->message, 0);
     } else if (json_array_size(exchange->message) == 0 ||
-               json_array_size(exchange->message) > BATCH_MAX) {
-        rpc_fail(&whole, RPC_INVALID_REQUEST, NULL, "A batch holds 1 to %d requests.", BATCH_MAX);
+               json_array_size(exchange->message) > RPC_BATCH_MAX) {
+        rpc_fail(&whole, RPC_INVALID_REQUEST, NULL, RPC_BATCH_RULE);
     } else {
         exchange->is_batch = true;
         for (size_t i = 0; i < json_array_size(exchange->message); i++)

@@ -15,6 +15,9 @@ enum rpc_code {
     RPC_UNSUPPORTED_VERSION = -32022,
 };
 
+#define RPC_BATCH_MAX 256
+#define RPC_BATCH_RULE "A batch holds 1 to 256 requests."
+
 struct rpc_exchange;
 
 /* A request, or a notification. */

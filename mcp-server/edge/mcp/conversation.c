@@ -8,12 +8,13 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "mcp-server/edge/mcp/sessions.h"
 #include "runtime/base/text.h"
 #include "runtime/json/lines.h"
 
 #define TICKET_DIGITS (2 * sizeof(struct request_id))
 
-/* Beyond this a sender waits. The largest message leaves room for the one that cancels it. */
+/* Beyond this a sender waits. The largest message leaves room for small ones. */
 #define HELD_BYTES_MAX (JSON_MESSAGE_MAX + MIB)
 /* For all conversations. Each may hold a little beyond it, so that small calls always pass. */
 #define ALL_HELD_BYTES_MAX (256 * MIB)
@@ -105,7 +106,24 @@ static int copy_parameter(json_t *hello, const struct request *request, const ch
     return value.failed ? -1 : json_object_set_new(hello, name, json_from_bytes(buf_span(&value)));
 }
 
-int conversation_open(struct conversation *conversation, struct request *request, struct span state)
+static int begin(struct conversation *conversation, const struct request *request,
+                 struct span session_id, struct err *err)
+{
+    request_token(request, &conversation->token);
+    buf_append_span(&conversation->owner, json_get_span(conversation->door.greeting, "owner"));
+    if (conversation->token.failed || conversation->owner.failed)
+        return err_no_memory(err);
+
+    struct span state = sessions_state(session_id, buf_span(&conversation->owner));
+    if (state.length > 0)
+        note_state(conversation, state);
+    if (door_ask(&conversation->door, conversation->hello, err) < 0)
+        return -1;
+    return take_connection(conversation, err);
+}
+
+int conversation_open(struct conversation *conversation, struct request *request,
+                      struct span session_id)
 {
     struct err err;
     list_init(&conversation->sent);
@@ -118,16 +136,9 @@ int conversation_open(struct conversation *conversation, struct request *request
         request_fail(request, &err);
         return -1;
     }
-    if (state.length > 0)
-        note_state(conversation, state);
-    if (request_open_door(request, conversation->hello, &conversation->door) < 0)
+    if (request_open_door(request, NULL, &conversation->door) < 0)
         return -1;
-
-    request_token(request, &conversation->token);
-    buf_append_span(&conversation->owner, json_get_span(conversation->door.greeting, "owner"));
-    int result = conversation->token.failed || conversation->owner.failed
-                     ? err_no_memory(&err)
-                     : take_connection(conversation, &err);
+    int result = begin(conversation, request, session_id, &err);
     if (result < 0)
         request_fail(request, &err);
     return result;
@@ -165,26 +176,16 @@ static void replace_newlines(char *text, size_t length)
         *text = '\r';
 }
 
-int conversation_send(struct conversation *conversation, struct span text,
-                      const struct request_id *ticket, struct err *err)
+static size_t size_of(struct span text)
 {
-    if (text.length > JSON_MESSAGE_MAX)
-        return err_set(err, ERR_LIMIT,
-                       "The message is over %d MiB. Write a large file in pieces, with append.",
-                       (int)(JSON_MESSAGE_MAX / MIB));
-    while (!conversation->has_ended && conversation->held_bytes + text.length > HELD_BYTES_MAX)
-        fiber_wait(&conversation->room, FIBER_FOREVER);
-    if (conversation->has_ended)
-        return fail_as_ended(err);
+    return sizeof(struct message) + TICKET_DIGITS + text.length + 2;
+}
 
-    size_t length = TICKET_DIGITS + text.length + 2;
-    size_t size = sizeof(struct message) + length;
-    if (all_held_bytes + size > ALL_HELD_BYTES_MAX &&
-        conversation->held_bytes + size > ASSURED_BYTES) {
-        err_set(err, ERR_LIMIT, "The server holds too many large messages. Try again shortly.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+static int enqueue(struct conversation *conversation, struct span text,
+                   const struct request_id *ticket, struct err *err)
+{
+    size_t size = size_of(text);
+    size_t length = size - sizeof(struct message);
     struct message *message = malloc(size);
     if (!message)
         return err_no_memory(err);
@@ -202,6 +203,38 @@ int conversation_send(struct conversation *conversation, struct span text,
     all_held_bytes += size;
     transmit(conversation);
     return 0;
+}
+
+int conversation_send(struct conversation *conversation, struct span text,
+                      const struct request_id *ticket, struct err *err)
+{
+    if (text.length > JSON_MESSAGE_MAX)
+        return err_set(err, ERR_LIMIT,
+                       "The message is over %d MiB. Write a large file in pieces, with append.",
+                       (int)(JSON_MESSAGE_MAX / MIB));
+    while (!conversation->has_ended && conversation->held_bytes + text.length > HELD_BYTES_MAX)
+        fiber_wait(&conversation->room, FIBER_FOREVER);
+    if (conversation->has_ended)
+        return fail_as_ended(err);
+
+    if (all_held_bytes + size_of(text) > ALL_HELD_BYTES_MAX &&
+        conversation->held_bytes + size_of(text) > ASSURED_BYTES) {
+        err_set(err, ERR_LIMIT, "The server holds too many large messages. Try again shortly.");
+        err->retry_after_seconds = 1;
+        return -1;
+    }
+    return enqueue(conversation, text, ticket, err);
+}
+
+void conversation_cancel(struct conversation *conversation, json_t *id)
+{
+    OWNED_JSON *notice = json_pack("{s:s, s:s, s:{s:O}}", "jsonrpc", "2.0", "method",
+                                   "notifications/cancelled", "params", "requestId", id);
+    OWNED_BUF text = {0};
+    struct err ignored;
+    json_append(&text, notice);
+    if (!text.failed && !conversation->has_ended)
+        enqueue(conversation, buf_span(&text), NULL, &ignored);
 }
 
 static void move_all(struct list *to, struct list *from)

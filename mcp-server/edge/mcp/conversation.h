@@ -30,11 +30,11 @@ struct conversation {
 
 /*
  * Connects with the request's token, under its `?tools=` and `?policy=`. On failure it has
- * answered, as request_open_door() does. It keeps nothing of `request`. `state` is empty, or what a
- * CONVERSATION_STATE of an earlier conversation gave.
+ * answered, as request_open_door() does. It keeps nothing of `request`. It goes on from the
+ * state of the session that `session_id` names, if the token's owner has such a one.
  */
 int conversation_open(struct conversation *conversation, struct request *request,
-                      struct span state);
+                      struct span session_id);
 
 /* No fiber may be sending or receiving. Calls go on in the daemon, unheard. Safe to repeat. */
 void conversation_close(struct conversation *conversation);
@@ -46,13 +46,19 @@ void conversation_close(struct conversation *conversation);
  * room. ERR_LIMIT means that this message is refused: it is over JSON_MESSAGE_MAX, or all
  * conversations together hold too much. Any other error means that the conversation has ended.
  */
-int conversation_send(struct conversation *conversation, struct span message,
+int conversation_send(struct conversation *conversation, struct span text,
                       const struct request_id *ticket, struct err *err);
+
+/*
+ * Sends notifications/cancelled. It never waits, and no limit refuses it, so call it at most once
+ * for each request.
+ */
+void conversation_cancel(struct conversation *conversation, json_t *id);
 
 enum conversation_kind {
     CONVERSATION_REPLY,  /* once for each message. `text` is empty if it has no reply. */
     CONVERSATION_NOTICE, /* a JSON-RPC notification */
-    CONVERSATION_STATE,  /* for conversation_open(). This conversation has noted it already. */
+    CONVERSATION_STATE,  /* for its session. This conversation has noted it already. */
 };
 
 struct conversation_event {

@@ -18,6 +18,7 @@
 void envelope_free(struct envelope *envelope)
 {
     json_decref(TAKE(envelope->messages));
+    json_decref(TAKE(envelope->open_ids));
     json_decref(TAKE(envelope->id));
 }
 
@@ -150,6 +151,27 @@ static int check_revision(struct envelope *envelope, struct request *request, co
     return 0;
 }
 
+static json_t *id_of(const json_t *message)
+{
+    json_t *id = json_object_get(message, "id");
+    return json_is_string(id) || json_is_integer(id) ? id : NULL;
+}
+
+static int gather_ids(struct envelope *envelope)
+{
+    envelope->open_ids = json_array();
+    size_t index;
+    const json_t *message;
+    json_array_foreach(envelope->messages, index, message) {
+        if (!json_has(message, "id") || !json_is_string(json_object_get(message, "method")))
+            continue;
+        envelope->has_requests = true;
+        if (id_of(message) && json_array_append(envelope->open_ids, id_of(message)) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 int envelope_read(struct envelope *envelope, struct request *request, struct span body)
 {
     struct err err;
@@ -160,18 +182,12 @@ int envelope_read(struct envelope *envelope, struct request *request, struct spa
         return refuse(envelope, request, 400, is_limit ? RPC_INVALID_REQUEST : RPC_PARSE_ERROR,
                       err.message, NULL);
     }
+    if (json_array_size(outline) > RPC_BATCH_MAX)
+        return refuse(envelope, request, 400, RPC_INVALID_REQUEST, RPC_BATCH_RULE, NULL);
     envelope->messages = json_is_array(outline) ? json_incref(outline) : json_pack("[O]", outline);
-    if (!envelope->messages)
+    if (!envelope->messages || gather_ids(envelope) < 0)
         return refuse(envelope, request, 503, RPC_INTERNAL_ERROR, "Out of memory.", NULL);
-
-    json_t *id = json_object_get(outline, "id");
-    envelope->id = json_is_string(id) || json_is_integer(id) ? json_incref(id) : NULL;
-    size_t index;
-    const json_t *message;
-    json_array_foreach(envelope->messages, index, message) {
-        envelope->has_requests |=
-            json_has(message, "id") && json_is_string(json_object_get(message, "method"));
-    }
+    envelope->id = json_incref(id_of(outline));
     return check_revision(envelope, request, outline);
 }
 

@@ -9,6 +9,7 @@
 /* Start with a zeroed one. */
 struct envelope {
     json_t *messages;  /* in outline: an array, also if the body is no batch */
+    json_t *open_ids;  /* an array: of its requests, less those that were cancelled */
     json_t *id;        /* of a request that is not in a batch, or NULL */
     bool has_requests; /* and not only notifications */
     bool is_stateless; /* 2026-07-28 */

@@ -44,7 +44,7 @@ bool session_id_is_of(struct span id, struct span owner)
 {
     static const char digits[] = "0123456789abcdef";
     for (size_t i = 0; i < id.length; i++)
-        if (!memchr(digits, id.data[i], strlen(digits)))
+        if (!memchr(digits, id.data[i], sizeof(digits) - 1))
             return false;
     char tag[TAG_LENGTH + 1];
     put_tag(tag, owner);
@@ -69,9 +69,10 @@ static struct http_session *find(struct session_group *group, struct span id)
     return NULL;
 }
 
-struct span sessions_state(struct span id)
+struct span sessions_state(struct span id, struct span owner)
 {
-    const struct http_session *session = find(find_group(id), id);
+    const struct http_session *session =
+        session_id_is_of(id, owner) ? find(find_group(id), id) : NULL;
     return session ? buf_span(&session->state) : span_of_string("");
 }
 

@@ -32,11 +32,11 @@ struct http_session {
     unsigned holders;
 };
 
-/* For any text. The state is empty if there is none, and holds until the fiber waits. */
-struct span sessions_state(struct span id);
+/* For any text. The state is empty unless `owner` has one there. It holds until the fiber waits. */
+struct span sessions_state(struct span id, struct span owner);
 
 /* Only for an id that session_id_is_of() has passed. */
 int sessions_hold(struct span id, struct http_session **out_session, struct err *err);
 /* Accepts a NULL session. */
-void sessions_release(struct http_session **session);
+void sessions_release(struct http_session **held);
 #define HELD_SESSION CLEANUP(sessions_release) struct http_session

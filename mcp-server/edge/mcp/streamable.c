@@ -17,6 +17,8 @@
 #define QUIET_MS 5000
 /* A hang-up can't just abort the conversation, which may have to carry the cancellation. */
 #define HANGUP_CHECK_MS 200
+/* Each cancellation is held against all of these, while the rest of the edge waits. */
+#define SESSION_REQUESTS_MAX 1024
 
 struct post {
     struct list link; /* in its session */
@@ -82,26 +84,34 @@ static int join_session(struct post *post, struct span id)
     return 0;
 }
 
-/*
- * From any fiber. Each request is cancelled at most once, which bounds what a conversation holds,
- * so the send never waits.
- */
-static void cancel(struct post *post, json_t *id)
+/* What only notifies always passes, so that a full session can be cancelled. */
+static int check_session_room(struct post *post)
+{
+    size_t count = 0;
+    list_for_each(struct post, other, &post->session->posts, link)
+        count += json_array_size(other->envelope.open_ids);
+    if (count <= SESSION_REQUESTS_MAX)
+        return 0;
+
+    struct err err;
+    err_record(&err, ERR_LIMIT, "A session may have %d requests under way. Let some end.",
+               SESSION_REQUESTS_MAX);
+    err.retry_after_seconds = 1;
+    request_fail(post->request, &err);
+    return -1;
+}
+
+/* From any fiber, so it must not wait: `post` could end meanwhile. */
+static void cancel(struct post *post, const json_t *id)
 {
     size_t index;
-    json_t *message;
-    json_array_foreach(post->envelope.messages, index, message) {
-        if (!json_equal(json_object_get(message, "id"), id))
-            continue;
-        OWNED_JSON *notice = json_pack("{s:s, s:s, s:{s:O}}", "jsonrpc", "2.0", "method",
-                                       "notifications/cancelled", "params", "requestId", id);
-        OWNED_BUF text = {0};
-        struct err ignored;
-        json_append(&text, notice);
-        if (!text.failed)
-            conversation_send(post->conversation, buf_span(&text), NULL, &ignored);
-        json_object_del(message, "id");
-        return;
+    json_t *open_id;
+    json_array_foreach(post->envelope.open_ids, index, open_id) {
+        if (json_equal(open_id, id)) {
+            conversation_cancel(post->conversation, open_id);
+            json_array_remove(post->envelope.open_ids, index);
+            return;
+        }
     }
 }
 
@@ -237,7 +247,8 @@ static int send_body(struct post *post)
         return -1;
 
     struct span session_id = session_id_of(request);
-    if (session_id.data && !post->envelope.is_initialize && join_session(post, session_id) < 0)
+    if (session_id.data && !post->envelope.is_initialize &&
+        (join_session(post, session_id) < 0 || check_session_room(post) < 0))
         return -1;
 
     struct err err;
@@ -267,7 +278,7 @@ static void end_session(struct post *post)
 void streamable_serve(struct request *request)
 {
     OWNED_CONVERSATION conversation = {0};
-    if (conversation_open(&conversation, request, sessions_state(session_id_of(request))) < 0)
+    if (conversation_open(&conversation, request, session_id_of(request)) < 0)
         return;
 
     CLEANUP(post_free) struct post post = {.request = request, .conversation = &conversation};
