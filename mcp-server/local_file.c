@@ -15,6 +15,36 @@ void transfer_accept(struct transfer *transfer, json_t *description)
     transfer->is_accepted = true;
 }
 
+static bool is_neighbour(const struct transfer *transfer, const struct transfer *other)
+{
+    return other != transfer && other->call.sandbox == transfer->call.sandbox;
+}
+
+uint64_t transfer_others_bytes(const struct transfer *transfer)
+{
+    uint64_t bytes = transfer->overtaken_bytes;
+    list_for_each(struct transfer, other, &transfers, link)
+        if (is_neighbour(transfer, other))
+            bytes += other->staked_bytes;
+    return bytes;
+}
+
+bool transfer_is_other_unpacking(const struct transfer *transfer)
+{
+    list_for_each(struct transfer, other, &transfers, link)
+        if (is_neighbour(transfer, other) && other->is_unpacking)
+            return true;
+    return false;
+}
+
+static void leave(struct transfer *transfer, bool has_succeeded)
+{
+    list_remove(&transfer->link);
+    list_for_each(struct transfer, other, &transfers, link)
+        if (has_succeeded && is_neighbour(transfer, other))
+            other->overtaken_bytes += transfer->staked_bytes;
+}
+
 static int check_types(const json_t *hello, struct err *err)
 {
     static const char *const texts[] = {"direction", "path", "process", "name"};
@@ -108,7 +138,7 @@ int local_serve_file(struct local_client *client, struct err *err)
         watch_call_begin(call->sandbox);
         result = run(&transfer, err);
         watch_call_end(call->sandbox);
-        list_remove(&transfer.link);
+        leave(&transfer, result == 0);
     }
 
     if (result < 0 && link)

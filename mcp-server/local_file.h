@@ -19,7 +19,16 @@ struct transfer {
     struct local_frames frames;
     bool is_accepted;
     json_t *end; /* the last frame of one that succeeds */
+
+    /* Uploads, where the kernel has no quota. */
+    uint64_t staked_bytes;    /* its stated size, or what has come if that is more */
+    uint64_t overtaken_bytes; /* by those that have succeeded since it began */
+    bool is_unpacking;
 };
+
+/* What the sandbox's other uploads take of the room that there was when this one began. */
+uint64_t transfer_others_bytes(const struct transfer *transfer);
+bool transfer_is_other_unpacking(const struct transfer *transfer);
 
 /* Answers the hello with `description`, which it takes, and opens `frames`. */
 void transfer_accept(struct transfer *transfer, json_t *description);

@@ -15,9 +15,11 @@ struct carrier {
     uint8_t operation;
     uint64_t cursor;
     uint64_t written_bytes;
-    struct buf reply;     /* init's latest */
-    struct span data;     /* what that had of stdout, and is not yet taken */
-    struct buf end_bytes; /* stderr */
+    uint64_t room_bytes;     /* for an upload, and those beside it */
+    uint64_t uploaded_bytes; /* without their framing */
+    struct buf reply;        /* init's latest */
+    struct span data;        /* what that had of stdout, and is not yet taken */
+    struct buf end_bytes;    /* stderr */
     bool has_ended;
 };
 
@@ -165,15 +167,51 @@ static int measure_room(const struct sandbox *sandbox, uint64_t *out_bytes, stru
     return 0;
 }
 
-/* Where the kernel has no quota, this is all that stops an upload: a draft is in no folder. */
-static int find_room(const struct sandbox *sandbox, struct files_receive *receive, struct err *err)
+/* Only the sandbox sees how much a tar unpacks to, so two could each use all the room. */
+static int take_turn_to_unpack(struct transfer *transfer, struct err *err)
 {
+    int64_t deadline_ms = clock_monotonic_ms() + LOCK_WAIT_MS;
+    for (; transfer_is_other_unpacking(transfer); fiber_sleep(BUSY_RETRY_MS))
+        if (clock_monotonic_ms() >= deadline_ms)
+            return err_set(err, ERR_UNAVAILABLE,
+                           "The sandbox is unpacking another upload. Try again when that is done.");
+    transfer->is_unpacking = true;
+    transfer->overtaken_bytes = 0; /* the disk is measured next */
+    return 0;
+}
+
+/* Where the kernel has a quota, that counts what uploads have written, and they stake nothing. */
+static int stake(struct carrier *carrier, uint64_t bytes, struct err *err)
+{
+    struct transfer *transfer = carrier->transfer;
+    uint64_t others = transfer_others_bytes(transfer);
+    uint64_t room = carrier->room_bytes - MIN(others, carrier->room_bytes);
+    if (bytes > room)
+        return err_set(err, ERR_LIMIT,
+                       "The upload needs %" PRIu64 " MB, and the sandbox has room for %" PRIu64
+                       "%s. Delete files, or raise disk_mb with sandbox_update.",
+                       (bytes + MIB - 1) / MIB, room / MIB,
+                       others > 0 ? " beside its other uploads" : "");
+    if (!transfer->call.runtime->facts.limits_disk)
+        transfer->staked_bytes = bytes;
+    return 0;
+}
+
+/* Where the kernel has no quota, this is all that stops an upload: a draft is in no folder. */
+static int find_room(struct carrier *carrier, struct files_receive *receive, struct err *err)
+{
+    struct transfer *transfer = carrier->transfer;
+    const struct sandbox *sandbox = transfer->call.sandbox;
     struct runtime *runtime = sandbox->runtime;
+    bool has_quota = runtime->facts.limits_disk;
+    if (!has_quota && receive->extract && take_turn_to_unpack(transfer, err) < 0)
+        return -1;
+
     uint64_t disk_mb = sandbox->settings.limits.disk_mb;
     bool has_size = receive->size != FILES_SIZE_UNKNOWN;
-    bool has_quota = runtime->facts.limits_disk;
-    bool is_measured = (has_size && receive->size > UNMEASURED_BYTES) ||
-                       (!has_quota && (!has_size || receive->extract));
+    bool is_measured =
+        (has_size && receive->size + transfer_others_bytes(transfer) > UNMEASURED_BYTES) ||
+        (!has_quota && (!has_size || receive->extract));
     uint64_t room = disk_mb * MIB;
     if (is_measured && measure_room(sandbox, &room, err) < 0)
         return -1;
@@ -182,23 +220,29 @@ static int find_room(const struct sandbox *sandbox, struct files_receive *receiv
     if (has_quota && has_size && receive->size > room && receive->size <= disk_mb * MIB &&
         (runtime_flush(runtime, err) < 0 || measure_room(sandbox, &room, err) < 0))
         return -1;
-    if (has_size && receive->size > room)
-        return err_set(err, ERR_LIMIT,
-                       "The upload has %" PRIu64 " MB, and the sandbox has room for %" PRIu64
-                       ". Delete files, or raise disk_mb with sandbox_update.",
-                       (receive->size + MIB - 1) / MIB, room / MIB);
-    receive->room_bytes = has_quota ? UINT64_MAX : room;
+    carrier->room_bytes = room;
+    if (stake(carrier, has_size ? receive->size : 0, err) < 0)
+        return -1;
+    receive->room_bytes =
+        has_quota ? UINT64_MAX : room - MIN(transfer_others_bytes(transfer), room);
     return 0;
 }
 
 /* Makes pieces of the frames that are here. Returns 1 if the last is among them. */
-static int gather(struct local_frames *frames, struct buf *pieces, struct err *err)
+static int gather(struct carrier *carrier, struct buf *pieces, struct err *err)
 {
+    struct transfer *transfer = carrier->transfer;
+    struct local_frames *frames = &transfer->frames;
     uint8_t type;
     struct span content;
     while (pieces->length < TRANSFER_CHUNK_BYTES && local_frames_take(frames, &type, &content)) {
         if (type != FRAME_INPUT)
             return err_set(err, ERR_INVALID_ARGUMENT, "An upload has only frames of type 0.");
+        carrier->uploaded_bytes += content.length;
+        if (!transfer->call.runtime->facts.limits_disk &&
+            carrier->uploaded_bytes > transfer->staked_bytes &&
+            stake(carrier, carrier->uploaded_bytes, err) < 0)
+            return -1;
         wire_put_bytes(pieces, content);
         if (pieces->failed)
             return err_no_memory(err);
@@ -239,7 +283,7 @@ static int carry_input(struct carrier *carrier, struct err *err)
         buf_truncate(&pieces, 0);
         if (local_frames_await_frame(frames, stall_deadline_ms(), err) < 0)
             return -1;
-        is_last = gather(frames, &pieces, err);
+        is_last = gather(carrier, &pieces, err);
         if (is_last < 0)
             return -1;
         /* A job that takes no more has failed, and its end says why. */
@@ -256,7 +300,7 @@ int transfer_upload(struct transfer *transfer, struct err *err)
                                     .extract = json_get_bool(hello, "extract"),
                                     .size = count_or(hello, "size", FILES_SIZE_UNKNOWN)};
     OWNED_CARRIER carrier = {.transfer = transfer};
-    if (find_room(transfer->call.sandbox, &receive, err) < 0 ||
+    if (find_room(&carrier, &receive, err) < 0 ||
         begin(&carrier, (struct files_request){FILES_RECEIVE, .receive = receive}, err) < 0 ||
         carry_input(&carrier, err) < 0)
         return -1;

@@ -150,14 +150,23 @@ static int report(struct call *call, const char *url, const json_t *description,
     // clang-format on
 }
 
+/* Nothing is looked up in the sandbox: the file may be gone, and come back. */
+static int revoke_links(struct call *call, json_t *details, struct err *err)
+{
+    size_t count;
+    if (links_revoke(call, details, &count, err) < 0)
+        return -1;
+    buf_printf(&call->text, "Revoked %zu %s link%s.", count, json_get_string(details, "kind"),
+               tool_files_plural(count));
+    if (count == 0)
+        buf_append_string(&call->text,
+                          " Give direction, and path or process, exactly as when the link was "
+                          "made. Without path and process, all links of that direction end.");
+    return call_set(call, err, "{s:I}", "revoked", (json_int_t)count);
+}
+
 int tool_file_link(struct call *call, struct err *err)
 {
-    const struct site *site;
-    OWNED_JSON *description = NULL;
-    if (tool_files_check_subject(call, err) < 0 || links_site(call, &site, err) < 0 ||
-        tool_files_describe(call, &description, err) < 0)
-        return -1;
-
     const json_t *arguments = call->arguments;
     // clang-format off
     OWNED_JSON *details = json_pack("{s:s, s:O*, s:O*}",
@@ -165,9 +174,17 @@ int tool_file_link(struct call *call, struct err *err)
         "path", json_object_get(arguments, "path"),
         "process", json_object_get(arguments, "process"));
     // clang-format on
-    struct credential_secret secret;
     if (!details)
         return err_no_memory(err);
+    if (json_get_bool(arguments, "revoke"))
+        return revoke_links(call, details, err);
+
+    const struct site *site;
+    OWNED_JSON *description = NULL;
+    struct credential_secret secret;
+    if (tool_files_check_subject(call, err) < 0 || links_site(call, &site, err) < 0 ||
+        tool_files_describe(call, &description, err) < 0)
+        return -1;
     if (links_create(call, details, json_get_number(arguments, "expires_minutes"), &secret, err) <
         0)
         return -1;

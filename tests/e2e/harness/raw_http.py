@@ -60,6 +60,10 @@ class RawClient:
         """Waits for the end, and returns what came before it."""
         return self._input.read()
 
+    def has_input(self):
+        """Whether the edge has sent something, or hung up. This reads nothing."""
+        return self._is_ready(select.POLLIN)
+
     def is_over(self):
         """Whether the edge has hung up. This reads nothing."""
         return self._is_ready(select.POLLRDHUP)
