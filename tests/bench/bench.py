@@ -13,8 +13,11 @@ from collections.abc import Callable
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from clients import bench_clients
 from egress import BULK_BYTES, Egress
+from previews import compare_with_nginx
 from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
+from transfer import bench_transfer
 
 COMMAND = ["/usr/bin/echo", "ok"]
 OUTPUT = "ok\n"
@@ -22,6 +25,7 @@ PACE_SECONDS = 0.1
 WARM_UP_ROUNDS = 5
 DEFAULT_SPARES = 8
 NETWORK_TURNS = 7
+PARTS = ["network", "previews", "clients", "transfer", "create", "exec", "memory"]
 
 # Returns the command's output, and what to do once the clock has stopped.
 Trial = Callable[[], tuple[str, Callable[[], object]]]
@@ -160,7 +164,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--sandboxes", type=int, default=500, help="for the memory figure")
-    parser.add_argument("--only", choices=["create", "exec", "network", "memory"])
+    parser.add_argument("--only", choices=PARTS)
     options = parser.parse_args()
 
     with ExitStack() as stack:
@@ -178,6 +182,12 @@ def main() -> None:
         if options.only in (None, "network"):
             with ExitStack() as servers:
                 bench_network(Egress(scratch / "network", servers), options.rounds)
+        if options.only in (None, "previews"):
+            judge("Against nginx", compare_with_nginx(scratch), 0.7, "x", at_least=True)
+        if options.only in (None, "clients"):
+            bench_clients(scratch / "clients", judge)
+        if options.only in (None, "transfer"):
+            bench_transfer(scratch / "transfer", judge)
 
         confine_peers()  # only now: a daemon that started after this would see other cgroups
 
