@@ -25,6 +25,7 @@ struct call {
     int64_t began_ms;
     int64_t deadline_ms; /* for waits that the caller didn't choose */
     bool has_run;        /* a command: even after a failure, it must not run again */
+    uint64_t step;       /* 0 if it isn't one */
     bool restarted;      /* waking it took a new instance */
 
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */
@@ -63,6 +64,9 @@ int call_check_policy(const struct call *call, bool (*test)(const json_t *, cons
 int call_claim_sandbox(struct call *call, struct err *err);
 /* Claims it, and leaves it started. */
 int call_wake_sandbox(struct call *call, struct err *err);
+/* Around whatever may change the sandbox's files. The second is for after a failure too. */
+int call_begin_step(struct call *call, struct err *err);
+void call_end_step(struct call *call);
 /* Creates a sandbox from sandbox_create's arguments, and makes it the call's. */
 int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, struct err *err);
 
@@ -78,6 +82,10 @@ void call_print_warnings(struct call *call, const json_t *warnings);
 /* tool_sandbox.c, tool_sandbox_info.c */
 tool_handler tool_sandbox_create, tool_sandbox_update, tool_sandbox_control, tool_sandbox_delete;
 tool_handler tool_sandbox_list, tool_sandbox_info;
+/* tool_history.c, tool_diff.c, tool_trace.c */
+tool_handler tool_sandbox_rollback, tool_sandbox_diff, tool_trace_read;
+/* tool_fork.c, tool_catalog.c */
+tool_handler tool_sandbox_fork, tool_snapshot_create, tool_catalog, tool_catalog_delete;
 /* tool_process.c */
 tool_handler tool_exec, tool_process_read, tool_process_write, tool_process_kill;
 /* tool_preview.c */

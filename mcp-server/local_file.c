@@ -114,8 +114,11 @@ static int run(struct transfer *transfer, struct err *err)
     }
     if (json_has(call->arguments, "process"))
         return transfer_log(transfer, err);
-    return tool_files_is_upload(call) ? transfer_upload(transfer, err)
-                                      : transfer_download(transfer, err);
+    if (!tool_files_is_upload(call))
+        return transfer_download(transfer, err);
+    int result = call_begin_step(call, err) ?: transfer_upload(transfer, err);
+    call_end_step(call);
+    return result;
 }
 
 /* The usual message names what lies beside the file, which is not for whoever holds a link. */

@@ -160,7 +160,7 @@ int transfer_download(struct transfer *transfer, struct err *err)
 static int measure_room(const struct sandbox *sandbox, uint64_t *out_bytes, struct err *err)
 {
     uint64_t used;
-    if (runtime_disk_used(sandbox->runtime, &sandbox->id, &used, err) < 0)
+    if (runtime_disk_measure(sandbox->runtime, &sandbox->id, &used, err) < 0)
         return -1;
     uint64_t limit = sandbox->settings.limits.disk_mb * MIB;
     *out_bytes = limit - MIN(used, limit);
@@ -217,8 +217,7 @@ static int find_room(struct carrier *carrier, struct files_receive *receive, str
         return -1;
 
     /* A quota counts what was deleted until the next flush. */
-    if (has_quota && has_size && receive->size > room && receive->size <= disk_mb * MIB &&
-        (runtime_flush(runtime, err) < 0 || measure_room(sandbox, &room, err) < 0))
+    if (has_quota && has_size && receive->size > room / 2 && runtime_flush(runtime, err) < 0)
         return -1;
     carrier->room_bytes = room;
     if (stake(carrier, has_size ? receive->size : 0, err) < 0)

@@ -160,7 +160,8 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         .rows = (uint16_t)json_get_integer(client->hello, "rows"),
         .columns = (uint16_t)json_get_integer(client->hello, "cols"),
     };
-    if (call_wake_sandbox(call, err) < 0 || command_start(call, start, &relay->job, err) < 0)
+    if (call_wake_sandbox(call, err) < 0 || call_begin_step(call, err) < 0 ||
+        command_start(call, start, &relay->job, err) < 0)
         return -1;
     if (fiber_start(input_main, relay, &relay->input_fiber, err) < 0) {
         job_forget(&relay->job);
@@ -203,6 +204,7 @@ int local_serve_process(struct local_client *client, struct err *err)
     if (result == 0) {
         watch_call_begin(relay.call.sandbox);
         result = run(&relay, &end, err);
+        call_end_step(&relay.call);
         watch_call_end(relay.call.sandbox);
     }
 

@@ -24,6 +24,8 @@ static void read_settings(struct sandbox_settings *settings, const json_t *argum
         settings->auto_stop_minutes = json_get_number(arguments, "auto_stop_minutes");
     if (json_has(arguments, "ttl_minutes"))
         settings->ttl_minutes = json_get_number(arguments, "ttl_minutes");
+    if (json_has(arguments, "undo"))
+        settings->undo = json_get_bool(arguments, "undo");
 }
 
 /* A new object: the policy's default members, and the call's over them. */
@@ -97,6 +99,7 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         .standing = call->caller->standing,
         .clone = clone,
     };
+    spec.settings.undo = !ephemeral && !call->runtime->facts.freezes_trees_slowly;
     /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
     read_settings(&spec.settings, policy->defaults);
     limits_lower_to(&spec.settings.limits, &policy->limits);

@@ -6,6 +6,7 @@
 #include "mcp-server/describe.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/history/history.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
 
@@ -161,8 +162,11 @@ static json_t *measure(struct sandbox *sandbox, const struct init_status *status
                                                 megabytes(bytes), "processes",
                                                 (json_int_t)status->processes));
     }
-    if (runtime_disk_used(runtime, &sandbox->id, &bytes, &ignored) == 0)
-        json_object_set_new(usage, "disk_mb", megabytes(bytes));
+    struct disk_usage disk;
+    if (history_disk_usage(sandbox, &disk, &ignored) == 0)
+        json_object_update_new(usage, json_pack("{s:o, s:o}", "disk_mb",
+                                                megabytes(disk.files_bytes + disk.history_bytes),
+                                                "history_mb", megabytes(disk.history_bytes)));
     return usage;
 }
 
@@ -182,6 +186,19 @@ static json_t *list_jobs(const struct sandbox *sandbox, uint32_t instance,
         // clang-format on
     }
     return jobs;
+}
+
+static int describe_steps(struct call *call, struct err *err)
+{
+    const struct sandbox *sandbox = call->sandbox;
+    uint64_t oldest = history_oldest_step(sandbox);
+    buf_printf(&call->text, "\nUndo is %s. The latest step is %" PRIu64,
+               sandbox->settings.undo ? "on" : "off", history_last_step(sandbox));
+    if (oldest > 1)
+        buf_printf(&call->text, ", and the oldest that is kept is %" PRIu64, oldest);
+    buf_append_byte(&call->text, '.');
+    return call_set(call, err, "{s:b, s:I, s:I}", "undo", sandbox->settings.undo, "step",
+                    (json_int_t)history_last_step(sandbox), "oldest_step", (json_int_t)oldest);
 }
 
 int tool_sandbox_info(struct call *call, struct err *err)
@@ -205,6 +222,8 @@ int tool_sandbox_info(struct call *call, struct err *err)
         describe_settings(call, err) < 0)
         return -1;
 
+    if (describe_steps(call, err) < 0)
+        return -1;
     print_member(call, "Usage", "usage");
     print_member(call, "Commands", "processes");
     print_member(call, "Listening ports", "ports");

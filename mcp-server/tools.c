@@ -1,11 +1,13 @@
 #include "mcp-server/tools.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "mcp-server/caller.h"
 #include "mcp-server/metrics.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/history/history.h"
 #include "runtime/json/schema.h"
 #include "runtime/sandbox/checks.h"
 
@@ -18,6 +20,7 @@ enum needs {
     NEEDS_SANDBOX,  /* in any state, and it is left as it is */
     NEEDS_ACTIVITY, /* the same, but the call counts as activity */
     NEEDS_STARTED,  /* these are the command and file tools, which a limited token may call */
+    NEEDS_STEP,     /* the same, for those that can change files */
 };
 
 struct tool {
@@ -28,13 +31,13 @@ struct tool {
 };
 
 static struct tool tools[] = {
-    {"exec", NEEDS_STARTED, tool_exec, NULL},
+    {"exec", NEEDS_STEP, tool_exec, NULL},
     {"process_read", NEEDS_STARTED, tool_process_read, NULL},
-    {"process_write", NEEDS_STARTED, tool_process_write, NULL},
-    {"process_kill", NEEDS_STARTED, tool_process_kill, NULL},
+    {"process_write", NEEDS_STEP, tool_process_write, NULL},
+    {"process_kill", NEEDS_STEP, tool_process_kill, NULL},
     {"file_read", NEEDS_STARTED, tool_file_read, NULL},
-    {"file_write", NEEDS_STARTED, tool_file_write, NULL},
-    {"file_edit", NEEDS_STARTED, tool_file_edit, NULL},
+    {"file_write", NEEDS_STEP, tool_file_write, NULL},
+    {"file_edit", NEEDS_STEP, tool_file_edit, NULL},
     {"file_list", NEEDS_STARTED, tool_file_list, NULL},
     {"file_search", NEEDS_STARTED, tool_file_search, NULL},
     {"file_link", NEEDS_STARTED, tool_file_link, NULL},
@@ -45,6 +48,13 @@ static struct tool tools[] = {
     {"sandbox_update", NEEDS_ACTIVITY, tool_sandbox_update, NULL},
     {"sandbox_control", NEEDS_ACTIVITY, tool_sandbox_control, NULL},
     {"sandbox_delete", NEEDS_NOTHING, tool_sandbox_delete, NULL},
+    {"sandbox_rollback", NEEDS_ACTIVITY, tool_sandbox_rollback, NULL},
+    {"sandbox_fork", NEEDS_ACTIVITY, tool_sandbox_fork, NULL},
+    {"sandbox_diff", NEEDS_ACTIVITY, tool_sandbox_diff, NULL},
+    {"snapshot_create", NEEDS_ACTIVITY, tool_snapshot_create, NULL},
+    {"catalog", NEEDS_NOTHING, tool_catalog, NULL},
+    {"catalog_delete", NEEDS_NOTHING, tool_catalog_delete, NULL},
+    {"trace_read", NEEDS_NOTHING, tool_trace_read, NULL},
 };
 
 /* By whether only the core set is wanted, and whether the token is a limited one. */
@@ -82,7 +92,7 @@ static json_t *shorten(json_t *schema)
 static int add_to_listings(const struct tool *tool, json_t *entry)
 {
     for (int core_only = 0; core_only <= json_get_bool(tool->schema, "x-core"); core_only++) {
-        for (int is_limited = 0; is_limited <= (tool->needs == NEEDS_STARTED); is_limited++) {
+        for (int is_limited = 0; is_limited <= (tool->needs >= NEEDS_STARTED); is_limited++) {
             json_t **listing = &listings[core_only][is_limited];
             *listing = *listing ?: json_array();
             if (json_array_append(*listing, entry) < 0)
@@ -181,7 +191,7 @@ int tool_check_arguments(const struct tool *tool, json_t *given, json_t **out_ar
 
 static int run_handler(const struct tool *tool, struct call *call, struct err *err)
 {
-    if (call->caller->is_limited && tool->needs != NEEDS_STARTED)
+    if (call->caller->is_limited && tool->needs < NEEDS_STARTED)
         return err_set(err, ERR_DENIED,
                        "This token can call only the command and file tools, in sandbox %s.",
                        call->caller->default_sandbox);
@@ -192,12 +202,16 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
 
     int result = 0;
     watch_call_begin(call->sandbox);
-    if (tool->needs == NEEDS_STARTED)
+    if (tool->needs >= NEEDS_STARTED)
         result = call_wake_sandbox(call, err);
+    if (result == 0 && tool->needs == NEEDS_STEP)
+        result = call_begin_step(call, err);
     if (result == 0 && fiber_is_cancelled())
         result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
     if (result == 0)
         result = tool->handler(call, err);
+    if (tool->needs == NEEDS_STEP)
+        call_end_step(call);
     watch_call_end(call->sandbox);
     return result;
 }
@@ -209,6 +223,15 @@ static int report_restart(struct call *call, struct err *err)
                                    "files, but earlier processes and named shells are gone.");
     call_print_warnings(call, warnings);
     return call_set(call, err, "{s:b, s:o}", "restarted", true, "warnings", warnings);
+}
+
+static int report_step(struct call *call, struct err *err)
+{
+    const char *failure = history_failure(call->sandbox);
+    buf_printf(&call->text, "\n[step %" PRIu64 "]", call->step);
+    if (failure)
+        buf_printf(&call->text, "\nWarning: This step can't be undone: %s", failure);
+    return call_set(call, err, "{s:I}", "step", (json_int_t)call->step);
 }
 
 static size_t encoded_size(uint8_t byte)
@@ -251,6 +274,8 @@ static int build_result(const struct tool *tool, struct call *call, struct err *
                                : -1;
 
     if (call->sandbox && call_set(call, err, "{s:s}", "sandbox", call->sandbox->id.text) < 0)
+        return -1;
+    if (call->step > 0 && report_step(call, err) < 0)
         return -1;
     return call->restarted ? report_restart(call, err) : 0;
 }

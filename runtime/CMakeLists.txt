@@ -9,6 +9,7 @@ add_subdirectory(init)
 add_subdirectory(storage)
 add_subdirectory(image)
 add_subdirectory(launcher)
+add_subdirectory(layers)
 
 add_subdirectory(loop)
 add_subdirectory(http)

@@ -151,6 +151,7 @@ static int open_storage(struct launcher *launcher, const struct arguments *argum
         return -1;
     facts->btrfs = launcher->storage->backend->kind == STORAGE_BTRFS;
     facts->limits_disk = launcher->storage->backend->enforces_limit;
+    facts->freezes_trees_slowly = launcher->storage->freezes_slowly;
     snprintf(facts->storage_note, sizeof(facts->storage_note), "%s",
              launcher->storage->fallback_reason);
     return 0;

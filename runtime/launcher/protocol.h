@@ -7,10 +7,10 @@
  */
 #pragma once
 
-#include "runtime/base/id.h"
 #include "runtime/image/host_image.h"
+#include "runtime/storage/frozen_id.h"
 
-#define LAUNCHER_WORKERS 7
+#define LAUNCHER_WORKERS 11
 
 /* The daemon starts in its own folder, with these descriptors. */
 enum daemon_fd {
@@ -40,16 +40,30 @@ enum launcher_op {
     /* -> a connection to its control socket, which waits while none runs. If it turns out that none
      * can start, that connection is reset, and from then on the answer is ERR_UNSUPPORTED. */
     LAUNCHER_GATEWAY,
+    LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
 
     /* These name a sandbox. */
-    LAUNCHER_START,      /* images[0], limits -> usr_access, and a connection to its init */
-    LAUNCHER_ATTACH,     /* -> a connection to its init; ERR_NOT_FOUND if none runs */
-    LAUNCHER_SET_LIMITS, /* limits, for one that runs */
-    LAUNCHER_FREEZE,     /* flag: frozen or not */
-    LAUNCHER_MEMORY,     /* -> bytes */
-    LAUNCHER_DISK,       /* -> bytes */
-    LAUNCHER_STOP,       /* kills it, and keeps its files. Safe to repeat. */
-    LAUNCHER_REMOVE,     /* kills it, and removes its files; flag: only if it has written none */
+    LAUNCHER_START,        /* images[0], limits -> usr_access, and a connection to its init */
+    LAUNCHER_ATTACH,       /* -> a connection to its init; ERR_NOT_FOUND if none runs */
+    LAUNCHER_SET_LIMITS,   /* limits, for one that runs */
+    LAUNCHER_FREEZE,       /* flag: frozen or not */
+    LAUNCHER_MEMORY,       /* -> bytes */
+    LAUNCHER_DISK,         /* -> bytes: all that its limit counts */
+    LAUNCHER_MEASURE,      /* -> bytes: its present files */
+    LAUNCHER_SET_DISK,     /* limits.disk_bytes; flag: first make its folder, as for a volume */
+    LAUNCHER_STOP,         /* kills it, and keeps its files. Safe to repeat. */
+    LAUNCHER_REMOVE,       /* kills it, and removes its files; flag: only if it has written none */
+    LAUNCHER_TRACE_OPEN,   /* serial; flag: to append -> that file of its trace */
+    LAUNCHER_TRACE_REMOVE, /* serial */
+    LAUNCHER_TREE_LIST,    /* -> a file of its frozen trees' serials */
+    LAUNCHER_TREE_RECLAIM,
+
+    /* These name a frozen tree, by `sandbox` and `serial`: see runtime/storage/storage.h. */
+    LAUNCHER_TREE_FREEZE, /* other: the previous -> made */
+    LAUNCHER_TREE_SHARE,  /* other: the source */
+    LAUNCHER_TREE_THAW,   /* kills its holder first */
+    LAUNCHER_TREE_DROP,
+    LAUNCHER_LAYERS, /* other: the older; images[0] -> a connection to a new paddock-layers */
     LAUNCHER_OP_COUNT
 };
 
@@ -66,6 +80,8 @@ struct launcher_request {
     uint32_t op;
     uint32_t flag;
     struct sandbox_id sandbox;
+    uint32_t serial;
+    struct frozen_id other;
     struct launcher_limits limits;
     uint32_t image_count;
     struct image_id images[LAUNCHER_IMAGES_MAX];
@@ -102,6 +118,7 @@ struct launcher_facts {
 
     bool btrfs;
     bool limits_disk;
+    bool freezes_trees_slowly;
     char storage_note[LAUNCHER_NOTE_MAX];
 
     unsigned cgroup_version; /* of the controllers; 0 if there are none */
@@ -127,6 +144,7 @@ struct launcher_reply {
         struct image_id image;
         enum usr_access usr_access;
         uint64_t bytes;
+        bool made;
         struct {
             uint64_t pool_free_bytes;
             uint64_t host_free_bytes;

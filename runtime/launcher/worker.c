@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/launcher/exchange.h"
 #include "runtime/launcher/instance.h"
 #include "runtime/launcher/rootfs.h"
 
@@ -11,13 +12,15 @@
 #define LIMIT_MAX ((uint64_t)1 << 52)
 #define MILLICPUS_MAX ((uint64_t)1 << 32)
 
-struct exchange {
-    struct launcher *launcher;
-    struct storage *storage;
-    struct launcher_request request;
-    struct launcher_reply reply;
-    int reply_fd;
-};
+int exchange_reply_with_file(struct exchange *x, const struct buf *content, struct err *err)
+{
+    if (content->failed)
+        return err_no_memory(err);
+    x->reply_fd = memfd_create("reply", MFD_CLOEXEC);
+    if (x->reply_fd < 0 || fd_write_all(x->reply_fd, buf_span(content)) < 0)
+        return err_from_errno(err, "write a list");
+    return 0;
+}
 
 static int do_facts(struct exchange *x, struct err *err UNUSED)
 {
@@ -43,13 +46,7 @@ static int do_list(struct exchange *x, struct err *err)
         if (sandbox_id_parse(entry->d_name, &id) == 0 &&
             faccessat(x->storage->sandboxes_fd, id.text, F_OK, AT_EACCESS) < 0)
             append_id(&id, &list);
-    if (list.failed)
-        return err_no_memory(err);
-
-    x->reply_fd = memfd_create("sandboxes", MFD_CLOEXEC);
-    if (x->reply_fd < 0 || fd_write_all(x->reply_fd, buf_span(&list)) < 0)
-        return err_from_errno(err, "list the sandboxes");
-    return 0;
+    return exchange_reply_with_file(x, &list, err);
 }
 
 static int do_image_refresh(struct exchange *x, struct err *err)
@@ -138,11 +135,76 @@ static int do_disk(struct exchange *x, struct err *err)
     return x->storage->backend->usage(x->storage, &x->request.sandbox, &x->reply.bytes, err);
 }
 
+static int do_measure(struct exchange *x, struct err *err)
+{
+    return x->storage->backend->measure(x->storage, &x->request.sandbox, &x->reply.bytes, err);
+}
+
+static int do_set_disk(struct exchange *x, struct err *err)
+{
+    const struct launcher_request *request = &x->request;
+    if (request->flag && x->storage->backend->create(x->storage, &request->sandbox, err) < 0)
+        return -1;
+    return x->storage->backend->set_limit(x->storage, &request->sandbox, request->limits.disk_bytes,
+                                          err);
+}
+
+static struct frozen_id tree_of(const struct exchange *x)
+{
+    return (struct frozen_id){x->request.sandbox, x->request.serial};
+}
+
+static int do_tree_list(struct exchange *x, struct err *err)
+{
+    OWNED_BUF serials = {0};
+    if (storage_list_frozen(x->storage, &x->request.sandbox, &serials, err) < 0)
+        return -1;
+    return exchange_reply_with_file(x, &serials, err);
+}
+
+static int do_tree_reclaim(struct exchange *x, struct err *err)
+{
+    return x->storage->backend->reclaim(x->storage, &x->request.sandbox, err);
+}
+
+static int do_tree_freeze(struct exchange *x, struct err *err)
+{
+    struct frozen_id tree = tree_of(x);
+    return x->storage->backend->freeze(x->storage, &tree, x->request.other.serial, &x->reply.made,
+                                       err);
+}
+
+static int do_tree_share(struct exchange *x, struct err *err)
+{
+    struct frozen_id tree = tree_of(x);
+    return x->storage->backend->share(x->storage, &x->request.other, &tree, err);
+}
+
+static int do_tree_thaw(struct exchange *x, struct err *err)
+{
+    struct frozen_id tree = tree_of(x);
+    return do_stop(x, err) < 0 ? -1 : x->storage->backend->thaw(x->storage, &tree, err);
+}
+
+static int do_tree_drop(struct exchange *x, struct err *err)
+{
+    struct frozen_id tree = tree_of(x);
+    return x->storage->backend->drop(x->storage, &tree, err);
+}
+
+static bool has_files(struct storage *storage, const struct sandbox_id *id)
+{
+    OWNED_BUF serials = {0};
+    struct err ignored;
+    return !rootfs_is_untouched(storage, id) ||
+           storage_list_frozen(storage, id, &serials, &ignored) < 0 || serials.length > 0;
+}
+
 static int do_remove(struct exchange *x, struct err *err)
 {
     if (do_stop(x, err) < 0)
         return -1;
-    if (x->request.flag && !rootfs_is_untouched(x->storage, &x->request.sandbox))
+    if (x->request.flag && has_files(x->storage, &x->request.sandbox))
         return err_set(err, ERR_CONFLICT, "no record names it, but it has files, so they are kept");
     return x->storage->backend->remove(x->storage, &x->request.sandbox, err);
 }
@@ -152,11 +214,14 @@ enum needs {
     NEEDS_SANDBOX = 1 << 1 | NEEDS_HOST,
     NEEDS_LIMITS = 1 << 2,
     NEEDS_IMAGE = 1 << 3,
+    NEEDS_DISK = 1 << 4,
+    NEEDS_TREE = 1 << 5 | NEEDS_SANDBOX, /* one that is not empty */
+    NEEDS_OTHER = 1 << 6,
 };
 
 static const struct operation {
     unsigned needs;
-    int (*run)(struct exchange *x, struct err *err);
+    exchange_handler *run;
 } operations[LAUNCHER_OP_COUNT] = {
     [LAUNCHER_FACTS] = {0, do_facts},
     [LAUNCHER_LIST] = {NEEDS_HOST, do_list},
@@ -166,14 +231,26 @@ static const struct operation {
     [LAUNCHER_TIDY] = {NEEDS_HOST, do_tidy},
     [LAUNCHER_SPACE] = {NEEDS_HOST, do_space},
     [LAUNCHER_GATEWAY] = {NEEDS_HOST, do_gateway},
+    [LAUNCHER_TRACE_LIST] = {0, traces_serve_list},
     [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE, do_start},
     [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},
     [LAUNCHER_SET_LIMITS] = {NEEDS_SANDBOX | NEEDS_LIMITS, do_set_limits},
     [LAUNCHER_FREEZE] = {NEEDS_SANDBOX, do_freeze},
     [LAUNCHER_MEMORY] = {NEEDS_SANDBOX, do_memory},
     [LAUNCHER_DISK] = {NEEDS_SANDBOX, do_disk},
+    [LAUNCHER_MEASURE] = {NEEDS_SANDBOX, do_measure},
+    [LAUNCHER_SET_DISK] = {NEEDS_SANDBOX | NEEDS_DISK, do_set_disk},
     [LAUNCHER_STOP] = {NEEDS_SANDBOX, do_stop},
     [LAUNCHER_REMOVE] = {NEEDS_SANDBOX, do_remove},
+    [LAUNCHER_TRACE_OPEN] = {NEEDS_SANDBOX, traces_serve_open},
+    [LAUNCHER_TRACE_REMOVE] = {NEEDS_SANDBOX, traces_serve_remove},
+    [LAUNCHER_TREE_LIST] = {NEEDS_SANDBOX, do_tree_list},
+    [LAUNCHER_TREE_RECLAIM] = {NEEDS_SANDBOX, do_tree_reclaim},
+    [LAUNCHER_TREE_FREEZE] = {NEEDS_TREE, do_tree_freeze},
+    [LAUNCHER_TREE_SHARE] = {NEEDS_TREE | NEEDS_OTHER, do_tree_share},
+    [LAUNCHER_TREE_THAW] = {NEEDS_SANDBOX, do_tree_thaw},
+    [LAUNCHER_TREE_DROP] = {NEEDS_TREE, do_tree_drop},
+    [LAUNCHER_LAYERS] = {NEEDS_SANDBOX | NEEDS_OTHER | NEEDS_IMAGE, layers_serve},
 };
 
 static bool needs(const struct operation *operation, enum needs what)
@@ -186,12 +263,19 @@ static bool in_range(uint64_t value, uint64_t maximum)
     return value > 0 && value <= maximum;
 }
 
+static bool is_id(const struct sandbox_id *id)
+{
+    struct sandbox_id parsed;
+    return id->text[SANDBOX_ID_LENGTH] == '\0' && sandbox_id_parse(id->text, &parsed) == 0;
+}
+
 static bool is_well_formed(const struct operation *operation,
                            const struct launcher_request *request)
 {
-    struct sandbox_id sandbox;
-    if (needs(operation, NEEDS_SANDBOX) && (request->sandbox.text[SANDBOX_ID_LENGTH] != '\0' ||
-                                            sandbox_id_parse(request->sandbox.text, &sandbox) < 0))
+    if ((needs(operation, NEEDS_SANDBOX) && !is_id(&request->sandbox)) ||
+        (needs(operation, NEEDS_OTHER) && !is_id(&request->other.holder)) ||
+        (needs(operation, NEEDS_TREE) && request->serial == FROZEN_EMPTY) ||
+        (needs(operation, NEEDS_DISK) && !in_range(request->limits.disk_bytes, LIMIT_MAX)))
         return false;
 
     const struct launcher_limits *limits = &request->limits;

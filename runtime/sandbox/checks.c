@@ -1,5 +1,6 @@
 #include "runtime/sandbox/checks.h"
 
+#include "runtime/history/history.h"
 #include "runtime/sandbox/gateway_link.h"
 
 #define SETUP "Run `sudo paddock setup` for the system service."
@@ -65,6 +66,11 @@ static void check_disk(json_t *checks, const struct runtime *runtime)
                  : facts->rootless      ? SETUP
                                         : "Set \"storage\" to \"btrfs\" in config.json.",
                  ""));
+    if (facts->freezes_trees_slowly)
+        add(checks, "undo", "warning",
+            "Checkpoints are slow on btrfs without simple quotas, so a sandbox has undo only if it "
+            "asks for it.",
+            text("Make the storage pool under Linux 6.7 or later.", ""));
     if (runtime->disk_low)
         add(checks, "space", "warning",
             "The host's disk, or its storage pool, is almost full, so sandboxes can't write.",
@@ -154,7 +160,11 @@ json_t *checks_warnings(const struct sandbox *sandbox, bool with_host)
     if (sandbox->unclean)
         json_array_append_new(warnings,
                               text("The host once went down while this sandbox ran.",
-                                   "Files written in the seconds before may be lost or cut."));
+                                   "Files written in the seconds before may be lost or cut. "
+                                   "sandbox_rollback can return to an earlier step."));
+    if (history_failure(sandbox))
+        json_array_append_new(warnings,
+                              text("Its latest step has no checkpoint:", history_failure(sandbox)));
     if (strcmp(sandbox->first_image.text, sandbox->image.text) != 0 ||
         (sandbox->runtime->image.text[0] != '\0' && sandbox->image.text[0] != '\0' &&
          strcmp(sandbox->image.text, sandbox->runtime->image.text) != 0))

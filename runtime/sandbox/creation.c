@@ -4,6 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/locked.h"
 #include "runtime/sandbox/pool.h"
@@ -17,7 +18,7 @@ static int clone_repository(struct sandbox *sandbox, struct err *err)
     sandbox->cloner = fiber_self();
     int result = clone_run(sandbox, err);
     sandbox->cloner = NULL;
-    if (result < 0)
+    if (result < 0 || history_mark_creation(sandbox, err) < 0)
         return -1;
     json_decref(TAKE(sandbox->clone));
     return record_save(sandbox, err);
@@ -39,15 +40,25 @@ void creation_finish(struct sandbox *sandbox, int result, struct err *err)
     sandbox->state = SANDBOX_ERROR;
 }
 
+static int start_first_instance(struct sandbox *sandbox, struct err *err)
+{
+    if (sandbox->warm)
+        return instance_bind_spare(sandbox, err);
+
+    OWNED struct pin *origin = TAKE(sandbox->origin);
+    int result = origin ? history_start_from(sandbox, origin, err) : 0;
+    if (origin)
+        pin_release(origin);
+    return result < 0 ? -1 : instance_start(sandbox, err);
+}
+
 /* Inherits the lock from sandbox_create(). */
 static void create_main(void *context)
 {
     OWNED_SANDBOX *sandbox = context;
     LOCKED *locked = sandbox;
     struct err err;
-    creation_finish(
-        sandbox, sandbox->warm ? instance_bind_spare(sandbox, &err) : instance_start(sandbox, &err),
-        &err);
+    creation_finish(sandbox, start_first_instance(sandbox, &err), &err);
 }
 
 static int check_quota(struct runtime *runtime, const char *owner, const struct policy *policy,
@@ -119,11 +130,12 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
         return -1;
 
     OWNED_SANDBOX *sandbox = sandbox_new(runtime);
-    if (!sandbox)
+    OWNED struct pin *origin = spec->origin ? malloc(sizeof(*origin)) : NULL;
+    if (!sandbox || (spec->origin && !origin))
         return err_no_memory(err);
 
     struct init_link *link;
-    sandbox->warm = pool_claim(runtime, &sandbox->id, &sandbox->image, &link);
+    sandbox->warm = !origin && pool_claim(runtime, &sandbox->id, &sandbox->image, &link);
     if (sandbox->warm)
         instance_adopt(sandbox, link);
     else
@@ -149,6 +161,11 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
         registry_remove(sandbox);
         runtime_discard(runtime, &sandbox->id, 0);
         return -1;
+    }
+    if (origin) {
+        *origin = *spec->origin;
+        *spec->origin = (struct pin){0};
+        sandbox->origin = TAKE(origin);
     }
     *out_sandbox = TAKE(sandbox);
     return 0;

@@ -4,6 +4,7 @@
  */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
@@ -51,12 +52,17 @@ static void announce_nap(struct sandbox *sandbox)
     fiber_wake_all(&sandbox->changed);
 }
 
-int instance_end(struct sandbox *sandbox, struct err *err)
+int instance_kill(struct sandbox *sandbox, struct err *err)
 {
     announce_nap(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
-    if (sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err) < 0 ||
+    return sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err);
+}
+
+int instance_end(struct sandbox *sandbox, struct err *err)
+{
+    if (instance_kill(sandbox, err) < 0 || history_settle(sandbox, err) < 0 ||
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
     sandbox->state = SANDBOX_STOPPED;
@@ -113,10 +119,10 @@ int instance_start(struct sandbox *sandbox, struct err *err)
     struct image_id image;
     struct init_link *link;
     int fd;
+    struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
     if (runtime_image(sandbox->runtime, &image, err) < 0 ||
         record_next_instance(sandbox, &image, err) < 0 ||
-        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &image, &sandbox->settings.limits,
-                                  &fd, err) < 0 ||
+        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &image, &limits, &fd, err) < 0 ||
         init_link_new(fd, &link, err) < 0)
         return -1;
     instance_adopt(sandbox, link);
@@ -172,8 +178,9 @@ int instance_find(struct sandbox *sandbox, struct err *err)
     instance_adopt(sandbox, link);
 
     /* The last daemon may have died between making a change and recording it. */
+    struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
     if (egress_apply(sandbox, err) < 0 ||
-        sandbox->isolation->set_limits(runtime, &sandbox->id, &sandbox->settings.limits, err) < 0)
+        sandbox->isolation->set_limits(runtime, &sandbox->id, &limits, err) < 0)
         return -1;
     return instance_set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);
 }

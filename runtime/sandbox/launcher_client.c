@@ -13,6 +13,7 @@ enum class {
     CLASS_STOPPING,
     CLASS_STORAGE,
     CLASS_FLUSHING,
+    CLASS_TREES,
     CLASS_COUNT
 };
 
@@ -21,7 +22,19 @@ static const enum class class_of[LAUNCHER_OP_COUNT] = {
     [LAUNCHER_IMAGE_REFRESH] = CLASS_STORAGE, [LAUNCHER_IMAGE_PRUNE] = CLASS_STORAGE,
     [LAUNCHER_FLUSH] = CLASS_FLUSHING,        [LAUNCHER_TIDY] = CLASS_STORAGE,
     [LAUNCHER_DISK] = CLASS_STORAGE,          [LAUNCHER_REMOVE] = CLASS_STORAGE,
+    [LAUNCHER_MEASURE] = CLASS_STORAGE,       [LAUNCHER_TREE_RECLAIM] = CLASS_STORAGE,
+    [LAUNCHER_TREE_DROP] = CLASS_STORAGE,     [LAUNCHER_LAYERS] = CLASS_TREES,
+    [LAUNCHER_TREE_FREEZE] = CLASS_TREES,     [LAUNCHER_TREE_SHARE] = CLASS_TREES,
+    [LAUNCHER_TREE_THAW] = CLASS_TREES,
 };
+
+/* On btrfs, the snapshots that are asked for together share a commit. */
+static const enum class class_of_worker[LAUNCHER_WORKERS] = {
+    CLASS_STARTING, CLASS_STARTING, CLASS_STOPPING, CLASS_STOPPING, CLASS_STORAGE, CLASS_STORAGE,
+    CLASS_FLUSHING, CLASS_TREES,    CLASS_TREES,    CLASS_TREES,    CLASS_TREES,
+};
+
+#define FETCH_MAX_BYTES (256 * MIB)
 
 struct worker {
     uv_poll_t watch;
@@ -33,7 +46,7 @@ struct worker {
 };
 
 struct launcher_client {
-    struct worker workers[LAUNCHER_WORKERS]; /* the Nth is of class N % CLASS_COUNT */
+    struct worker workers[LAUNCHER_WORKERS];
     struct fiber_queue waiting[CLASS_COUNT];
 };
 
@@ -87,8 +100,8 @@ int launcher_client_new(int first_fd, struct launcher_client **out_client, struc
 static struct worker *take_worker(struct launcher_client *client, enum class class)
 {
     for (;; fiber_wait(&client->waiting[class], FIBER_FOREVER)) {
-        for (size_t i = class; i < LAUNCHER_WORKERS; i += CLASS_COUNT) {
-            if (!client->workers[i].busy) {
+        for (size_t i = 0; i < LAUNCHER_WORKERS; i++) {
+            if (class_of_worker[i] == class && !client->workers[i].busy) {
                 client->workers[i].busy = true;
                 return &client->workers[i];
             }
@@ -117,5 +130,16 @@ int launcher_call(struct launcher_client *client, const struct launcher_request 
         *out_reply = worker->reply;
     if (out_fd)
         *out_fd = fd_take(&fd);
+    return 0;
+}
+
+int launcher_fetch(struct launcher_client *client, const struct launcher_request *request,
+                   struct buf *out_content, struct err *err)
+{
+    OWNED_FD fd = -1;
+    if (launcher_call(client, request, NULL, &fd, err) < 0)
+        return -1;
+    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, FETCH_MAX_BYTES, out_content) < 0)
+        return err_from_errno(err, "read the launcher's list");
     return 0;
 }

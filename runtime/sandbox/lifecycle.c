@@ -1,6 +1,8 @@
 /* What can be done to a sandbox that exists. Its files go only once a tombstone says so. */
 #include <inttypes.h>
 
+#include "runtime/base/log.h"
+#include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
@@ -29,7 +31,7 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     egress_forget(sandbox);
     int result =
         sandbox_is_running(sandbox) ? sandbox->isolation->stop(runtime, &sandbox->id, err) : 0;
-    runtime_discard(runtime, &sandbox->id, sandbox->created_us);
+    history_discard(sandbox);
     runtime_chore_end(runtime);
     return result < 0 ? err_wrap(err, "It is deleted, but its processes have not ended") : 0;
 }
@@ -143,7 +145,8 @@ static int apply_limits(struct sandbox *sandbox, const struct limits *limits, st
                        "The sandbox uses %" PRIu64 " MB now, which is more than memory_mb %" PRIu64
                        ". End some of its processes first.",
                        used / MIB, limits->memory_mb);
-    return sandbox->isolation->set_limits(runtime, &sandbox->id, limits, err);
+    struct limits corrected = history_kernel_limits(sandbox, limits);
+    return sandbox->isolation->set_limits(runtime, &sandbox->id, &corrected, err);
 }
 
 int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err)
@@ -196,6 +199,8 @@ int sandbox_recover(struct sandbox *sandbox, struct err *err)
     if (sandbox->ephemeral)
         return sandbox_delete_locked(sandbox, err);
     sandbox->watch.disk_unknown = true;
+    if (history_recover(sandbox, err) < 0)
+        log_line("recover the history of %s: %s", sandbox->id.text, err->message);
     if (!sandbox_is_running(sandbox))
         return 0;
     int result = instance_find(sandbox, err);

@@ -17,7 +17,9 @@ int instance_start(struct sandbox *sandbox, struct err *err);
 void instance_adopt(struct sandbox *sandbox, struct init_link *link);
 int instance_bind_spare(struct sandbox *sandbox, struct err *err);
 int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err);
-/* Kills it, if there is one, and records that. */
+/* Kills it, if there is one. The record goes on saying that it runs, so another must follow. */
+int instance_kill(struct sandbox *sandbox, struct err *err);
+/* Kills it, and records that. */
 int instance_end(struct sandbox *sandbox, struct err *err);
 
 /* The record says that one runs, and no link bears that out. */

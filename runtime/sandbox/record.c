@@ -23,7 +23,7 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -48,7 +48,8 @@ static json_t *encode(const struct sandbox *sandbox)
         "first_image", sandbox->first_image.text,
         "image", sandbox->image.text,
         "boot_id", sandbox->boot_id,
-        "unclean", sandbox->unclean);
+        "unclean", sandbox->unclean,
+        "undo", settings->undo);
     // clang-format on
 }
 
@@ -78,6 +79,7 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         .limits.pids = (uint64_t)json_get_integer(record, "pids"),
         .auto_stop_minutes = json_get_number(record, "auto_stop_minutes"),
         .ttl_minutes = json_get_number(record, "ttl_minutes"),
+        .undo = json_get_bool(record, "undo"),
         .labels = json_incref(json_object_get(record, "labels")),
         .allow = json_incref(json_object_get(record, "allow")),
         .secrets = json_incref(json_object_get(record, "secrets")),

@@ -1,25 +1,19 @@
 /* The daemon's start, which is the same after a shutdown, a crash and a reboot. */
-#include <unistd.h>
-
 #include "runtime/base/clock.h"
-#include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/trace/trace.h"
 
-#define LIST_MAX_BYTES (256 * MIB)
 /* After this, clients are served, and only those who want a late sandbox wait for it. */
 #define RECOVERY_WAIT_MS 2000
 
 /* Spares, and sandboxes that were half made. */
 static int sweep(struct runtime *runtime, struct err *err)
 {
-    OWNED_FD fd = -1;
     OWNED_BUF ids = {0};
-    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_LIST}, NULL, &fd,
-                      err) < 0)
+    if (launcher_fetch(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_LIST}, &ids,
+                       err) < 0)
         return -1;
-    if (lseek(fd, 0, SEEK_SET) < 0 || fd_read_all(fd, LIST_MAX_BYTES, &ids) < 0)
-        return err_from_errno(err, "read the list of sandboxes");
 
     struct sandbox_id id;
     for (size_t at = 0; at + sizeof(id) <= ids.length; at += sizeof(id)) {
@@ -41,7 +35,8 @@ static void recover_main(void *context)
 int recovery_run(struct runtime *runtime, struct err *err)
 {
     OWNED_SANDBOX_LIST all = {0};
-    if (record_load_all(runtime, err) < 0 || registry_snapshot(runtime, &all, err) < 0)
+    if (record_load_all(runtime, err) < 0 || history_load_all(runtime, err) < 0 ||
+        trace_start(runtime, err) < 0 || registry_snapshot(runtime, &all, err) < 0)
         return -1;
 
     /* All that can be known then is that none has outlived a reboot. */

@@ -2,7 +2,7 @@
 #include <search.h>
 #include <stdio.h>
 
-#include "runtime/sandbox/sandbox.h"
+#include "runtime/trace/trace.h"
 
 const struct sandbox_settings sandbox_default_settings = {
     .limits = {.cpus = 1, .memory_mb = 1024, .disk_mb = 3072, .pids = 1024},
@@ -37,6 +37,11 @@ struct sandbox *sandbox_new(struct runtime *runtime)
     struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
     if (!sandbox)
         return NULL;
+    sandbox->history = history_new();
+    if (!sandbox->history) {
+        free(sandbox);
+        return NULL;
+    }
     sandbox->runtime = runtime;
     sandbox->holders = 1;
     sandbox->isolation = &isolation_namespace;
@@ -61,6 +66,8 @@ static void sandbox_free(uv_handle_t *timer)
     json_decref(sandbox->standing);
     json_decref(sandbox->clone);
     free(sandbox->denials);
+    history_free(sandbox->history);
+    trace_release(sandbox);
     json_decref(sandbox->env);
     free(sandbox->failure);
     free(sandbox);

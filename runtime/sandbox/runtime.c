@@ -131,15 +131,37 @@ int runtime_flush(struct runtime *runtime, struct err *err)
     return result;
 }
 
-int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
-                      struct err *err)
+static int ask_bytes(struct runtime *runtime, enum launcher_op op, const struct sandbox_id *id,
+                     uint64_t *out_bytes, struct err *err)
 {
-    struct launcher_request request = {.op = LAUNCHER_DISK, .sandbox = *id};
+    struct launcher_request request = {.op = op, .sandbox = *id};
     struct launcher_reply reply;
     if (launcher_call(runtime->launcher, &request, &reply, NULL, err) < 0)
         return -1;
     *out_bytes = reply.bytes;
     return 0;
+}
+
+int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
+                      struct err *err)
+{
+    return ask_bytes(runtime, LAUNCHER_DISK, id, out_bytes, err);
+}
+
+int runtime_disk_measure(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
+                         struct err *err)
+{
+    return ask_bytes(runtime, LAUNCHER_MEASURE, id, out_bytes, err);
+}
+
+int runtime_set_disk_limit(struct runtime *runtime, const struct sandbox_id *id,
+                           const struct limits *limits, struct err *err)
+{
+    struct launcher_request request = {.op = LAUNCHER_SET_DISK,
+                                       .sandbox = *id,
+                                       .limits.disk_bytes =
+                                           runtime_disk_limit_bytes(runtime, limits)};
+    return launcher_call(runtime->launcher, &request, NULL, NULL, err);
 }
 
 static void stop_main(void *context)

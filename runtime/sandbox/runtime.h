@@ -31,6 +31,9 @@ struct runtime {
     json_t *retired_secrets;
     json_t *secrets; /* as the gateway last described them */
 
+    struct catalog *catalog;
+    struct traces *traces;
+
     /* pool.c */
     struct list spares;
     size_t spare_count;
@@ -75,8 +78,13 @@ void runtime_chore_end(struct runtime *runtime);
 void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone);
 
 int runtime_flush(struct runtime *runtime, struct err *err);
+/* The storage's `usage` and `measure`: see runtime/storage/storage.h. */
 int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
                       struct err *err);
+int runtime_disk_measure(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
+                         struct err *err);
+int runtime_set_disk_limit(struct runtime *runtime, const struct sandbox_id *id,
+                           const struct limits *limits, struct err *err);
 
 /* recovery.c */
 int recovery_run(struct runtime *runtime, struct err *err);

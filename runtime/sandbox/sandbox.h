@@ -27,6 +27,7 @@ struct sandbox_settings {
     struct limits limits;
     double auto_stop_minutes;
     double ttl_minutes;
+    bool undo;       /* each step gets a checkpoint */
     json_t *labels;  /* an object of strings */
     json_t *allow;   /* rules that narrow the policy's; NULL for all that it allows */
     json_t *secrets; /* their names; may be NULL */
@@ -66,6 +67,9 @@ struct sandbox {
     struct fiber *cloner; /* the fiber that holds the lock for a clone */
     bool clone_unwanted;
     struct denials *denials;
+    struct history *history;
+    struct trace *trace;
+    struct pin *origin;         /* what it starts from, until it has those files */
     struct init_link *init;     /* while it is started or paused */
     uint32_t naps;              /* how often it has paused or stopped */
     struct fiber_queue changed; /* woken for that, and when it is deleted */
@@ -153,6 +157,7 @@ struct sandbox_spec {
     json_t *env;
     json_t *standing;
     json_t *clone;
+    struct pin *origin; /* optional: its first files. The sandbox takes the pin over. */
 };
 
 /* Returns at once, with a reference to a sandbox that is being created. */

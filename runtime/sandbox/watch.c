@@ -100,7 +100,7 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
     uint64_t before = watch->disk_unknown ? UINT64_MAX : watch->disk_bytes;
     watch->disk_stale = watch->disk_unknown = false;
     /* A tree that is too large or deep to measure counts as over any limit. */
-    if (runtime_disk_used(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0) {
+    if (runtime_disk_measure(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0) {
         if (sandbox->deleted || ++watch->disk_failures < DISK_FAILURES_MAX) {
             watch->disk_stale = true;
             return -1;

@@ -1,3 +1,3 @@
-add_library(paddock_storage STATIC
-    btrfs.c folders.c loop_device.c pool.c quota.c storage.c tree.c tree_walk.c)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(paddock_storage STATIC ${sources})
 target_link_libraries(paddock_storage PUBLIC paddock_base)

@@ -4,6 +4,7 @@
 #include "runtime/storage/storage.h"
 
 #define SANDBOXES_NAME "sandboxes"
+#define FROZEN_NAME "frozen"
 
 /* How the sandboxes' folders are kept. The state folder records it. */
 enum layout {

@@ -60,9 +60,18 @@ static void close_layout(struct storage_private *self)
 {
     free(TAKE(self->storage.sandboxes_path));
     fd_close(&self->storage.sandboxes_fd);
+    free(TAKE(self->storage.frozen_path));
+    fd_close(&self->storage.frozen_fd);
     fd_close(&self->qgroups_fd);
     fd_close(&self->removed_fd);
     self->layout = LAYOUT_NONE;
+}
+
+static char *path_of(const struct storage_options *options, enum layout layout, const char *name)
+{
+    char *path;
+    const char *pool = layout == LAYOUT_POOL ? POOL_MOUNT_NAME "/" : "";
+    return asprintf(&path, "%s/%s%s", options->path, pool, name) < 0 ? NULL : path;
 }
 
 static int open_layout(struct storage_private *self, enum layout layout,
@@ -76,14 +85,14 @@ static int open_layout(struct storage_private *self, enum layout layout,
         return -1;
     int root_fd = layout == LAYOUT_POOL ? pool_fd : storage->host_fd;
     if ((layout != LAYOUT_FOLDERS && storage_btrfs_prepare(self, root_fd, err) < 0) ||
-        folder_make_at(root_fd, SANDBOXES_NAME, 0700, &storage->sandboxes_fd, err) < 0)
+        folder_make_at(root_fd, SANDBOXES_NAME, 0700, &storage->sandboxes_fd, err) < 0 ||
+        folder_make_at(root_fd, FROZEN_NAME, 0700, &storage->frozen_fd, err) < 0)
         return err_wrap(err, "%s", options->path);
 
-    char *path;
-    if (asprintf(&path, "%s/%s" SANDBOXES_NAME, options->path,
-                 layout == LAYOUT_POOL ? POOL_MOUNT_NAME "/" : "") < 0)
+    storage->sandboxes_path = path_of(options, layout, SANDBOXES_NAME);
+    storage->frozen_path = path_of(options, layout, FROZEN_NAME);
+    if (!storage->sandboxes_path || !storage->frozen_path)
         return err_no_memory(err);
-    storage->sandboxes_path = path;
     storage->backend = layout == LAYOUT_FOLDERS ? &storage_folders_backend : &storage_btrfs_backend;
     self->layout = layout;
     return 0;
@@ -213,8 +222,10 @@ int storage_open(const struct storage_options *options, struct storage **out, st
     struct storage_private *self = malloc(sizeof(*self));
     if (!self)
         return err_no_memory(err);
-    *self = (struct storage_private){
-        .storage = {.sandboxes_fd = -1, .host_fd = -1}, .qgroups_fd = -1, .removed_fd = -1};
+    *self =
+        (struct storage_private){.storage = {.sandboxes_fd = -1, .frozen_fd = -1, .host_fd = -1},
+                                 .qgroups_fd = -1,
+                                 .removed_fd = -1};
 
     if (open_storage(self, options, err) < 0) {
         storage_free(&self->storage);
@@ -248,6 +259,21 @@ int storage_list(struct storage *storage, storage_visit *visit, void *context, s
             visit(&id, context);
     }
     return errno == 0 ? 0 : err_from_errno(err, "list %s", storage->sandboxes_path);
+}
+
+int storage_list_frozen(struct storage *storage, const struct sandbox_id *holder,
+                        struct buf *out_serials, struct err *err)
+{
+    OWNED_FD fd = openat(storage->frozen_fd, holder->text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_DIR *listing = fd < 0 ? NULL : folder_list(fd);
+    if (!listing)
+        return errno == ENOENT ? 0 : err_from_errno(err, "list the trees of %s", holder->text);
+
+    uint64_t serial;
+    for (const struct dirent *entry; (entry = folder_next(listing));)
+        if (text_parse_u64(entry->d_name, &serial) == 0 && serial <= UINT32_MAX)
+            buf_append(out_serials, &(uint32_t){(uint32_t)serial}, sizeof(uint32_t));
+    return out_serials->failed ? err_no_memory(err) : 0;
 }
 
 int storage_flush(struct storage *storage, struct err *err)

@@ -3,15 +3,17 @@
  *
  * Only the launcher uses this. It opens the storage once, in a mount namespace of its own and under
  * the state folder's lock, and then forks. Its workers use their copies at the same time, but never
- * for the same sandbox. Any of them may be killed at any point while sandboxes live on, and the
+ * two of freeze, thaw, drop and remove for the same holder, and never on a tree that is being
+ * dropped. Any of them may be killed at any point while sandboxes live on, and the
  * folders' content is hostile.
  */
 #pragma once
 
 #include <stdbool.h>
 
+#include "runtime/base/buf.h"
 #include "runtime/base/err.h"
-#include "runtime/base/id.h"
+#include "runtime/storage/frozen_id.h"
 
 enum storage_kind {
     /* The kind that the state folder has. For a new or empty one, btrfs if it can be had. */
@@ -48,10 +50,42 @@ struct storage_backend {
      * limit it silently comes up read-only: set STORAGE_NO_LIMIT until it is mounted.
      */
     int (*set_limit)(struct storage *, const struct sandbox_id *, uint64_t bytes, struct err *);
-    /* May take as long as a walk of the folder, which the sandbox may be changing. */
+    /*
+     * What the limit counts: the sandbox's folder and its frozen trees. What a folder has in common
+     * with the latest of them counts once. On btrfs, data counts for the holder that first wrote
+     * it, for as long as anyone has it. May take as long as `measure`.
+     */
     int (*usage)(struct storage *, const struct sandbox_id *, uint64_t *out_bytes, struct err *);
-    /* Safe to repeat. Nothing runs in the sandbox, but its mounts may not be gone yet. */
+    /* The size of the folder alone, shared or not, by a walk while the sandbox may change it. */
+    int (*measure)(struct storage *, const struct sandbox_id *, uint64_t *out_bytes, struct err *);
+    /*
+     * Removes the folder and the frozen trees, whichever it has. Safe to repeat. Nothing runs in
+     * the sandbox, but its mounts may not be gone yet.
+     */
     int (*remove)(struct storage *, const struct sandbox_id *, struct err *);
+
+    /*
+     * Frozen trees. Each of these takes effect whole or not at all, also if the worker is killed,
+     * and works in a sandbox that is at its limit. A target that exists is a leftover, and is
+     * replaced. Contents, modes, owners, times, links and extended attributes are all kept.
+     */
+
+    /*
+     * Copies the layers of the target's holder, which may be running. `previous` is what they were
+     * last frozen to or thawed from. If they are surely the same still, it makes nothing, quickly.
+     */
+    int (*freeze)(struct storage *, const struct frozen_id *target, uint32_t previous,
+                  bool *out_made, struct err *);
+    /* Gives another holder, which need not have a folder, a tree with the same content. */
+    int (*share)(struct storage *, const struct frozen_id *source, const struct frozen_id *target,
+                 struct err *);
+    /* Replaces or makes the folder of the tree's holder, in which nothing runs. */
+    int (*thaw)(struct storage *, const struct frozen_id *source, struct err *);
+    /* Safe to repeat. */
+    int (*drop)(struct storage *, const struct frozen_id *tree, struct err *);
+    /* Waits, for some seconds at most, until `usage` has stopped counting what was dropped. */
+    int (*reclaim)(struct storage *, const struct sandbox_id *, struct err *);
+
     /* Housekeeping, asked for every few minutes: gives freed space back to the host. */
     int (*tidy)(struct storage *, struct err *);
 };
@@ -61,9 +95,14 @@ struct storage {
     /* Holds the sandboxes' folders, named by id, and nothing else. */
     char *sandboxes_path;
     int sandboxes_fd;
+    /* Holds a folder for each holder, and there each tree is named by its serial, in decimal. A
+     * tree has the layers that a sandbox's folder has. Other names there are the back end's. */
+    char *frozen_path;
+    int frozen_fd;
     int host_fd; /* `path` */
     /* Why STORAGE_AUTO didn't give btrfs, and the fix; otherwise empty. */
     char fallback_reason[512];
+    bool freezes_slowly; /* btrfs with classic qgroups, where a snapshot may take seconds */
 };
 
 /* Asking for another kind than the one that holds sandboxes is an error that changes nothing. */
@@ -71,7 +110,11 @@ int storage_open(const struct storage_options *options, struct storage **out, st
 /* A pool stays mounted until the mount namespace goes. */
 void storage_free(struct storage *storage);
 
+/* Visits each id that has a folder or frozen trees, once. */
 int storage_list(struct storage *storage, storage_visit *visit, void *context, struct err *err);
+/* Appends the serials of the holder's trees, as uint32_t. */
+int storage_list_frozen(struct storage *storage, const struct sandbox_id *holder,
+                        struct buf *out_serials, struct err *err);
 /* Puts all that sandboxes have written on the disk. */
 int storage_flush(struct storage *storage, struct err *err);
 int storage_space(struct storage *storage, struct storage_space *out_space, struct err *err);

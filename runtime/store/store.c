@@ -12,7 +12,8 @@
 #define META_TABLE "meta"
 #define VERSION_KEY "version"
 
-static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests", "credentials"};
+static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests", "credentials",
+                                                           "histories", "catalog"};
 
 /* It lives on the stack of the fiber that waits for it. */
 struct change {

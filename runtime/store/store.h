@@ -14,6 +14,8 @@ enum store_table {
     STORE_SANDBOXES,   /* runtime/sandbox/record.c */
     STORE_REQUESTS,    /* mcp-server/request_keys.c */
     STORE_CREDENTIALS, /* mcp-server/credentials.c */
+    STORE_HISTORIES,   /* runtime/history/record.c */
+    STORE_CATALOG,     /* runtime/catalog/ */
     STORE_TABLE_COUNT
 };
 

@@ -1,0 +1,6 @@
+#include "mcp-server/call.h"
+
+int tool_sandbox_fork(struct call *call UNUSED, struct err *err)
+{
+    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+}

@@ -1,0 +1,92 @@
+/*
+ * A sandbox's history: its steps, and the checkpoints that they can be undone by.
+ *
+ * Each call that can change files is a step. Its checkpoint is taken after the reply, and the next
+ * step waits for it. A step that changed nothing shares the checkpoint before. What processes
+ * change between two calls becomes a step of its own, so undoing a call never loses more than that
+ * call.
+ *
+ * Whatever takes a `struct err` runs on a fiber.
+ */
+#pragma once
+
+#include "runtime/sandbox/sandbox.h"
+
+/* steps.c */
+
+struct history *history_new(void);
+void history_free(struct history *history);
+
+/* Each beginning needs its end, also after the sandbox is deleted. */
+int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err);
+void history_end_step(struct sandbox *sandbox, uint64_t step);
+
+/* The latest that has begun. Creation is step 0. */
+uint64_t history_last_step(const struct sandbox *sandbox);
+/* Beside step 0, the oldest that can be returned to; 0 if there is none. */
+uint64_t history_oldest_step(const struct sandbox *sandbox);
+/* Why the latest checkpoint couldn't be taken, or NULL. */
+const char *history_failure(const struct sandbox *sandbox);
+
+/* A frozen tree that stays until this is released. Start with a zeroed one. */
+struct pin {
+    struct frozen_id tree; /* its serial may be FROZEN_EMPTY */
+    uint64_t size_bytes;   /* at most; 0 for an earlier step */
+    struct sandbox_id written_by;
+    void (*release)(struct pin *pin);
+    void *holder;
+};
+
+static inline void pin_release(struct pin *pin)
+{
+    if (pin->release)
+        pin->release(pin);
+    *pin = (struct pin){0};
+}
+#define OWNED_PIN CLEANUP(pin_release) struct pin
+
+/* The files as they were just after a step. The error says which steps are kept. */
+int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin, struct err *err);
+/* The files as they are now, in any state and with undo off too. */
+int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err);
+/* Says that a snapshot or a fork now has those files too, so deleting them here frees nothing. */
+void history_note_shared(struct sandbox *sandbox, const struct pin *pin);
+
+/* rollback.c */
+
+struct rollback {
+    uint64_t step;      /* its own */
+    uint64_t undo_step; /* has the files as they were just before it */
+    uint32_t instance;  /* that it ended */
+    struct buf reply;   /* what `status` points into; the caller frees it */
+    struct init_status status;
+};
+
+/* A sandbox that was running is started anew. Upon a failure, its files are as they were. */
+int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct rollback *out,
+                      struct err *err);
+
+/* space.c */
+
+/* Corrects `disk_mb` for what is not its present files. The caller must give that to the kernel. */
+struct limits history_kernel_limits(struct sandbox *sandbox, const struct limits *limits);
+
+struct disk_usage {
+    uint64_t files_bytes;
+    uint64_t history_bytes; /* what only checkpoints still have */
+};
+int history_disk_usage(struct sandbox *sandbox, struct disk_usage *out_usage, struct err *err);
+
+/* For runtime/sandbox/, which calls these under the sandbox's lock. */
+
+/* Before the first instance: gives it the files of a snapshot or of another sandbox. */
+int history_start_from(struct sandbox *sandbox, const struct pin *origin, struct err *err);
+/* Makes the files as they are now step 0's. */
+int history_mark_creation(struct sandbox *sandbox, struct err *err);
+/* After a stop: waits for the last checkpoint, and records all. */
+int history_settle(struct sandbox *sandbox, struct err *err);
+/* In a new daemon: the first for all, before any is used; the second for each. */
+int history_load_all(struct runtime *runtime, struct err *err);
+int history_recover(struct sandbox *sandbox, struct err *err);
+/* For a deleted one: has its files removed, once nothing uses its checkpoints. */
+void history_discard(struct sandbox *sandbox);

@@ -1,0 +1,88 @@
+/*
+ * Returning to a checkpoint or a snapshot. The files that it replaces are frozen and recorded
+ * first, so it can be undone even if the daemon dies half-way.
+ */
+#include "runtime/history/state.h"
+#include "runtime/sandbox/job.h"
+#include "runtime/sandbox/locked.h"
+
+/* Afterwards the latest step has the files as they are. Steps that are under way end here. */
+static int keep_present(struct sandbox *sandbox, struct err *err)
+{
+    struct history *history = sandbox->history;
+    if (steps_catch_up(sandbox, history->open_steps == 0, err) < 0)
+        return -1;
+    steps_replace(history, TREE_PENDING, history->current);
+    uint64_t last = history->last_step;
+    if ((last == 0 ? history->origin : history->trees[last % STEPS_KEPT]) != history->current)
+        steps_add(history, history->current);
+    return history->saved_step == history->last_step ? 0 : history_save(sandbox, err);
+}
+
+static int replace_files(struct sandbox *sandbox, uint32_t serial, struct rollback *out,
+                         struct err *err)
+{
+    struct history *history = sandbox->history;
+    if ((sandbox_is_running(sandbox) && instance_kill(sandbox, err) < 0) ||
+        keep_present(sandbox, err) < 0 ||
+        checkpoint_thaw(sandbox, serial, history->last_step + 1, err) < 0)
+        return -1;
+    out->undo_step = history->last_step;
+    out->step = steps_add(history, serial);
+    return 0;
+}
+
+static int start_again(struct sandbox *sandbox, struct err *err)
+{
+    sandbox->state = SANDBOX_CREATING;
+    if (instance_start(sandbox, err) == 0) {
+        sandbox->state = SANDBOX_STARTED;
+        return 0;
+    }
+    struct err ignored;
+    instance_end(sandbox, &ignored);
+    sandbox->state = SANDBOX_STOPPED;
+    return -1;
+}
+
+int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct rollback *out,
+                      struct err *err)
+{
+    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    if (!locked || runtime_check_usable(sandbox->runtime, err) < 0)
+        return -1;
+    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+
+    /* What needs room is tried while the processes still live. */
+    uint32_t serial;
+    if (!history || steps_catch_up(sandbox, history->open_steps == 0, err) < 0 ||
+        checkpoint_adopt(sandbox, target, &serial, err) < 0)
+        return -1;
+
+    out->instance = sandbox->instance;
+    if (history->is_quiet || job_status(sandbox->init, true, &out->reply, &out->status, err) < 0)
+        out->status = (struct init_status){0};
+
+    bool was_running = sandbox_is_running(sandbox);
+    int result = replace_files(sandbox, serial, out, err);
+
+    /* Until a walk says more, all that is there may be history. */
+    struct space *space = &history->space;
+    if (result == 0)
+        space->history_bytes += space_files_bound(sandbox);
+    space->is_stale = true;
+
+    struct err second;
+    int restarted =
+        was_running ? start_again(sandbox, &second) : runtime_flush(sandbox->runtime, &second);
+    history_unlock(&history);
+    history_follow_up(sandbox);
+    if (result < 0)
+        return err_wrap(err, "The files are as they were%s",
+                        was_running ? ", but the processes have ended" : "");
+    if (restarted < 0) {
+        *err = second;
+        return err_wrap(err, "The files are rolled back, but the sandbox is stopped");
+    }
+    return 0;
+}

@@ -1,0 +1,289 @@
+/* Numbering the steps, and giving each its checkpoint. */
+#include <inttypes.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/history/state.h"
+#include "runtime/sandbox/job.h"
+#include "runtime/sandbox/locked.h"
+
+struct ending {
+    struct sandbox *sandbox;
+    uint64_t step;
+};
+
+struct history *history_new(void)
+{
+    struct history *history = calloc(1, sizeof(*history));
+    if (!history)
+        return NULL;
+    list_init(&history->checkpoints);
+    fiber_lock_init(&history->lock);
+    fiber_queue_init(&history->unpinned);
+    history->is_quiet = true;
+    return history;
+}
+
+void history_free(struct history *history)
+{
+    list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link)
+        free(checkpoint);
+    free(history->failure);
+    free(history);
+}
+
+struct history *history_lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
+{
+    if (!fiber_lock(&sandbox->history->lock, deadline_ms)) {
+        err_set(err, ERR_UNAVAILABLE,
+                "Sandbox \"%s\" is still saving its last step for undo. Try again.", sandbox->name);
+        err->retry_after_seconds = 5;
+        return NULL;
+    }
+    if (!sandbox->deleted)
+        return sandbox->history;
+    fiber_unlock(&sandbox->history->lock);
+    err_set(err, ERR_NOT_FOUND, "Sandbox \"%s\" has been deleted.", sandbox->name);
+    return NULL;
+}
+
+void history_unlock(struct history **history)
+{
+    if (*history)
+        fiber_unlock(&TAKE(*history)->lock);
+}
+
+uint64_t steps_first(const struct history *history)
+{
+    return history->last_step < STEPS_KEPT ? 1 : history->last_step - STEPS_KEPT + 1;
+}
+
+uint64_t steps_add(struct history *history, uint32_t serial)
+{
+    history->trees[++history->last_step % STEPS_KEPT] = serial;
+    return history->last_step;
+}
+
+void steps_replace(struct history *history, uint32_t old_serial, uint32_t new_serial)
+{
+    for (uint64_t step = steps_first(history); step <= history->last_step; step++)
+        if (history->trees[step % STEPS_KEPT] == old_serial)
+            history->trees[step % STEPS_KEPT] = new_serial;
+}
+
+static uint32_t tree_of(const struct history *history, uint64_t step)
+{
+    if (step == 0)
+        return history->origin;
+    return step < steps_first(history) ? TREE_GONE : history->trees[step % STEPS_KEPT];
+}
+
+uint64_t history_last_step(const struct sandbox *sandbox)
+{
+    return sandbox->history->last_step;
+}
+
+uint64_t history_oldest_step(const struct sandbox *sandbox)
+{
+    const struct history *history = sandbox->history;
+    for (uint64_t step = steps_first(history); step <= history->last_step; step++)
+        if (tree_of(history, step) != TREE_GONE)
+            return step;
+    return 0;
+}
+
+const char *history_failure(const struct sandbox *sandbox)
+{
+    return sandbox->history->failure;
+}
+
+/* An init that doesn't answer may be running anything. */
+static bool runs_nothing(struct sandbox *sandbox)
+{
+    OWNED_BUF reply = {0};
+    struct init_status status;
+    struct err ignored;
+    return !sandbox->init || (job_status(sandbox->init, false, &reply, &status, &ignored) == 0 &&
+                              status.processes == 0);
+}
+
+/* Asking comes first: what ends after that has written all that it will. */
+static int take(struct sandbox *sandbox, uint64_t step, bool *out_made, struct err *err)
+{
+    struct history *history = sandbox->history;
+    bool is_quiet = history->open_steps == 0 && runs_nothing(sandbox);
+    free(TAKE(history->failure));
+    if (checkpoint_take(sandbox, step, out_made, err) < 0) {
+        history->failure = strdup(err->message);
+        return err_wrap(err, "save the files of sandbox \"%s\"", sandbox->name);
+    }
+    history->is_quiet = is_quiet;
+    return 0;
+}
+
+int steps_catch_up(struct sandbox *sandbox, bool as_step, struct err *err)
+{
+    struct history *history = sandbox->history;
+    bool made = false;
+    if (!history->is_quiet && take(sandbox, history->last_step + as_step, &made, err) < 0)
+        return -1;
+    if (made && as_step)
+        steps_add(history, history->current);
+    if (made)
+        history_follow_up(sandbox);
+    return 0;
+}
+
+/* A step runs without a checkpoint rather than not at all: it may be the `rm` that makes room. */
+int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+    if (!history)
+        return -1;
+    if (sandbox->settings.undo && history->open_steps == 0)
+        steps_catch_up(sandbox, true, err);
+
+    *out_step = steps_add(history, sandbox->settings.undo ? TREE_PENDING : TREE_GONE);
+    history->open_steps++;
+    history->is_quiet = false;
+    space_watch(sandbox);
+    return 0;
+}
+
+static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
+    if (!history || tree_of(history, step) != TREE_PENDING)
+        return 0;
+
+    bool made;
+    if (take(sandbox, step, &made, err) < 0) {
+        history->trees[step % STEPS_KEPT] = TREE_GONE;
+        history_follow_up(sandbox);
+        return -1;
+    }
+    history->trees[step % STEPS_KEPT] = history->current;
+    if (!made)
+        return 0;
+
+    /* The next step may need the room, so it waits for this much. */
+    int result = space_review(sandbox, err);
+    history_follow_up(sandbox);
+    return result;
+}
+
+static void end_main(void *context)
+{
+    OWNED struct ending *ending = context;
+    OWNED_SANDBOX *sandbox = ending->sandbox;
+    struct err err;
+    if (finish_step(sandbox, ending->step, &err) < 0 && !sandbox->deleted)
+        log_line("step %" PRIu64 " of %s: %s", ending->step, sandbox->id.text, err.message);
+}
+
+/* The fiber runs before any new call does, so it is the first to ask for the lock. */
+void history_end_step(struct sandbox *sandbox, uint64_t step)
+{
+    struct history *history = sandbox->history;
+    history->open_steps--;
+    if (tree_of(history, step) != TREE_PENDING)
+        return;
+
+    struct err ignored;
+    struct ending *ending = malloc(sizeof(*ending));
+    if (ending && fiber_start(end_main, ending, NULL, &ignored) == 0) {
+        *ending = (struct ending){sandbox_hold(sandbox), step};
+        return;
+    }
+    free(ending);
+    history->trees[step % STEPS_KEPT] = TREE_GONE;
+}
+
+static int explain_gone(const struct sandbox *sandbox, uint64_t step, struct err *err)
+{
+    const struct history *history = sandbox->history;
+    OWNED_BUF kept = {0};
+    for (uint64_t at = 0; at <= history->last_step; at = MAX(at + 1, steps_first(history))) {
+        if (tree_of(history, at) >= TREE_PENDING)
+            continue;
+        uint64_t first = at;
+        while (at < history->last_step && tree_of(history, at + 1) < TREE_PENDING)
+            at++;
+        buf_printf(&kept, "%s%" PRIu64, kept.length > 0 ? ", " : "", first);
+        if (at > first)
+            buf_printf(&kept, " to %" PRIu64, at);
+    }
+    return err_set(err, ERR_NOT_FOUND,
+                   "Sandbox \"%s\" has no checkpoint of step %" PRIu64 ": %s. Steps that are kept: "
+                   "%.500s. snapshot_create keeps files for good.",
+                   sandbox->name, step,
+                   !sandbox->settings.undo ? "its undo is off"
+                   : history->failure      ? history->failure
+                                           : "old ones make way for new ones",
+                   kept.length > 0 ? buf_string(&kept) : "none");
+}
+
+int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+    if (!history)
+        return -1;
+    if (step > history->last_step)
+        return err_set(err, ERR_NOT_FOUND,
+                       "Sandbox \"%s\" has no step %" PRIu64 " yet. Its latest is %" PRIu64 ".",
+                       sandbox->name, step, history->last_step);
+
+    uint32_t serial = tree_of(history, step);
+    if (serial == TREE_PENDING)
+        return err_set(err, ERR_CONFLICT,
+                       "Step %" PRIu64 " is still under way. Wait for it, or name an earlier one.",
+                       step);
+    if (serial == TREE_GONE)
+        return explain_gone(sandbox, step, err);
+    checkpoint_pin(sandbox, serial, out_pin);
+    return 0;
+}
+
+int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+    if (!history ||
+        steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0)
+        return -1;
+    checkpoint_pin(sandbox, history->current, out_pin);
+    out_pin->size_bytes = space_files_bound(sandbox);
+    return 0;
+}
+
+void history_note_shared(struct sandbox *sandbox, const struct pin *pin)
+{
+    sandbox->history->space.shared_bytes += pin->size_bytes;
+    history_follow_up(sandbox);
+}
+
+int history_start_from(struct sandbox *sandbox, const struct pin *origin, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
+    if (!history || checkpoint_adopt(sandbox, origin, &history->origin, err) < 0 ||
+        checkpoint_thaw(sandbox, history->origin, 0, err) < 0)
+        return -1;
+    history_follow_up(sandbox);
+    return 0;
+}
+
+int history_mark_creation(struct sandbox *sandbox, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
+    if (!history)
+        return -1;
+    history->is_quiet = false;
+    bool is_kept = sandbox->settings.undo && steps_catch_up(sandbox, false, err) == 0;
+    history->origin = is_kept ? history->current : TREE_GONE;
+    return history_save(sandbox, err);
+}
+
+int history_settle(struct sandbox *sandbox, struct err *err)
+{
+    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
+    return history && history->saved_step != history->last_step ? history_save(sandbox, err) : 0;
+}

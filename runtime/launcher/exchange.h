@@ -1,0 +1,22 @@
+/* One request in a worker, checked as its row in worker.c says, and the reply to it. */
+#pragma once
+
+#include "runtime/launcher/launcher.h"
+
+struct exchange {
+    struct launcher *launcher;
+    struct storage *storage;
+    struct launcher_request request;
+    struct launcher_reply reply;
+    int reply_fd;
+};
+
+typedef int exchange_handler(struct exchange *x, struct err *err);
+
+/* Replies with a file that holds `content`. */
+int exchange_reply_with_file(struct exchange *x, const struct buf *content, struct err *err);
+
+/* layers.c */
+exchange_handler layers_serve;
+/* traces.c */
+exchange_handler traces_serve_open, traces_serve_remove, traces_serve_list;

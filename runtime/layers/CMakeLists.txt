@@ -1,0 +1,1 @@
+# paddock-layers
