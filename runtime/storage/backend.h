@@ -19,8 +19,9 @@ enum layout {
 struct storage_private {
     struct storage storage;
     enum layout layout;
-    int qgroups_fd; /* btrfs: the filesystem's qgroups in sysfs */
-    int removed_fd; /* btrfs: names the removed subvolumes whose qgroups may remain */
+    int qgroups_fd;    /* btrfs: the filesystem's qgroups in sysfs */
+    int removed_fd;    /* btrfs: names the qgroups of removed holders */
+    bool sees_changes; /* btrfs: this kernel tells whether a subvolume has changed */
 };
 
 static inline struct storage_private *storage_private_of(struct storage *storage)
@@ -31,5 +32,5 @@ static inline struct storage_private *storage_private_of(struct storage *storage
 extern const struct storage_backend storage_folders_backend;
 extern const struct storage_backend storage_btrfs_backend;
 
-/* Opens what the btrfs back end needs in `root_fd`, the parent of the sandboxes' folder. */
+/* Opens what else the btrfs back end needs. `root_fd` holds sandboxes/ and frozen/. */
 int storage_btrfs_prepare(struct storage_private *self, int root_fd, struct err *err);

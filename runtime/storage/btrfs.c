@@ -1,166 +1,287 @@
 /*
- * The btrfs back end: a subvolume for each sandbox, limited by its qgroup.
+ * The btrfs back end. A sandbox's folder is a subvolume, and a frozen tree is a read-only snapshot.
  *
- * Nothing here asks for a commit, which would wait for every other sandbox's writes. So a removed
- * subvolume is only unlinked, and the kernel frees it later. Its qgroup has to stay until then, and
- * older kernels leave it for good. An empty file in removed/, named by the subvolume's id, tells
- * tidy which qgroups are ours: on the operator's own filesystem, others may be there.
+ * A snapshot commits the filesystem, and so does reclaiming. Nothing else here does, since a commit
+ * waits for other sandboxes. So a removed subvolume is only unlinked, and the kernel frees it
+ * later.
+ *
+ * The kernel charges making, renaming and removing a subvolume to the one around it, which has no
+ * limit. That is why all of this works for a holder that is full.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <linux/btrfs.h>
-#include <linux/btrfs_tree.h>
 #include <stdio.h>
-#include <sys/ioctl.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
 #include "runtime/storage/backend.h"
+#include "runtime/storage/btrfs_changes.h"
+#include "runtime/storage/btrfs_quota.h"
 #include "runtime/storage/pool.h"
 #include "runtime/storage/quota.h"
 #include "runtime/storage/tree.h"
 
 #define REMOVED_NAME "removed"
+/* Among a holder's trees: the folder that a thaw is about to put in place, or has just replaced. */
+#define SWAP_NAME "swap"
+
+struct tree_path {
+    char text[32]; /* from frozen/ */
+};
+
+static struct tree_path path_of(const struct frozen_id *tree)
+{
+    struct tree_path path;
+    snprintf(path.text, sizeof(path.text), "%s/%" PRIu32, tree->holder.text, tree->serial);
+    return path;
+}
+
+static int open_tree_of(struct storage *storage, const struct frozen_id *tree,
+                        struct subvolume *out, struct err *err)
+{
+    return subvolume_open(storage->frozen_fd, path_of(tree).text, out, err);
+}
+
+static int open_trees(struct storage *storage, const struct sandbox_id *holder)
+{
+    return openat(storage->frozen_fd, holder->text,
+                  O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+}
 
 int storage_btrfs_prepare(struct storage_private *self, int root_fd, struct err *err)
 {
-    if (quota_open(root_fd, &self->qgroups_fd, err) < 0)
+    if (quota_open(root_fd, &self->qgroups_fd, err) < 0 ||
+        folder_make_at(root_fd, REMOVED_NAME, 0700, &self->removed_fd, err) < 0)
         return -1;
-    return folder_make_at(root_fd, REMOVED_NAME, 0700, &self->removed_fd, err);
-}
+    self->storage.freezes_slowly = !quota_is_simple(self->qgroups_fd);
 
-/* ERR_NOT_FOUND if the sandbox has no folder, and ERR_CONFLICT if it is a plain one. */
-static int find_subvolume(struct storage *storage, const struct sandbox_id *id,
-                          uint64_t *out_subvolume, struct err *err)
-{
-    struct stat status;
-    struct btrfs_ioctl_ino_lookup_args lookup = {.objectid = BTRFS_FIRST_FREE_OBJECTID};
-    OWNED_FD fd =
-        openat(storage->sandboxes_fd, id->text, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    if (fd < 0 && errno == ENOENT)
-        return err_set(err, ERR_NOT_FOUND, "%s has no folder", id->text);
-    if (fd < 0 || fstat(fd, &status) < 0 || ioctl(fd, BTRFS_IOC_INO_LOOKUP, &lookup) < 0)
-        return err_from_errno(err, "find the subvolume of %s", id->text);
-
-    /* A restore from a backup gives plain folders. The id would be that of the one around them. */
-    if (status.st_ino != BTRFS_FIRST_FREE_OBJECTID)
-        return err_set(err, ERR_CONFLICT, "%s/%s is not a btrfs subvolume, so it has no quota",
-                       storage->sandboxes_path, id->text);
-    *out_subvolume = lookup.treeid;
+    /* After a remount, a freed subvolume's id may be given out again. Its qgroup must be gone. */
+    struct err ignored;
+    holder_quota_sweep(&self->storage, &ignored);
+    self->sees_changes = changes_are_visible(self->qgroups_fd, root_fd);
     return 0;
 }
 
-static int subvolume_call(struct storage *storage, unsigned long request,
-                          const struct sandbox_id *id)
+/*
+ * Puts a folder that exists under the holder's qgroup, if it isn't: one from a backup, or from
+ * before holders had qgroups. A limit of its own passes to the holder.
+ */
+static int adopt(struct storage *storage, const struct sandbox_id *id, uint64_t *out_qgroup,
+                 struct err *err)
 {
-    struct btrfs_ioctl_vol_args arguments = {0};
-    memcpy(arguments.name, id->text, sizeof(id->text));
-    return ioctl(storage->sandboxes_fd, request, &arguments);
+    int fs_fd = storage->sandboxes_fd;
+    uint64_t limit;
+    OWNED_SUBVOLUME live = {.fd = -1};
+    if (subvolume_open(fs_fd, id->text, &live, err) < 0 ||
+        holder_quota_make(storage, id, out_qgroup, err) < 0 ||
+        quota_assign(fs_fd, live.info.treeid, *out_qgroup, err) < 0 ||
+        quota_read(storage_private_of(storage)->qgroups_fd, live.info.treeid, "max_referenced",
+                   &limit, err) < 0)
+        return -1;
+    if (limit > 0 && (quota_set_limit(fs_fd, *out_qgroup, limit, err) < 0 ||
+                      quota_set_limit(fs_fd, live.info.treeid, STORAGE_NO_LIMIT, err) < 0))
+        return -1;
+    return holder_quota_settle(storage, err);
+}
+
+static int find_qgroup(struct storage *storage, const struct sandbox_id *id, uint64_t *out_qgroup,
+                       struct err *err)
+{
+    if (holder_quota_find(storage, id, out_qgroup, err) == 0)
+        return 0;
+    return err->code == ERR_NOT_FOUND ? adopt(storage, id, out_qgroup, err) : -1;
+}
+
+static bool has_folder(struct storage *storage, const struct sandbox_id *id)
+{
+    return faccessat(storage->sandboxes_fd, id->text, F_OK, AT_EACCESS) == 0;
 }
 
 static int btrfs_create(struct storage *storage, const struct sandbox_id *id, struct err *err)
 {
-    mode_t mask = umask(077); /* the call takes no mode */
-    int result = subvolume_call(storage, BTRFS_IOC_SUBVOL_CREATE, id);
-    umask(mask);
-    if (result < 0 && errno != EEXIST)
-        return err_from_errno(err, "create the subvolume of %s", id->text);
+    uint64_t qgroup;
+    if (has_folder(storage, id))
+        return adopt(storage, id, &qgroup, err);
+    if (holder_quota_make(storage, id, &qgroup, err) < 0 ||
+        (subvolume_create(storage->sandboxes_fd, id->text, qgroup, err) < 0 &&
+         err->errnum != EEXIST))
+        return -1;
     return 0;
 }
 
 static int btrfs_set_limit(struct storage *storage, const struct sandbox_id *id, uint64_t bytes,
                            struct err *err)
 {
-    uint64_t subvolume;
-    if (find_subvolume(storage, id, &subvolume, err) < 0)
+    uint64_t qgroup;
+    if (find_qgroup(storage, id, &qgroup, err) < 0)
         return -1;
-    return quota_set_limit(storage->sandboxes_fd, subvolume, bytes, err);
+    return quota_set_limit(storage->sandboxes_fd, qgroup, bytes, err);
 }
 
 static int btrfs_usage(struct storage *storage, const struct sandbox_id *id, uint64_t *out_bytes,
                        struct err *err)
 {
-    uint64_t subvolume;
-    if (find_subvolume(storage, id, &subvolume, err) < 0)
+    uint64_t qgroup;
+    if (find_qgroup(storage, id, &qgroup, err) < 0)
         return -1;
-    return quota_usage(storage_private_of(storage)->qgroups_fd, subvolume, out_bytes, err);
+    return quota_usage(storage_private_of(storage)->qgroups_fd, qgroup, out_bytes, err);
+}
+
+static int btrfs_measure(struct storage *storage, const struct sandbox_id *id, uint64_t *out_bytes,
+                         struct err *err)
+{
+    return tree_measure(storage->sandboxes_fd, id->text, out_bytes, err);
+}
+
+static int remove_trees(int trees_fd, struct err *err)
+{
+    OWNED_DIR *listing = folder_list(trees_fd);
+    if (!listing)
+        return err_from_errno(err, "list the frozen trees");
+    for (const struct dirent *entry; (entry = folder_next(listing));)
+        if (strcmp(entry->d_name, HOLDER_QUOTA_NAME) != 0 &&
+            subvolume_remove(trees_fd, entry->d_name, err) < 0)
+            return -1;
+    return 0;
 }
 
 static int btrfs_remove(struct storage *storage, const struct sandbox_id *id, struct err *err)
 {
-    uint64_t subvolume;
-    if (find_subvolume(storage, id, &subvolume, err) < 0) {
-        if (err->code == ERR_CONFLICT)
-            return tree_remove(storage->sandboxes_fd, id->text, err);
-        return err->code == ERR_NOT_FOUND ? 0 : -1;
-    }
-
-    /* On a full filesystem the note may fail, and that is when removing matters most. */
-    char note[32];
-    snprintf(note, sizeof(note), "%" PRIu64, subvolume);
-    mknodat(storage_private_of(storage)->removed_fd, note, S_IFREG | 0600, 0);
-
-    if (subvolume_call(storage, BTRFS_IOC_SNAP_DESTROY, id) < 0 && errno != ENOENT)
-        return err_from_errno(err, "remove the subvolume of %s", id->text);
-
-    /* After a remount the id may be given out again, before tidy has removed the qgroup. */
+    /* The sweep finds a folder's qgroup through the holder's. */
+    uint64_t qgroup;
     struct err ignored;
-    quota_set_limit(storage->sandboxes_fd, subvolume, STORAGE_NO_LIMIT, &ignored);
+    find_qgroup(storage, id, &qgroup, &ignored);
+    if (subvolume_remove(storage->sandboxes_fd, id->text, err) < 0)
+        return -1;
+
+    OWNED_FD trees_fd = open_trees(storage, id);
+    if (trees_fd < 0)
+        return errno == ENOENT ? 0 : err_from_errno(err, "open the trees of %s", id->text);
+    if (remove_trees(trees_fd, err) < 0)
+        return err_wrap(err, "%s", id->text);
+    holder_quota_retire(storage, id);
+    if (unlinkat(storage->frozen_fd, id->text, AT_REMOVEDIR) < 0)
+        return err_from_errno(err, "remove the trees of %s", id->text);
     return 0;
 }
 
-/* A removed subvolume has its root item until the kernel has freed all of it. */
-static int subvolume_is_freed(int fs_fd, uint64_t subvolume, bool *out_freed, struct err *err)
+/* Makes the holder's qgroup and its folder of trees if need be, and opens that. */
+static int prepare_holder(struct storage *storage, const struct sandbox_id *holder,
+                          uint64_t *out_qgroup, int *out_trees_fd, struct err *err)
 {
-    struct btrfs_ioctl_search_args search = {
-        .key.tree_id = BTRFS_ROOT_TREE_OBJECTID,
-        .key.min_objectid = subvolume,
-        .key.max_objectid = subvolume,
-        .key.min_type = BTRFS_ROOT_ITEM_KEY,
-        .key.max_type = BTRFS_ROOT_ITEM_KEY,
-        .key.max_offset = UINT64_MAX,
-        .key.max_transid = UINT64_MAX,
-        .key.nr_items = 1,
-    };
-    if (ioctl(fs_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0)
-        return err_from_errno(err, "look for subvolume %" PRIu64, subvolume);
-    *out_freed = search.key.nr_items == 0;
+    if ((find_qgroup(storage, holder, out_qgroup, err) < 0 && err->code == ERR_INTERNAL) ||
+        holder_quota_make(storage, holder, out_qgroup, err) < 0)
+        return -1;
+    *out_trees_fd = open_trees(storage, holder);
+    if (*out_trees_fd < 0)
+        return err_from_errno(err, "open the trees of %s", holder->text);
+
+    /* What a thaw that was killed left would count against the holder for good. */
+    return subvolume_remove(*out_trees_fd, SWAP_NAME, err);
+}
+
+static int make_tree(struct storage *storage, const struct subvolume *source,
+                     const struct frozen_id *target, struct err *err)
+{
+    uint64_t qgroup;
+    OWNED_FD trees_fd = -1;
+    struct tree_path path = path_of(target);
+    const char *name = basename(path.text);
+    if (prepare_holder(storage, &target->holder, &qgroup, &trees_fd, err) < 0 ||
+        subvolume_remove(trees_fd, name, err) < 0 ||
+        subvolume_snapshot(source, trees_fd, name, qgroup, true, err) < 0)
+        return -1;
+
+    /* The tree is made. If the recount fails, the next sweep tries again. */
+    struct err ignored;
+    holder_quota_settle(storage, &ignored);
     return 0;
 }
 
-static int sweep_qgroups(int removed_fd, struct err *err)
+static bool is_unchanged(struct storage *storage, struct subvolume *live,
+                         const struct frozen_id *previous)
 {
-    OWNED_DIR *notes = folder_list(removed_fd);
-    if (!notes)
-        return err_from_errno(err, "list the removed subvolumes");
+    if (previous->serial == FROZEN_EMPTY)
+        return changes_none_ever(live->fd);
 
-    for (const struct dirent *note; (note = folder_next(notes));) {
-        uint64_t subvolume;
-        bool freed;
-        if (text_parse_u64(note->d_name, &subvolume) < 0)
-            continue;
-        if (subvolume_is_freed(removed_fd, subvolume, &freed, err) < 0)
-            return -1;
-        if (!freed)
-            continue;
+    struct err ignored;
+    OWNED_SUBVOLUME frozen = {.fd = -1};
+    const struct storage_private *self = storage_private_of(storage);
+    return self->sees_changes && open_tree_of(storage, previous, &frozen, &ignored) == 0 &&
+           changes_none_since(self->qgroups_fd, live, &frozen);
+}
 
-        if (quota_destroy(removed_fd, subvolume, err) == 0)
-            unlinkat(removed_fd, note->d_name, 0);
-        else if (err->errnum != EBUSY)
-            return -1;
-    }
+static int btrfs_freeze(struct storage *storage, const struct frozen_id *target, uint32_t previous,
+                        bool *out_made, struct err *err)
+{
+    OWNED_SUBVOLUME live = {.fd = -1};
+    if (subvolume_open(storage->sandboxes_fd, target->holder.text, &live, err) < 0)
+        return -1;
+
+    bool is_needed = !is_unchanged(storage, &live, &(struct frozen_id){target->holder, previous});
+    if (is_needed && make_tree(storage, &live, target, err) < 0)
+        return -1;
+    *out_made = is_needed;
     return 0;
+}
+
+static int btrfs_share(struct storage *storage, const struct frozen_id *source,
+                       const struct frozen_id *target, struct err *err)
+{
+    OWNED_SUBVOLUME tree = {.fd = -1};
+    if (open_tree_of(storage, source, &tree, err) < 0)
+        return -1;
+    return make_tree(storage, &tree, target, err);
+}
+
+static int btrfs_thaw(struct storage *storage, const struct frozen_id *source, struct err *err)
+{
+    uint64_t qgroup;
+    const struct sandbox_id *id = &source->holder;
+    bool is_empty = source->serial == FROZEN_EMPTY;
+    OWNED_FD trees_fd = -1;
+    OWNED_SUBVOLUME tree = {.fd = -1};
+    if ((!is_empty && open_tree_of(storage, source, &tree, err) < 0) ||
+        prepare_holder(storage, id, &qgroup, &trees_fd, err) < 0 ||
+        (is_empty ? subvolume_create(trees_fd, SWAP_NAME, qgroup, err)
+                  : subvolume_snapshot(&tree, trees_fd, SWAP_NAME, qgroup, false, err)) < 0)
+        return -1;
+
+    unsigned how = has_folder(storage, id) ? RENAME_EXCHANGE : RENAME_NOREPLACE;
+    int result = 0;
+    if (renameat2(trees_fd, SWAP_NAME, storage->sandboxes_fd, id->text, how) < 0)
+        result = err_from_errno(err, "replace the folder of %s", id->text);
+
+    struct err ignored;
+    subvolume_remove(trees_fd, SWAP_NAME, &ignored);
+    holder_quota_settle(storage, &ignored);
+    return result;
+}
+
+static int btrfs_drop(struct storage *storage, const struct frozen_id *tree, struct err *err)
+{
+    struct tree_path path = path_of(tree);
+    OWNED_FD trees_fd = open_trees(storage, &tree->holder);
+    if (trees_fd < 0)
+        return errno == ENOENT ? 0 : err_from_errno(err, "open the tree %s", path.text);
+    return subvolume_remove(trees_fd, basename(path.text), err);
+}
+
+static int btrfs_reclaim(struct storage *storage, const struct sandbox_id *id, struct err *err)
+{
+    uint64_t qgroup;
+    if (find_qgroup(storage, id, &qgroup, err) < 0)
+        return err->code == ERR_NOT_FOUND ? 0 : -1;
+    return holder_quota_reclaim(storage, qgroup, err);
 }
 
 static int btrfs_tidy(struct storage *storage, struct err *err)
 {
-    const struct storage_private *self = storage_private_of(storage);
-    if (sweep_qgroups(self->removed_fd, err) < 0)
+    if (holder_quota_sweep(storage, err) < 0)
         return -1;
-    return self->layout == LAYOUT_POOL ? pool_trim(storage->sandboxes_fd, err) : 0;
+    bool is_pool = storage_private_of(storage)->layout == LAYOUT_POOL;
+    return is_pool ? pool_trim(storage->sandboxes_fd, err) : 0;
 }
 
 const struct storage_backend storage_btrfs_backend = {
@@ -169,6 +290,12 @@ const struct storage_backend storage_btrfs_backend = {
     .create = btrfs_create,
     .set_limit = btrfs_set_limit,
     .usage = btrfs_usage,
+    .measure = btrfs_measure,
     .remove = btrfs_remove,
+    .freeze = btrfs_freeze,
+    .share = btrfs_share,
+    .thaw = btrfs_thaw,
+    .drop = btrfs_drop,
+    .reclaim = btrfs_reclaim,
     .tidy = btrfs_tidy,
 };

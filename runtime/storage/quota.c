@@ -4,10 +4,12 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <linux/btrfs.h>
+#include <linux/btrfs_tree.h>
 #include <linux/magic.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/vfs.h>
+#include <unistd.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
@@ -15,8 +17,6 @@
 #ifndef BTRFS_QUOTA_CTL_ENABLE_SIMPLE_QUOTA /* headers before Linux 6.7 */
 #define BTRFS_QUOTA_CTL_ENABLE_SIMPLE_QUOTA 4
 #endif
-
-#define QGROUP_LEVEL_SHIFT 48
 
 int quota_enable(int fs_fd, struct err *err)
 {
@@ -60,6 +60,60 @@ int quota_open(int fs_fd, int *out_qgroups_fd, struct err *err)
     return 0;
 }
 
+bool quota_is_simple(int qgroups_fd)
+{
+    OWNED_BUF mode = {0};
+    struct err ignored;
+    return file_read_at(qgroups_fd, "mode", 64, &mode, &ignored) == 0 &&
+           strcmp(buf_string(&mode), "squota\n") == 0;
+}
+
+int quota_create(int fs_fd, uint64_t qgroup, struct err *err)
+{
+    struct btrfs_ioctl_qgroup_create_args create = {.create = 1, .qgroupid = qgroup};
+    if (ioctl(fs_fd, BTRFS_IOC_QGROUP_CREATE, &create) < 0 && errno != EEXIST)
+        return err_from_errno(err, "create a btrfs qgroup");
+    return 0;
+}
+
+int quota_assign(int fs_fd, uint64_t member, uint64_t parent, struct err *err)
+{
+    struct btrfs_ioctl_qgroup_assign_args assign = {.assign = 1, .src = member, .dst = parent};
+    if (ioctl(fs_fd, BTRFS_IOC_QGROUP_ASSIGN, &assign) < 0 && errno != EEXIST)
+        return err_from_errno(err, "put subvolume %" PRIu64 " under its quota", member);
+    return 0;
+}
+
+/* A relation is an item with no body, kept in both directions. Members sort below their parent. */
+int quota_list_members(int fs_fd, uint64_t parent, struct buf *out_members, struct err *err)
+{
+    for (uint64_t next = 0; next < parent;) {
+        struct btrfs_ioctl_search_args search = {
+            .key.tree_id = BTRFS_QUOTA_TREE_OBJECTID,
+            .key.min_objectid = parent,
+            .key.max_objectid = parent,
+            .key.min_type = BTRFS_QGROUP_RELATION_KEY,
+            .key.max_type = BTRFS_QGROUP_RELATION_KEY,
+            .key.min_offset = next,
+            .key.max_offset = parent,
+            .key.max_transid = UINT64_MAX,
+            .key.nr_items = sizeof(search.buf) / sizeof(struct btrfs_ioctl_search_header),
+        };
+        if (ioctl(fs_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0)
+            return err_from_errno(err, "list the members of a btrfs qgroup");
+        if (search.key.nr_items == 0)
+            break;
+
+        for (size_t i = 0; i < search.key.nr_items; i++) {
+            struct btrfs_ioctl_search_header header;
+            memcpy(&header, search.buf + i * sizeof(header), sizeof(header));
+            buf_append(out_members, &header.offset, sizeof(uint64_t));
+            next = header.offset + 1;
+        }
+    }
+    return out_members->failed ? err_no_memory(err) : 0;
+}
+
 int quota_set_limit(int fs_fd, uint64_t qgroup, uint64_t bytes, struct err *err)
 {
     struct btrfs_ioctl_qgroup_limit_args limit = {
@@ -71,21 +125,27 @@ int quota_set_limit(int fs_fd, uint64_t qgroup, uint64_t bytes, struct err *err)
     return 0;
 }
 
-static int read_counter(int qgroups_fd, uint64_t qgroup, const char *counter, uint64_t *out_value,
-                        struct err *err)
+/* sysfs gives all of a value in one read. */
+static int read_number(int qgroups_fd, const char *name, uint64_t *out_value, struct err *err)
 {
-    char name[64];
-    uint64_t level = qgroup >> QGROUP_LEVEL_SHIFT;
-    snprintf(name, sizeof(name), "%" PRIu64 "_%" PRIu64 "/%s", level,
-             qgroup - (level << QGROUP_LEVEL_SHIFT), counter);
-
-    OWNED_BUF text = {0};
-    if (file_read_at(qgroups_fd, name, 64, &text, err) < 0)
-        return -1;
-    buf_truncate(&text, strcspn(buf_string(&text), "\n"));
-    if (text_parse_u64(buf_string(&text), out_value) < 0)
+    char text[32] = "";
+    OWNED_FD fd = openat(qgroups_fd, name, O_RDONLY | O_CLOEXEC);
+    if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
+        return err_from_errno(err, "read the qgroup counter %s", name);
+    text[strcspn(text, "\n")] = '\0';
+    if (text_parse_u64(text, out_value) < 0)
         return err_set(err, ERR_INTERNAL, "the qgroup counter %s is not a number", name);
     return 0;
+}
+
+int quota_read(int qgroups_fd, uint64_t qgroup, const char *counter, uint64_t *out_value,
+               struct err *err)
+{
+    char name[64];
+    uint64_t level = qgroup >> QUOTA_LEVEL_SHIFT;
+    snprintf(name, sizeof(name), "%" PRIu64 "_%" PRIu64 "/%s", level,
+             qgroup - (level << QUOTA_LEVEL_SHIFT), counter);
+    return read_number(qgroups_fd, name, out_value, err);
 }
 
 /*
@@ -96,10 +156,33 @@ int quota_usage(int qgroups_fd, uint64_t qgroup, uint64_t *out_bytes, struct err
 {
     uint64_t reserved;
     uint64_t referenced;
-    if (read_counter(qgroups_fd, qgroup, "rsv_data", &reserved, err) < 0 ||
-        read_counter(qgroups_fd, qgroup, "referenced", &referenced, err) < 0)
+    if (quota_read(qgroups_fd, qgroup, "rsv_data", &reserved, err) < 0 ||
+        quota_read(qgroups_fd, qgroup, "referenced", &referenced, err) < 0)
         return -1;
     *out_bytes = reserved + referenced;
+    return 0;
+}
+
+/* Another worker's snapshot cancels a count that is under way. That worker then starts the next. */
+int quota_recount(int fs_fd, int qgroups_fd, struct err *err)
+{
+    for (int attempt = 0; attempt < 2; attempt++) {
+        /* Before Linux 6.1 there is no such file, and the kernel goes on counting. */
+        uint64_t is_inconsistent = 1;
+        if (read_number(qgroups_fd, "inconsistent", &is_inconsistent, err) < 0 &&
+            err->errnum != ENOENT)
+            return -1;
+        if (!is_inconsistent)
+            return 0;
+
+        struct btrfs_ioctl_quota_rescan_args rescan = {0};
+        bool is_ours = ioctl(fs_fd, BTRFS_IOC_QUOTA_RESCAN, &rescan) == 0;
+        if ((!is_ours && errno != EINPROGRESS) ||
+            TEMP_FAILURE_RETRY(ioctl(fs_fd, BTRFS_IOC_QUOTA_RESCAN_WAIT)) < 0)
+            return err_from_errno(err, "recount the btrfs quotas");
+        if (is_ours)
+            return 0;
+    }
     return 0;
 }
 

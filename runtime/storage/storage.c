@@ -64,6 +64,7 @@ static void close_layout(struct storage_private *self)
     fd_close(&self->storage.frozen_fd);
     fd_close(&self->qgroups_fd);
     fd_close(&self->removed_fd);
+    self->storage.freezes_slowly = false;
     self->layout = LAYOUT_NONE;
 }
 
@@ -84,9 +85,9 @@ static int open_layout(struct storage_private *self, enum layout layout,
     if (layout == LAYOUT_POOL && pool_open(storage->host_fd, options, &pool_fd, err) < 0)
         return -1;
     int root_fd = layout == LAYOUT_POOL ? pool_fd : storage->host_fd;
-    if ((layout != LAYOUT_FOLDERS && storage_btrfs_prepare(self, root_fd, err) < 0) ||
-        folder_make_at(root_fd, SANDBOXES_NAME, 0700, &storage->sandboxes_fd, err) < 0 ||
-        folder_make_at(root_fd, FROZEN_NAME, 0700, &storage->frozen_fd, err) < 0)
+    if (folder_make_at(root_fd, SANDBOXES_NAME, 0700, &storage->sandboxes_fd, err) < 0 ||
+        folder_make_at(root_fd, FROZEN_NAME, 0700, &storage->frozen_fd, err) < 0 ||
+        (layout != LAYOUT_FOLDERS && storage_btrfs_prepare(self, root_fd, err) < 0))
         return err_wrap(err, "%s", options->path);
 
     storage->sandboxes_path = path_of(options, layout, SANDBOXES_NAME);
@@ -173,7 +174,7 @@ static int reconsider(struct storage_private *self, const struct storage_options
         const char *kind = storage->backend->kind == STORAGE_BTRFS ? "btrfs" : "folders";
         return err_set(err, ERR_CONFLICT,
                        "%s holds sandboxes in %s storage. Set \"storage\" to \"%s\" or \"auto\". "
-                       "It can be changed once they are all deleted.",
+                       "It can be changed once all sandboxes, snapshots and volumes are deleted.",
                        options->path, kind, kind);
     }
 
@@ -210,8 +211,10 @@ static int open_storage(struct storage_private *self, const struct storage_optio
     bool is_recorded = self->layout == recorded && faccessat(host_fd, FORMAT_NAME, F_OK, 0) == 0;
     if (!is_recorded && write_format(host_fd, self->layout, err) < 0)
         return -1;
-    if (self->layout == LAYOUT_POOL)
+    if (self->layout == LAYOUT_POOL) {
         unlinkat(host_fd, SANDBOXES_NAME, AT_REMOVEDIR);
+        unlinkat(host_fd, FROZEN_NAME, AT_REMOVEDIR);
+    }
     if (recorded == LAYOUT_POOL && self->layout != LAYOUT_POOL)
         return pool_destroy(host_fd, options, err);
     return 0;
@@ -245,9 +248,10 @@ void storage_free(struct storage *storage)
     free(self);
 }
 
-int storage_list(struct storage *storage, storage_visit *visit, void *context, struct err *err)
+/* Visits the ids in `dir_fd`, but for those that are also in `except_fd`, if that is given. */
+static int visit_ids(int dir_fd, int except_fd, storage_visit *visit, void *context)
 {
-    OWNED_DIR *listing = folder_list(storage->sandboxes_fd);
+    OWNED_DIR *listing = folder_list(dir_fd);
     while (listing) {
         errno = 0;
         const struct dirent *entry = folder_next(listing);
@@ -255,10 +259,20 @@ int storage_list(struct storage *storage, storage_visit *visit, void *context, s
             break;
 
         struct sandbox_id id;
-        if (sandbox_id_parse(entry->d_name, &id) == 0)
+        if (sandbox_id_parse(entry->d_name, &id) == 0 &&
+            (except_fd < 0 || faccessat(except_fd, id.text, F_OK, AT_EACCESS) < 0))
             visit(&id, context);
     }
-    return errno == 0 ? 0 : err_from_errno(err, "list %s", storage->sandboxes_path);
+    return errno == 0 ? 0 : -1;
+}
+
+int storage_list(struct storage *storage, storage_visit *visit, void *context, struct err *err)
+{
+    if (visit_ids(storage->sandboxes_fd, -1, visit, context) < 0)
+        return err_from_errno(err, "list %s", storage->sandboxes_path);
+    if (visit_ids(storage->frozen_fd, storage->sandboxes_fd, visit, context) < 0)
+        return err_from_errno(err, "list %s", storage->frozen_path);
+    return 0;
 }
 
 int storage_list_frozen(struct storage *storage, const struct sandbox_id *holder,
