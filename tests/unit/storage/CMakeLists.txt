@@ -1,2 +1,4 @@
 paddock_unit_test(tree paddock_storage)
 paddock_unit_test(storage paddock_storage)
+paddock_unit_test(frozen paddock_storage)
+paddock_unit_test(btrfs paddock_storage)

@@ -1,4 +1,4 @@
-/* The choice of layout, and the folders back end. btrfs needs root, and is tested end to end. */
+/* The choice of layout, and the life of a plain folder. */
 #include "runtime/storage/storage.h"
 #include "tests/unit/storage/scratch.h"
 
