@@ -94,7 +94,7 @@ int checkpoint_adopt(struct sandbox *sandbox, const struct pin *pin, uint32_t *o
     if (frozen_share(sandbox->runtime, &pin->tree, &tree, err) < 0 ||
         !checkpoint_add(history, tree.serial, err))
         return -1;
-    if (sandbox->runtime->facts.btrfs && strcmp(pin->written_by.text, sandbox->id.text) != 0) {
+    if (space_counts_for_writer(sandbox) && strcmp(pin->written_by.text, sandbox->id.text) != 0) {
         history->space.base_bytes = MAX(history->space.base_bytes, (int64_t)pin->size_bytes);
         history->space.shared_bytes += pin->size_bytes;
     }

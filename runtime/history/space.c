@@ -7,7 +7,7 @@
  * is likely to fit too. But a step may write more than the last did, and btrfs frees space late, so
  * the kernel's limit is also raised by the history's size: the files alone always get disk_mb.
  *
- * On btrfs, data counts for whoever wrote it. So a fork's count lacks what it inherited, and its
+ * With simple quotas, data counts for whoever wrote it. So a fork's count lacks what it inherited, and its
  * source's includes what only the fork still has. `base_bytes` corrects for both. It starts as an
  * estimate, and is put right whenever a walk shows it to be wrong.
  */
@@ -60,6 +60,11 @@ static uint64_t budget_of(const struct sandbox *sandbox)
 static bool is_nearly_full(const struct sandbox *sandbox)
 {
     return total_of(&sandbox->history->space) > limit_of(sandbox) / 4 * 3;
+}
+
+bool space_counts_for_writer(const struct sandbox *sandbox)
+{
+    return sandbox->runtime->facts.btrfs && !sandbox->runtime->facts.freezes_trees_slowly;
 }
 
 uint64_t space_files_bound(const struct sandbox *sandbox)

@@ -92,6 +92,8 @@ int checkpoints_tidy(struct sandbox *sandbox, struct err *err);
 int space_review(struct sandbox *sandbox, struct err *err);
 /* Goes on with that in the background, for as long as the files may change. */
 void space_watch(struct sandbox *sandbox);
+/* Whether data counts for whoever wrote it, rather than for all who have it. */
+bool space_counts_for_writer(const struct sandbox *sandbox);
 /* At least the size of the present files. */
 uint64_t space_files_bound(const struct sandbox *sandbox);
 

@@ -257,6 +257,8 @@ int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *er
 
 void history_note_shared(struct sandbox *sandbox, const struct pin *pin)
 {
+    if (!space_counts_for_writer(sandbox))
+        return;
     sandbox->history->space.shared_bytes += pin->size_bytes;
     history_follow_up(sandbox);
 }

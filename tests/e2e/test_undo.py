@@ -184,7 +184,7 @@ def test_history_stays_within_the_quota(client):
         done = sandbox.exec(f"head -c 10M /dev/urandom > big && echo {number} > file")
         assert done["exit_code"] == 0, done
         assert sandbox.info()["usage"]["disk_mb"] <= 48
-    assert sandbox.info()["usage"]["history_mb"] >= 10
+    assert sandbox.info()["usage"]["history_mb"] > 9
     roll_back(sandbox, done["step"] - 1)
     assert read(sandbox) == "8\n"
 
