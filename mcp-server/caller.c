@@ -78,23 +78,35 @@ static int name_default_sandbox(char out_name[SANDBOX_NAME_MAX + 1], const char 
     return 0;
 }
 
-static bool binds_policy_of(const json_t *record, const void *context)
+struct binding {
+    const struct config *config;
+    const char *owner;
+    const json_t *standing;
+};
+
+static bool has_binding(const json_t *record, const void *context)
 {
-    const struct sandbox *sandbox = context;
-    const struct config *config = &sandbox->runtime->config;
-    const char *bound = standing_bound(config, json_object_get(record, "standing"));
-    return bound && strcmp(json_get_string(record, "owner"), sandbox->owner) == 0 &&
-           strcmp(bound, standing_bound(config, sandbox->standing)) == 0;
+    const struct binding *binding = context;
+    const char *bound = standing_bound(binding->config, json_object_get(record, "standing"));
+    return bound && strcmp(json_get_string(record, "owner"), binding->owner) == 0 &&
+           strcmp(bound, standing_bound(binding->config, binding->standing)) == 0;
+}
+
+bool caller_is_kept_from(const struct caller *caller, struct runtime *runtime,
+                         const json_t *standing)
+{
+    struct binding binding = {&runtime->config, caller->owner, standing};
+    if (!json_has(standing, "bound") || caller->is_limited ||
+        has_binding(caller->credential, &binding))
+        return false;
+    OWNED_JSON *keepers =
+        credentials_select(server_of(runtime)->credentials, has_binding, &binding);
+    return !keepers || json_array_size(keepers) > 0;
 }
 
 bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandbox)
 {
-    if (!json_has(sandbox->standing, "bound") || caller->is_limited ||
-        binds_policy_of(caller->credential, sandbox))
-        return false;
-    OWNED_JSON *keepers =
-        credentials_select(server_of(sandbox->runtime)->credentials, binds_policy_of, sandbox);
-    return !keepers || json_array_size(keepers) > 0;
+    return caller_is_kept_from(caller, sandbox->runtime, sandbox->standing);
 }
 
 /* So has a token that is kept out of its owner's. Once it has made that, it stays with it. */

@@ -32,6 +32,9 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
 /* Whether another of its owner's tokens keeps the sandbox under a policy that isn't the caller's.
  */
 bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandbox);
+/* The same, for anything of its owner's that was made under `standing`. */
+bool caller_is_kept_from(const struct caller *caller, struct runtime *runtime,
+                         const json_t *standing);
 /* The name of the sandbox that it gets by naming none. */
 const char *caller_default_sandbox(struct caller *caller, struct runtime *runtime);
 

@@ -25,6 +25,10 @@ static const char instructions[] =
     "- Start servers with background: true, then process_read with wait_for. A command that "
     "outlasts wait_seconds goes on running; process_read waits for it, and process_kill ends it.\n"
     "- Change files with file_edit rather than rewriting them.\n"
+    "- Each change is a numbered step. sandbox_diff shows what changed, and sandbox_rollback "
+    "undoes it.\n"
+    "- snapshot_create keeps the files under a name, to start from later; sandbox_fork copies a "
+    "sandbox.\n"
     "- For a clean machine or other limits, call sandbox_create, and pass `sandbox` in every call "
     "from then on. Delete it when you are done.";
 

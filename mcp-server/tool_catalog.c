@@ -1,16 +1,131 @@
-#include "mcp-server/call.h"
+/* snapshot_create and catalog_delete, and who may use what the catalog has. */
+#include "mcp-server/tool_catalog.h"
 
-int tool_snapshot_create(struct call *call UNUSED, struct err *err)
+#include "mcp-server/caller.h"
+#include "runtime/sandbox/standing.h"
+
+static int check_policy(const struct call *call, const struct catalog_entry *entry,
+                        bool (*test)(const json_t *, const json_t *), struct err *err)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    const char *choice = json_get_string(entry->standing, "choice");
+    if (test(call->caller->standing, entry->standing))
+        return 0;
+    return err_set(err, ERR_DENIED,
+                   "The %s \"%s\" was made %s%s, and this connection works under another policy. "
+                   "Make one of your own, under another name.",
+                   entry_kind_name(entry->kind), entry_label(entry).text,
+                   choice ? "with --policy " : "without --policy", choice ?: "");
 }
 
-int tool_catalog(struct call *call UNUSED, struct err *err)
+int call_claim_entry(const struct call *call, const struct catalog_entry *entry, struct err *err)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    if (call->caller->is_limited)
+        return err_set(err, ERR_DENIED, "This token works only in sandbox %s.",
+                       call->caller->default_sandbox);
+    if (check_policy(call, entry, standing_includes, err) < 0)
+        return -1;
+    if (caller_is_kept_from(call->caller, call->runtime, entry->standing))
+        return err_set(err, ERR_DENIED,
+                       "The %s \"%s\" was made under policy \"%s\", and this token works under "
+                       "another. Use the token that made it.",
+                       entry_kind_name(entry->kind), entry_label(entry).text,
+                       standing_bound(&call->runtime->config, entry->standing));
+    return 0;
 }
 
-int tool_catalog_delete(struct call *call UNUSED, struct err *err)
+int call_find_snapshot(const struct call *call, const char *name,
+                       struct catalog_entry **out_snapshot, struct err *err)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    OWNED_ENTRY *snapshot = NULL;
+    if (snapshot_find(call->runtime, call->caller->owner, name, &snapshot, err) < 0 ||
+        call_claim_entry(call, snapshot, err) < 0)
+        return -1;
+    *out_snapshot = TAKE(snapshot);
+    return 0;
+}
+
+int call_pin_snapshot(const struct call *call, const char *name, struct pin *out_pin,
+                      struct err *err)
+{
+    OWNED_ENTRY *snapshot = NULL;
+    if (call_find_snapshot(call, name, &snapshot, err) < 0)
+        return -1;
+    snapshot_pin(snapshot, out_pin);
+    return 0;
+}
+
+int call_refuse_memory(const struct call *call, struct err *err)
+{
+    if (!json_get_bool(call->arguments, "memory"))
+        return 0;
+    return err_set(err, ERR_UNSUPPORTED,
+                   "A sandbox with namespace isolation can't keep its memory or processes. Leave "
+                   "out \"memory\" to keep its files.");
+}
+
+/* NAME stands for the latest version, so adding one changes what its other users get. */
+static int claim_name(const struct call *call, const char *name, struct err *err)
+{
+    OWNED_ENTRY_LIST versions = {0};
+    if (catalog_select(call->runtime, ENTRY_SNAPSHOT, call->caller->owner, name, &versions, err) <
+        0)
+        return -1;
+    return versions.count > 0 ? call_claim_entry(call, versions.items[versions.count - 1], err) : 0;
+}
+
+int tool_snapshot_create(struct call *call, struct err *err)
+{
+    const char *name = json_get_string(call->arguments, "name") ?: call->sandbox->name;
+    OWNED_ENTRY *snapshot = NULL;
+    if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0 ||
+        claim_name(call, name, err) < 0 ||
+        snapshot_create(call->sandbox, &call->caller->policy, name, &call->id, &snapshot, err) < 0)
+        return -1;
+
+    struct entry_label label = entry_label(snapshot);
+    buf_printf(&call->text,
+               "Saved the files of %s as snapshot %s. Pass it as \"snapshot\" to sandbox_create or "
+               "sandbox_rollback.%s",
+               call->sandbox->name, label.text,
+               call->sandbox->volume_count > 0 ? " It doesn't include the volumes." : "");
+    return call_set(call, err, "{s:s, s:s, s:I}", "snapshot", label.text, "name", snapshot->name,
+                    "version", (json_int_t)snapshot->snapshot.version);
+}
+
+static int delete_all(struct call *call, const struct entry_list *entries, json_t *deleted,
+                      struct err *err)
+{
+    for (size_t i = 0; i < entries->count; i++)
+        if (check_policy(call, entries->items[i], standing_oversees, err) < 0)
+            return -1;
+
+    for (size_t i = 0; i < entries->count; i++) {
+        struct entry_label label = entry_label(entries->items[i]);
+        if (entry_delete(entries->items[i], err) < 0)
+            return i == 0 ? -1 : err_wrap(err, "Deleted %zu, and then failed on %s", i, label.text);
+        buf_printf(&call->text, "%s %s", i == 0 ? "Deleted" : ",", label.text);
+        if (json_array_append_new(deleted, json_string(label.text)) < 0)
+            return err_no_memory(err);
+    }
+    return 0;
+}
+
+int tool_catalog_delete(struct call *call, struct err *err)
+{
+    const char *kind = json_get_string(call->arguments, "kind");
+    const char *name = json_get_string(call->arguments, "name");
+    if (strcmp(kind, "image") == 0 && strcmp(name, "host") == 0)
+        return err_set(err, ERR_DENIED, "The image \"host\" is built in, and can't be deleted.");
+
+    OWNED_ENTRY_LIST entries = {0};
+    OWNED_JSON *deleted = json_array();
+    if (strcmp(kind, "image") != 0 &&
+        (catalog_select(call->runtime, strcmp(kind, "volume") == 0 ? ENTRY_VOLUME : ENTRY_SNAPSHOT,
+                        call->caller->owner, name, &entries, err) < 0 ||
+         delete_all(call, &entries, deleted, err) < 0))
+        return -1;
+    if (entries.count == 0)
+        buf_printf(&call->text, "Nothing to delete: you have no %s named \"%s\"", kind, name);
+    buf_append_byte(&call->text, '.');
+    return call_set(call, err, "{s:O}", "deleted", deleted);
 }

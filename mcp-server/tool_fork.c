@@ -1,6 +1,144 @@
-#include "mcp-server/call.h"
+/* sandbox_fork. The forks are made side by side, from one frozen tree: all of them, or none. */
+#include "mcp-server/caller.h"
+#include "mcp-server/tool_catalog.h"
+#include "runtime/base/log.h"
+#include "runtime/catalog/volumes.h"
 
-int tool_sandbox_fork(struct call *call UNUSED, struct err *err)
+/* A pin that each fork holds until it has the files, which may be after the call has ended. */
+struct shared_pin {
+    struct pin pin;
+    unsigned holders;
+};
+
+static void shared_pin_release(struct shared_pin **shared)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    struct shared_pin *released = TAKE(*shared);
+    if (!released || --released->holders > 0)
+        return;
+    pin_release(&released->pin);
+    free(released);
+}
+
+static void release_share(struct pin *pin)
+{
+    struct shared_pin *shared = pin->holder;
+    shared_pin_release(&shared);
+}
+
+static struct pin take_share(struct shared_pin *shared)
+{
+    struct pin pin = shared->pin;
+    pin.release = release_share;
+    pin.holder = shared;
+    shared->holders++;
+    return pin;
+}
+
+static int check_allowed(const struct call *call, size_t count, struct err *err)
+{
+    const struct policy *policy = &call->caller->policy;
+    if (policy_check_limits(policy, &call->sandbox->settings.limits, err) < 0)
+        return err_wrap(err, "Sandbox \"%s\" needs lower limits from sandbox_update",
+                        call->sandbox->name);
+    return sandbox_check_quota(call->runtime, call->caller->owner, policy, count, count, err);
+}
+
+static int begin_forks(struct call *call, size_t count, struct sandbox_list *forks, struct err *err)
+{
+    struct sandbox *source = call->sandbox;
+    CLEANUP(shared_pin_release) struct shared_pin *files = calloc(1, sizeof(*files));
+    if (!files)
+        return err_no_memory(err);
+    files->holders = 1;
+
+    /* Once to fail before any work, and again since others may have taken the room meanwhile. */
+    if (check_allowed(call, count, err) < 0 || sandbox_pin_files(source, &files->pin, err) < 0 ||
+        check_allowed(call, count, err) < 0)
+        return -1;
+    OWNED_JSON *volumes = volumes_describe(source);
+    if (!volumes)
+        return err_no_memory(err);
+
+    for (; forks->count < count; forks->count++) {
+        OWNED_PIN origin = take_share(files);
+        struct sandbox_spec spec = {
+            .owner = source->owner,
+            .policy = &call->caller->policy,
+            .request = call->id,
+            .settings = source->settings,
+            .env = source->env,
+            .standing = source->standing,
+            .volumes = volumes,
+            .origin = &origin,
+            .first_image = source->first_image,
+        };
+        if (sandbox_create(call->runtime, &spec, &forks->items[forks->count], err) < 0)
+            return -1;
+    }
+    history_note_shared(source, &files->pin);
+    return 0;
+}
+
+static int await_forks(const struct call *call, const struct sandbox_list *forks, struct err *err)
+{
+    for (size_t i = 0; i < forks->count; i++)
+        if (sandbox_await_creation(forks->items[i], call->deadline_ms, err) < 0)
+            return -1;
+    return 0;
+}
+
+static void delete_forks(struct sandbox_list *forks)
+{
+    while (forks->count > 0) {
+        OWNED_SANDBOX *fork = TAKE(forks->items[--forks->count]);
+        struct err err;
+        if (sandbox_delete(fork, &err) < 0)
+            log_line("delete %s: %s", fork->id.text, err.message);
+    }
+}
+
+/* What this same call has made, under an earlier daemon. */
+static void find_forks(const struct call *call, size_t count, struct sandbox_list *forks)
+{
+    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link)
+        if (forks->count < count && request_id_equal(&sandbox->created_by, &call->id) &&
+            sandbox != call->sandbox && strcmp(sandbox->owner, call->caller->owner) == 0)
+            forks->items[forks->count++] = sandbox_hold(sandbox);
+}
+
+static int report(struct call *call, const struct sandbox_list *forks, struct err *err)
+{
+    OWNED_JSON *ids = json_array();
+    buf_printf(&call->text, "Forked %s into", call->sandbox->name);
+    for (size_t i = 0; i < forks->count; i++) {
+        const struct sandbox *fork = forks->items[i];
+        buf_printf(&call->text, "%s %s%s", i > 0 ? "," : "", fork->id.text,
+                   fork->state == SANDBOX_CREATING ? " (still being created)" : "");
+        if (json_array_append_new(ids, json_string(fork->id.text)) < 0)
+            return err_no_memory(err);
+    }
+    buf_append_string(&call->text, ". Each has its files, and none of its processes.");
+    return call_set(call, err, "{s:O}", "sandboxes", ids);
+}
+
+int tool_sandbox_fork(struct call *call, struct err *err)
+{
+    if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0)
+        return -1;
+
+    size_t count = (size_t)json_get_integer(call->arguments, "count");
+    OWNED_SANDBOX_LIST forks = {.items = calloc(count, sizeof(void *))};
+    if (!forks.items)
+        return err_no_memory(err);
+
+    /* A part of the set is not made up: the source's files may have changed since. */
+    find_forks(call, count, &forks);
+    if (forks.count < count)
+        delete_forks(&forks);
+    if ((forks.count == 0 && begin_forks(call, count, &forks, err) < 0) ||
+        await_forks(call, &forks, err) < 0) {
+        delete_forks(&forks);
+        return -1;
+    }
+    return report(call, &forks, err);
 }

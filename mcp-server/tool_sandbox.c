@@ -1,7 +1,9 @@
 /* sandbox_create, sandbox_update, sandbox_control and sandbox_delete. */
 #include "mcp-server/caller.h"
 #include "mcp-server/describe.h"
+#include "mcp-server/tool_catalog.h"
 #include "runtime/base/clock.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
@@ -28,14 +30,15 @@ static void read_settings(struct sandbox_settings *settings, const json_t *argum
         settings->undo = json_get_bool(arguments, "undo");
 }
 
-/* A new object: the policy's default members, and the call's over them. */
-static json_t *merge_member(const json_t *defaults, const json_t *arguments, const char *key)
+/* A new object: the policy's default members, then those inherited, and the call's over them. */
+static json_t *merge_member(const json_t *defaults, json_t *inherited, const json_t *arguments,
+                            const char *key)
 {
     OWNED_JSON *merged = json_object();
-    const json_t *sources[] = {defaults, arguments};
+    json_t *sources[] = {json_object_get(defaults, key), inherited,
+                         json_object_get(arguments, key)};
     for (size_t i = 0; i < ARRAY_LENGTH(sources); i++)
-        if (json_has(sources[i], key) &&
-            json_object_update(merged, json_object_get(sources[i], key)) < 0)
+        if (sources[i] && json_object_update(merged, sources[i]) < 0)
             return NULL;
     return TAKE(merged);
 }
@@ -59,27 +62,62 @@ static int check_network(const struct call *call, const json_t *arguments, const
     return allow ? egress_check_allow(call->runtime, standing, allow, out_allow, err) : 0;
 }
 
-static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
-                          struct err *err)
+/* Leaves `out_snapshot` alone for an image. Either source in the call overrules the defaults. */
+static int find_source(const struct call *call, const json_t *arguments,
+                       struct catalog_entry **out_snapshot, struct err *err)
 {
-    const struct policy *policy = &call->caller->policy;
+    bool has_own_source = json_has(arguments, "image") || json_has(arguments, "repo");
+    if (has_own_source && json_has(arguments, "snapshot"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "A snapshot has all of a sandbox's files, so leave out \"%s\".",
+                       json_has(arguments, "image") ? "image" : "repo");
+    const char *snapshot = json_string_value(argument_of(call, arguments, "snapshot"));
+    if (snapshot && !has_own_source)
+        return call_find_snapshot(call, snapshot, out_snapshot, err);
+
     const char *image = json_string_value(argument_of(call, arguments, "image"));
     if (image && strcmp(image, "host") != 0)
         return err_set(err, ERR_NOT_FOUND,
                        "No image named \"%s\". The only one is \"host\", which has this machine's "
                        "programs.",
                        image);
+    return 0;
+}
 
-    OWNED_JSON *env = merge_member(policy->defaults, arguments, "env");
-    OWNED_JSON *labels = merge_member(policy->defaults, arguments, "labels");
+static int claim_volumes(const struct call *call, const json_t *request, struct err *err)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(request, index, item) {
+        const struct catalog_entry *volume =
+            volume_find(call->runtime, call->caller->owner, json_get_string(item, "name"));
+        if (volume && call_claim_entry(call, volume, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
+                          struct err *err)
+{
+    const struct policy *policy = &call->caller->policy;
+    const json_t *volumes = argument_of(call, arguments, "volumes");
+    OWNED_ENTRY *snapshot = NULL;
+    if (find_source(call, arguments, &snapshot, err) < 0 || claim_volumes(call, volumes, err) < 0)
+        return -1;
+
+    OWNED_JSON *env =
+        merge_member(policy->defaults, snapshot ? snapshot->snapshot.env : NULL, arguments, "env");
+    OWNED_JSON *labels = merge_member(policy->defaults, NULL, arguments, "labels");
     if (!env || !labels)
         return err_no_memory(err);
     if (json_dumpb(env, NULL, 0, JSON_COMPACT) > ENV_MAX_BYTES)
         return err_set(err, ERR_LIMIT, "\"env\" is over %d kB. Put large values in files.",
                        (int)(ENV_MAX_BYTES / KIB));
 
-    const char *repo = json_string_value(argument_of(call, arguments, "repo"));
-    const char *ref = json_string_value(argument_of(call, arguments, "ref"));
+    const char *repo = snapshot ? NULL : json_string_value(argument_of(call, arguments, "repo"));
+    const char *ref = snapshot ? json_get_string(arguments, "ref")
+                               : json_string_value(argument_of(call, arguments, "ref"));
     OWNED_JSON *clone = repo ? json_pack("{s:s, s:s*}", "repo", repo, "ref", ref) : NULL;
     OWNED_JSON *allow = NULL;
     if (repo && !clone)
@@ -98,10 +136,18 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         .env = env,
         .standing = call->caller->standing,
         .clone = clone,
+        .volumes = volumes,
     };
     spec.settings.undo = !ephemeral && !call->runtime->facts.freezes_trees_slowly;
     /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
     read_settings(&spec.settings, policy->defaults);
+    OWNED_PIN origin = {0};
+    if (snapshot) {
+        snapshot_pin(snapshot, &origin);
+        spec.origin = &origin;
+        spec.first_image = snapshot->snapshot.image;
+        spec.settings.limits.disk_mb = snapshot->disk_mb;
+    }
     limits_lower_to(&spec.settings.limits, &policy->limits);
     read_settings(&spec.settings, arguments);
     spec.settings.labels = labels;
@@ -116,7 +162,7 @@ int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, st
         sandbox_hold(registry_find_created_by(call->runtime, call->caller->owner, &call->id));
     if (!call->sandbox && begin_creation(call, arguments, ephemeral, err) < 0)
         return -1;
-    return sandbox_await_creation(call->sandbox, err);
+    return sandbox_await_creation(call->sandbox, clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS, err);
 }
 
 int tool_sandbox_create(struct call *call, struct err *err)

@@ -1,8 +1,129 @@
-/* What an owner keeps beside sandboxes: snapshots and volumes. These run on fibers. */
+/*
+ * What an owner keeps beside sandboxes: snapshots and volumes. Each entry is a holder in the
+ * storage, with an id of its own: a snapshot holds one frozen tree, and a volume a folder.
+ *
+ * An entry is recorded before its files are made, and its record goes after they do. Whoever uses
+ * one holds a reference. A deleted entry is out of sight at once, and keeps its files until the
+ * last reference is gone.
+ *
+ * Whatever takes a `struct err` runs on a fiber.
+ */
 #pragma once
 
 #include "runtime/history/history.h"
 
-/* `name` is NAME for its latest version, or NAME:VERSION. */
+#define CATALOG_NAME_MAX 63
+
+enum entry_kind {
+    ENTRY_SNAPSHOT,
+    ENTRY_VOLUME,
+};
+
+enum entry_state {
+    ENTRY_MAKING,
+    ENTRY_READY,
+    ENTRY_DELETING, /* its tombstone is being written */
+    ENTRY_DELETED,
+};
+
+struct catalog_entry {
+    /* The record. */
+    struct sandbox_id id;
+    enum entry_kind kind;
+    enum entry_state state;
+    char owner[SANDBOX_OWNER_MAX + 1];
+    char name[CATALOG_NAME_MAX + 1];
+    int64_t created_ms; /* since the epoch */
+    json_t *standing;   /* that of the sandbox that it came from: see standing.h */
+    uint64_t disk_mb;   /* a volume's quota; the default for a sandbox made from a snapshot */
+
+    struct {
+        uint32_t version;
+        uint32_t last_version; /* of its name, as far as it knows: that one may be deleted */
+        struct request_id created_by;
+        uint32_t serial;
+        uint64_t size_bytes; /* at most */
+        struct sandbox_id source;
+        struct image_id image;
+        json_t *env;
+    } snapshot;
+
+    struct {
+        uint64_t saved_mb;      /* the quota in its record; 0 before it has one */
+        uint64_t applied_bytes; /* the limit that this daemon last gave the storage */
+    } volume;
+
+    struct runtime *runtime;
+    struct list link;
+    unsigned holders;
+    struct fiber_lock lock; /* held while it is made, changed or deleted */
+};
+
+/* entries.c */
+
+struct catalog {
+    struct list entries;
+};
+
+const char *entry_kind_name(enum entry_kind kind);
+
+/* NAME:VERSION, or a volume's name. */
+struct entry_label {
+    char text[CATALOG_NAME_MAX + sizeof(":4294967295")];
+};
+struct entry_label entry_label(const struct catalog_entry *entry);
+
+/* Returns a reference to a new one in ENTRY_MAKING, which is deleted if it is released so. */
+struct catalog_entry *entry_new(struct runtime *runtime, enum entry_kind kind, const char *owner,
+                                const char *name, json_t *standing);
+struct catalog_entry *entry_hold(struct catalog_entry *entry);
+void entry_release(struct catalog_entry **entry);
+#define OWNED_ENTRY CLEANUP(entry_release) struct catalog_entry
+
+/* Whether it is of that kind and owner, and neither half made nor deleted. */
+bool entry_is_visible(const struct catalog_entry *entry, enum entry_kind kind, const char *owner);
+
+/* Borrowed, or NULL. Whoever its owner is, and in any state. */
+struct catalog_entry *catalog_find_id(struct runtime *runtime, const struct sandbox_id *id);
+/* How many count against the owner's quota.stored. */
+uint64_t catalog_count(struct runtime *runtime, const char *owner);
+
+/* The owner's entries, held, by name and then by version. */
+struct entry_list {
+    struct catalog_entry **items;
+    size_t count;
+};
+/* `name` is NULL for all, NAME for each of its versions, or NAME:VERSION. */
+int catalog_select(struct runtime *runtime, enum entry_kind kind, const char *owner,
+                   const char *name, struct entry_list *out_list, struct err *err);
+void entry_list_free(struct entry_list *list);
+#define OWNED_ENTRY_LIST CLEANUP(entry_list_free) struct entry_list
+
+/* Refuses a volume that a sandbox has. Safe to repeat. */
+int entry_delete(struct catalog_entry *entry, struct err *err);
+
+/* In a new daemon, after the sandboxes are loaded: removes what is half made or deleted. */
+void catalog_sweep(struct runtime *runtime);
+
+/* record.c */
+
+int entry_save(const struct catalog_entry *entry, struct err *err);
+int entry_forget(const struct catalog_entry *entry, struct err *err);
+/* In a new daemon, before the sandboxes are loaded. Each entry is held until catalog_sweep(). */
+int catalog_load(struct runtime *runtime, struct err *err);
+
+/* snapshots.c */
+
+/* A repeat of `request` gives the snapshot that it made before. */
+int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
+                    const struct request_id *request, struct catalog_entry **out_snapshot,
+                    struct err *err);
+/* `name` is NAME for its latest version, or NAME:VERSION. The error lists the owner's. */
+int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
+                  struct catalog_entry **out_snapshot, struct err *err);
+void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin);
+/* For entry_delete(): has another version remember which numbers are taken. */
+int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err);
+
 int catalog_pin_snapshot(struct runtime *runtime, const char *owner, const char *name,
                          struct pin *out_pin, struct err *err);

@@ -1,7 +1,170 @@
+/* Snapshots: making, numbering and finding them. */
 #include "runtime/catalog/catalog.h"
+#include "runtime/sandbox/frozen.h"
 
-int catalog_pin_snapshot(struct runtime *runtime UNUSED, const char *owner UNUSED, const char *name,
-                         struct pin *out_pin UNUSED, struct err *err)
+/* Of the one tree that a snapshot holds, unless it is empty. */
+#define SNAPSHOT_SERIAL 1
+#define CHOICES_MAX 20
+
+/* Whether they are versions of one name. `other` may still be being made. */
+static bool is_sibling(const struct catalog_entry *snapshot, const struct catalog_entry *other)
 {
-    return err_set(err, ERR_NOT_FOUND, "No snapshot named \"%s\".", name);
+    return other != snapshot && other->kind == ENTRY_SNAPSHOT && other->state != ENTRY_DELETED &&
+           strcmp(other->name, snapshot->name) == 0 && strcmp(other->owner, snapshot->owner) == 0;
+}
+
+static void take_next_version(struct catalog_entry *snapshot)
+{
+    uint32_t last = 0;
+    list_for_each(struct catalog_entry, other, &snapshot->runtime->catalog->entries, link)
+        if (is_sibling(snapshot, other))
+            last = MAX(last, other->snapshot.last_version);
+    snapshot->snapshot.version = snapshot->snapshot.last_version = last + 1;
+}
+
+int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err)
+{
+    uint32_t last = snapshot->snapshot.last_version;
+    const struct catalog_entry *heir = NULL;
+    list_for_each(struct catalog_entry, other, &snapshot->runtime->catalog->entries, link) {
+        if (!is_sibling(snapshot, other))
+            continue;
+        other->snapshot.last_version = MAX(other->snapshot.last_version, last);
+        if (other->state == ENTRY_READY &&
+            (!heir || other->snapshot.version > heir->snapshot.version))
+            heir = other;
+    }
+    return heir && heir->snapshot.version < last ? entry_save(heir, err) : 0;
+}
+
+/* The first record is a tombstone, so the daemon may die at any point before the second. */
+static int fill(struct catalog_entry *snapshot, struct sandbox *sandbox, struct err *err)
+{
+    OWNED_PIN files = {0};
+    if (sandbox_pin_files(sandbox, &files, err) < 0)
+        return -1;
+
+    struct frozen_id tree = {snapshot->id,
+                             files.tree.serial == FROZEN_EMPTY ? FROZEN_EMPTY : SNAPSHOT_SERIAL};
+    snapshot->disk_mb = sandbox->settings.limits.disk_mb;
+    snapshot->snapshot.serial = tree.serial;
+    snapshot->snapshot.size_bytes = files.size_bytes;
+    snapshot->snapshot.source = files.written_by;
+    snapshot->snapshot.image = sandbox->first_image;
+    snapshot->snapshot.env = json_incref(sandbox->env);
+    if (tree.serial != FROZEN_EMPTY &&
+        (entry_save(snapshot, err) < 0 ||
+         frozen_share(sandbox->runtime, &files.tree, &tree, err) < 0 ||
+         runtime_flush(sandbox->runtime, err) < 0))
+        return -1;
+
+    snapshot->state = ENTRY_READY;
+    if (entry_save(snapshot, err) < 0) {
+        snapshot->state = ENTRY_DELETED;
+        return -1;
+    }
+    history_note_shared(sandbox, &files);
+    return 0;
+}
+
+/* Returns a reference, or NULL. One that is still being made is waited for. */
+static struct catalog_entry *find_created_by(struct runtime *runtime, const char *owner,
+                                             const struct request_id *request)
+{
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link) {
+        if (entry->kind != ENTRY_SNAPSHOT || entry->state == ENTRY_DELETED ||
+            !request_id_equal(&entry->snapshot.created_by, request) ||
+            strcmp(entry->owner, owner) != 0)
+            continue;
+        OWNED_ENTRY *found = entry_hold(entry);
+        fiber_lock(&found->lock, FIBER_FOREVER);
+        fiber_unlock(&found->lock);
+        return found->state == ENTRY_READY ? TAKE(found) : NULL;
+    }
+    return NULL;
+}
+
+int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
+                    const struct request_id *request, struct catalog_entry **out_snapshot,
+                    struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    OWNED_ENTRY *snapshot = find_created_by(runtime, sandbox->owner, request);
+    if (snapshot) {
+        *out_snapshot = TAKE(snapshot);
+        return 0;
+    }
+
+    if (sandbox_check_quota(runtime, sandbox->owner, policy, 1, 0, err) < 0)
+        return -1;
+    snapshot = entry_new(runtime, ENTRY_SNAPSHOT, sandbox->owner, name, sandbox->standing);
+    if (!snapshot)
+        return err_no_memory(err);
+    snapshot->snapshot.created_by = *request;
+    take_next_version(snapshot);
+
+    fiber_lock(&snapshot->lock, FIBER_FOREVER);
+    int result = fill(snapshot, sandbox, err);
+    fiber_unlock(&snapshot->lock);
+    if (result == 0)
+        *out_snapshot = TAKE(snapshot);
+    return result;
+}
+
+static int explain_missing(struct runtime *runtime, const char *owner, const char *name,
+                           struct err *err)
+{
+    OWNED_ENTRY_LIST all = {0};
+    if (catalog_select(runtime, ENTRY_SNAPSHOT, owner, NULL, &all, err) < 0)
+        return -1;
+    if (all.count == 0)
+        return err_set(err, ERR_NOT_FOUND,
+                       "No snapshot named \"%s\". You have none: call snapshot_create.", name);
+
+    OWNED_BUF names = {0};
+    for (size_t i = 0; i < MIN(all.count, CHOICES_MAX); i++)
+        buf_printf(&names, "%s%s", i > 0 ? ", " : "", entry_label(all.items[i]).text);
+    if (all.count > CHOICES_MAX)
+        buf_printf(&names, " and %zu more (see catalog)", all.count - CHOICES_MAX);
+    return err_set(err, ERR_NOT_FOUND, "No snapshot named \"%s\". Existing: %s.", name,
+                   buf_string(&names));
+}
+
+int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
+                  struct catalog_entry **out_snapshot, struct err *err)
+{
+    OWNED_ENTRY_LIST versions = {0};
+    if (catalog_select(runtime, ENTRY_SNAPSHOT, owner, name, &versions, err) < 0)
+        return -1;
+    if (versions.count == 0) {
+        explain_missing(runtime, owner, name, err);
+        return -1;
+    }
+    *out_snapshot = entry_hold(versions.items[versions.count - 1]);
+    return 0;
+}
+
+static void unpin(struct pin *pin)
+{
+    struct catalog_entry *snapshot = pin->holder;
+    entry_release(&snapshot);
+}
+
+void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin)
+{
+    *out_pin = (struct pin){.tree = {snapshot->id, snapshot->snapshot.serial},
+                            .size_bytes = snapshot->snapshot.size_bytes,
+                            .written_by = snapshot->snapshot.source,
+                            .release = unpin,
+                            .holder = entry_hold(snapshot)};
+}
+
+int catalog_pin_snapshot(struct runtime *runtime, const char *owner, const char *name,
+                         struct pin *out_pin, struct err *err)
+{
+    OWNED_ENTRY *snapshot = NULL;
+    if (snapshot_find(runtime, owner, name, &snapshot, err) < 0)
+        return -1;
+    snapshot_pin(snapshot, out_pin);
+    return 0;
 }

@@ -205,7 +205,8 @@ static int map_user_namespace(struct start *start, struct err *err)
 
 int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
                    const struct image_id *image, const struct launcher_limits *limits,
-                   enum usr_access *out_usr_access, struct err *err)
+                   const struct volume_mounts *volumes, enum usr_access *out_usr_access,
+                   struct err *err)
 {
     CLEANUP(start_release)
     struct start start = {
@@ -213,7 +214,7 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
         .id = id,
         .range.hold_fd = -1,
         .holder = CHILD_NONE,
-        .rootfs = {launcher, id, image, &start.range, limits->memory_bytes, -1},
+        .rootfs = {launcher, id, image, volumes, &start.range, limits->memory_bytes, -1},
     };
     for (size_t i = 0; i < FD_COUNT; i++)
         start.fds[i] = -1;

@@ -3,11 +3,13 @@
  *
  * The launcher starts the daemon, so the two are always of one build, and a message is a plain
  * struct in one packet. Each worker has a socket of its own, and serves one request at a time. A
- * request holds only ids and numbers, and the launcher checks them all.
+ * request holds only ids, numbers and the paths of volumes inside a sandbox, and the launcher
+ * checks them all.
  */
 #pragma once
 
 #include "runtime/image/host_image.h"
+#include "runtime/launcher/volume_mounts.h"
 #include "runtime/storage/frozen_id.h"
 
 #define LAUNCHER_WORKERS 11
@@ -43,14 +45,14 @@ enum launcher_op {
     LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
 
     /* These name a sandbox. */
-    LAUNCHER_START,        /* images[0], limits -> usr_access, and a connection to its init */
+    LAUNCHER_START,        /* images[0], limits, volumes -> usr_access, and a link to its init */
     LAUNCHER_ATTACH,       /* -> a connection to its init; ERR_NOT_FOUND if none runs */
     LAUNCHER_SET_LIMITS,   /* limits, for one that runs */
     LAUNCHER_FREEZE,       /* flag: frozen or not */
     LAUNCHER_MEMORY,       /* -> bytes */
     LAUNCHER_DISK,         /* -> bytes: all that its limit counts */
     LAUNCHER_MEASURE,      /* -> bytes: its present files */
-    LAUNCHER_SET_DISK,     /* limits.disk_bytes; flag: first make its folder, as for a volume */
+    LAUNCHER_SET_DISK,     /* limits.disk_bytes; flag: it is a volume, to be made if need be */
     LAUNCHER_STOP,         /* kills it, and keeps its files. Safe to repeat. */
     LAUNCHER_REMOVE,       /* kills it, and removes its files; flag: only if it has written none */
     LAUNCHER_TRACE_OPEN,   /* serial; flag: to append -> that file of its trace */
@@ -85,6 +87,7 @@ struct launcher_request {
     struct launcher_limits limits;
     uint32_t image_count;
     struct image_id images[LAUNCHER_IMAGES_MAX];
+    struct volume_mounts volumes;
 };
 
 enum id_scheme {

@@ -24,6 +24,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/launcher/volumes.h"
 #include "runtime/storage/tree.h"
 
 /* Relative paths, so that the sandbox's /proc/mounts names nothing of the host. */
@@ -296,9 +297,10 @@ int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, s
         return -1;
     if (chdir(STAGE_ROOT) < 0)
         return err_from_errno(err, "enter the new root");
-    if (mount_dev(rootfs, err) < 0 || name_host(rootfs->sandbox->text, err) < 0)
+    if (mount_dev(rootfs, err) < 0 || name_host(rootfs->sandbox->text, err) < 0 ||
+        mount_proc(err) < 0)
         return -1;
-    return mount_proc(err);
+    return volumes_mount(rootfs, err);
 }
 
 /* The sandbox's own cgroup, read-only: Java, Node and Go size themselves by it. */

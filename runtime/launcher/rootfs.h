@@ -7,6 +7,7 @@ struct rootfs {
     const struct launcher *launcher;
     const struct sandbox_id *sandbox;
     const struct image_id *image;
+    const struct volume_mounts *volumes;
     const struct id_range *range;
     uint64_t memory_bytes;
     int user_namespace_fd;
@@ -18,7 +19,7 @@ int rootfs_prepare_stage(struct err *err);
 /* Whether its own layers are empty, as a spare's are. */
 bool rootfs_is_untouched(const struct storage *storage, const struct sandbox_id *id);
 
-/* Mounts the layers, /dev and /proc, and makes their root the working folder. */
+/* Mounts the layers, /dev, /proc and the volumes, and makes their root the working folder. */
 int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, struct err *err);
 
 /* Once in the sandbox's network namespace: adds /sys, and leaves the host's mounts behind. */

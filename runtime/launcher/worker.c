@@ -6,7 +6,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/launcher/instance.h"
-#include "runtime/launcher/rootfs.h"
+#include "runtime/launcher/volumes.h"
 
 /* Above any limit that the schemas allow, and far from overflowing. */
 #define LIMIT_MAX ((uint64_t)1 << 52)
@@ -102,7 +102,7 @@ static int do_start(struct exchange *x, struct err *err)
     if (do_stop(x, err) < 0)
         return -1;
     if (instance_start(x->launcher, &x->request.sandbox, &x->request.images[0], &x->request.limits,
-                       &x->reply.usr_access, err) == 0 &&
+                       &x->request.volumes, &x->reply.usr_access, err) == 0 &&
         do_attach(x, err) == 0)
         return 0;
 
@@ -143,7 +143,8 @@ static int do_measure(struct exchange *x, struct err *err)
 static int do_set_disk(struct exchange *x, struct err *err)
 {
     const struct launcher_request *request = &x->request;
-    if (request->flag && x->storage->backend->create(x->storage, &request->sandbox, err) < 0)
+    if (request->flag && (x->storage->backend->create(x->storage, &request->sandbox, err) < 0 ||
+                          volume_make(x->storage, &request->sandbox, err) < 0))
         return -1;
     return x->storage->backend->set_limit(x->storage, &request->sandbox, request->limits.disk_bytes,
                                           err);
@@ -196,7 +197,7 @@ static bool has_files(struct storage *storage, const struct sandbox_id *id)
 {
     OWNED_BUF serials = {0};
     struct err ignored;
-    return !rootfs_is_untouched(storage, id) ||
+    return !rootfs_is_untouched(storage, id) || volume_exists(storage, id) ||
            storage_list_frozen(storage, id, &serials, &ignored) < 0 || serials.length > 0;
 }
 
@@ -217,6 +218,7 @@ enum needs {
     NEEDS_DISK = 1 << 4,
     NEEDS_TREE = 1 << 5 | NEEDS_SANDBOX, /* one that is not empty */
     NEEDS_OTHER = 1 << 6,
+    NEEDS_VOLUMES = 1 << 7,
 };
 
 static const struct operation {
@@ -232,7 +234,7 @@ static const struct operation {
     [LAUNCHER_SPACE] = {NEEDS_HOST, do_space},
     [LAUNCHER_GATEWAY] = {NEEDS_HOST, do_gateway},
     [LAUNCHER_TRACE_LIST] = {0, traces_serve_list},
-    [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE, do_start},
+    [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE | NEEDS_VOLUMES, do_start},
     [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},
     [LAUNCHER_SET_LIMITS] = {NEEDS_SANDBOX | NEEDS_LIMITS, do_set_limits},
     [LAUNCHER_FREEZE] = {NEEDS_SANDBOX, do_freeze},
@@ -275,6 +277,7 @@ static bool is_well_formed(const struct operation *operation,
     if ((needs(operation, NEEDS_SANDBOX) && !is_id(&request->sandbox)) ||
         (needs(operation, NEEDS_OTHER) && !is_id(&request->other.holder)) ||
         (needs(operation, NEEDS_TREE) && request->serial == FROZEN_EMPTY) ||
+        (needs(operation, NEEDS_VOLUMES) && !volumes_are_well_formed(&request->volumes)) ||
         (needs(operation, NEEDS_DISK) && !in_range(request->limits.disk_bytes, LIMIT_MAX)))
         return false;
 

@@ -1,10 +1,10 @@
-/* Making a sandbox, and whether its owner may have one more running. */
+/* Making a sandbox, and whether its owner may have more. */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
-#include "runtime/history/history.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/locked.h"
 #include "runtime/sandbox/pool.h"
@@ -24,6 +24,15 @@ static int clone_repository(struct sandbox *sandbox, struct err *err)
     return record_save(sandbox, err);
 }
 
+static void note_failure(struct sandbox *sandbox, const struct err *err)
+{
+    if (err->code == ERR_INTERNAL)
+        log_line("create %s: %s", sandbox->id.text, err->message);
+    sandbox->failure = malloc(sizeof(*err));
+    if (sandbox->failure)
+        *sandbox->failure = *err;
+}
+
 void creation_finish(struct sandbox *sandbox, int result, struct err *err)
 {
     if (result == 0 && clone_repository(sandbox, err) == 0) {
@@ -31,25 +40,36 @@ void creation_finish(struct sandbox *sandbox, int result, struct err *err)
         return;
     }
 
-    if (err->code == ERR_INTERNAL)
-        log_line("create %s: %s", sandbox->id.text, err->message);
-    sandbox->failure = malloc(sizeof(*err));
-    if (sandbox->failure)
-        *sandbox->failure = *err;
+    note_failure(sandbox, err);
     instance_end(sandbox, err);
     sandbox->state = SANDBOX_ERROR;
 }
 
-static int start_first_instance(struct sandbox *sandbox, struct err *err)
+/*
+ * What its record will refer to. Until it has its origin's files that record is a tombstone, so a
+ * crash leaves neither files that nothing names, nor an empty sandbox in the place of a copy.
+ */
+static int furnish(struct sandbox *sandbox, struct err *err)
+{
+    OWNED struct pin *origin = TAKE(sandbox->origin);
+    bool failed =
+        volumes_prepare(sandbox, err) < 0 ||
+        (origin && (record_bury(sandbox, err) < 0 || history_start_from(sandbox, origin, err) < 0));
+    if (origin)
+        pin_release(origin);
+    return failed ? -1 : 0;
+}
+
+static int start_first_instance(struct sandbox *sandbox, bool is_blank, struct err *err)
 {
     if (sandbox->warm)
         return instance_bind_spare(sandbox, err);
+    if (instance_start(sandbox, err) < 0)
+        return -1;
 
-    OWNED struct pin *origin = TAKE(sandbox->origin);
-    int result = origin ? history_start_from(sandbox, origin, err) : 0;
-    if (origin)
-        pin_release(origin);
-    return result < 0 ? -1 : instance_start(sandbox, err);
+    /* The volumes' mount points are not the first step's work. */
+    bool has_mount_points = is_blank && sandbox->volume_count > 0 && sandbox->settings.undo;
+    return has_mount_points ? history_mark_creation(sandbox, err) : 0;
 }
 
 /* Inherits the lock from sandbox_create(). */
@@ -58,36 +78,58 @@ static void create_main(void *context)
     OWNED_SANDBOX *sandbox = context;
     LOCKED *locked = sandbox;
     struct err err;
-    creation_finish(sandbox, start_first_instance(sandbox, &err), &err);
+    bool is_blank = !sandbox->origin && !sandbox->clone;
+    if (furnish(sandbox, &err) == 0) {
+        creation_finish(sandbox, start_first_instance(sandbox, is_blank, &err), &err);
+        return;
+    }
+
+    /* Unlike a failed start, this is nothing that waking it could try again. */
+    note_failure(sandbox, &err);
+    sandbox->state = SANDBOX_ERROR;
+    if (sandbox_delete_locked(sandbox, &err) < 0 && !sandbox->deleted) {
+        registry_remove(sandbox);
+        log_line("delete %s: %s", sandbox->id.text, err.message);
+    }
 }
 
-static int check_quota(struct runtime *runtime, const char *owner, const struct policy *policy,
-                       bool is_new, struct err *err)
+int sandbox_check_quota(struct runtime *runtime, const char *owner, const struct policy *policy,
+                        uint64_t more_stored, uint64_t more_running, struct err *err)
 {
+    if (runtime_check_usable(runtime, err) < 0)
+        return -1;
+    if (more_stored > 0 && runtime->disk_low)
+        return err_set(err, ERR_LIMIT,
+                       "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
+                       "have the operator free some space.");
+
     uint64_t running = 0;
-    uint64_t stored = 0;
+    uint64_t sandboxes = 0;
+    uint64_t entries = catalog_count(runtime, owner);
     list_for_each(struct sandbox, other, &runtime->sandboxes, link) {
         if (strcmp(other->owner, owner) == 0) {
-            stored++;
+            sandboxes++;
             running += sandbox_is_running(other);
         }
     }
 
-    if (is_new && stored >= policy->quota_stored)
+    if (more_stored > 0 && sandboxes + entries + more_stored > policy->quota_stored)
         return err_set(err, ERR_LIMIT,
-                       "You have %" PRIu64 " sandboxes, and policy \"%s\" allows %" PRIu64
-                       " (quota.stored). Delete one with sandbox_delete.",
-                       stored, policy->name, policy->quota_stored);
-    if (running >= policy->quota_running)
+                       "You have %" PRIu64 " sandboxes and %" PRIu64 " snapshots or volumes, this "
+                       "would add %" PRIu64 ", and policy \"%s\" allows %" PRIu64 " in all "
+                       "(quota.stored). Delete some with sandbox_delete or catalog_delete.",
+                       sandboxes, entries, more_stored, policy->name, policy->quota_stored);
+    if (more_running > 0 && running + more_running > policy->quota_running)
         return err_set(err, ERR_LIMIT,
-                       "You have %" PRIu64 " sandboxes running, and policy \"%s\" allows %" PRIu64
-                       " (quota.running). Stop one with sandbox_control, or delete one.",
-                       running, policy->name, policy->quota_running);
+                       "You have %" PRIu64 " sandboxes running, this would add %" PRIu64
+                       ", and policy \"%s\" allows %" PRIu64
+                       " (quota.running). Stop some with sandbox_control, or delete them.",
+                       running, more_running, policy->name, policy->quota_running);
     return 0;
 }
 
 int creation_check_allowed(struct runtime *runtime, const char *owner, const struct policy *policy,
-                           const struct limits *limits, bool is_new, struct err *err)
+                           const struct limits *limits, uint64_t more_stored, struct err *err)
 {
     if (runtime_check_usable(runtime, err) < 0)
         return -1;
@@ -96,13 +138,9 @@ int creation_check_allowed(struct runtime *runtime, const char *owner, const str
             err, ERR_DENIED,
             "Policy \"%s\" doesn't allow namespace isolation, and this host has no other.",
             policy->name);
-    if (is_new && runtime->disk_low)
-        return err_set(err, ERR_LIMIT,
-                       "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
-                       "have the operator free some space.");
     if (policy_check_limits(policy, limits, err) < 0)
         return -1;
-    return check_quota(runtime, owner, policy, is_new, err);
+    return sandbox_check_quota(runtime, owner, policy, more_stored, 1, err);
 }
 
 static int check_name(struct runtime *runtime, const struct sandbox_spec *spec, struct err *err)
@@ -124,9 +162,11 @@ static int check_name(struct runtime *runtime, const struct sandbox_spec *spec, 
 int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                    struct sandbox **out_sandbox, struct err *err)
 {
+    uint64_t new_volumes = 0;
     if ((spec->name && check_name(runtime, spec, err) < 0) ||
-        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, true,
-                               err) < 0)
+        volumes_check(runtime, spec->owner, spec->policy, spec->volumes, &new_volumes, err) < 0 ||
+        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits,
+                               1 + new_volumes, err) < 0)
         return -1;
 
     OWNED_SANDBOX *sandbox = sandbox_new(runtime);
@@ -135,7 +175,8 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
         return err_no_memory(err);
 
     struct init_link *link;
-    sandbox->warm = !origin && pool_claim(runtime, &sandbox->id, &sandbox->image, &link);
+    sandbox->warm = !origin && json_array_size(spec->volumes) == 0 &&
+                    pool_claim(runtime, &sandbox->id, &sandbox->image, &link);
     if (sandbox->warm)
         instance_adopt(sandbox, link);
     else
@@ -151,8 +192,10 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     sandbox->standing = json_incref(spec->standing);
     sandbox->clone = json_incref(spec->clone);
     sandbox->env = json_incref(spec->env);
+    sandbox->first_image = spec->first_image;
 
-    if (registry_add(sandbox, err) < 0) {
+    if (volumes_attach(sandbox, spec->policy, spec->volumes, err) < 0 ||
+        registry_add(sandbox, err) < 0) {
         runtime_discard(runtime, &sandbox->id, 0);
         return -1;
     }
@@ -171,9 +214,9 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     return 0;
 }
 
-int sandbox_await_creation(struct sandbox *sandbox, struct err *err)
+int sandbox_await_creation(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
-    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    LOCKED *locked = sandbox_lock(sandbox, deadline_ms, err);
     if (!locked)
         return sandbox->deleted ? -1 : 0;
     if (sandbox->state != SANDBOX_ERROR)
@@ -184,4 +227,21 @@ int sandbox_await_creation(struct sandbox *sandbox, struct err *err)
         return err_no_memory(err);
     *err = *sandbox->failure;
     return -1;
+}
+
+static int check_complete(struct sandbox *sandbox, struct err *err)
+{
+    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    if (!locked)
+        return -1;
+    if (sandbox->clone)
+        return err_set(err, ERR_CONFLICT,
+                       "Sandbox \"%s\" never got its repository. Delete it, and create it again.",
+                       sandbox->name);
+    return 0;
+}
+
+int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
+{
+    return check_complete(sandbox, err) < 0 ? -1 : history_pin_now(sandbox, out_pin, err);
 }

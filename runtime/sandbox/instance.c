@@ -4,7 +4,7 @@
  */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
-#include "runtime/history/history.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
@@ -120,9 +120,11 @@ int instance_start(struct sandbox *sandbox, struct err *err)
     struct init_link *link;
     int fd;
     struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
-    if (runtime_image(sandbox->runtime, &image, err) < 0 ||
+    struct volume_mounts volumes = volumes_mounts(sandbox);
+    if (runtime_image(sandbox->runtime, &image, err) < 0 || volumes_prepare(sandbox, err) < 0 ||
         record_next_instance(sandbox, &image, err) < 0 ||
-        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &image, &limits, &fd, err) < 0 ||
+        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &image, &limits, &volumes, &fd,
+                                  err) < 0 ||
         init_link_new(fd, &link, err) < 0)
         return -1;
     instance_adopt(sandbox, link);
@@ -179,7 +181,7 @@ int instance_find(struct sandbox *sandbox, struct err *err)
 
     /* The last daemon may have died between making a change and recording it. */
     struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
-    if (egress_apply(sandbox, err) < 0 ||
+    if (egress_apply(sandbox, err) < 0 || volumes_prepare(sandbox, err) < 0 ||
         sandbox->isolation->set_limits(runtime, &sandbox->id, &limits, err) < 0)
         return -1;
     return instance_set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);

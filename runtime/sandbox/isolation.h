@@ -7,6 +7,7 @@
 #include "runtime/base/id.h"
 #include "runtime/config/policy.h"
 #include "runtime/image/host_image.h"
+#include "runtime/launcher/volume_mounts.h"
 
 struct runtime;
 
@@ -15,7 +16,7 @@ struct isolation {
 
     /* Both give a connection to init. `attach` fails with ERR_NOT_FOUND if none runs. */
     int (*start)(struct runtime *, const struct sandbox_id *, const struct image_id *,
-                 const struct limits *, int *out_fd, struct err *);
+                 const struct limits *, const struct volume_mounts *, int *out_fd, struct err *);
     int (*attach)(struct runtime *, const struct sandbox_id *, int *out_fd, struct err *);
 
     int (*set_limits)(struct runtime *, const struct sandbox_id *, const struct limits *,

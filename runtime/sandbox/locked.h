@@ -29,8 +29,9 @@ int instance_find(struct sandbox *sandbox, struct err *err);
 
 /* creation.c */
 
+/* For one more that runs. */
 int creation_check_allowed(struct runtime *runtime, const char *owner, const struct policy *policy,
-                           const struct limits *limits, bool is_new, struct err *err);
+                           const struct limits *limits, uint64_t more_stored, struct err *err);
 /* Clones the repository, if there is one, and sets the state. `result` is the instance's start's.
  */
 void creation_finish(struct sandbox *sandbox, int result, struct err *err);

@@ -54,7 +54,8 @@ static int add_spare(struct runtime *runtime, struct err *err)
     int fd;
     spare->id = sandbox_id_new();
     bool started = isolation_namespace.start(runtime, &spare->id, &spare->image,
-                                             &sandbox_default_settings.limits, &fd, err) == 0 &&
+                                             &sandbox_default_settings.limits,
+                                             &(struct volume_mounts){0}, &fd, err) == 0 &&
                    init_link_new(fd, &spare->init, err) == 0;
     if (!started || !is_fit(runtime, spare)) {
         discard(runtime, TAKE(spare));

@@ -6,7 +6,7 @@
 #include <stdio.h>
 
 #include "runtime/base/text.h"
-#include "runtime/sandbox/sandbox.h"
+#include "runtime/catalog/volumes.h"
 
 /* A record is written before its instance starts, so "started" means that one may run. */
 static const char *stored_state(const struct sandbox *sandbox)
@@ -23,7 +23,7 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:o}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -49,7 +49,8 @@ static json_t *encode(const struct sandbox *sandbox)
         "image", sandbox->image.text,
         "boot_id", sandbox->boot_id,
         "unclean", sandbox->unclean,
-        "undo", settings->undo);
+        "undo", settings->undo,
+        "volumes", volumes_encode(sandbox));
     // clang-format on
 }
 
@@ -97,6 +98,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         strcmp(json_get_string(record, "isolation") ?: "", sandbox->isolation->name) != 0)
         return -1;
     memcpy(&sandbox->created_by, created_by.data, created_by.length);
+    if (volumes_decode(sandbox, json_object_get(record, "volumes")) < 0)
+        return -1;
     return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
 }
 

@@ -1,13 +1,14 @@
 /* The daemon's start, which is the same after a shutdown, a crash and a reboot. */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/catalog/catalog.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/trace/trace.h"
 
 /* After this, clients are served, and only those who want a late sandbox wait for it. */
 #define RECOVERY_WAIT_MS 2000
 
-/* Spares, and sandboxes that were half made. */
+/* Spares, and whatever was half made or half deleted. */
 static int sweep(struct runtime *runtime, struct err *err)
 {
     OWNED_BUF ids = {0};
@@ -18,9 +19,10 @@ static int sweep(struct runtime *runtime, struct err *err)
     struct sandbox_id id;
     for (size_t at = 0; at + sizeof(id) <= ids.length; at += sizeof(id)) {
         memcpy(&id, ids.data + at, sizeof(id));
-        if (!registry_find_id(runtime, &id))
+        if (!registry_find_id(runtime, &id) && !catalog_find_id(runtime, &id))
             runtime_discard(runtime, &id, 0);
     }
+    catalog_sweep(runtime);
     return 0;
 }
 
@@ -35,8 +37,9 @@ static void recover_main(void *context)
 int recovery_run(struct runtime *runtime, struct err *err)
 {
     OWNED_SANDBOX_LIST all = {0};
-    if (record_load_all(runtime, err) < 0 || history_load_all(runtime, err) < 0 ||
-        trace_start(runtime, err) < 0 || registry_snapshot(runtime, &all, err) < 0)
+    if (catalog_load(runtime, err) < 0 || record_load_all(runtime, err) < 0 ||
+        history_load_all(runtime, err) < 0 || trace_start(runtime, err) < 0 ||
+        registry_snapshot(runtime, &all, err) < 0)
         return -1;
 
     /* All that can be known then is that none has outlived a reboot. */

@@ -2,6 +2,7 @@
 #include <search.h>
 #include <stdio.h>
 
+#include "runtime/catalog/volumes.h"
 #include "runtime/trace/trace.h"
 
 const struct sandbox_settings sandbox_default_settings = {
@@ -67,6 +68,7 @@ static void sandbox_free(uv_handle_t *timer)
     json_decref(sandbox->clone);
     free(sandbox->denials);
     history_free(sandbox->history);
+    volumes_detach(sandbox);
     trace_release(sandbox);
     json_decref(sandbox->env);
     free(sandbox->failure);

@@ -48,8 +48,10 @@ struct sandbox {
     const struct isolation *isolation;
     struct sandbox_settings settings;
     json_t *env;
-    json_t *standing; /* its creator's: see standing.h */
-    json_t *clone;    /* {repo, ref}, until that is done */
+    json_t *standing;               /* its creator's: see standing.h */
+    json_t *clone;                  /* {repo, ref}, until that is done */
+    struct sandbox_volume *volumes; /* see runtime/catalog/volumes.h */
+    size_t volume_count;
     enum sandbox_state state;
     uint32_t instance;           /* the number of the latest */
     struct image_id first_image; /* the host's, as the first instance found it */
@@ -88,6 +90,7 @@ struct sandbox {
         bool disk_unknown; /* this daemon has yet to measure it */
         unsigned disk_failures;
         uint64_t disk_bytes;
+        uint64_t volumes_excess_bytes;
     } watch;
 };
 
@@ -157,14 +160,22 @@ struct sandbox_spec {
     json_t *env;
     json_t *standing;
     json_t *clone;
-    struct pin *origin; /* optional: its first files. The sandbox takes the pin over. */
+    const json_t *volumes;       /* optional: a request, as in runtime/catalog/volumes.h */
+    struct pin *origin;          /* optional: its first files. The sandbox takes the pin over. */
+    struct image_id first_image; /* what those were written on */
 };
 
 /* Returns at once, with a reference to a sandbox that is being created. */
 int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                    struct sandbox **out_sandbox, struct err *err);
-/* Waits for that, as long as a call may. If it failed, deletes the sandbox and says why. */
-int sandbox_await_creation(struct sandbox *sandbox, struct err *err);
+/* Waits for that, until the deadline. If it failed, deletes the sandbox and says why. */
+int sandbox_await_creation(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
+/* For a snapshot or a fork: its files as they are now, once its creation is complete. */
+int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err);
+
+/* Whether the owner may keep that many more sandboxes, snapshots or volumes, and run that many. */
+int sandbox_check_quota(struct runtime *runtime, const char *owner, const struct policy *policy,
+                        uint64_t more_stored, uint64_t more_running, struct err *err);
 
 /* lifecycle.c */
 

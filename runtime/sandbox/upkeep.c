@@ -1,8 +1,8 @@
 /* What the daemon does for the host as a whole, every so often. */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/pool.h"
-#include "runtime/sandbox/sandbox.h"
 
 /* A btrfs pool whose sparse file can't grow turns read-only, so writing stops well before that. */
 #define DISK_RESERVE_BYTES (256 * MIB)
@@ -133,9 +133,12 @@ static int check_space(struct runtime *runtime, struct err *err)
     OWNED_SANDBOX_LIST all = {0};
     if (registry_snapshot(runtime, &all, err) < 0)
         return -1;
-    for (size_t i = 0; i < all.count; i++)
-        if (sandbox_is_running(all.items[i]))
-            sandbox_update(all.items[i], keep_settings, NULL, err);
+    for (size_t i = 0; i < all.count; i++) {
+        if (!sandbox_is_running(all.items[i]))
+            continue;
+        sandbox_update(all.items[i], keep_settings, NULL, err);
+        volumes_prepare(all.items[i], err);
+    }
     return 0;
 }
 

@@ -1,12 +1,13 @@
 /*
  * Looks at each sandbox from time to time: has it outlived its time, has it been idle for long
- * enough, and, where the kernel has no quota for it, has it outgrown its disk?
+ * enough, and, where the kernel has no quota for it, has it outgrown its disk or a volume?
  *
  * Activity is sampled, several times in each idle period. Whatever happened between two samples
  * counts as of the later one, so a sandbox may stop a little late, and never early.
  */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/job.h"
 
 #define SAMPLES_PER_IDLE_PERIOD 4
@@ -81,10 +82,15 @@ static int sample_activity(struct sandbox *sandbox, struct err *err)
     return 0;
 }
 
+static uint64_t disk_excess_bytes(const struct sandbox *sandbox)
+{
+    uint64_t limit = runtime_disk_limit_bytes(sandbox->runtime, &sandbox->settings.limits);
+    return sandbox->watch.disk_bytes - MIN(sandbox->watch.disk_bytes, limit);
+}
+
 static bool measured_over(const struct sandbox *sandbox)
 {
-    return sandbox->watch.disk_bytes >
-           runtime_disk_limit_bytes(sandbox->runtime, &sandbox->settings.limits);
+    return disk_excess_bytes(sandbox) > 0 || sandbox->watch.volumes_excess_bytes > 0;
 }
 
 /* Processes are killed only while the files grow, so that an `rm` gets its turn. */
@@ -98,9 +104,11 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
 
     int64_t began_ms = clock_monotonic_ms();
     uint64_t before = watch->disk_unknown ? UINT64_MAX : watch->disk_bytes;
+    uint64_t volumes_before = watch->disk_unknown ? UINT64_MAX : watch->volumes_excess_bytes;
     watch->disk_stale = watch->disk_unknown = false;
     /* A tree that is too large or deep to measure counts as over any limit. */
-    if (runtime_disk_measure(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0) {
+    if (runtime_disk_measure(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0 ||
+        volumes_measure_excess(sandbox, &watch->volumes_excess_bytes, err) < 0) {
         if (sandbox->deleted || ++watch->disk_failures < DISK_FAILURES_MAX) {
             watch->disk_stale = true;
             return -1;
@@ -111,7 +119,9 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
     }
     watch->disk_interval_ms = (clock_monotonic_ms() - began_ms) * DISK_WALK_SHARE;
 
-    if (!is_disk_watched(sandbox) || !measured_over(sandbox) || watch->disk_bytes <= before)
+    bool outgrows = (disk_excess_bytes(sandbox) > 0 && watch->disk_bytes > before) ||
+                    watch->volumes_excess_bytes > volumes_before;
+    if (!is_disk_watched(sandbox) || !outgrows)
         return 0;
     return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err) == 0 ? 0
                                                                        : sandbox_stop(sandbox, err);

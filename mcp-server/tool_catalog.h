@@ -1,0 +1,19 @@
+/*
+ * A call's way to snapshots and volumes. Each keeps the standing of the sandbox that it came from,
+ * and a caller that couldn't work in that sandbox doesn't get at its files this way either.
+ */
+#pragma once
+
+#include "mcp-server/call.h"
+#include "runtime/catalog/catalog.h"
+
+int call_claim_entry(const struct call *call, const struct catalog_entry *entry, struct err *err);
+
+/* These find and claim one. `name` is NAME for its latest version, or NAME:VERSION. */
+int call_find_snapshot(const struct call *call, const char *name,
+                       struct catalog_entry **out_snapshot, struct err *err);
+int call_pin_snapshot(const struct call *call, const char *name, struct pin *out_pin,
+                      struct err *err);
+
+/* Fails if the call asks for `memory`, which namespaces can't keep. */
+int call_refuse_memory(const struct call *call, struct err *err);

@@ -1,0 +1,120 @@
+/* catalog: what the caller can make sandboxes from and with. */
+#include "mcp-server/call.h"
+#include "mcp-server/caller.h"
+#include "runtime/base/clock.h"
+#include "runtime/catalog/volumes.h"
+#include "runtime/sandbox/egress.h"
+
+typedef json_t *entry_describe(const struct call *call, const struct catalog_entry *entry);
+
+static json_int_t megabytes(uint64_t bytes)
+{
+    return (json_int_t)((bytes + MIB - 1) / MIB);
+}
+
+static json_t *describe_snapshot(const struct call *call UNUSED, const struct catalog_entry *entry)
+{
+    // clang-format off
+    return json_pack("{s:s, s:s, s:I, s:s, s:s, s:I, s:I}",
+        "snapshot", entry_label(entry).text,
+        "name", entry->name,
+        "version", (json_int_t)entry->snapshot.version,
+        "created", clock_format(entry->created_ms).text,
+        "source", entry->snapshot.source.text,
+        "size_mb", megabytes(entry->snapshot.size_bytes),
+        "disk_mb", (json_int_t)entry->disk_mb);
+    // clang-format on
+}
+
+/* On folders, each size takes a walk. One that there is no time for is left out. */
+static json_t *describe_volume(const struct call *call, const struct catalog_entry *entry)
+{
+    uint64_t bytes = 0;
+    struct err ignored;
+    bool is_measured = clock_monotonic_ms() < call->began_ms + RUNTIME_CALL_WAIT_MS / 4 &&
+                       runtime_disk_used(call->runtime, &entry->id, &bytes, &ignored) == 0;
+    // clang-format off
+    return json_pack("{s:s, s:s, s:o*, s:I, s:o}",
+        "name", entry->name,
+        "created", clock_format(entry->created_ms).text,
+        "size_mb", is_measured ? json_integer(megabytes(bytes)) : NULL,
+        "disk_mb", (json_int_t)entry->disk_mb,
+        "sandboxes", volume_users(entry));
+    // clang-format on
+}
+
+static json_t *list_entries(const struct call *call, enum entry_kind kind, entry_describe *describe)
+{
+    OWNED_ENTRY_LIST entries = {0};
+    OWNED_JSON *listed = json_array();
+    struct err ignored;
+    if (catalog_select(call->runtime, kind, call->caller->owner, NULL, &entries, &ignored) < 0)
+        return NULL;
+    for (size_t i = 0; i < entries.count; i++)
+        if (json_array_append_new(listed, describe(call, entries.items[i])) < 0)
+            return NULL;
+    return TAKE(listed);
+}
+
+/* Those that the policy grants, and that are set. */
+static json_t *list_secrets(const struct call *call)
+{
+    OWNED_JSON *names = json_array();
+    size_t index;
+    json_t *name;
+    json_array_foreach(call->caller->policy.secrets, index, name) {
+        if (secret_find(call->runtime, call->caller->owner, json_string_value(name)) &&
+            json_array_append(names, name) < 0)
+            return NULL;
+    }
+    return TAKE(names);
+}
+
+static json_t *describe_policy(const struct call *call)
+{
+    /* The network is that of a sandbox that the caller might create. */
+    const struct sandbox example = {.runtime = call->runtime, .standing = call->caller->standing};
+    CLEANUP(policy_free) struct policy resolved = {0};
+    bool is_public = false;
+    json_t *allow = egress_describe(&example, &resolved, &is_public);
+
+    const struct policy *policy = &call->caller->policy;
+    // clang-format off
+    return json_pack("{s:o, s:o, s:b, s:{s:f, s:I, s:I, s:I}, s:{s:I, s:I}}",
+        "name", json_from_bytes(span_of_string(policy->name)),
+        "allow", allow,
+        "public", is_public,
+        "limits",
+            "cpus", policy->limits.cpus,
+            "memory_mb", (json_int_t)policy->limits.memory_mb,
+            "disk_mb", (json_int_t)policy->limits.disk_mb,
+            "pids", (json_int_t)policy->limits.pids,
+        "quota",
+            "running", (json_int_t)policy->quota_running,
+            "stored", (json_int_t)policy->quota_stored);
+    // clang-format on
+}
+
+int tool_catalog(struct call *call, struct err *err)
+{
+    /* This one waits, so it comes before all that is borrowed. */
+    json_t *volumes = list_entries(call, ENTRY_VOLUME, describe_volume);
+    // clang-format off
+    if (call_set(call, err, "{s:[{s:s}], s:[], s:o, s:o, s:o, s:o}",
+            "images", "name", "host",
+            "templates",
+            "snapshots", list_entries(call, ENTRY_SNAPSHOT, describe_snapshot),
+            "volumes", volumes,
+            "secrets", list_secrets(call),
+            "policy", describe_policy(call)) < 0)
+        return -1;
+    // clang-format on
+
+    const char *key;
+    json_t *value;
+    json_object_foreach(call->result, key, value) {
+        buf_printf(&call->text, "%s%s: ", call->text.length > 0 ? "\n" : "", key);
+        json_append(&call->text, value);
+    }
+    return 0;
+}

@@ -1,0 +1,161 @@
+/* The entries in memory: their references, finding them, and their end. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/catalog/volumes.h"
+
+const char *entry_kind_name(enum entry_kind kind)
+{
+    return kind == ENTRY_SNAPSHOT ? "snapshot" : "volume";
+}
+
+struct entry_label entry_label(const struct catalog_entry *entry)
+{
+    struct entry_label label;
+    if (entry->kind == ENTRY_SNAPSHOT)
+        snprintf(label.text, sizeof(label.text), "%s:%" PRIu32, entry->name,
+                 entry->snapshot.version);
+    else
+        snprintf(label.text, sizeof(label.text), "%s", entry->name);
+    return label;
+}
+
+struct catalog_entry *entry_new(struct runtime *runtime, enum entry_kind kind, const char *owner,
+                                const char *name, json_t *standing)
+{
+    struct catalog_entry *entry = calloc(1, sizeof(*entry));
+    if (!entry)
+        return NULL;
+    entry->id = sandbox_id_new();
+    entry->kind = kind;
+    snprintf(entry->owner, sizeof(entry->owner), "%s", owner);
+    snprintf(entry->name, sizeof(entry->name), "%s", name);
+    entry->created_ms = clock_wall_ms();
+    entry->standing = json_incref(standing);
+    entry->runtime = runtime;
+    entry->holders = 1;
+    fiber_lock_init(&entry->lock);
+    list_append(&runtime->catalog->entries, &entry->link);
+    return entry;
+}
+
+struct catalog_entry *entry_hold(struct catalog_entry *entry)
+{
+    entry->holders++;
+    return entry;
+}
+
+/* What a failure leaves behind keeps its record, and is swept at the next start. */
+static void purge_main(void *context)
+{
+    struct catalog_entry *entry = context;
+    struct runtime *runtime = entry->runtime;
+    struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = entry->id};
+    struct err err;
+    if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0 ||
+        entry_forget(entry, &err) < 0)
+        log_line("remove the %s %s: %s", entry_kind_name(entry->kind), entry->id.text, err.message);
+    runtime->removed_ms = clock_monotonic_ms();
+
+    list_remove(&entry->link);
+    json_decref(entry->standing);
+    json_decref(entry->snapshot.env);
+    free(entry);
+    runtime_chore_end(runtime);
+}
+
+void entry_release(struct catalog_entry **entry)
+{
+    struct catalog_entry *released = TAKE(*entry);
+    if (!released || --released->holders > 0 || released->state == ENTRY_READY)
+        return;
+
+    struct err ignored;
+    released->state = ENTRY_DELETED;
+    if (fiber_start(purge_main, released, NULL, &ignored) == 0)
+        runtime_chore_begin(released->runtime);
+}
+
+bool entry_is_visible(const struct catalog_entry *entry, enum entry_kind kind, const char *owner)
+{
+    return (entry->state == ENTRY_READY || entry->state == ENTRY_DELETING) && entry->kind == kind &&
+           strcmp(entry->owner, owner) == 0;
+}
+
+struct catalog_entry *catalog_find_id(struct runtime *runtime, const struct sandbox_id *id)
+{
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
+        if (strcmp(entry->id.text, id->text) == 0)
+            return entry;
+    return NULL;
+}
+
+uint64_t catalog_count(struct runtime *runtime, const char *owner)
+{
+    uint64_t count = 0;
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
+        count += entry->state != ENTRY_DELETED && strcmp(entry->owner, owner) == 0;
+    return count;
+}
+
+static int compare(const void *a, const void *b)
+{
+    const struct catalog_entry *first = *(struct catalog_entry *const *)a;
+    const struct catalog_entry *second = *(struct catalog_entry *const *)b;
+    return strcmp(first->name, second->name)
+               ?: (first->snapshot.version > second->snapshot.version) -
+                      (first->snapshot.version < second->snapshot.version);
+}
+
+int catalog_select(struct runtime *runtime, enum entry_kind kind, const char *owner,
+                   const char *name, struct entry_list *out_list, struct err *err)
+{
+    struct entry_list list = {.items = calloc(catalog_count(runtime, owner) + 1, sizeof(void *))};
+    if (!list.items)
+        return err_no_memory(err);
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
+        if (entry_is_visible(entry, kind, owner) &&
+            (!name || strcmp(entry->name, name) == 0 || strcmp(entry_label(entry).text, name) == 0))
+            list.items[list.count++] = entry_hold(entry);
+    qsort(list.items, list.count, sizeof(void *), compare);
+    *out_list = list;
+    return 0;
+}
+
+void entry_list_free(struct entry_list *list)
+{
+    for (size_t i = 0; i < list->count; i++)
+        entry_release(&list->items[i]);
+    free(list->items);
+    *list = (struct entry_list){0};
+}
+
+static int delete_locked(struct catalog_entry *entry, struct err *err)
+{
+    if (entry->state == ENTRY_DELETED)
+        return 0;
+    if (entry->kind == ENTRY_VOLUME && volume_check_unused(entry, err) < 0)
+        return -1;
+
+    entry->state = ENTRY_DELETING;
+    bool failed = (entry->kind == ENTRY_SNAPSHOT && snapshot_bequeath(entry, err) < 0) ||
+                  entry_save(entry, err) < 0;
+    entry->state = failed ? ENTRY_READY : ENTRY_DELETED;
+    return failed ? -1 : 0;
+}
+
+int entry_delete(struct catalog_entry *entry, struct err *err)
+{
+    fiber_lock(&entry->lock, FIBER_FOREVER);
+    int result = delete_locked(entry, err);
+    fiber_unlock(&entry->lock);
+    return result;
+}
+
+void catalog_sweep(struct runtime *runtime)
+{
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
+        entry_release(&entry);
+}
