@@ -16,6 +16,7 @@ from pathlib import Path
 from clients import bench_clients
 from egress import BULK_BYTES, Egress
 from previews import compare_with_nginx
+from state import bench_state
 from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
 from transfer import bench_transfer
 
@@ -25,7 +26,7 @@ PACE_SECONDS = 0.1
 WARM_UP_ROUNDS = 5
 DEFAULT_SPARES = 8
 NETWORK_TURNS = 7
-PARTS = ["network", "previews", "clients", "transfer", "create", "exec", "memory"]
+PARTS = ["network", "previews", "clients", "transfer", "state", "create", "exec", "memory"]
 
 # Returns the command's output, and what to do once the clock has stopped.
 Trial = Callable[[], tuple[str, Callable[[], object]]]
@@ -188,6 +189,8 @@ def main() -> None:
             bench_clients(scratch / "clients", judge)
         if options.only in (None, "transfer"):
             bench_transfer(scratch / "transfer", judge)
+        if options.only in (None, "state"):
+            bench_state(scratch / "state", judge)
 
         confine_peers()  # only now: a daemon that started after this would see other cgroups
 

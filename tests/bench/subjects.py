@@ -23,21 +23,16 @@ META = {
 }
 
 
-class Paddock:
-    """A daemon in a scratch folder, and one `paddock mcp` that talks to it."""
+class Client:
+    """One `paddock mcp`, which starts the daemon if there is none."""
 
-    def __init__(self, home: Path, config: Json, policy: Json | None = None) -> None:
-        (home / "policies").mkdir(parents=True)
-        (home / "config.json").write_text(json.dumps(config))
-        if policy:
-            (home / "policies" / "standard.json").write_text(json.dumps(policy))
+    def __init__(self, home: Path) -> None:
         self.home = home
         self.env = {**os.environ, "PADDOCK_HOME": str(home)}
         self.bridge = subprocess.Popen(
             [BUILD / "paddock", "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env
         )
         self.count = 0
-        self.call("sandbox_delete", sandbox=self.call("sandbox_create")["sandbox"])
 
     def call(self, tool: str, /, **arguments: Any) -> Json:
         assert self.bridge.stdin and self.bridge.stdout
@@ -56,6 +51,21 @@ class Paddock:
         output: str = self.call("exec", sandbox=sandbox, argv=argv)["stdout"]
         return output
 
+    def close(self) -> None:
+        self.bridge.communicate()
+
+
+class Paddock(Client):
+    """A daemon in a scratch folder, and one client of it."""
+
+    def __init__(self, home: Path, config: Json, policy: Json | None = None) -> None:
+        (home / "policies").mkdir(parents=True)
+        (home / "config.json").write_text(json.dumps(config))
+        if policy:
+            (home / "policies" / "standard.json").write_text(json.dumps(policy))
+        super().__init__(home)
+        self.call("sandbox_delete", sandbox=self.call("sandbox_create")["sandbox"])
+
     def status(self) -> Json:
         command = [str(BUILD / "paddock"), "doctor", "--json"]
         status: Json = json.loads(subprocess.check_output(command, env=self.env))
@@ -70,7 +80,7 @@ class Paddock:
             time.sleep(0.1)
 
     def close(self) -> None:
-        self.bridge.communicate()
+        super().close()
         subprocess.run([BUILD / "paddock", "shutdown"], env=self.env, check=True)
 
 
