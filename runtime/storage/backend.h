@@ -20,7 +20,7 @@ struct storage_private {
     struct storage storage;
     enum layout layout;
     int qgroups_fd;    /* btrfs: the filesystem's qgroups in sysfs */
-    int removed_fd;    /* btrfs: names the qgroups of removed holders */
+    int removed_fd;    /* btrfs: names the qgroups that are left to the sweep */
     bool sees_changes; /* btrfs: this kernel tells whether a subvolume has changed */
 };
 

@@ -59,7 +59,7 @@ int storage_btrfs_prepare(struct storage_private *self, int root_fd, struct err 
     /* After a remount, a freed subvolume's id may be given out again. Its qgroup must be gone. */
     struct err ignored;
     holder_quota_sweep(&self->storage, &ignored);
-    self->sees_changes = changes_are_visible(self->qgroups_fd, root_fd);
+    self->sees_changes = changes_are_visible(&self->storage, root_fd);
     return 0;
 }
 

@@ -18,6 +18,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/storage/btrfs_quota.h"
 #include "runtime/storage/quota.h"
 
 #define OVERLAY_PREFIX "trusted.overlay."
@@ -117,14 +118,19 @@ static bool run_trial(int qgroups_fd, int root_fd)
     return is_seen;
 }
 
-static void clear_trial(int root_fd)
+static void clear_trial(struct storage *storage, int root_fd)
 {
-    struct err ignored;
-    subvolume_remove(root_fd, TRIAL_FROZEN_NAME, &ignored);
-    subvolume_remove(root_fd, TRIAL_NAME, &ignored);
+    static const char *const names[] = {TRIAL_FROZEN_NAME, TRIAL_NAME};
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        struct err ignored;
+        OWNED_SUBVOLUME subvolume = {.fd = -1};
+        if (subvolume_open(root_fd, names[i], &subvolume, &ignored) == 0)
+            holder_quota_retire_stray(storage, subvolume.info.treeid);
+        subvolume_remove(root_fd, names[i], &ignored);
+    }
 }
 
-bool changes_are_visible(int qgroups_fd, int root_fd)
+bool changes_are_visible(struct storage *storage, int root_fd)
 {
     struct utsname kernel;
     char line[sizeof(kernel)];
@@ -137,9 +143,9 @@ bool changes_are_visible(int qgroups_fd, int root_fd)
         strcmp(buf_string(&passed), line) == 0)
         return true;
 
-    clear_trial(root_fd);
-    bool is_seen = run_trial(qgroups_fd, root_fd);
-    clear_trial(root_fd);
+    clear_trial(storage, root_fd);
+    bool is_seen = run_trial(storage_private_of(storage)->qgroups_fd, root_fd);
+    clear_trial(storage, root_fd);
     if (is_seen)
         file_replace_at(root_fd, PASSED_NAME, span_of_string(line), 0600, &ignored);
     return is_seen;

@@ -1,6 +1,7 @@
 /* Telling that a subvolume has not changed, without a walk or a commit. In doubt, it has. */
 #pragma once
 
+#include "runtime/storage/storage.h"
 #include "runtime/storage/subvolume.h"
 
 /* Whether one is a snapshot of the other, and `live` has not been written to since. */
@@ -13,4 +14,4 @@ bool changes_none_ever(int folder_fd);
  * Whether changes_none_since() sees writes on this kernel, which promises no such thing. It tries
  * that in `root_fd`, and notes a success there, so that each kernel is tried once.
  */
-bool changes_are_visible(int qgroups_fd, int root_fd);
+bool changes_are_visible(struct storage *storage, int root_fd);

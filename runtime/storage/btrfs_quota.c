@@ -102,6 +102,11 @@ void holder_quota_retire(struct storage *storage, const struct sandbox_id *holde
         unlinkat(storage->frozen_fd, record.text, 0);
 }
 
+void holder_quota_retire_stray(struct storage *storage, uint64_t subvolume)
+{
+    mknodat(storage_private_of(storage)->removed_fd, name_of(subvolume).text, S_IFREG | 0600, 0);
+}
+
 int holder_quota_settle(struct storage *storage, struct err *err)
 {
     if (!storage->freezes_slowly)
@@ -204,7 +209,6 @@ int holder_quota_sweep(struct storage *storage, struct err *err)
             return -1;
 
     for (size_t i = 0; i < count_of(&retired); i++) {
-        /* Before holders had qgroups, removed/ named single subvolumes. */
         uint64_t qgroup = id_at(&retired, i);
         if (qgroup < LEVEL_ONE && !is_spent(storage, qgroup))
             continue;

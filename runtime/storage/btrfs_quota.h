@@ -17,6 +17,8 @@ int holder_quota_find(struct storage *storage, const struct sandbox_id *holder,
                       uint64_t *out_qgroup, struct err *err);
 /* Leaves the qgroup to the sweep. A holder of the same id then gets a new one. */
 void holder_quota_retire(struct storage *storage, const struct sandbox_id *holder);
+/* Leaves to the sweep the qgroup of a subvolume that is no holder's, and is about to be removed. */
+void holder_quota_retire_stray(struct storage *storage, uint64_t subvolume);
 
 /* Call it after a subvolume with content has joined a qgroup. */
 int holder_quota_settle(struct storage *storage, struct err *err);

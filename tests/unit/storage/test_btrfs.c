@@ -91,7 +91,6 @@ static void test_only_our_spent_qgroups_are_swept(void **state)
     struct storage *storage = storage_or_skip(state);
     uint64_t operators = ((uint64_t)1 << QUOTA_LEVEL_SHIFT) + 100;
     assert_ok(quota_create(storage->frozen_fd, operators, &err), err);
-    size_t subvolumes = count_qgroups(storage, "0_");
 
     OWNED_FD fd = start(storage, first);
     assert_int_equal(fill(fd, "root/file", 1), 0);
@@ -109,7 +108,7 @@ static void test_only_our_spent_qgroups_are_swept(void **state)
 
     remove_holder(storage, second);
     sweep_down_to(storage, 2);
-    assert_in_range(count_qgroups(storage, "0_"), 1, subvolumes + 1);
+    assert_int_equal(count_qgroups(storage, "0_"), 2); /* the pool's top, and the new folder */
     set_limit(storage, first, 1);
     assert_int_equal(fill(fd, "root/file", 2), EDQUOT);
 }
