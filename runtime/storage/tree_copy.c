@@ -93,8 +93,12 @@ static int copy_regular(struct copier *copier, uint32_t number, struct tree_file
         entry->trust = TRUST_ATTRIBUTES;
 
     OWNED_FD to_fd = openat(to.fd, to.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    if (to_fd < 0 || tree_file_copy_content(from_fd, to_fd, status.st_size) < 0)
+    if (to_fd < 0)
         return -1;
+    if (tree_file_copy_content(from_fd, to_fd, status.st_size) < 0) {
+        errno = tree_means_changed(errno) ? EIO : errno; /* both are open, so nothing excuses it */
+        return -1;
+    }
     return finish(copier, (struct tree_file){.fd = from_fd}, (struct tree_file){.fd = to_fd},
                   &status);
 }

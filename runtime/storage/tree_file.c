@@ -49,7 +49,7 @@ int tree_file_copy_content(int from_fd, int to_fd, off_t size)
         return 0;
     if (ioctl(to_fd, FICLONE, from_fd) < 0 && copy_data(from_fd, to_fd, size) < 0)
         return -1;
-    /* ext4 starts to write a file out if it is truncated needlessly. */
+    /* It may end in a hole. */
     return lseek(to_fd, 0, SEEK_END) == size ? 0 : ftruncate(to_fd, size);
 }
 

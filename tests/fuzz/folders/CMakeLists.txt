@@ -1,0 +1,1 @@
+paddock_fuzzer(folders_index paddock_storage)

@@ -1,0 +1,2 @@
+paddock_unit_test(folders paddock_storage)
+paddock_unit_test(folders_random paddock_storage)
