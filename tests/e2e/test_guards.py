@@ -47,6 +47,11 @@ REFUSED_CALLS = {
     "keyctl": (250, 219, [-1]),
     "userfaultfd": (323, 282, [-1]),
     "perf_event_open": (298, 241, [0, 0, 0, 0, -1]),
+    "ioctl(BTRFS_IOC_SNAP_CREATE)": (16, 29, [-1, 0x50009401, 0]),
+    "ioctl(BTRFS_IOC_SUBVOL_CREATE)": (16, 29, [-1, 0x5000940E, 0]),
+    "ioctl(BTRFS_IOC_SNAP_CREATE_V2)": (16, 29, [-1, 0x50009417, 0]),
+    "ioctl(BTRFS_IOC_SUBVOL_CREATE_V2)": (16, 29, [-1, 0x50009418, 0]),
+    "ioctl(BTRFS_IOC_SUBVOL_SETFLAGS)": (16, 29, [-1, 0x4008941A, 0]),
     "socket(AF_VSOCK)": (41, 198, [40, -1, 0]),
     "socket(AF_INET, SOCK_PACKET)": (41, 198, [2, 10 | 0x100, 0]),  # means AF_PACKET
     "socket(IPPROTO_SCTP)": (41, 198, [2, 1 | 0x100, 132]),
