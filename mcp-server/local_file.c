@@ -47,7 +47,7 @@ static void leave(struct transfer *transfer, bool has_succeeded)
 
 static int check_types(const json_t *hello, struct err *err)
 {
-    static const char *const texts[] = {"direction", "path", "process", "name"};
+    static const char *const texts[] = {"direction", "path", "process", "since", "name"};
     static const char *const counts[] = {"offset", "last", "length", "size"};
     static const char *const switches[] = {"probe", "follow", "extract"};
     for (size_t i = 0; i < ARRAY_LENGTH(texts); i++)
@@ -79,10 +79,13 @@ static int choose_subject(struct transfer *transfer, const json_t *link, struct 
                               "\"direction\" must be download or upload.");
 
     json_t *subject =
-        json_pack("{s:s, s:O*, s:O*}", "direction", direction, "path",
-                  json_object_get(source, "path"), "process", json_object_get(source, "process"));
+        json_pack("{s:s, s:O*, s:O*, s:O*}", "direction", direction, "path",
+                  json_object_get(source, "path"), "process", json_object_get(source, "process"),
+                  "since", json_object_get(source, "since"));
     if (json_object_update_new(transfer->call.arguments, subject) < 0)
         return err_no_memory(err);
+    if (!link && tool_files_check_right(&transfer->call, err) < 0)
+        return -1;
     return tool_files_check_subject(&transfer->call, err);
 }
 
@@ -101,6 +104,8 @@ static int check_room(const struct sandbox *sandbox, struct err *err)
 static int run(struct transfer *transfer, struct err *err)
 {
     struct call *call = &transfer->call;
+    if (json_has(call->arguments, "since"))
+        return transfer_patch(transfer, err);
     if (call_wake_sandbox(call, err) < 0)
         return -1;
 

@@ -14,7 +14,7 @@
 struct transfer {
     struct list link;
     struct local_client *client;
-    struct call call; /* its arguments have "direction", and "path" or "process" */
+    struct call call; /* its arguments have "direction", and "path", "process" or "since" */
     struct job job;
     struct local_frames frames;
     bool is_accepted;
@@ -38,3 +38,5 @@ int transfer_download(struct transfer *transfer, struct err *err);
 int transfer_upload(struct transfer *transfer, struct err *err);
 /* local_file_log.c */
 int transfer_log(struct transfer *transfer, struct err *err);
+/* local_file_patch.c */
+int transfer_patch(struct transfer *transfer, struct err *err);

@@ -11,9 +11,11 @@
 int tool_files_run(struct call *call, struct files_request *request, struct span content,
                    struct buf *out_bytes, struct files_reply *out_reply, struct err *err);
 
-/* tool_files_link.c. These go by the call's "direction", and its "path" or "process". */
+/* tool_files_link.c. These go by the call's "direction", and its "path", "process" or "since". */
 
 bool tool_files_is_upload(const struct call *call);
+/* For the caller that chooses the subject, which the holder of a link is not. */
+int tool_files_check_right(const struct call *call, struct err *err);
 int tool_files_check_subject(const struct call *call, struct err *err);
 /* Looks at what a transfer would move, and gives the answer of the stream "file" for it. */
 int tool_files_describe(struct call *call, json_t **out_description, struct err *err);

@@ -2,9 +2,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "mcp-server/caller.h"
 #include "mcp-server/edge/files/names.h"
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/links.h"
+#include "mcp-server/tool_diff.h"
 #include "mcp-server/tool_files.h"
 #include "runtime/config/site.h"
 #include "runtime/sandbox/job.h"
@@ -19,12 +21,27 @@ bool tool_files_is_upload(const struct call *call)
     return has_value(call->arguments, "direction", "upload");
 }
 
+int tool_files_check_right(const struct call *call, struct err *err)
+{
+    if (call->caller->is_limited && json_has(call->arguments, "since"))
+        return err_set(err, ERR_DENIED,
+                       "This token reaches only the sandbox's present files, not steps or "
+                       "snapshots. Leave \"since\" out.");
+    return 0;
+}
+
 int tool_files_check_subject(const struct call *call, struct err *err)
 {
     bool has_path = json_has(call->arguments, "path");
     bool has_process = json_has(call->arguments, "process");
     if (has_path && json_get_span(call->arguments, "path").length == 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "\"path\" is empty.");
+    if (json_has(call->arguments, "since"))
+        return has_process || tool_files_is_upload(call)
+                   ? err_set(err, ERR_INVALID_ARGUMENT,
+                             "\"since\" downloads a patch, so it goes with neither \"process\" nor "
+                             "an upload.")
+                   : 0;
     if (tool_files_is_upload(call) && has_process)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "An upload goes to a \"path\". To give a process input, use process_write.");
@@ -70,8 +87,19 @@ static int describe_log(struct call *call, const char *process, json_t **out_des
     return *out_description ? 0 : err_no_memory(err);
 }
 
+static int describe_patch(struct call *call, json_t **out_description, struct err *err)
+{
+    OWNED_DIFF diff = {0};
+    if (diff_open(call, &diff, err) < 0)
+        return -1;
+    *out_description = diff_description(&diff);
+    return *out_description ? 0 : err_no_memory(err);
+}
+
 int tool_files_describe(struct call *call, json_t **out_description, struct err *err)
 {
+    if (json_has(call->arguments, "since"))
+        return describe_patch(call, out_description, err);
     const char *process = json_get_string(call->arguments, "process");
     if (process)
         return describe_log(call, process, out_description, err);
@@ -108,6 +136,9 @@ static void explain_download(struct buf *note, const json_t *description)
     buf_append_string(note, ", as it is at that time.");
     if (has_value(description, "kind", "log"))
         buf_append_string(note, " With ?follow added, it goes on until the process ends.");
+    if (has_value(description, "kind", "patch"))
+        buf_printf(note, " Apply it with git apply, in a copy of %s as that was before.",
+                   json_get_string(description, "patch_root"));
 }
 
 static void explain_upload(struct buf *note, const json_t *description, const char *path)
@@ -169,10 +200,11 @@ int tool_file_link(struct call *call, struct err *err)
 {
     const json_t *arguments = call->arguments;
     // clang-format off
-    OWNED_JSON *details = json_pack("{s:s, s:O*, s:O*}",
+    OWNED_JSON *details = json_pack("{s:s, s:O*, s:O*, s:O*}",
         "kind", tool_files_is_upload(call) ? "upload" : "download",
         "path", json_object_get(arguments, "path"),
-        "process", json_object_get(arguments, "process"));
+        "process", json_object_get(arguments, "process"),
+        "since", json_object_get(arguments, "since"));
     // clang-format on
     if (!details)
         return err_no_memory(err);
@@ -182,7 +214,7 @@ int tool_file_link(struct call *call, struct err *err)
     const struct site *site;
     OWNED_JSON *description = NULL;
     struct credential_secret secret;
-    if (tool_files_check_subject(call, err) < 0 || links_site(call, &site, err) < 0 ||
+    if (tool_files_check_right(call, err) < 0 || tool_files_check_subject(call, err) < 0 || links_site(call, &site, err) < 0 ||
         tool_files_describe(call, &description, err) < 0)
         return -1;
     if (links_create(call, details, json_get_number(arguments, "expires_minutes"), &secret, err) <

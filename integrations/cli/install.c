@@ -28,6 +28,7 @@ static const struct program {
     {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM},
     {PADDOCK_LIBEXEC, "paddockd"},
     {PADDOCK_LIBEXEC, "paddock-init"},
+    {PADDOCK_LIBEXEC, "paddock-layers"},
     {PADDOCK_LIBEXEC, "paddock-gateway"},
     {PADDOCK_LIBEXEC, "paddock-edge"},
     {PADDOCK_LIBEXEC, REMOTE_PROGRAM},

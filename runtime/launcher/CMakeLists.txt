@@ -5,5 +5,6 @@ add_executable(paddock-launcher
 file(GLOB handlers CONFIGURE_DEPENDS layers*.c traces*.c volumes*.c)
 target_sources(paddock-launcher PRIVATE ${handlers})
 target_link_libraries(paddock-launcher PRIVATE
-    paddock_address paddock_egress paddock_image paddock_paths paddock_storage PkgConfig::NFTNL)
+    paddock_address paddock_egress paddock_image paddock_layers_protocol paddock_paths
+    paddock_storage PkgConfig::NFTNL)
 install(TARGETS paddock-launcher DESTINATION ${PADDOCK_LIBEXEC})

@@ -45,6 +45,7 @@ struct launcher {
     int listen_fd;
     int config_fd;
     int init_program_fd; /* a sealed copy, so that no sandbox can reach the real file */
+    int layers_program_fd;
 };
 
 enum supervisor_end {

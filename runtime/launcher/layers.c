@@ -1,6 +1,135 @@
-#include "runtime/launcher/exchange.h"
+/*
+ * Starts a paddock-layers. The worker only forks and replies: the child takes ids of its own, mounts
+ * the views while it is still privileged, and reports a failure on the connection.
+ */
+#include <fcntl.h>
+#include <grp.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
-int layers_serve(struct exchange *x UNUSED, struct err *err)
+#include "runtime/base/fd.h"
+#include "runtime/launcher/child.h"
+#include "runtime/launcher/exchange.h"
+#include "runtime/launcher/layers_views.h"
+#include "runtime/layers/protocol.h"
+
+#define MEMORY_BYTES (512 * MIB)
+#define CPU_SECONDS 600
+/* For one that outlives its connection. A download may take long. */
+#define LIFE_SECONDS (6 * 3600)
+
+enum { FD_PROGRAM = LAYERS_FD_COUNT, FD_COUNT };
+
+static int hold_namespace(int socket_fd, void *context UNUSED, struct err *err UNUSED)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    child_hold(socket_fd);
+    return 0;
+}
+
+static int open_user_namespace(const struct launcher *launcher, const struct id_range *range,
+                               pid_t pid, int *out_fd, struct err *err)
+{
+    char path[64];
+    snprintf(path, sizeof(path), "/proc/%d/ns/user", pid);
+    if (ids_map(&launcher->ids, range, pid, err) < 0)
+        return -1;
+    *out_fd = open(path, O_RDONLY | O_CLOEXEC);
+    return *out_fd < 0 ? err_from_errno(err, "open a user namespace") : 0;
+}
+
+static int make_user_namespace(const struct launcher *launcher, const struct id_range *range,
+                               int *out_fd, struct err *err)
+{
+    struct child holder;
+    if (child_start(CLONE_NEWUSER, hold_namespace, NULL, &holder, err) < 0)
+        return -1;
+    int result = open_user_namespace(launcher, range, holder.pid, out_fd, err);
+    child_release(&holder);
+    waitpid(holder.pid, NULL, 0);
+    return result;
+}
+
+static int lower_limit(int resource, rlim_t value)
+{
+    struct rlimit limit;
+    if (getrlimit(resource, &limit) < 0)
+        return -1;
+    limit.rlim_cur = limit.rlim_max = MIN(value, limit.rlim_max);
+    return setrlimit(resource, &limit);
+}
+
+static int give_up_privilege(const struct layers_views *views, struct err *err)
+{
+    /* With a single id, the kernel makes us keep the user's groups. */
+    if ((views->launcher->ids.scheme != IDS_SINGLE && setgroups(0, NULL) < 0) ||
+        setns(views->user_namespace_fd, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 ||
+        setresuid(0, 0, 0) < 0)
+        return err_from_errno(err, "become a user namespace's root");
+
+    /* Unlike 0, exactly 1 also keeps core dumps from the host's crash handler. */
+    if (lower_limit(RLIMIT_AS, MEMORY_BYTES) < 0 || lower_limit(RLIMIT_CPU, CPU_SECONDS) < 0 ||
+        lower_limit(RLIMIT_CORE, 1) < 0 || setsid() < 0)
+        return err_from_errno(err, "set limits");
+    sigset_t none;
+    sigemptyset(&none);
+    sigprocmask(SIG_SETMASK, &none, NULL);
+    signal(SIGALRM, SIG_DFL);
+    alarm(LIFE_SECONDS);
+    return 0;
+}
+
+/* Returns only if it fails. `connection_fd` may have another number by then. */
+static int become_program(const struct exchange *x, int *connection_fd, struct err *err)
+{
+    const struct launcher_request *request = &x->request;
+    struct id_range range;
+    struct layers_views views = {
+        .launcher = x->launcher,
+        .trees = {request->other, {request->sandbox, request->serial}},
+        .image = &request->images[0],
+        .range = &range,
+    };
+    if (ids_reserve(&x->launcher->ids, &range, err) < 0 ||
+        make_user_namespace(x->launcher, &range, &views.user_namespace_fd, err) < 0 ||
+        layers_views_build(&views, err) < 0 || give_up_privilege(&views, err) < 0)
+        return -1;
+
+    int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
+    const int fds[FD_COUNT] = {
+        [STDIN_FILENO] = null_fd,         [STDOUT_FILENO] = null_fd,
+        [STDERR_FILENO] = null_fd,        [LAYERS_FD_CONNECTION] = *connection_fd,
+        [LAYERS_FD_HOLD] = range.hold_fd, [FD_PROGRAM] = x->launcher->layers_program_fd,
+    };
+    if (null_fd < 0 || fd_arrange(fds, FD_COUNT) < 0)
+        return err_from_errno(err, "hand descriptors on");
+    *connection_fd = LAYERS_FD_CONNECTION;
+
+    char name[] = LAYERS_PROGRAM;
+    fcntl(FD_PROGRAM, F_SETFD, FD_CLOEXEC);
+    fexecve(FD_PROGRAM, (char *[]){name, NULL}, (char *[]){NULL});
+    return err_from_errno(err, "run it");
+}
+
+static int run_child(int connection_fd, void *x, struct err *err)
+{
+    become_program(x, &connection_fd, err);
+    err_prepend(err, "start " LAYERS_PROGRAM);
+    layers_send_error(connection_fd, err);
+    /* Leaving the request unread would reset the connection. */
+    child_hold(connection_fd);
+    return 0;
+}
+
+int layers_serve(struct exchange *x, struct err *err)
+{
+    OWNED_CHILD child = CHILD_NONE;
+    if (child_start(CLONE_PARENT | CLONE_NEWNS, run_child, x, &child, err) < 0)
+        return -1;
+    x->reply_fd = fd_take(&child.socket_fd);
+    return 0;
 }

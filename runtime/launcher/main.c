@@ -24,6 +24,7 @@
 #include "runtime/launcher/options.h"
 #include "runtime/launcher/rootfs.h"
 #include "runtime/launcher/rootless.h"
+#include "runtime/layers/protocol.h"
 
 /* Linux 6.3's flag for a file in memory that may be run. */
 #define MEMFD_EXECUTABLE 0x10U
@@ -205,6 +206,7 @@ static int prepare_sandboxes(struct launcher *launcher, const struct arguments *
         return err_from_errno(err, "enter %s", path);
 
     if (seal_init(&launcher->init_program_fd, err) < 0 || rootfs_prepare_stage(err) < 0 ||
+        program_open_file(LAYERS_PROGRAM, &launcher->layers_program_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
         open_storage(launcher, arguments, state_path, err) < 0 ||

@@ -9,8 +9,9 @@ from pathlib import Path
 
 PACKAGES = """
     apparmor btrfs-progs ca-certificates curl dbus dbus-user-session gcc git iproute2 kmod libbpf1
-    libc6-dev libjansson4 liblmdb0 libmnl0 libnftnl11 libpam-systemd libpcre2-8-0 libseccomp2 libssl3
-    libuv1 libwebsockets17 libwebsockets-evlib-uv login nftables openssl procps python3
+    libc6-dev libgit2-1.5 libjansson4 liblmdb0 libmnl0 libnettle8 libnftnl11 libpam-systemd
+    libpcre2-8-0 libseccomp2 libssl3 libuv1 libwebsockets17 libwebsockets-evlib-uv login nftables
+    openssl procps python3
     python3-jsonschema python3-pytest sudo systemd systemd-sysv udev uidmap zlib1g
 """.split()
 

@@ -19,6 +19,7 @@ PROGRAMS = [
     "paddock-launcher",
     "paddockd",
     "paddock-init",
+    "paddock-layers",
     "paddock-gateway",
     "paddock-edge",
     "paddock-remote",

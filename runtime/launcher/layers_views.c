@@ -1,0 +1,147 @@
+/*
+ * A view has the layers that rootfs.c gives a sandbox, but the tree is the top one of the lower
+ * layers, and there is no upper. The image and the host's /usr are staged outside the folder that
+ * the program shuts itself into, since bare they would show what the image hides.
+ */
+#include "runtime/launcher/layers_views.h"
+
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/layers/protocol.h"
+
+#define STAGE_IMAGE "image"
+#define STAGE_HOST_USR "usr"
+#define STAGE_EMPTY "empty" /* stands in for a layer that a tree lacks */
+#define STAGE_VIEWS "views"
+
+#define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
+
+static const char *const sides[] = {STAGE_VIEWS "/" LAYERS_BEFORE, STAGE_VIEWS "/" LAYERS_AFTER};
+
+struct stage_path {
+    char text[64];
+};
+
+static struct stage_path join(const char *folder, const char *name)
+{
+    struct stage_path path;
+    snprintf(path.text, sizeof(path.text), "%s/%s", folder, name);
+    return path;
+}
+
+static struct stage_path raw_layer(size_t side, const char *name)
+{
+    return join(join(sides[side], LAYERS_RAW).text, name);
+}
+
+static int make_folder(const struct layers_views *views, const char *path, struct err *err)
+{
+    if (mkdir(path, 0755) < 0 || chown(path, views->range->root_uid, views->range->root_gid) < 0)
+        return err_from_errno(err, "create the folder %s", path);
+    return 0;
+}
+
+static int make_stage(const struct layers_views *views, struct err *err)
+{
+    if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 ||
+        mount("tmpfs", STATE_STAGE, "tmpfs", INERT, "mode=700") < 0 || chdir(STATE_STAGE) < 0)
+        return err_from_errno(err, "mount a stage");
+
+    static const char *const folders[] = {STAGE_IMAGE, STAGE_HOST_USR, STAGE_EMPTY, STAGE_VIEWS};
+    static const char *const parts[] = {"", LAYERS_RAW, LAYERS_VIEW_ROOT, LAYERS_VIEW_USR};
+    umask(022);
+    for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
+        if (make_folder(views, folders[i], err) < 0)
+            return -1;
+    for (size_t side = 0; side < ARRAY_LENGTH(sides); side++)
+        for (size_t i = 0; i < ARRAY_LENGTH(parts); i++)
+            if (make_folder(views, join(sides[side], parts[i]).text, err) < 0)
+                return -1;
+    return 0;
+}
+
+static int stage_layer(const struct layers_views *views, const char *source, const char *target,
+                       struct err *err)
+{
+    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID |
+                                                MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC};
+    if (!views->launcher->facts.rootless) {
+        attributes.attr_set |= MOUNT_ATTR_IDMAP;
+        attributes.userns_fd = (uint64_t)views->user_namespace_fd;
+    }
+    OWNED_FD fd = open_tree(AT_FDCWD, source, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC);
+    if (fd < 0 || mount_setattr(fd, "", AT_EMPTY_PATH, &attributes, sizeof(attributes)) < 0 ||
+        move_mount(fd, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+        return err_from_errno(err, "mount %s", target);
+    return 0;
+}
+
+static int stage_tree(const struct layers_views *views, size_t side, struct err *err)
+{
+    const struct frozen_id *tree = &views->trees[side];
+    char path[PATH_MAX];
+    if (tree->serial == FROZEN_EMPTY)
+        return 0;
+    snprintf(path, sizeof(path), "%s/%s/%" PRIu32, views->launcher->storage->frozen_path,
+             tree->holder.text, tree->serial);
+    return stage_layer(views, path, join(sides[side], LAYERS_RAW).text, err);
+}
+
+/* The launcher made the layers' own folders, so a sandbox can't have made them links. */
+static int mount_views(const struct layers_views *views, const char *name, const char *lower,
+                       struct err *err)
+{
+    for (size_t side = 0; side < ARRAY_LENGTH(sides); side++) {
+        struct stage_path top = raw_layer(side, name);
+        struct stat info;
+        bool is_missing = lstat(top.text, &info) < 0 && errno == ENOENT;
+        char options[256];
+        snprintf(options, sizeof(options), "lowerdir=%s:%s,xino=off,metacopy=off,%s",
+                 is_missing ? STAGE_EMPTY : top.text, lower,
+                 views->launcher->facts.rootless ? "userxattr" : "redirect_dir=follow");
+        if (mount("overlay", join(sides[side], name).text, "overlay", INERT | MS_RDONLY, options) <
+            0)
+            return err_from_errno(err, "mount a view of the layer %s", name);
+    }
+    return 0;
+}
+
+static bool has_touched_usr(const struct layers_views *views, size_t side)
+{
+    OWNED_FD fd = open(raw_layer(side, LAYERS_VIEW_USR).text, O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_DIR *listing = fd < 0 ? NULL : folder_list(fd);
+    struct stat info;
+    if (!listing)
+        return errno != ENOENT;
+    return folder_next(listing) || fstat(fd, &info) < 0 || (info.st_mode & 07777) != 0755 ||
+           info.st_uid != views->range->root_uid || info.st_gid != views->range->root_gid;
+}
+
+static int mount_usr_views(const struct layers_views *views, struct err *err)
+{
+    if (!has_touched_usr(views, 0) && !has_touched_usr(views, 1))
+        return 0;
+    /* Where this is refused, sandboxes get the host's /usr as it is, whatever their layer has. */
+    if (stage_layer(views, "/usr", STAGE_HOST_USR, err) < 0)
+        return err->errnum == EINVAL ? 0 : -1;
+    return mount_views(views, LAYERS_VIEW_USR, STAGE_IMAGE "/usr:" STAGE_HOST_USR, err);
+}
+
+int layers_views_build(const struct layers_views *views, struct err *err)
+{
+    if (make_stage(views, err) < 0 ||
+        stage_layer(views, join("../" STATE_IMAGES, views->image->text).text, STAGE_IMAGE, err) <
+            0 ||
+        stage_tree(views, 0, err) < 0 || stage_tree(views, 1, err) < 0 ||
+        mount_views(views, LAYERS_VIEW_ROOT, STAGE_IMAGE "/root", err) < 0 ||
+        mount_usr_views(views, err) < 0)
+        return -1;
+    return chdir(STAGE_VIEWS) < 0 ? err_from_errno(err, "enter the views") : 0;
+}

@@ -1,0 +1,87 @@
+/*
+ * paddock-layers: reads frozen trees, whose content is hostile, so that nothing privileged has to.
+ *
+ * It starts as root of a user namespace like a sandbox's (runtime/launcher/layers.c). Before it
+ * looks at a tree it has the request, the libraries for that, and nothing else of the host.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <linux/capability.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include "runtime/base/fd.h"
+#include "runtime/layers/hunks.h"
+#include "runtime/seccomp/filter.h"
+
+/* All that the daemon can ask. */
+static const struct operation {
+    int (*prepare)(struct err *err); /* optional: before the confinement */
+    request_handler *serve;
+} operations[LAYERS_OPERATION_COUNT] = {
+    [LAYERS_LIST] = {NULL, list_serve},
+    [LAYERS_PATCH] = {hunks_load, patch_serve},
+};
+
+static void exit_if_unwanted(int signal UNUSED)
+{
+    int saved_errno = errno;
+    struct pollfd connection = {.fd = LAYERS_FD_CONNECTION};
+    if (poll(&connection, 1, 0) > 0)
+        _exit(EXIT_FAILURE);
+    errno = saved_errno;
+}
+
+/* It may compute for long without writing, so a hang-up must interrupt it. */
+static int end_with_connection(struct err *err)
+{
+    struct sigaction action = {.sa_handler = exit_if_unwanted, .sa_flags = SA_RESTART};
+    if (sigaction(SIGIO, &action, NULL) < 0 ||
+        fcntl(LAYERS_FD_CONNECTION, F_SETOWN, getpid()) < 0 ||
+        fcntl(LAYERS_FD_CONNECTION, F_SETFL, O_ASYNC) < 0)
+        return err_from_errno(err, "watch the connection");
+    exit_if_unwanted(SIGIO);
+    return 0;
+}
+
+static int confine(struct err *err)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {
+        {.effective = 1 << CAP_DAC_READ_SEARCH, .permitted = 1 << CAP_DAC_READ_SEARCH}};
+    if (chroot(".") < 0 || chdir("/") < 0 || syscall(SYS_capset, &header, kept) < 0 ||
+        prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
+        return err_from_errno(err, "confine " LAYERS_PROGRAM);
+    return seccomp_filter_load(SECCOMP_FILTER_LAYERS, err);
+}
+
+static int run(struct err *err)
+{
+    static uint8_t packet[LAYERS_PACKET_MAX];
+    ssize_t length = fd_receive(LAYERS_FD_CONNECTION, packet, sizeof(packet), NULL, 0);
+    if (length < 0)
+        return err_from_errno(err, "read the request");
+
+    struct layers_request request;
+    if (layers_request_get(span_of(packet, (size_t)length), &request, err) < 0)
+        return -1;
+    const struct operation *operation = &operations[request.operation];
+    if (end_with_connection(err) < 0 || (operation->prepare && operation->prepare(err) < 0) ||
+        confine(err) < 0)
+        return -1;
+
+    static struct reply reply;
+    return operation->serve(&request, &reply, err) < 0 ? -1 : reply_finish(&reply, err);
+}
+
+int main(void)
+{
+    struct err err;
+    if (run(&err) == 0)
+        return EXIT_SUCCESS;
+    layers_send_error(LAYERS_FD_CONNECTION, &err);
+    return EXIT_FAILURE;
+}

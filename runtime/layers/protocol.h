@@ -1,0 +1,82 @@
+/*
+ * paddock-layers: how it is started, and what the daemon and it say to each other.
+ *
+ * It serves one request, on a SOCK_SEQPACKET socket, and exits. Its answer is any number of packets
+ * and then LAYERS_END or LAYERS_ERROR. The daemon trusts none of them.
+ */
+#pragma once
+
+#include "runtime/base/wire.h"
+#include "runtime/layers/change.h"
+
+#define LAYERS_PROGRAM "paddock-layers"
+#define LAYERS_PACKET_MAX (64 * KIB)
+#define LAYERS_PATH_MAX 4096 /* with its NUL */
+
+enum layers_fd { LAYERS_FD_CONNECTION = 3, LAYERS_FD_HOLD /* its range of ids */, LAYERS_FD_COUNT };
+
+/*
+ * Its working folder has a folder for each tree, and these in each of those. All are read-only.
+ * Where neither tree has touched /usr, both views of it are empty.
+ */
+#define LAYERS_BEFORE "before"
+#define LAYERS_AFTER "after"
+#define LAYERS_VIEW_ROOT "root" /* as a sandbox sees / without its mounts */
+#define LAYERS_VIEW_USR "usr"   /* as a sandbox sees /usr */
+#define LAYERS_RAW "raw"        /* the tree itself, whose layers have those two names too */
+
+enum layers_operation {
+    LAYERS_LIST,  /* -> LAYERS_CHANGES */
+    LAYERS_PATCH, /* -> LAYERS_DATA */
+    LAYERS_OPERATION_COUNT
+};
+
+enum layers_flag {
+    LAYERS_ONE_HOLDER = 1 << 0, /* so an inode's number means the same file in both trees */
+    LAYERS_HASHES = 1 << 1,
+    LAYERS_DIGEST = 1 << 2,
+    LAYERS_BINARY = 1 << 3, /* a patch holds binary files too, and fails unless it is whole */
+};
+
+/* Paths are absolute and have no slash at their end, so the root is "". */
+struct layers_request {
+    uint8_t operation;
+    uint32_t flags;
+    const char *path;   /* only this, and what is below it */
+    const char *except; /* but not this. Here "" is nothing */
+    const char *base;   /* what a patch's names are relative to: `path`, or a folder above it */
+    uint32_t max_changes;
+};
+
+void layers_request_put(struct buf *out, const struct layers_request *request);
+int layers_request_get(struct span packet, struct layers_request *out, struct err *err);
+
+/* A packet's first byte. */
+enum layers_packet {
+    LAYERS_CHANGES, /* one or more */
+    LAYERS_DATA,
+    LAYERS_END,
+    LAYERS_ERROR,
+};
+
+struct layers_end {
+    uint64_t total;  /* of changes */
+    bool is_partial; /* some folders lie too deep to be read */
+    uint8_t digest[CHANGE_HASH_BYTES];
+};
+
+void layers_change_put(struct buf *out, const struct change *change);
+/* The path points into the packet. Returns -1 for what is malformed. */
+int layers_change_get(struct wire *wire, struct change *out);
+void layers_end_put(struct buf *out, const struct layers_end *end);
+int layers_end_get(struct wire *wire, struct layers_end *out);
+
+/* Sends LAYERS_ERROR, if anyone still listens. */
+void layers_send_error(int connection_fd, const struct err *err);
+
+/* Whether `path` is `folder`, or lies below it. */
+bool layers_path_is_within(const char *path, const char *folder);
+/* As strcmp(), in the order of a walk: a folder, all that is in it, and then its neighbour. */
+int layers_path_compare(const char *a, const char *b);
+/* Resolves ".", ".." and repeated slashes, as text. A relative `path` starts at `folder`. */
+void layers_path_clean(struct buf *out, const char *folder, const char *path);

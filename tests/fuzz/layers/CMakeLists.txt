@@ -1,0 +1,1 @@
+paddock_fuzzer(layers_protocol paddock_layers_protocol)
