@@ -1,0 +1,1 @@
+paddock_fuzzer(volume_path paddock_base)
