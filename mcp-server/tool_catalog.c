@@ -76,6 +76,11 @@ static int claim_name(const struct call *call, const char *name, struct err *err
 int tool_snapshot_create(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "name") ?: call->sandbox->name;
+    if (name[strspn(name, "0123456789")] == '\0')
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"%s\" would be taken for a step. Give the snapshot a name with a letter.",
+                       name);
+
     OWNED_ENTRY *snapshot = NULL;
     if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0 ||
         claim_name(call, name, err) < 0 ||
