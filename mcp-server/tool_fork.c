@@ -89,8 +89,8 @@ static int await_forks(const struct call *call, const struct sandbox_list *forks
 
 static void delete_forks(struct sandbox_list *forks)
 {
-    while (forks->count > 0) {
-        OWNED_SANDBOX *fork = TAKE(forks->items[--forks->count]);
+    for (; forks->count > 0; forks->count--) {
+        OWNED_SANDBOX *fork = TAKE(forks->items[forks->count - 1]);
         struct err err;
         if (sandbox_delete(fork, &err) < 0)
             log_line("delete %s: %s", fork->id.text, err.message);

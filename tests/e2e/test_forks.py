@@ -69,22 +69,22 @@ def test_a_fork_has_the_settings(client):
 
 @one_mode
 def test_forks_are_made_all_or_none(new_instance):
-    policies = {"few": {"quota": {"running": 3}}}
+    policies = {"few": {"quota": {"running": 4}}}
     instance = new_instance({"policies": {"default": "few"}, "spares": 0}, policies)
     client = instance.connect()
     source = Sandbox.create(client, volumes=[{"name": "data", "path": "/opt/a/b"}])
-    error = source.fail("sandbox_fork", count=3)
+    error = source.fail("sandbox_fork", count=4)
     assert error.code == "limit" and "quota.running" in error.text
     before = holders(instance)
 
     # Then no fork can start, since its volume has no place.
     step = source.exec("mv /opt/a /opt/moved && touch /opt/a")["step"]
-    assert source.fail("sandbox_fork", count=2).code == "conflict"
+    assert source.fail("sandbox_fork", count=3).code == "conflict"
     assert listed(client) == {source.id}
     eventually(lambda: holders(instance) == before, "the forks' files to go")
 
     source.call("sandbox_rollback", step=step - 1)
-    assert len(fork(source, count=2)) == 2
+    assert len(fork(source, count=3)) == 3
 
 
 def test_forks_that_race_with_a_kill_are_made_once(new_instance):
