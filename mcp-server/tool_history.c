@@ -1,10 +1,8 @@
 /* Steps, and sandbox_rollback. */
 #include <inttypes.h>
 
-#include "mcp-server/call.h"
-#include "mcp-server/caller.h"
+#include "mcp-server/tool_catalog.h"
 #include "runtime/base/text.h"
-#include "runtime/catalog/catalog.h"
 #include "runtime/sandbox/job.h"
 
 int call_begin_step(struct call *call, struct err *err)
@@ -27,7 +25,7 @@ static int pin_target(struct call *call, struct pin *out_pin, struct err *err)
                        "%" PRIu64 ", and 0 is the sandbox's creation.",
                        history_last_step(call->sandbox));
     if (snapshot)
-        return catalog_pin_snapshot(call->runtime, call->caller->owner, snapshot, out_pin, err);
+        return call_pin_snapshot(call, snapshot, out_pin, err);
     return history_pin_step(call->sandbox, (uint64_t)json_get_integer(call->arguments, "step"),
                             out_pin, err);
 }

@@ -6,6 +6,7 @@
 #include "mcp-server/describe.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
@@ -222,9 +223,11 @@ int tool_sandbox_info(struct call *call, struct err *err)
         describe_settings(call, err) < 0)
         return -1;
 
-    if (describe_steps(call, err) < 0)
+    if (describe_steps(call, err) < 0 ||
+        call_set(call, err, "{s:o}", "volumes", volumes_describe(sandbox)) < 0)
         return -1;
     print_member(call, "Usage", "usage");
+    print_member(call, "Volumes", "volumes");
     print_member(call, "Commands", "processes");
     print_member(call, "Listening ports", "ports");
     print_member(call, "Blocked lately", "blocked");

@@ -7,9 +7,9 @@
  * is likely to fit too. But a step may write more than the last did, and btrfs frees space late, so
  * the kernel's limit is also raised by the history's size: the files alone always get disk_mb.
  *
- * With simple quotas, data counts for whoever wrote it. So a fork's count lacks what it inherited, and its
- * source's includes what only the fork still has. `base_bytes` corrects for both. It starts as an
- * estimate, and is put right whenever a walk shows it to be wrong.
+ * With simple quotas, data counts for whoever wrote it. So a fork's count lacks what it inherited,
+ * and its source's includes what only the fork still has. `base_bytes` corrects for both. It starts
+ * as an estimate, and is put right whenever a walk shows it to be wrong.
  */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
@@ -93,6 +93,15 @@ static int count(struct sandbox *sandbox, struct err *err)
 {
     return runtime_disk_used(sandbox->runtime, &sandbox->id, &sandbox->history->space.counted_bytes,
                              err);
+}
+
+int space_count_if_due(struct sandbox *sandbox, struct err *err)
+{
+    struct history *history = sandbox->history;
+    if (history->space.reviewed_serial == history->current)
+        return 0;
+    history->space.is_stale = true;
+    return count(sandbox, err);
 }
 
 /* The count comes first, so that what is written meanwhile is never taken for history. */

@@ -94,6 +94,8 @@ int space_review(struct sandbox *sandbox, struct err *err);
 void space_watch(struct sandbox *sandbox);
 /* Whether data counts for whoever wrote it, rather than for all who have it. */
 bool space_counts_for_writer(const struct sandbox *sandbox);
+/* Reads the storage's count, if the current checkpoint has not been reviewed yet. */
+int space_count_if_due(struct sandbox *sandbox, struct err *err);
 /* At least the size of the present files. */
 uint64_t space_files_bound(const struct sandbox *sandbox);
 

@@ -248,7 +248,8 @@ int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *er
 {
     HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
     if (!history ||
-        steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0)
+        steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0 ||
+        space_count_if_due(sandbox, err) < 0)
         return -1;
     checkpoint_pin(sandbox, history->current, out_pin);
     out_pin->size_bytes = space_files_bound(sandbox);
@@ -270,7 +271,7 @@ int history_start_from(struct sandbox *sandbox, const struct pin *origin, struct
         checkpoint_thaw(sandbox, history->origin, 0, err) < 0)
         return -1;
     history_follow_up(sandbox);
-    return 0;
+    return history_save(sandbox, err);
 }
 
 int history_mark_creation(struct sandbox *sandbox, struct err *err)

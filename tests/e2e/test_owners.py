@@ -54,9 +54,15 @@ def test_no_tool_reaches_another_owners_sandbox(owners):
         "sandbox_info": {},
         "sandbox_update": {"labels": {}},
         "sandbox_control": {"action": "stop"},
+        "sandbox_diff": {},
+        "snapshot_create": {"name": "hers"},
+        "sandbox_fork": {},
+        "sandbox_rollback": {"step": 0},
+        "trace_read": {},
     }
     listed = {tool["name"] for tool in bob.request("tools/list")["tools"]}
-    assert listed == {*calls, "sandbox_create", "sandbox_list", "sandbox_delete"}
+    others = {"sandbox_create", "sandbox_list", "sandbox_delete", "catalog", "catalog_delete"}
+    assert listed == {*calls, *others}
 
     for handle, other_handle in ((hers.id, "private"), ("private", hers.id)):
         for tool, arguments in calls.items():
@@ -77,6 +83,13 @@ def test_no_tool_reaches_another_owners_sandbox(owners):
     assert hers.call("process_read", process=process)["status"] == "running"
     for tool, arguments in calls.items():
         hers.call(tool, **arguments)
+
+    assert bob.call("catalog")["snapshots"] == []
+    assert bob.call("catalog_delete", kind="snapshot", name="hers")["deleted"] == []
+    assert bob.fail("sandbox_create", snapshot="hers").code == "not_found"
+    assert his.fail("sandbox_rollback", snapshot="hers").code == "not_found"
+    assert his.fail("sandbox_diff", since="hers").code == "not_found"
+    assert [entry["name"] for entry in alice.call("catalog")["snapshots"]] == ["hers"]
 
 
 def test_names_default_sandboxes_and_request_keys_are_each_owners_own(owners):

@@ -217,8 +217,6 @@ def test_what_only_a_snapshot_has_takes_no_room_from_its_source(client):
         assert fill(sandbox, 48)["exit_code"] == 0
         sandbox.call("snapshot_create", name=name)
         sandbox.run("rm big")
-    for name in ("a", "b", "c"):
-        client.call("catalog_delete", kind="snapshot", name=name)
 
 
 @system_only

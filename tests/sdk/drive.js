@@ -64,6 +64,20 @@ async function driveProgressAndCancellation(call) {
   while ((await call("sandbox_info")).processes.some(isRunning)) await sleep(50);
 }
 
+async function driveState(call, callAlone) {
+  const { snapshot } = await call("snapshot_create", { name: "before" });
+  const { step } = await call("exec", { command: "rm data.csv" });
+  assert.match((await call("sandbox_diff", { since: snapshot })).patch, /^-a,b$/m);
+  await call("sandbox_rollback", { step: step - 1 });
+  assert.ok((await call("trace_read")).events.length > 0);
+
+  const [sandbox] = (await call("sandbox_fork")).sandboxes;
+  assert.equal((await call("file_read", { sandbox, path: "data.csv" })).size, 8);
+  await call("sandbox_delete", { sandbox });
+  assert.equal((await callAlone("catalog")).snapshots.length, 1);
+  await callAlone("catalog_delete", { kind: "snapshot", name: "before" });
+}
+
 async function driveLifecycle(call) {
   assert.equal((await call("sandbox_update", { memory_mb: 256 })).limits.memory_mb, 256);
   assert.equal((await call("sandbox_control", { action: "stop" })).state, "stopped");
@@ -96,6 +110,7 @@ try {
   await driveProcesses(callInSandbox);
   await driveLinks(callInSandbox);
   await driveProgressAndCancellation(callInSandbox);
+  await driveState(callInSandbox, call);
   await driveLifecycle(callInSandbox);
 
   const failure = await callTool({ name: "exec", arguments: { sandbox, command: "true" } });

@@ -1,13 +1,22 @@
 """Undo at the sizes that take too long for every run."""
 
+from contextlib import closing
+
 import pytest
-from harness import Sandbox
+from harness import MODES, Instance, Sandbox, require
 from harness.census import census, furnish
+from harness.host import IS_ROOT
 
-pytestmark = pytest.mark.modes("system", "system-folders")
+
+@pytest.fixture(params=["system", "system-folders"])
+def client(request):
+    require(IS_ROOT, "root", expected=True)
+    with closing(Instance(MODES[request.param], {"spares": 0})) as instance:
+        yield instance.connect()
 
 
-def test_all_of_usr_and_the_workspace_come_back(sandbox):
+def test_all_of_usr_and_the_workspace_come_back(client):
+    sandbox = Sandbox.create(client)
     sandbox.prove_contained()
     furnish(sandbox)
     sandbox.run("cp -a /workspace /usr/local/mine && mv /usr/games /usr/local/moved")

@@ -26,7 +26,8 @@ def add(path):
 for top in sys.argv[1:]:
     add(top)
 text = json.dumps(found)
-print(text if len(text) < 50000 else json.dumps([len(found), hashlib.sha256(text.encode()).hexdigest()]))
+digest = hashlib.sha256(text.encode()).hexdigest()
+print(text if len(text) < 50000 else json.dumps([len(found), digest]))
 """
 
 FURNISH = """
@@ -34,7 +35,8 @@ set -e
 mkdir -p src/deep empty && echo one > src/a && head -c 300k /dev/urandom > src/deep/b
 ln src/a hard && ln -s src/deep/b soft && ln -s /nowhere dangling && mkfifo pipe
 truncate -s 50M sparse && echo x > 'odd \"name' && chmod 4751 src/a && chmod 1777 empty
-python3 -c 'import os; os.setxattr("hard", "user.kept", b"\\0\\1"); os.setxattr("src", "user.b", b"")'
+python3 -c 'import os
+os.setxattr("hard", "user.kept", b"\\0\\1"); os.setxattr("src", "user.b", b"")'
 chown 1234:5678 src/deep/b 2>/dev/null || true
 """
 

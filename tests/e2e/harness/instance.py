@@ -190,13 +190,17 @@ class Instance:
         assert done.returncode == 0, done.stderr
 
     def reset(self):
-        """Drops every client and deletes every sandbox, for the next test."""
+        """Drops every client and deletes all that they made, for the next test."""
         while self._clients:
             self._clients.pop().drop()
         client = self.connect()
         while sandboxes := client.call("sandbox_list")["sandboxes"]:
             for entry in sandboxes:
                 client.call("sandbox_delete", sandbox=entry["sandbox"])
+        catalog = client.call("catalog")
+        for kind in ("snapshot", "volume"):
+            for name in {entry["name"] for entry in catalog[f"{kind}s"]}:
+                client.call("catalog_delete", kind=kind, name=name)
         self._clients.pop().close()
 
     def close(self):
