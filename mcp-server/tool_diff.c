@@ -3,14 +3,14 @@
 
 #include <inttypes.h>
 
+#include "mcp-server/tool_catalog.h"
 #include "runtime/base/text.h"
-#include "runtime/catalog/catalog.h"
 #include "runtime/layers/protocol.h"
 
 /* What a listed change takes of max_bytes, beside its path. */
 #define CHANGE_BYTES 48
 
-static int pin_since(struct call *call, struct diff *diff, struct err *err)
+static int pin_since(struct call *call, const char *granted, struct diff *diff, struct err *err)
 {
     const char *since =
         json_has(call->arguments, "since") ? json_get_string(call->arguments, "since") : "0";
@@ -22,11 +22,18 @@ static int pin_since(struct call *call, struct diff *diff, struct err *err)
         buf_printf(&diff->since, "step %" PRIu64, step);
         return history_pin_step(call->sandbox, step, &diff->before, err);
     }
-    buf_printf(&diff->since, "snapshot %s", since);
-    return catalog_pin_snapshot(call->runtime, call->sandbox->owner, since, &diff->before, err);
+
+    OWNED_ENTRY *snapshot = NULL;
+    if ((granted ? snapshot_find(call->runtime, call->sandbox->owner, granted, &snapshot, err)
+                 : call_find_snapshot(call, since, &snapshot, err)) < 0)
+        return -1;
+    snapshot_pin(snapshot, &diff->before);
+    diff->snapshot = entry_label(snapshot);
+    buf_printf(&diff->since, "snapshot %s", diff->snapshot.text);
+    return 0;
 }
 
-int diff_open(struct call *call, struct diff *diff, struct err *err)
+int diff_open(struct call *call, const char *granted, struct diff *diff, struct err *err)
 {
     const char *path =
         json_has(call->arguments, "path") ? json_get_string(call->arguments, "path") : ".";
@@ -36,7 +43,7 @@ int diff_open(struct call *call, struct diff *diff, struct err *err)
     diff->base =
         layers_path_is_within(buf_string(&diff->path), SANDBOX_WORKDIR) ? SANDBOX_WORKDIR : "";
 
-    if (pin_since(call, diff, err) < 0 || history_pin_now(call->sandbox, &diff->after, err) < 0)
+    if (pin_since(call, granted, diff, err) < 0 || history_pin_now(call->sandbox, &diff->after, err) < 0)
         return -1;
     if (diff->path.failed || diff->since.failed)
         return err_no_memory(err);
@@ -66,8 +73,8 @@ int diff_open_patch(const struct call *call, const struct diff *diff, bool is_wh
 
 json_t *diff_description(const struct diff *diff)
 {
-    return json_pack("{s:s, s:s, s:s}", "kind", "patch", "name", "changes.patch", "patch_root",
-                     diff->base[0] != '\0' ? diff->base : "/");
+    return json_pack("{s:s, s:s, s:s, s:s*}", "kind", "patch", "name", "changes.patch", "patch_root",
+                     diff->base[0] != '\0' ? diff->base : "/", "snapshot", diff->snapshot.text[0] != '\0' ? diff->snapshot.text : NULL);
 }
 
 struct answer {
@@ -179,7 +186,7 @@ int tool_sandbox_diff(struct call *call, struct err *err)
     OWNED_DIFF diff = {0};
     CLEANUP(answer_free) struct answer answer = {.changes = json_array()};
     size_t max_bytes = (size_t)json_get_integer(call->arguments, "max_bytes");
-    if (call_claim_sandbox(call, err) < 0 || diff_open(call, &diff, err) < 0 ||
+    if (call_claim_sandbox(call, err) < 0 || diff_open(call, NULL, &diff, err) < 0 ||
         list(call, &diff, (struct layers_options){.path = buf_string(&diff.path)}, max_bytes / 2,
              &answer, err) < 0)
         return -1;

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp-server/call.h"
-#include "runtime/history/history.h"
+#include "runtime/catalog/catalog.h"
 #include "runtime/sandbox/layers_client.h"
 
 /* What the arguments "since" and "path" choose. Start with a zeroed one. */
@@ -10,13 +10,14 @@ struct diff {
     struct pin before;
     struct pin after;
     struct image_id image;
+    struct entry_label snapshot; /* empty for a step */
     struct buf since; /* in words: "step 3" */
     struct buf path;  /* as layers_path_clean() leaves it; the workspace by default */
     const char *base; /* of the patch's names */
 };
 
-/* It wakes nothing. */
-int diff_open(struct call *call, struct diff *diff, struct err *err);
+/* It wakes nothing. `granted` is NULL, or the snapshot that a link's maker had the right to. */
+int diff_open(struct call *call, const char *granted, struct diff *diff, struct err *err);
 void diff_close(struct diff *diff);
 #define OWNED_DIFF CLEANUP(diff_close) struct diff
 

@@ -90,7 +90,7 @@ static int describe_log(struct call *call, const char *process, json_t **out_des
 static int describe_patch(struct call *call, json_t **out_description, struct err *err)
 {
     OWNED_DIFF diff = {0};
-    if (diff_open(call, &diff, err) < 0)
+    if (diff_open(call, NULL, &diff, err) < 0)
         return -1;
     *out_description = diff_description(&diff);
     return *out_description ? 0 : err_no_memory(err);
@@ -217,6 +217,10 @@ int tool_file_link(struct call *call, struct err *err)
     if (tool_files_check_right(call, err) < 0 || tool_files_check_subject(call, err) < 0 || links_site(call, &site, err) < 0 ||
         tool_files_describe(call, &description, err) < 0)
         return -1;
+    /* The link keeps to this version, which is what the caller's right was checked for. */
+    json_t *snapshot = json_object_get(description, "snapshot");
+    if (snapshot && json_object_set(details, "snapshot", snapshot) < 0)
+        return err_no_memory(err);
     if (links_create(call, details, json_get_number(arguments, "expires_minutes"), &secret, err) <
         0)
         return -1;

@@ -11,6 +11,7 @@ struct lister {
     const struct layers_request *request;
     struct reply *reply;
     struct sha256_ctx digest;
+    uint64_t hashed_bytes;
 };
 
 static int hash_piece(void *hash, struct span piece, struct err *err UNUSED)
@@ -19,8 +20,15 @@ static int hash_piece(void *hash, struct span piece, struct err *err UNUSED)
     return 0;
 }
 
-static int hash_content(const struct entry *entry, struct change *change, struct err *err)
+static int hash_content(struct lister *lister, const struct entry *entry, struct change *change,
+                        struct err *err)
 {
+    if (entry_size(entry) > lister->request->hash_max_bytes - lister->hashed_bytes) {
+        lister->reply->end.has_digest = false;
+        return 0;
+    }
+    lister->hashed_bytes += entry_size(entry);
+
     struct sha256_ctx hash;
     sha256_init(&hash);
     if (entry_read(entry, hash_piece, &hash, err) < 0)
@@ -61,13 +69,13 @@ static int add(const struct difference *difference, void *context, struct err *e
     struct layers_end *end = &lister->reply->end;
     bool is_listed = end->total++ < lister->request->max_changes;
     end->is_partial |= difference->is_too_deep;
+    end->has_digest &= !difference->is_too_deep;
 
-    bool is_digested = lister->request->flags & LAYERS_DIGEST;
     bool shows_hash = is_listed && (lister->request->flags & LAYERS_HASHES);
-    if ((is_digested || shows_hash) && entry_has_content(after) &&
-        hash_content(after, &change, err) < 0)
+    if ((end->has_digest || shows_hash) && entry_has_content(after) &&
+        hash_content(lister, after, &change, err) < 0)
         return -1;
-    if (is_digested && add_to_digest(lister, &change, after, err) < 0)
+    if (end->has_digest && add_to_digest(lister, &change, after, err) < 0)
         return -1;
     change.has_hash &= shows_hash;
     return is_listed ? reply_add_change(lister->reply, &change, err) : 0;
@@ -76,11 +84,12 @@ static int add(const struct difference *difference, void *context, struct err *e
 int list_serve(const struct layers_request *request, struct reply *reply, struct err *err)
 {
     struct lister lister = {.request = request, .reply = reply};
+    reply->end.has_digest = request->flags & LAYERS_DIGEST;
     sha256_init(&lister.digest);
     hash_piece(&lister.digest, span_of_string(DIGEST_VERSION), err);
     if (compare_trees(request, add, &lister, err) < 0)
         return -1;
-    if ((request->flags & LAYERS_DIGEST) && reply->end.total > 0)
+    if (reply->end.has_digest && reply->end.total > 0)
         sha256_digest(&lister.digest, sizeof(reply->end.digest), reply->end.digest);
     return 0;
 }

@@ -10,6 +10,7 @@ void layers_request_put(struct buf *out, const struct layers_request *request)
     wire_put_string(out, request->except);
     wire_put_string(out, request->base);
     wire_put_u32(out, request->max_changes);
+    wire_put_u64(out, request->hash_max_bytes);
 }
 
 int layers_request_get(struct span packet, struct layers_request *out, struct err *err)
@@ -21,6 +22,7 @@ int layers_request_get(struct span packet, struct layers_request *out, struct er
     out->except = wire_get_string(&wire);
     out->base = wire_get_string(&wire);
     out->max_changes = wire_get_u32(&wire);
+    out->hash_max_bytes = wire_get_u64(&wire);
     if (!wire_ok(&wire) || out->operation >= LAYERS_OPERATION_COUNT ||
         !layers_path_is_within(out->path, out->base))
         return err_set(err, ERR_INTERNAL, LAYERS_PROGRAM " got a malformed request.");
@@ -69,6 +71,7 @@ void layers_end_put(struct buf *out, const struct layers_end *end)
 {
     wire_put_u64(out, end->total);
     wire_put_u8(out, end->is_partial);
+    wire_put_u8(out, end->has_digest);
     buf_append(out, end->digest, sizeof(end->digest));
 }
 
@@ -76,6 +79,7 @@ int layers_end_get(struct wire *wire, struct layers_end *out)
 {
     out->total = wire_get_u64(wire);
     out->is_partial = wire_get_u8(wire) != 0;
+    out->has_digest = wire_get_u8(wire) != 0;
     wire_get_raw(wire, out->digest, sizeof(out->digest));
     return wire_ok(wire) && out->total <= UINT32_MAX ? 0 : -1;
 }

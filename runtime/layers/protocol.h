@@ -46,6 +46,7 @@ struct layers_request {
     const char *except; /* but not this. Here "" is nothing */
     const char *base;   /* what a patch's names are relative to: `path`, or a folder above it */
     uint32_t max_changes;
+    uint64_t hash_max_bytes; /* of all content together */
 };
 
 void layers_request_put(struct buf *out, const struct layers_request *request);
@@ -62,6 +63,7 @@ enum layers_packet {
 struct layers_end {
     uint64_t total;  /* of changes */
     bool is_partial; /* some folders lie too deep to be read */
+    bool has_digest;
     uint8_t digest[CHANGE_HASH_BYTES];
 };
 

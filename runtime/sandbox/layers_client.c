@@ -80,6 +80,7 @@ static int start(struct runtime *runtime, const struct frozen_id *before,
     reader->has_ended =
         before->serial == after->serial && (has_one_holder || after->serial == FROZEN_EMPTY);
     if (reader->has_ended) {
+        reader->end.has_digest = true;
         *out_reader = TAKE(reader);
         return 0;
     }
@@ -204,6 +205,7 @@ int layers_changes(struct runtime *runtime, const struct frozen_id *before,
         .path = buf_string(&path),
         .except = options->except,
         .max_changes = (uint32_t)MIN(options->max_changes, LAYERS_LIST_MAX),
+        .hash_max_bytes = options->hash_max_bytes ?: UINT64_MAX,
     };
     OWNED_READER *reader = NULL;
     OWNED_CHANGES changes = {.items = calloc(request.max_changes + 1, sizeof(struct change))};
@@ -215,6 +217,7 @@ int layers_changes(struct runtime *runtime, const struct frozen_id *before,
 
     changes.total = reader->end.total;
     changes.is_partial = reader->end.is_partial;
+    changes.has_digest = options->digest && reader->end.has_digest;
     memcpy(changes.digest, reader->end.digest, sizeof(changes.digest));
     *out = changes;
     changes = (struct layers_changes){0};

@@ -16,6 +16,7 @@ struct layers_options {
     size_t max_changes; /* how many to list, at most LAYERS_LIST_MAX */
     bool hashes;        /* of the listed files and symlinks that were added or modified */
     bool digest;
+    uint64_t hash_max_bytes; /* a file that would take the sum beyond this gets no hash. 0: no bound */
 };
 
 /* Start with a zeroed one. */
@@ -29,6 +30,7 @@ struct layers_changes {
     /* Over all the changes, listed or not: paths, kinds, types, modes, owners, extended attributes
      * and contents, but no times. All zero if there are none. */
     uint8_t digest[CHANGE_HASH_BYTES];
+    bool has_digest; /* it was asked for, and all could be read */
 };
 
 void layers_changes_free(struct layers_changes *changes);

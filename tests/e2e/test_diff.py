@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from harness import Edge, Sandbox, eventually
+from harness import Sandbox, eventually
 from harness.host import descendants, is_alive, proc_text
 
 system_only = pytest.mark.modes("system")
@@ -209,12 +209,17 @@ def test_folders_that_lie_too_deep_hide_nothing_else(sandbox, edge):
 
 
 @system_only
-def test_since_may_be_a_snapshot_of_another_sandbox(client, sandbox):
+def test_since_may_be_a_snapshot_of_another_sandbox(client, sandbox, edge):
     step(sandbox, "echo one > a; echo same > b")
     sandbox.call("snapshot_create", name="diffed")
     other = Sandbox.create(client)
     step(other, "echo two > a; echo same > b")
     assert changes(other, since="diffed") == {"/workspace/a": "modified"}
+
+    url = other.call("file_link", since="diffed")["url"]
+    other.call("snapshot_create", name="diffed")
+    assert changes(other, since="diffed") == {}
+    assert edge.request("GET", url).text.endswith("-one\n+two\n")
     client.call("catalog_delete", kind="snapshot", name="diffed")
 
 
@@ -228,9 +233,7 @@ def test_bad_arguments_are_explained(sandbox):
 
 
 @system_only
-def test_a_token_for_one_sandbox_gets_no_patch(new_instance):
-    edge = Edge(new_instance({"spares": 0}))
-
+def test_a_token_for_one_sandbox_gets_no_patch(edge):
     def connect(*flags):
         env = {"PADDOCK_TOKEN": edge.token("lender", *flags)}
         return edge.instance.connect("--url", edge.url, env=env)
@@ -241,6 +244,7 @@ def test_a_token_for_one_sandbox_gets_no_patch(new_instance):
     limited = connect("--sandbox", lent.id)
     assert limited.fail("file_link", since=0).code == "denied"
     assert limited.fail("sandbox_diff").code == "denied"
+    lent.call("sandbox_delete")
 
 
 def test_the_reader_is_confined_and_ends_with_its_download(instance, mode, sandbox, edge):
