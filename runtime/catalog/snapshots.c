@@ -52,10 +52,12 @@ static int fill(struct catalog_entry *snapshot, struct sandbox *sandbox, struct 
     snapshot->snapshot.source = files.written_by;
     snapshot->snapshot.image = sandbox->first_image;
     snapshot->snapshot.env = json_incref(sandbox->env);
+
+    /* On btrfs, sharing commits. A flush would only wait for what other sandboxes have written. */
     if (tree.serial != FROZEN_EMPTY &&
         (entry_save(snapshot, err) < 0 ||
          frozen_share(sandbox->runtime, &files.tree, &tree, err) < 0 ||
-         runtime_flush(sandbox->runtime, err) < 0))
+         (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)))
         return -1;
 
     snapshot->state = ENTRY_READY;

@@ -123,6 +123,22 @@ static int mount_overlay(const struct rootfs *rootfs, const char *name, const ch
     return mount_new("overlay", target, MS_NOATIME | MS_NODEV, options, err);
 }
 
+/* Takes away what an overlay usually leaves there, without the child that tree_remove() needs. */
+static void clear_usual_work(int own_fd, const char *name)
+{
+    static const char *const folders[] = {"work/incompat/volatile", "work/incompat", "work", "."};
+    struct open_how how = {.flags = O_DIRECTORY | O_CLOEXEC,
+                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
+    for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
+        char path[64];
+        snprintf(path, sizeof(path), "%s/%s", name, folders[i]);
+        OWNED_FD fd = (int)syscall(SYS_openat2, own_fd, path, &how, sizeof(how));
+        OWNED_DIR *listing = fd < 0 ? NULL : folder_list(fd);
+        for (const struct dirent *entry; listing && (entry = folder_next(listing));)
+            unlinkat(fd, entry->d_name, entry->d_type == DT_DIR ? AT_REMOVEDIR : 0);
+    }
+}
+
 /* A volatile overlay leaves a mark in its work folder that refuses the next mount. */
 static int clear_work_folders(const char *own_path, struct err *err)
 {
@@ -131,10 +147,13 @@ static int clear_work_folders(const char *own_path, struct err *err)
     if (own_fd < 0)
         return err_from_errno(err, "open %s", own_path);
 
-    for (size_t i = 0; i < ARRAY_LENGTH(names); i++)
-        if (faccessat(own_fd, names[i], F_OK, AT_EACCESS) == 0 &&
-            tree_remove(own_fd, names[i], err) < 0)
+    for (size_t i = 0; i < ARRAY_LENGTH(names); i++) {
+        if (faccessat(own_fd, names[i], F_OK, AT_EACCESS) < 0)
+            continue;
+        clear_usual_work(own_fd, names[i]);
+        if (unlinkat(own_fd, names[i], AT_REMOVEDIR) < 0 && tree_remove(own_fd, names[i], err) < 0)
             return -1;
+    }
     return 0;
 }
 
