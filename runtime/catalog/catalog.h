@@ -124,6 +124,3 @@ int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
 void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin);
 /* For entry_delete(): has another version remember which numbers are taken. */
 int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err);
-
-int catalog_pin_snapshot(struct runtime *runtime, const char *owner, const char *name,
-                         struct pin *out_pin, struct err *err);

@@ -160,13 +160,3 @@ void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin)
                             .release = unpin,
                             .holder = entry_hold(snapshot)};
 }
-
-int catalog_pin_snapshot(struct runtime *runtime, const char *owner, const char *name,
-                         struct pin *out_pin, struct err *err)
-{
-    OWNED_ENTRY *snapshot = NULL;
-    if (snapshot_find(runtime, owner, name, &snapshot, err) < 0)
-        return -1;
-    snapshot_pin(snapshot, out_pin);
-    return 0;
-}
