@@ -82,7 +82,7 @@ static int adopt(struct storage *storage, const struct sandbox_id *id, uint64_t 
     if (limit > 0 && (quota_set_limit(fs_fd, *out_qgroup, limit, err) < 0 ||
                       quota_set_limit(fs_fd, live.info.treeid, STORAGE_NO_LIMIT, err) < 0))
         return -1;
-    return holder_quota_settle(storage, err);
+    return 0;
 }
 
 static int find_qgroup(struct storage *storage, const struct sandbox_id *id, uint64_t *out_qgroup,

@@ -109,9 +109,7 @@ void holder_quota_retire_stray(struct storage *storage, uint64_t subvolume)
 
 int holder_quota_settle(struct storage *storage, struct err *err)
 {
-    if (!storage->freezes_slowly)
-        return 0;
-    return quota_recount(storage->frozen_fd, storage_private_of(storage)->qgroups_fd, err);
+    return storage->freezes_slowly ? quota_recount(storage->frozen_fd, err) : 0;
 }
 
 int holder_quota_reclaim(struct storage *storage, uint64_t qgroup, struct err *err)

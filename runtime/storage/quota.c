@@ -1,5 +1,6 @@
 #include "runtime/storage/quota.h"
 
+#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -97,7 +98,7 @@ int quota_list_members(int fs_fd, uint64_t parent, struct buf *out_members, stru
             .key.min_offset = next,
             .key.max_offset = parent,
             .key.max_transid = UINT64_MAX,
-            .key.nr_items = sizeof(search.buf) / sizeof(struct btrfs_ioctl_search_header),
+            .key.nr_items = UINT32_MAX, /* as many as fit */
         };
         if (ioctl(fs_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0)
             return err_from_errno(err, "list the members of a btrfs qgroup");
@@ -125,9 +126,15 @@ int quota_set_limit(int fs_fd, uint64_t qgroup, uint64_t bytes, struct err *err)
     return 0;
 }
 
-/* sysfs gives all of a value in one read. */
-static int read_number(int qgroups_fd, const char *name, uint64_t *out_value, struct err *err)
+int quota_read(int qgroups_fd, uint64_t qgroup, const char *counter, uint64_t *out_value,
+               struct err *err)
 {
+    char name[64];
+    uint64_t level = qgroup >> QUOTA_LEVEL_SHIFT;
+    snprintf(name, sizeof(name), "%" PRIu64 "_%" PRIu64 "/%s", level,
+             qgroup - (level << QUOTA_LEVEL_SHIFT), counter);
+
+    /* This is on every command's way, and sysfs gives all of a value in one read. */
     char text[32] = "";
     OWNED_FD fd = openat(qgroups_fd, name, O_RDONLY | O_CLOEXEC);
     if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
@@ -136,16 +143,6 @@ static int read_number(int qgroups_fd, const char *name, uint64_t *out_value, st
     if (text_parse_u64(text, out_value) < 0)
         return err_set(err, ERR_INTERNAL, "the qgroup counter %s is not a number", name);
     return 0;
-}
-
-int quota_read(int qgroups_fd, uint64_t qgroup, const char *counter, uint64_t *out_value,
-               struct err *err)
-{
-    char name[64];
-    uint64_t level = qgroup >> QUOTA_LEVEL_SHIFT;
-    snprintf(name, sizeof(name), "%" PRIu64 "_%" PRIu64 "/%s", level,
-             qgroup - (level << QUOTA_LEVEL_SHIFT), counter);
-    return read_number(qgroups_fd, name, out_value, err);
 }
 
 /*
@@ -163,16 +160,33 @@ int quota_usage(int qgroups_fd, uint64_t qgroup, uint64_t *out_bytes, struct err
     return 0;
 }
 
-/* Another worker's snapshot cancels a count that is under way. That worker then starts the next. */
-int quota_recount(int fs_fd, int qgroups_fd, struct err *err)
+/* sysfs has this only from Linux 6.1. */
+static int has_lost_count(int fs_fd, bool *out_lost, struct err *err)
+{
+    struct btrfs_ioctl_search_args search = {
+        .key.tree_id = BTRFS_QUOTA_TREE_OBJECTID,
+        .key.min_type = BTRFS_QGROUP_STATUS_KEY,
+        .key.max_type = BTRFS_QGROUP_STATUS_KEY,
+        .key.max_transid = UINT64_MAX,
+        .key.nr_items = 1,
+    };
+    if (ioctl(fs_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0)
+        return err_from_errno(err, "read the state of the btrfs quotas");
+
+    struct btrfs_qgroup_status_item status;
+    memcpy(&status, search.buf + sizeof(struct btrfs_ioctl_search_header), sizeof(status));
+    *out_lost = (le64toh(status.flags) & BTRFS_QGROUP_STATUS_FLAG_INCONSISTENT) != 0;
+    return 0;
+}
+
+/* A count that is under way may be one that our snapshot has cancelled, so ours comes after it. */
+int quota_recount(int fs_fd, struct err *err)
 {
     for (int attempt = 0; attempt < 2; attempt++) {
-        /* Before Linux 6.1 there is no such file, and the kernel goes on counting. */
-        uint64_t is_inconsistent = 1;
-        if (read_number(qgroups_fd, "inconsistent", &is_inconsistent, err) < 0 &&
-            err->errnum != ENOENT)
+        bool is_lost;
+        if (has_lost_count(fs_fd, &is_lost, err) < 0)
             return -1;
-        if (!is_inconsistent)
+        if (!is_lost)
             return 0;
 
         struct btrfs_ioctl_quota_rescan_args rescan = {0};

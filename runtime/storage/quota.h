@@ -38,7 +38,7 @@ int quota_usage(int qgroups_fd, uint64_t qgroup, uint64_t *out_bytes, struct err
  * Classic qgroups can lose count when a snapshot joins a parent, and the kernel then stops counting
  * for the whole filesystem. If that has happened, this counts all again, and waits for it.
  */
-int quota_recount(int fs_fd, int qgroups_fd, struct err *err);
+int quota_recount(int fs_fd, struct err *err);
 
 /* It is no error if it is gone. While it has members or counts something, `errnum` is EBUSY. */
 int quota_destroy(int fs_fd, uint64_t qgroup, struct err *err);

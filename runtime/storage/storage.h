@@ -53,7 +53,8 @@ struct storage_backend {
     /*
      * What the limit counts: the sandbox's folder and its frozen trees. What a folder has in common
      * with the latest of them counts once. On btrfs, data counts for the holder that first wrote
-     * it, for as long as anyone has it. May take as long as `measure`.
+     * it, for as long as anyone has it; but if `freezes_slowly`, for each that has it. May take as
+     * long as `measure`.
      */
     int (*usage)(struct storage *, const struct sandbox_id *, uint64_t *out_bytes, struct err *);
     /* The size of the folder alone, shared or not, by a walk while the sandbox may change it. */
@@ -67,7 +68,8 @@ struct storage_backend {
     /*
      * Frozen trees. Each of these takes effect whole or not at all, also if the worker is killed,
      * and works in a sandbox that is at its limit. A target that exists is a leftover, and is
-     * replaced. Contents, modes, owners, times, links and extended attributes are all kept.
+     * replaced. On btrfs, a new tree is on the disk at once, and a thaw only after a flush.
+     * Contents, modes, owners, times, links and extended attributes are all kept.
      */
 
     /*

@@ -8,11 +8,13 @@
 #include <sched.h>
 #include <sys/ioctl.h>
 #include <sys/mount.h>
+#include <sys/xattr.h>
 
 /* After <sys/mount.h>, which some versions of glibc insist on. */
 #include <linux/btrfs.h>
 
 #include "runtime/storage/pool.h"
+#include "runtime/storage/quota.h"
 #include "tests/unit/storage/scratch.h"
 
 #define TEST_POOL_MB 1024
@@ -49,11 +51,21 @@ static inline void fixture_reopen(struct fixture *fixture)
     assert_ok(storage_open(&options, &fixture->storage, &err), err);
 }
 
-static inline bool can_mount_btrfs(void)
+/* On a btrfs with quotas, storage would make no pool, and the tests would use the host's qgroups.
+ */
+static inline bool can_make_pool(int scratch_fd)
 {
     struct err ignored;
-    return geteuid() == 0 && unshare(CLONE_NEWNS) == 0 &&
-           mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 && pool_probe(&ignored) == 0;
+    OWNED_FD qgroups_fd = -1;
+    return geteuid() == 0 && quota_open(scratch_fd, &qgroups_fd, &ignored) < 0 &&
+           unshare(CLONE_NEWNS) == 0 && mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) == 0 &&
+           pool_probe(&ignored) == 0;
+}
+
+/* tmpfs has none before Linux 6.6. */
+static inline bool has_user_attributes(int scratch_fd)
+{
+    return fsetxattr(scratch_fd, "user.probe", "", 0, 0) == 0;
 }
 
 static inline int set_up_kind(void **state, enum storage_kind kind)
@@ -65,7 +77,8 @@ static inline int set_up_kind(void **state, enum storage_kind kind)
     fixture->scratch = scratch;
     fixture->kind = kind;
     snprintf(fixture->path, sizeof(fixture->path), "%s", fixture->scratch->path);
-    if (kind == STORAGE_FOLDERS || can_mount_btrfs())
+    int fd = fixture->scratch->fd;
+    if (kind == STORAGE_FOLDERS ? has_user_attributes(fd) : can_make_pool(fd))
         fixture_reopen(fixture);
     return 0;
 }
@@ -89,11 +102,6 @@ static inline int set_up_classic(void **state)
     if (!fixture->storage)
         return 0;
 
-    /* Without a pool it really is the operator's, whose quotas are not ours to change. */
-    if (!pool_exists(fixture->scratch->fd)) {
-        storage_free(TAKE(fixture->storage));
-        return 0;
-    }
     int fd = fixture->storage->sandboxes_fd;
     struct btrfs_ioctl_quota_ctl_args off = {.cmd = BTRFS_QUOTA_CTL_DISABLE};
     struct btrfs_ioctl_quota_ctl_args on = {.cmd = BTRFS_QUOTA_CTL_ENABLE};

@@ -1,10 +1,9 @@
 /* What only btrfs has: limits, qgroups and their sweep, with simple and with classic quotas. */
 #include "runtime/storage/backend.h"
-#include "runtime/storage/quota.h"
 #include "runtime/storage/subvolume.h"
 #include "tests/unit/storage/backends.h"
 
-#define LIMIT_MB 16
+#define LIMIT_MB ((size_t)16)
 
 static void set_limit(struct storage *storage, struct sandbox_id id, uint64_t limit_mb)
 {
@@ -113,6 +112,23 @@ static void test_only_our_spent_qgroups_are_swept(void **state)
     assert_int_equal(fill(fd, "root/file", 2), EDQUOT);
 }
 
+/* More members than one search returns. */
+static void test_a_long_history_is_reclaimed_and_swept(void **state)
+{
+    struct err err;
+    struct storage *storage = storage_or_skip(state);
+    OWNED_FD fd = start(storage, first);
+    for (int round = 0; round < 150; round++)
+        thaw(storage, first, FROZEN_EMPTY, &fd);
+    assert_int_equal(fill(fd, "file", 4), 0);
+    assert_int_equal(usage_mb(storage, first), 4);
+
+    thaw(storage, first, FROZEN_EMPTY, &fd);
+    assert_int_equal(usage_mb(storage, first), 0);
+    assert_ok(storage->backend->tidy(storage, &err), err);
+    assert_int_equal(count_qgroups(storage, "0_"), 2);
+}
+
 static void test_a_subvolume_from_elsewhere_is_adopted_with_its_limit(void **state)
 {
     struct err err;
@@ -176,6 +192,7 @@ int main(void)
         ON_BTRFS(test_a_full_holder_can_be_frozen_shared_and_thawed),
         ON_BTRFS(test_a_fork_has_a_limit_of_its_own),
         ON_BTRFS(test_only_our_spent_qgroups_are_swept),
+        ON(btrfs, test_a_long_history_is_reclaimed_and_swept),
         ON_BTRFS(test_a_subvolume_from_elsewhere_is_adopted_with_its_limit),
         ON(btrfs, test_what_a_killed_thaw_left_is_cleared),
         ON_BTRFS(test_the_kind_is_fixed_while_it_holds_a_tree),

@@ -1,6 +1,5 @@
 /* What storage.h promises of frozen trees, on every back end. */
 #include <sys/mman.h>
-#include <sys/xattr.h>
 
 #include "tests/unit/storage/backends.h"
 
