@@ -17,7 +17,8 @@ int transfer_patch(struct transfer *transfer, struct err *err)
     OWNED_READER *reader = NULL;
     const json_t *link = json_object_get(call->caller->credential, "details");
     bool is_probe = json_get_bool(transfer->client->hello, "probe");
-    if (call_claim_sandbox(call, err) < 0 || diff_open(call, json_get_string(link, "snapshot"), &diff, err) < 0)
+    if (call_claim_sandbox(call, err) < 0 ||
+        diff_open(call, json_get_string(link, "snapshot"), &diff, err) < 0)
         return -1;
 
     /* The first piece comes before the answer, so that an early failure can still say why. */

@@ -43,7 +43,8 @@ int diff_open(struct call *call, const char *granted, struct diff *diff, struct 
     diff->base =
         layers_path_is_within(buf_string(&diff->path), SANDBOX_WORKDIR) ? SANDBOX_WORKDIR : "";
 
-    if (pin_since(call, granted, diff, err) < 0 || history_pin_now(call->sandbox, &diff->after, err) < 0)
+    if (pin_since(call, granted, diff, err) < 0 ||
+        history_pin_now(call->sandbox, &diff->after, err) < 0)
         return -1;
     if (diff->path.failed || diff->since.failed)
         return err_no_memory(err);
@@ -73,8 +74,9 @@ int diff_open_patch(const struct call *call, const struct diff *diff, bool is_wh
 
 json_t *diff_description(const struct diff *diff)
 {
-    return json_pack("{s:s, s:s, s:s, s:s*}", "kind", "patch", "name", "changes.patch", "patch_root",
-                     diff->base[0] != '\0' ? diff->base : "/", "snapshot", diff->snapshot.text[0] != '\0' ? diff->snapshot.text : NULL);
+    return json_pack("{s:s, s:s, s:s, s:s*}", "kind", "patch", "name", "changes.patch",
+                     "patch_root", diff->base[0] != '\0' ? diff->base : "/", "snapshot",
+                     diff->snapshot.text[0] != '\0' ? diff->snapshot.text : NULL);
 }
 
 struct answer {
@@ -102,8 +104,9 @@ static int add_change(struct answer *answer, const struct change *change, struct
     text_append_printable(&answer->lines, path);
     if (change->type == CHANGE_FOLDER && path.length > 1)
         buf_append_byte(&answer->lines, '/');
-    json_t *item = json_pack("{s:o, s:s, s:s}", "path", json_from_bytes(path), "kind",
-                             change_kind_name(change->kind), "type", change_type_name(change->type));
+    json_t *item =
+        json_pack("{s:o, s:s, s:s}", "path", json_from_bytes(path), "kind",
+                  change_kind_name(change->kind), "type", change_type_name(change->type));
     return json_array_append_new(answer->changes, item) < 0 ? err_no_memory(err) : 0;
 }
 

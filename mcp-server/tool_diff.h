@@ -11,9 +11,9 @@ struct diff {
     struct pin after;
     struct image_id image;
     struct entry_label snapshot; /* empty for a step */
-    struct buf since; /* in words: "step 3" */
-    struct buf path;  /* as layers_path_clean() leaves it; the workspace by default */
-    const char *base; /* of the patch's names */
+    struct buf since;            /* in words: "step 3" */
+    struct buf path;             /* as layers_path_clean() leaves it; the workspace by default */
+    const char *base;            /* of the patch's names */
 };
 
 /* It wakes nothing. `granted` is NULL, or the snapshot that a link's maker had the right to. */

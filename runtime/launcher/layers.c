@@ -1,6 +1,6 @@
 /*
- * Starts a paddock-layers. The worker only forks and replies: the child takes ids of its own, mounts
- * the views while it is still privileged, and reports a failure on the connection.
+ * Starts a paddock-layers. The worker only forks and replies: the child takes ids of its own,
+ * mounts the views while it is still privileged, and reports a failure on the connection.
  */
 #include <fcntl.h>
 #include <grp.h>
@@ -23,7 +23,10 @@
 /* For one that outlives its connection. A download may take long. */
 #define LIFE_SECONDS (6 * 3600)
 
-enum { FD_PROGRAM = LAYERS_FD_COUNT, FD_COUNT };
+enum {
+    FD_PROGRAM = LAYERS_FD_COUNT,
+    FD_COUNT
+};
 
 static int hold_namespace(int socket_fd, void *context UNUSED, struct err *err UNUSED)
 {

@@ -7,7 +7,12 @@
 #define CHANGE_HASH_BYTES 32
 #define LAYERS_LIST_MAX 10000
 
-enum change_kind { CHANGE_ADDED, CHANGE_MODIFIED, CHANGE_DELETED, CHANGE_KIND_COUNT };
+enum change_kind {
+    CHANGE_ADDED,
+    CHANGE_MODIFIED,
+    CHANGE_DELETED,
+    CHANGE_KIND_COUNT
+};
 
 enum change_type {
     CHANGE_FILE,

@@ -22,7 +22,11 @@
 /* Two ticks of the slowest clock that files' times are taken from. */
 #define TICKS_NS 20000000
 
-enum { BEFORE, AFTER, SIDES };
+enum {
+    BEFORE,
+    AFTER,
+    SIDES
+};
 
 /* One path in both trees. A descriptor is -1 where that is no folder. */
 struct folders {

@@ -13,7 +13,11 @@
 #define LAYERS_PACKET_MAX (64 * KIB)
 #define LAYERS_PATH_MAX 4096 /* with its NUL */
 
-enum layers_fd { LAYERS_FD_CONNECTION = 3, LAYERS_FD_HOLD /* its range of ids */, LAYERS_FD_COUNT };
+enum layers_fd {
+    LAYERS_FD_CONNECTION = 3,
+    LAYERS_FD_HOLD /* its range of ids */,
+    LAYERS_FD_COUNT
+};
 
 /*
  * Its working folder has a folder for each tree, and these in each of those. All are read-only.

@@ -11,7 +11,11 @@
 #define CANCEL_CHECK_MS 250
 
 /* A download lasts as long as its client likes, so downloads can't take the others' places. */
-enum lane { LANE_CALLS, LANE_DOWNLOADS, LANE_COUNT };
+enum lane {
+    LANE_CALLS,
+    LANE_DOWNLOADS,
+    LANE_COUNT
+};
 #define LANE_WIDTH 4
 
 static struct lane_state {
@@ -123,8 +127,7 @@ static ssize_t read_packet(struct layers_reader *reader, struct err *err)
                            LAYERS_PROGRAM " ended without an answer. It may have run out of "
                                           "memory or time: name a narrower \"path\".");
     }
-    return err_set(err, ERR_LIMIT,
-                   "Comparing the files takes too long. Name a narrower \"path\".");
+    return err_set(err, ERR_LIMIT, "Comparing the files takes too long. Name a narrower \"path\".");
 }
 
 static int take_error(struct wire *wire, struct err *err)

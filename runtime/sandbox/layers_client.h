@@ -16,7 +16,8 @@ struct layers_options {
     size_t max_changes; /* how many to list, at most LAYERS_LIST_MAX */
     bool hashes;        /* of the listed files and symlinks that were added or modified */
     bool digest;
-    uint64_t hash_max_bytes; /* a file that would take the sum beyond this gets no hash. 0: no bound */
+    uint64_t
+        hash_max_bytes; /* a file that would take the sum beyond this gets no hash. 0: no bound */
 };
 
 /* Start with a zeroed one. */
