@@ -78,10 +78,9 @@ static int choose_subject(struct transfer *transfer, const json_t *link, struct 
                     : err_set(err, ERR_INVALID_ARGUMENT,
                               "\"direction\" must be download or upload.");
 
-    json_t *subject =
-        json_pack("{s:s, s:O*, s:O*, s:O*}", "direction", direction, "path",
-                  json_object_get(source, "path"), "process", json_object_get(source, "process"),
-                  "since", json_object_get(source, "since"));
+    json_t *subject = json_pack(
+        "{s:s, s:O*, s:O*, s:O*}", "direction", direction, "path", json_object_get(source, "path"),
+        "process", json_object_get(source, "process"), "since", json_object_get(source, "since"));
     if (json_object_update_new(transfer->call.arguments, subject) < 0)
         return err_no_memory(err);
     if (!link && tool_files_check_right(&transfer->call, err) < 0)

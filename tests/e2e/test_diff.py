@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
-from harness import Sandbox, eventually
+from harness import Sandbox, eventually, require
 from harness.host import descendants, is_alive, proc_text
 
 system_only = pytest.mark.modes("system")
@@ -148,6 +148,14 @@ def test_a_rewrite_that_keeps_size_and_times_is_found(sandbox):
 
 
 @pytest.mark.storage
+def test_an_unchanged_file_is_not_read(sandbox):
+    """Reading these 2 TB of holes would exceed the time limit. The pause ages their ctimes."""
+    since = step(sandbox, "truncate -s 2G $(seq 1000); sleep 0.05; echo x > a")
+    step(sandbox, "echo x > b")
+    assert changes(sandbox, since=since) == {"/workspace/b": "added"}
+
+
+@pytest.mark.storage
 def test_the_images_folders_can_be_replaced_and_moved(sandbox):
     def files(folder):
         return set(sandbox.run(f"find {folder}", max_bytes=1000000).split())
@@ -176,6 +184,17 @@ def test_a_diff_shows_nothing_of_the_host_that_the_sandbox_cannot_see(sandbox):
     assert set(changes(sandbox)) == {f"/workspace/{name}" for name in ("root", "shadow", "up")}
     assert "\n+/etc/shadow\n" in diff(sandbox)["patch"]
     assert changes(sandbox, path="root/etc") == {}
+
+
+@system_only
+def test_what_the_image_hides_of_usr_stays_hidden(sandbox):
+    search = "find /usr -mindepth 3 -maxdepth 4 ! -type l ! -perm -o=r -print -quit"
+    found = subprocess.run(search.split(), capture_output=True, text=True).stdout.strip()
+    require(bool(found), "something in /usr that only root may read", expected=True)
+    hidden = Path(found)
+    step(sandbox, f"mv '{hidden.parent}' /usr/moved")
+    assert changes(sandbox, path=str(hidden.parent))[str(hidden.parent)] == "deleted"
+    assert changes(sandbox, path=found) == changes(sandbox, path=f"/usr/moved/{hidden.name}") == {}
 
 
 @system_only
