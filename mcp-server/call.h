@@ -31,6 +31,7 @@ struct call {
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */
     struct buf text;
     json_t *image; /* optional: an MCP image block */
+    json_t *exit;  /* optional: the end of its command, which call_trace() takes */
 };
 
 typedef int tool_handler(struct call *call, struct err *err);
@@ -75,6 +76,14 @@ json_t *call_listening_ports(const struct call *call, struct buf *sentence);
 
 /* Adds the exposed secrets that could turn up in what the call returns. */
 void call_fill_mask(const struct call *call, struct mask *mask);
+
+/* Adds it to the trace of each sandbox that it concerns. `failure` is NULL if it succeeded. */
+void call_trace(struct call *call, const char *tool, const struct err *failure);
+/* The same for the binary stream to a command, once that runs or can't. */
+void call_trace_stream(struct call *call, const char *process, const struct err *failure);
+/* The same for an upload or a download. `end` is its last frame, if it succeeded. */
+void call_trace_transfer(struct call *call, const json_t *hello, json_t *end,
+                         const struct err *failure);
 
 /* Adds each warning to the text. */
 void call_print_warnings(struct call *call, const json_t *warnings);

@@ -37,19 +37,6 @@ int command_start(struct call *call, struct init_start start, struct job *out_jo
     return job_start(call->sandbox, start, out_job, err);
 }
 
-const char *command_status(uint8_t state)
-{
-    static const char *const names[INIT_JOB_STATE_COUNT] = {
-        [INIT_JOB_RUNNING] = "running",
-        [INIT_JOB_EXITED] = "exited",
-        [INIT_JOB_TIMED_OUT] = "timed_out",
-        [INIT_JOB_KILLED] = "killed",
-        [INIT_JOB_OUT_OF_MEMORY] = "out_of_memory",
-        [INIT_JOB_DISK_FULL] = "killed",
-    };
-    return names[state];
-}
-
 static bool complains_of(const struct init_output *output, const char *words)
 {
     struct span last = output->err.omitted_bytes > 0 ? output->err.tail : output->err.head;

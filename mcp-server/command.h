@@ -7,9 +7,6 @@
 /* From exec's arguments, in the call's sandbox. `start` has what the arguments don't decide. */
 int command_start(struct call *call, struct init_start start, struct job *out_job, struct err *err);
 
-/* "exited" and so on. */
-const char *command_status(uint8_t state);
-
 /* Appends why it was killed and what to do about that, if there is anything to say. */
 void command_explain(struct buf *note, const struct sandbox *sandbox,
                      const struct init_output *output);

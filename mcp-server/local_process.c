@@ -8,6 +8,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/trace/trace.h"
 
 #define POLL_WAIT_MS 3600000
 
@@ -20,6 +21,7 @@ struct relay {
     struct fiber *input_fiber; /* NULL once it has returned */
     uint64_t input_bytes;
     struct mask masks[2]; /* for stdout and stderr */
+    struct trace_output *traced;
     struct fiber_queue input_ended;
 };
 
@@ -116,6 +118,7 @@ static json_t *carry_output(struct relay *relay)
         read.cursor = output.cursor;
         if (output.state != INIT_JOB_RUNNING)
             end = MIN(end, output.total_bytes);
+        trace_output_feed(relay->traced, output.out.head, output.err.head);
         send_output(relay, FRAME_STDOUT, output.out.head, read.cursor >= end);
         send_output(relay, FRAME_STDERR, output.err.head, read.cursor >= end);
         if (read.cursor >= end)
@@ -151,6 +154,16 @@ static int find_sandbox(struct relay *relay, struct err *err)
     return call_create_sandbox(&relay->call, arguments, true, err);
 }
 
+static void trace_end(struct relay *relay, const char *process, const json_t *end)
+{
+    const char *status = json_get_string(end, "status");
+    json_t *members = trace_output_finish(TAKE(relay->traced), process, status ?: "lost",
+                                          status ? json_get_integer(end, "exit_code") : -1, status);
+    if (relay->input_bytes > 0)
+        json_object_set_new(members, "input_bytes", json_integer((json_int_t)relay->input_bytes));
+    trace_add(relay->call.sandbox, relay->call.step, "exit", members);
+}
+
 static int run(struct relay *relay, json_t **out_end, struct err *err)
 {
     struct local_client *client = relay->client;
@@ -168,10 +181,11 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
         return -1;
     }
 
-    local_accept(client,
-                 json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
-                           job_name(call->sandbox, relay->job.instance, relay->job.number).text,
-                           "warnings", checks_warnings(call->sandbox, true)));
+    struct job_name name = job_name(call->sandbox, relay->job.instance, relay->job.number);
+    call_trace_stream(call, name.text, NULL);
+    relay->traced = trace_output_new(call->sandbox);
+    local_accept(client, json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
+                                   name.text, "warnings", checks_warnings(call->sandbox, true)));
     local_frames_open(&relay->frames, client);
 
     for (size_t i = 0; i < ARRAY_LENGTH(relay->masks); i++)
@@ -184,6 +198,7 @@ static int run(struct relay *relay, json_t **out_end, struct err *err)
     fiber_cancel(relay->input_fiber);
     while (relay->input_fiber)
         fiber_wait(&relay->input_ended, FIBER_FOREVER);
+    trace_end(relay, name.text, *out_end);
     return 0;
 }
 
@@ -207,6 +222,8 @@ int local_serve_process(struct local_client *client, struct err *err)
         call_end_step(&relay.call);
         watch_call_end(relay.call.sandbox);
     }
+    if (result < 0)
+        call_trace_stream(&relay.call, NULL, err);
 
     /* Before the last frame, so that it is gone when the client exits. */
     struct err ignored;

@@ -7,6 +7,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/trace/trace.h"
 
 /* Long enough for a prompt to answer what was just written to it. */
 #define READ_WAIT_MS 500
@@ -122,6 +123,22 @@ static int report_output(struct call *call, const struct job *job, const struct 
     // clang-format on
 }
 
+/* Where the call has seen all of it, that needs no further word with init. */
+static void trace_end(struct call *call, const struct job *job, const struct init_output *output)
+{
+    if (!output || output->state == INIT_JOB_RUNNING ||
+        output->out.head.length + output->err.head.length != output->total_bytes ||
+        trace_is_following(call->sandbox, job)) {
+        trace_follow(call->sandbox, call->step, job);
+        return;
+    }
+    struct trace_output *gathered = trace_output_new(call->sandbox);
+    trace_output_feed(gathered, output->out.head, output->err.head);
+    call->exit =
+        trace_output_finish(gathered, job_name(call->sandbox, job->instance, job->number).text,
+                            command_status(output->state), output->exit_code, true);
+}
+
 int tool_exec(struct call *call, struct err *err)
 {
     const json_t *arguments = call->arguments;
@@ -146,13 +163,14 @@ int tool_exec(struct call *call, struct err *err)
     int result = job_read(&job, read, &reply, &output, err);
     if (fiber_is_cancelled()) {
         job_kill(&job, SIGKILL, NULL, err);
-        return err_set(err, ERR_UNAVAILABLE, "The call was cancelled, and its command killed.");
+        result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled, and its command killed.");
     }
-    if (result < 0)
-        return -1;
-    if (only_starts)
+    if (result == 0 && only_starts)
         output = (struct init_output){.state = INIT_JOB_RUNNING, .duration_us = output.duration_us};
-    return report_output(call, &job, &output, NULL, err);
+    if (result == 0)
+        result = report_output(call, &job, &output, NULL, err);
+    trace_end(call, &job, result == 0 ? &output : NULL);
+    return result;
 }
 
 static int find_job(const struct call *call, struct job *out_job, struct err *err)

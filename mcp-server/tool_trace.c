@@ -1,6 +1,83 @@
+/* trace_read. */
 #include "mcp-server/call.h"
+#include "mcp-server/caller.h"
+#include "runtime/sandbox/standing.h"
+#include "runtime/trace/trace.h"
 
-int tool_trace_read(struct call *call UNUSED, struct err *err)
+/* Unlike call_find_sandbox(), it creates none. */
+static int find_subject(struct call *call, struct trace_subject *out_subject, struct err *err)
 {
-    return err_set(err, ERR_UNSUPPORTED, "Not built yet.");
+    const char *name = json_get_string(call->arguments, "sandbox");
+    if (!name && call->caller->has_created)
+        return call_find_sandbox(call, err) ?: err_failure();
+
+    const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
+    const struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, wanted);
+    if (sandbox) {
+        *out_subject = (struct trace_subject){.id = sandbox->id, .standing = sandbox->standing};
+        memcpy(out_subject->name, sandbox->name, sizeof(sandbox->name));
+        return 0;
+    }
+    if (trace_find_deleted(call->runtime, call->caller->owner, wanted, out_subject))
+        return 0;
+    return err_set(err, ERR_NOT_FOUND,
+                   "You have no sandbox named \"%s\", and no trace of a deleted one is kept under "
+                   "that name. sandbox_list shows those that exist.",
+                   wanted);
+}
+
+/* A deleted sandbox is gone, so one that has its name and its standing takes its place. */
+static int check_access(const struct call *call, const struct trace_subject *subject,
+                        struct err *err)
+{
+    struct sandbox former = {.standing = subject->standing};
+    memcpy(former.name, subject->name, sizeof(former.name));
+    if (call_check_policy(&(struct call){.caller = call->caller, .sandbox = &former},
+                          standing_oversees, err) < 0)
+        return -1;
+    if (caller_is_kept_from(call->caller, call->runtime, subject->standing))
+        return err_set(err, ERR_DENIED,
+                       "Sandbox \"%s\" works under policy \"%s\", and this token under another. "
+                       "Read its trace with the token that made it.",
+                       subject->name, standing_bound(&call->runtime->config, subject->standing));
+    return 0;
+}
+
+static void print_page(struct buf *text, const char *name, const json_t *page)
+{
+    size_t index;
+    const json_t *event;
+    json_array_foreach(json_object_get(page, "events"), index, event) {
+        json_append(text, event);
+        buf_append_byte(text, '\n');
+    }
+    buf_printf(text, "[%zu event%s of %s. %s: call trace_read with cursor \"%s\".]", index,
+               index == 1 ? "" : "s", name,
+               json_get_bool(page, "more") ? "There is more" : "For later ones",
+               json_get_string(page, "cursor"));
+    if (json_has(page, "warning"))
+        buf_printf(text, "\nWarning: %s", json_get_string(page, "warning"));
+}
+
+int tool_trace_read(struct call *call, struct err *err)
+{
+    struct trace_query query = {
+        .cursor = json_get_string(call->arguments, "cursor"),
+        .kind = json_get_string(call->arguments, "kind"),
+        .max_bytes = (size_t)json_get_integer(call->arguments, "max_bytes"),
+    };
+    /* Clients that count from nothing send this. */
+    if (query.cursor && strcmp(query.cursor, "0") == 0)
+        query.cursor = NULL;
+
+    struct trace_subject subject;
+    OWNED_JSON *page = NULL;
+    if (find_subject(call, &subject, err) < 0 || check_access(call, &subject, err) < 0 ||
+        trace_read(call->runtime, &subject.id, &query, &page, err) < 0)
+        return -1;
+
+    print_page(&call->text, subject.name, page);
+    if (json_object_update(call->result, page) < 0)
+        return err_no_memory(err);
+    return call_set(call, err, "{s:s}", "sandbox", subject.id.text);
 }

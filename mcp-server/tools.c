@@ -10,6 +10,7 @@
 #include "runtime/history/history.h"
 #include "runtime/json/schema.h"
 #include "runtime/sandbox/checks.h"
+#include "runtime/trace/trace.h"
 
 /* Clients drop a message over 10 MiB, and a result holds its content twice. */
 #define TEXT_ENCODED_MAX (4 * MIB)
@@ -231,6 +232,9 @@ static int report_step(struct call *call, struct err *err)
     buf_printf(&call->text, "\n[step %" PRIu64 "]", call->step);
     if (failure)
         buf_printf(&call->text, "\nWarning: This step can't be undone: %s", failure);
+    if (trace_failure(call->sandbox))
+        buf_printf(&call->text, "\nWarning: The trace can't be kept at present: %s",
+                   trace_failure(call->sandbox));
     return call_set(call, err, "{s:I}", "step", (json_int_t)call->step);
 }
 
@@ -311,6 +315,9 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
     int64_t began_us = clock_read_us(CLOCK_MONOTONIC);
     int result = build_result(tool, call, err);
     metrics_count_call(tool->name, result < 0, clock_read_us(CLOCK_MONOTONIC) - began_us);
+    /* Or else reading a trace to its end would never end. */
+    if (tool->handler != tool_trace_read)
+        call_trace(call, tool->name, result < 0 ? err : NULL);
     CLEANUP(mask_free) struct mask mask = {0};
     call_fill_mask(call, &mask);
     if (mask.values.failed || call->text.failed)

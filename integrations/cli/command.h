@@ -31,3 +31,4 @@ extern const struct command serve_command;
 extern const struct command setup_command;
 extern const struct command shutdown_command;
 extern const struct command token_command;
+extern const struct command trace_command;

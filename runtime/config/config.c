@@ -17,6 +17,9 @@
 #define FILE_MAX_BYTES (4 * MIB)
 #define DEFAULT_POLICY "standard"
 #define DEFAULT_GROUP "paddock"
+#define DEFAULT_TRACE_SANDBOX_MB 64
+#define DEFAULT_TRACE_TOTAL_MB 1024
+#define DEFAULT_TRACE_KEEP_DAYS 30
 #define NO_ID ((uint32_t)-1)
 
 /* The shipped policies. */
@@ -209,6 +212,14 @@ static void read_settings(struct config *config)
     config->storage = json_get_string(config->document, "storage");
     config->pool_mb = (uint64_t)json_get_integer(config->document, "pool_mb");
     config->total_memory_mb = (uint64_t)json_get_integer(config->document, "total_memory_mb");
+
+    const json_t *traces = json_object_get(config->document, "traces");
+    config->traces = (struct trace_limits){
+        .sandbox_mb = (uint64_t)json_get_integer(traces, "sandbox_mb") ?: DEFAULT_TRACE_SANDBOX_MB,
+        .total_mb = (uint64_t)json_get_integer(traces, "total_mb") ?: DEFAULT_TRACE_TOTAL_MB,
+        .keep_days = json_has(traces, "keep_days") ? json_get_number(traces, "keep_days")
+                                                   : DEFAULT_TRACE_KEEP_DAYS,
+    };
 }
 
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,

@@ -9,6 +9,11 @@ struct config {
     uint64_t pool_mb;         /* 0 for the default */
     uint64_t total_memory_mb; /* 0 for the default */
     gid_t socket_gid;         /* (gid_t)-1 if only the operator may connect */
+    struct trace_limits {
+        uint64_t sandbox_mb;
+        uint64_t total_mb;
+        double keep_days;
+    } traces;
     json_t *document;
     /* The host's package mirrors: {"allow": [rules], "env": {what points a sandbox at them}} */
     json_t *mirrors;

@@ -60,7 +60,7 @@ static int settle_rules(json_t *document, const char *section, const char *key,
 
 static int add_pin(json_t *plain, const char *name, const json_t *address, struct err *err)
 {
-    struct pin pin;
+    struct host_pin pin;
     if (pin_parse(name, address, &pin, err) < 0)
         return -1;
     if (json_has(plain, pin.name.text))

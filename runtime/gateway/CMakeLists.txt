@@ -14,7 +14,7 @@ target_link_libraries(paddock_gateway_parts PUBLIC paddock_gateway_parsers paddo
 
 add_executable(paddock-gateway
     confine.c connection.c control.c denial.c destination.c dns.c egress_map.c egress_ring.c
-    intake.c main.c screening.c tenant.c upstream.c)
+    intake.c main.c screening.c tcp_count.c tenant.c traffic.c upstream.c)
 target_link_libraries(paddock-gateway PRIVATE paddock_gateway_parts paddock_gateway_service
                       paddock_inspect paddock_secrets paddock_seccomp PkgConfig::BPF)
 install(TARGETS paddock-gateway DESTINATION ${PADDOCK_LIBEXEC})

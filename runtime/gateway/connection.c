@@ -8,6 +8,7 @@
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/dns.h"
 #include "runtime/gateway/screening.h"
+#include "runtime/gateway/traffic.h"
 #include "runtime/gateway/upstream.h"
 #include "runtime/loop/raw_relay.h"
 
@@ -25,6 +26,7 @@ struct connection {
     struct fiber *fiber;
     struct destination destination;
     bool is_dns;
+    bool is_connected;
     struct socket *client;
     struct upstream upstream;
 };
@@ -58,6 +60,7 @@ static int carry(struct connection *connection)
     const struct destination *destination = &connection->destination;
     if (upstream_connect(&connection->upstream, connection->tenant, destination) < 0)
         return -1;
+    connection->is_connected = true;
     if (destination->stand_in)
         return screening_run(connection->tenant, destination, connection->client,
                              &connection->upstream);
@@ -75,6 +78,10 @@ static void connection_main(void *context)
         if (connection->upstream.socket)
             reset_on_close(socket_fd(connection->upstream.socket));
     }
+    if (connection->is_connected)
+        traffic_report_connection(connection->tenant, &connection->destination,
+                                  socket_fd(connection->client),
+                                  socket_fd(connection->upstream.socket));
     socket_close(&connection->client);
     socket_close(&connection->upstream.socket);
 

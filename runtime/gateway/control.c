@@ -6,6 +6,7 @@
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/egress_ring.h"
 #include "runtime/gateway/intake.h"
+#include "runtime/gateway/traffic.h"
 
 #define REQUEST_MAX_BYTES (8 * MIB)
 
@@ -29,6 +30,7 @@ static void settle(bool any_ended)
 static bool evict(struct tenant *tenant)
 {
     bool had_connections = tenant->connection_count > 0;
+    traffic_flush(tenant);
     intake_close(tenant);
     connection_end_all(tenant);
     egress_map_clear(&tenant->entries);
@@ -103,11 +105,14 @@ static int op_keep_only(const json_t *request, json_t *answer UNUSED, struct err
     return 0;
 }
 
-static int op_ping(const json_t *request UNUSED, json_t *answer UNUSED, struct err *err UNUSED)
+static int op_ping(const json_t *request, json_t *answer UNUSED, struct err *err UNUSED)
 {
     /* A client's connect() returns before we have seen it. One turn of the loop catches up. */
     fiber_sleep(0);
     egress_ring_drain();
+    struct tenant *tenant = tenant_find(json_get_string(request, "sandbox") ?: "");
+    if (tenant)
+        traffic_flush(tenant);
     return 0;
 }
 
@@ -134,5 +139,6 @@ int control_open(int listen_fd, struct err *err)
     if (service_open(listen_fd, &options, &service, err) < 0)
         return -1;
     denial_open(service);
+    traffic_open(service);
     return 0;
 }

@@ -1,5 +1,7 @@
 #include "runtime/gateway/denial.h"
 
+#include "runtime/gateway/traffic.h"
+
 #define DENIALS_PER_SECOND 50
 #define DENIALS_BURST 200
 
@@ -13,8 +15,10 @@ void denial_open(struct service *control)
 void denial_report(struct tenant *tenant, const char *host, uint16_t port, const char *reason,
                    const char *detail)
 {
-    if (!rate_take(&tenant->denials, DENIALS_PER_SECOND, DENIALS_BURST))
+    if (!rate_take(&tenant->denials, DENIALS_PER_SECOND, DENIALS_BURST)) {
+        traffic_report_dropped_denial(tenant);
         return;
+    }
     OWNED_JSON *event = json_pack("{sssssssiss}", "event", "denied", "sandbox", tenant->id.text,
                                   "host", host, "port", port, "reason", reason);
     if (!event)

@@ -1,4 +1,4 @@
-/* Tells the daemon what was refused, and why. Past a rate for each sandbox, it stays silent. */
+/* Tells the daemon what was refused, and why. Past a rate for each sandbox, it only counts. */
 #pragma once
 
 #include "runtime/gateway/protocol.h"

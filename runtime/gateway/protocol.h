@@ -16,7 +16,8 @@
  *       is not served until the next one succeeds.
  *   {"op": "remove", "sandbox"}              Ends its connections, and forgets it. Safe to repeat.
  *   {"op": "keep_only", "sandboxes": [ids]}  Removes all others, also what an earlier gateway left.
- *   {"op": "ping"}                           Answered once all denials so far have been sent.
+ *   {"op": "ping", "sandbox"?}               Answered once all denials so far have been sent, and
+ *                                            all other events of that sandbox.
  *
  * Events come between the answers:
  *
@@ -28,6 +29,13 @@
  *       Sent before the sandbox can see the refusal, and before the ring's record is consumed.
  *       `host` is a name or an address, and `port` is 0 for a look-up. `reason` is a
  *       verdict_name(), or one of those below, which come with a sentence in `detail`.
+ *   {"event": "connection", "sandbox", "host", "port", "count", "sent_bytes", "received_bytes"}
+ *       Once an allowed connection has ended.
+ *   {"event": "secret", "sandbox", "name", "host", "port", "method", "count"}
+ *       For each request that a secret is put into.
+ *   {"event": "dropped", "sandbox", "reason", "of": "denied", "count"}
+ *       For the denials beyond a rate. Beyond a rate these three come up to a second late, merged
+ *       with their likes. If even those are many, the rest lose their host, port and method.
  *
  * ADMIN is the operator's, so that no secret's value passes through the daemon.
  *

@@ -6,6 +6,7 @@
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/opening.h"
 #include "runtime/gateway/tls_hello.h"
+#include "runtime/gateway/traffic.h"
 #include "runtime/loop/raw_relay.h"
 
 #define OPENING_MAX_BYTES (32 * KIB)
@@ -35,6 +36,13 @@ static void deny(const struct inspection *inspection, const char *reason, const 
 {
     const struct screening *screening = CONTAINER_OF(inspection, struct screening, inspection);
     denial_report(screening->tenant, inspection->name->text, inspection->port, reason, detail);
+}
+
+static void use(const struct inspection *inspection, const char *secret, const char *method)
+{
+    const struct screening *screening = CONTAINER_OF(inspection, struct screening, inspection);
+    traffic_report_secret(screening->tenant, secret, inspection->name->text, inspection->port,
+                          method);
 }
 
 static enum outcome refuse(struct screening *screening, const char *reason, const char *detail)
@@ -167,7 +175,8 @@ int screening_run(struct tenant *tenant, const struct destination *destination,
                        .name = &destination->host,
                        .port = destination->port,
                        .grants = &tenant->grants,
-                       .deny = deny},
+                       .deny = deny,
+                       .use = use},
         .tenant = tenant,
         .is_web_port = destination->port == 80 || destination->port == 443,
     };

@@ -29,6 +29,11 @@ struct tenant {
     struct egress_entries entries;
     struct rate denials;
     struct rate new_names;
+
+    /* traffic.c */
+    struct rate reports;
+    json_t *merged; /* the events that wait, by what they share */
+    bool is_merging;
 };
 
 /* All that are served. */

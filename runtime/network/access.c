@@ -15,7 +15,7 @@ struct layer {
 };
 
 struct access {
-    struct pin *pins;
+    struct host_pin *pins;
     size_t pin_count;
     size_t layer_count; /* at least 1 */
     struct layer layers[];

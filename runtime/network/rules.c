@@ -282,9 +282,9 @@ bool rule_matches_name(const struct rule *rule, const struct host_name *name, ui
     return (port == 0 || rule_allows_port(rule, port)) && rule_names(rule, name);
 }
 
-int pin_parse(const char *name, const json_t *address, struct pin *out_pin, struct err *err)
+int pin_parse(const char *name, const json_t *address, struct host_pin *out_pin, struct err *err)
 {
-    struct pin pin;
+    struct host_pin pin;
     const char *text = json_string_value(address);
     if (host_name_parse(span_of_string(name), &pin.name, err) < 0)
         return -1;

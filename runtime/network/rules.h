@@ -34,12 +34,12 @@ bool rule_allows_port(const struct rule *rule, uint16_t port);
 bool rule_matches_name(const struct rule *rule, const struct host_name *name, uint16_t port);
 
 /* One member of a policy's `hosts`. */
-struct pin {
+struct host_pin {
     struct host_name name;
     struct address address;
 };
 
-int pin_parse(const char *name, const json_t *address, struct pin *out_pin, struct err *err);
+int pin_parse(const char *name, const json_t *address, struct host_pin *out_pin, struct err *err);
 
 /*
  * Layers of rules, all of which must agree. Each is an object with a policy's `allow`, `deny`,

@@ -4,6 +4,7 @@
 #include "runtime/network/rules.h"
 #include "runtime/sandbox/gateway_link.h"
 #include "runtime/sandbox/standing.h"
+#include "runtime/trace/trace.h"
 
 /* The image's bundle has the host's certificates and the gateway's. These tools bring their own. */
 #define BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"
@@ -92,6 +93,31 @@ static void on_connected(void *context)
     tell_all(runtime);
 }
 
+void egress_collect_traffic(struct runtime *runtime, const struct sandbox_id *id)
+{
+    struct err ignored;
+    gateway_link_call(runtime->gateway, json_pack("{s:s, s:s}", "op", "ping", "sandbox", id->text),
+                      &ignored);
+}
+
+/* Only these, so that the gateway can't write a call into a trace. */
+static void trace_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
+                          const json_t *event)
+{
+    static const char *const kinds[] = {"connection", "secret", "denied", "dropped"};
+    static const char *const keys[] = {"name",   "host", "port",  "method",     "reason",
+                                       "detail", "of",   "count", "sent_bytes", "received_bytes"};
+    for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {
+        if (strcmp(kind, kinds[i]) != 0)
+            continue;
+        json_t *members = json_object();
+        for (size_t k = 0; k < ARRAY_LENGTH(keys); k++)
+            if (json_has(event, keys[k]))
+                json_object_set(members, keys[k], json_object_get(event, keys[k]));
+        trace_add_traffic(runtime, id, kinds[i], members);
+    }
+}
+
 static void on_event(void *context, json_t *event)
 {
     struct runtime *runtime = context;
@@ -99,11 +125,11 @@ static void on_event(void *context, json_t *event)
     struct sandbox_id id;
     if (strcmp(kind, "secrets") == 0) {
         secrets_replace(runtime, json_object_get(event, "secrets"));
-    } else if (strcmp(kind, "denied") == 0 &&
-               sandbox_id_parse(json_get_string(event, "sandbox") ?: "", &id) == 0) {
+    } else if (sandbox_id_parse(json_get_string(event, "sandbox") ?: "", &id) == 0) {
         struct sandbox *sandbox = registry_find_id(runtime, &id);
-        if (sandbox)
+        if (sandbox && strcmp(kind, "denied") == 0)
             denials_add(sandbox, event);
+        trace_traffic(runtime, &id, kind, event);
     }
 }
 

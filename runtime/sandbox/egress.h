@@ -15,6 +15,8 @@ int egress_apply(const struct sandbox *sandbox, struct err *err);
 /* The same for all that run, after the config has changed. */
 int egress_apply_all(struct runtime *runtime, struct err *err);
 void egress_forget(const struct sandbox *sandbox);
+/* On a fiber: returns once the trace has all that the gateway has to say of the sandbox. */
+void egress_collect_traffic(struct runtime *runtime, const struct sandbox_id *id);
 
 /*
  * Checks a list of rules against what `standing` allows, and returns them in their plain form. The

@@ -36,6 +36,19 @@ struct job_name job_name(const struct sandbox *sandbox, uint32_t instance, uint3
     return name;
 }
 
+const char *command_status(uint8_t state)
+{
+    static const char *const names[INIT_JOB_STATE_COUNT] = {
+        [INIT_JOB_RUNNING] = "running",
+        [INIT_JOB_EXITED] = "exited",
+        [INIT_JOB_TIMED_OUT] = "timed_out",
+        [INIT_JOB_KILLED] = "killed",
+        [INIT_JOB_OUT_OF_MEMORY] = "out_of_memory",
+        [INIT_JOB_DISK_FULL] = "killed",
+    };
+    return names[state];
+}
+
 static int refuse_name(const struct sandbox *sandbox, const char *name, const char *tag,
                        struct err *err)
 {

@@ -22,6 +22,9 @@ struct job_name {
 struct job_name job_name(const struct sandbox *sandbox, uint32_t instance, uint32_t number);
 int job_find(const struct sandbox *sandbox, const char *name, struct job *out_job, struct err *err);
 
+/* "exited" and so on. */
+const char *command_status(uint8_t state);
+
 /* Appends an object of strings as NAME=value. */
 void job_pack_env(struct buf *packed, json_t *env);
 

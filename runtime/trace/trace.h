@@ -1,19 +1,88 @@
-/* A sandbox's trace: what was done in it, kept outside it and after its deletion. */
+/*
+ * A sandbox's trace: what was done in it, kept outside it and after its deletion.
+ *
+ * Adding never waits and never fails. An event is written at once if its file is open, and
+ * otherwise as soon as that is. Secrets and tokens are hidden in all of it, and what is too long is
+ * cut. schemas/trace.json has the events.
+ */
 #pragma once
 
 #include "runtime/history/history.h"
 
-/* Takes `members`, an object. It never waits. */
+struct job;
+
+/* events.c. Whatever has `members` takes that object over. */
+
 void trace_add(struct sandbox *sandbox, uint64_t step, const char *kind, json_t *members);
+/*
+ * The first event, once the first instance has started or failed to. `origin` is taken over: NULL,
+ * or the members that say whose files it starts with.
+ */
+void trace_add_creation(struct sandbox *sandbox, json_t *origin);
+/* Adds its state or its deletion, if that is news. */
+void trace_note_state(struct sandbox *sandbox);
+/* What a sandbox or a link's holder can cause in any amount. The sandbox may be a deleted one. */
+void trace_add_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
+                       json_t *members);
+
+/* `step` is 0 unless the call is one. `exit` is optional, taken over, and shares the write. */
+void trace_add_call(struct sandbox *sandbox, uint64_t step, json_t *members, json_t *exit);
+/* For another of the owner's sandboxes that the call made or deleted. */
+void trace_add_call_to(struct runtime *runtime, const char *owner, const struct sandbox_id *id,
+                       json_t *members);
+
+/* Why its events don't reach the disk at present, or NULL. */
+const char *trace_failure(const struct sandbox *sandbox);
+
+/* commands.c */
+
+/* Gathers a command's output for its `exit` event. The others accept NULL, for want of memory. */
+struct trace_output;
+struct trace_output *trace_output_new(struct sandbox *sandbox);
+void trace_output_feed(struct trace_output *output, struct span out, struct span errors);
+/* Frees `output`, and returns the event's members. A negative `exit_code` is left out. */
+json_t *trace_output_finish(struct trace_output *output, const char *process, const char *status,
+                            int64_t exit_code, bool is_whole);
+/* In the background, waits for the command's end and adds that. */
+void trace_follow(struct sandbox *sandbox, uint64_t step, const struct job *job);
+bool trace_is_following(struct sandbox *sandbox, const struct job *job);
+
+/* changes.c */
 
 /* In the background, adds what differs between two checkpoints. It may take the pins over. */
 void trace_add_changes(struct sandbox *sandbox, uint64_t step, struct pin *before,
                        struct pin *after);
+/* For when room is short: merges the steps that wait for that, which frees the pins between. */
+void trace_merge_changes(struct sandbox *sandbox);
 
-/* On a fiber: the highest step that the trace on the disk has; 0 if there is none. */
+/* reader.c. These run on fibers. */
+
+/* The highest step that the trace on the disk has; 0 if there is none. */
 int trace_last_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err);
+
+struct trace_query {
+    const char *cursor; /* from an earlier page; NULL for the start */
+    const char *kind;   /* NULL for all. `dropped` events come in any case. */
+    size_t max_bytes;   /* an event that alone has more is cut */
+};
+
+/* A new object {events, cursor, more, warning?}. It first waits a while for what is under way. */
+int trace_read(struct runtime *runtime, const struct sandbox_id *id,
+               const struct trace_query *query, json_t **out_page, struct err *err);
+
+/* index.c */
+
+struct trace_subject {
+    struct sandbox_id id;
+    char name[SANDBOX_NAME_MAX + 1];
+    json_t *standing; /* borrowed until the fiber next waits */
+};
+
+/* On a fiber. Of several that had one name, it finds the one that was deleted last. */
+bool trace_find_deleted(struct runtime *runtime, const char *owner, const char *id_or_name,
+                        struct trace_subject *out_subject);
 
 /* On a fiber, once the sandboxes' records are loaded. */
 int trace_start(struct runtime *runtime, struct err *err);
-/* Frees `sandbox->trace`, with the sandbox. */
+/* Lets go of `sandbox->trace`, when the sandbox is freed. */
 void trace_release(struct sandbox *sandbox);

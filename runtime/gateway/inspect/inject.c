@@ -168,6 +168,8 @@ static int substitute(struct injection *injection, struct span text, struct buf 
         copied = at + SECRET_PLACEHOLDER_LENGTH;
         at = copied - 1;
         injection->has_secret = true;
+        if (injection->used && json_object_set(injection->used, secret->name, json_true()) < 0)
+            return err_no_memory(err);
         count++;
     }
     buf_append_span(out, span_slice(text, copied, SIZE_MAX));

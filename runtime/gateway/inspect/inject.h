@@ -8,10 +8,11 @@
 struct injection {
     const struct inspection *inspection;
     const struct http_head *head;
-    struct span target;       /* the path and the query */
-    struct mask *mask;        /* learns what must not come back */
-    bool has_secret;          /* set once one was put in */
-    unsigned basic_count;     /* Basic credentials that got a secret */
+    struct span target;   /* the path and the query */
+    struct mask *mask;    /* learns what must not come back */
+    json_t *used;         /* optional: an object that gets the names of those that were put in */
+    bool has_secret;      /* set once one was put in */
+    unsigned basic_count; /* Basic credentials that got a secret */
     unsigned new_basic_count; /* those that the mask didn't know */
 };
 

@@ -17,6 +17,8 @@ struct inspection {
     const struct secret_grants *grants;
     /* Reports a DENIAL_* of runtime/gateway/protocol.h. It doesn't wait. */
     void (*deny)(const struct inspection *inspection, const char *reason, const char *detail);
+    /* Optional. Reports that a secret goes into a request. It doesn't wait. */
+    void (*use)(const struct inspection *inspection, const char *secret, const char *method);
 };
 
 /*

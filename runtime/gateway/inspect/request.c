@@ -164,11 +164,13 @@ static bool is_dropped(const struct relay *relay, struct span name)
 
 static int put_fields(struct relay *relay, struct span target, struct buf *out)
 {
+    OWNED_JSON *used = relay->injects && relay->inspection->use ? json_object() : NULL;
     struct injection injection = {
         .inspection = relay->inspection,
         .head = &relay->requests.head,
         .target = target,
         .mask = &relay->sieve.mask,
+        .used = used,
     };
     if (relay->injects) {
         inject_prepare_mask(&injection);
@@ -184,6 +186,11 @@ static int put_fields(struct relay *relay, struct span target, struct buf *out)
             http_put_field(out, field);
         else if (inject_field(&injection, field, out, &err) < 0)
             return refuse(relay, HTTP_STATUS_FORBIDDEN, DENIAL_SECRET, err.message);
+    }
+    const char *name;
+    json_t *unused;
+    json_object_foreach(used, name, unused) {
+        relay->inspection->use(relay->inspection, name, injection.head->method);
     }
     relay->carried_secret |= injection.has_secret;
     relay->basic_count += injection.new_basic_count;

@@ -1,0 +1,186 @@
+#include "runtime/trace/redact.h"
+
+#include <ctype.h>
+
+#include "mcp-server/edge/protocol.h"
+#include "runtime/base/text.h"
+
+/* Fewer digits after a prefix are someone's variable, and no use to a guesser. */
+#define TOKEN_DIGITS_MIN 16
+#define BASE64_CORE_MIN 8
+/* Short members still get in after a long one has taken the room. */
+#define SHORT_BYTES 256
+#define OVERDRAFT_BYTES 2048
+/* More than the punctuation takes, which bounds the number of values too. */
+#define VALUE_BYTES 32
+/* Beyond a cut, a secret that starts before it has ended by here, in any form. */
+#define LOOKAHEAD_BYTES (32 * KIB)
+#define CUTS_MAX 16
+#define PATH_BYTES_MAX 200
+
+struct walk {
+    const struct mask *mask;
+    int64_t room;
+    struct buf path;
+    json_t *cuts;
+    bool has_masked;
+};
+
+static bool hide_after(const char *prefix, uint8_t *data, size_t length)
+{
+    bool has_found = false;
+    const uint8_t *end = data + length;
+    for (uint8_t *at = data; (at = memmem(at, (size_t)(end - at), prefix, strlen(prefix)));) {
+        at += strlen(prefix);
+        size_t digits = 0;
+        while (at + digits < end && isxdigit(at[digits]))
+            digits++;
+        if (digits >= TOKEN_DIGITS_MIN) {
+            memset(at, MASK_BYTE, digits);
+            has_found = true;
+        }
+    }
+    return has_found;
+}
+
+bool redact_tokens(uint8_t *data, size_t length)
+{
+    if (length == 0)
+        return false;
+    bool has_token = hide_after(EDGE_OWNER_PREFIX, data, length);
+    return hide_after(EDGE_LINK_PREFIX, data, length) || has_token;
+}
+
+void redact_learn(struct mask *mask, struct span value)
+{
+    mask_add(mask, value);
+    for (size_t skipped = 0; skipped < 3; skipped++) {
+        struct span rest = span_slice(value, skipped, SIZE_MAX);
+        OWNED_BUF form = {0};
+        text_encode_base64(&form, span_slice(rest, 0, rest.length / 3 * 3));
+        mask->values.failed |= form.failed;
+        if (form.length >= BASE64_CORE_MIN)
+            mask_add(mask, buf_span(&form));
+    }
+}
+
+static void note_cut(struct walk *walk, size_t length)
+{
+    walk->cuts = walk->cuts ?: json_object();
+    OWNED_JSON *path = json_from_bytes(span_slice(buf_span(&walk->path), 0, PATH_BYTES_MAX));
+    const char *key = json_string_value(path);
+    if (!walk->cuts || !key)
+        walk->path.failed = true;
+    else if (!json_has(walk->cuts, key) && json_object_size(walk->cuts) < CUTS_MAX)
+        json_object_set_new(walk->cuts, key, json_integer((json_int_t)length));
+}
+
+static size_t encoded_size(uint8_t byte)
+{
+    if (byte == '"' || byte == '\\' || byte == '\n' || byte == '\t' || byte == '\r')
+        return 2;
+    return byte < ' ' ? strlen("\\u0000") : 1;
+}
+
+/* Hiding comes first, since a cut could leave most of a value that no longer matches. */
+static json_t *copy_text(struct walk *walk, struct span text)
+{
+    size_t room = (size_t)MAX(walk->room, SHORT_BYTES);
+    OWNED_BUF copy = {0};
+    buf_append_span(&copy, span_slice(text, 0, room + LOOKAHEAD_BYTES));
+    if (copy.failed)
+        return NULL;
+    bool has_secret =
+        walk->mask->values.length > 0 && mask_apply(walk->mask, copy.data, copy.length);
+    walk->has_masked |= redact_tokens(copy.data, copy.length) || has_secret;
+
+    size_t length = 0;
+    size_t encoded = 0;
+    for (; length < copy.length && encoded < room; length++)
+        encoded += encoded_size(copy.data[length]);
+    walk->room -= (int64_t)encoded;
+
+    struct span kept = span_slice(buf_span(&copy), 0, length);
+    if (length < text.length) {
+        kept.length -= text_cut_tail(kept);
+        note_cut(walk, text.length);
+    }
+    if (has_secret && !text_is_utf8(kept))
+        return json_from_bytes(kept);
+    return json_stringn_nocheck((const char *)kept.data, kept.length);
+}
+
+static json_t *copy_value(struct walk *walk, json_t *value);
+
+static int copy_member(struct walk *walk, json_t *object, const char *key, json_t *value)
+{
+    OWNED_JSON *shown = copy_text(walk, span_of_string(key));
+    if (!shown)
+        return -1;
+    size_t length = walk->path.length;
+    buf_append_string(&walk->path, length > 0 ? "." : "");
+    buf_append_string(&walk->path, json_string_value(shown));
+    int result =
+        json_object_set_new_nocheck(object, json_string_value(shown), copy_value(walk, value));
+    buf_truncate(&walk->path, length);
+    return result;
+}
+
+static bool is_spent(struct walk *walk, size_t whole_count)
+{
+    if (walk->room > -OVERDRAFT_BYTES)
+        return false;
+    note_cut(walk, whole_count);
+    return true;
+}
+
+static json_t *copy_value(struct walk *walk, json_t *value)
+{
+    walk->room -= VALUE_BYTES;
+    if (json_is_string(value))
+        return copy_text(walk, span_of(json_string_value(value), json_string_length(value)));
+    if (!json_is_object(value) && !json_is_array(value))
+        return json_incref(value);
+
+    OWNED_JSON *copy = json_is_object(value) ? json_object() : json_array();
+    const char *key;
+    size_t index;
+    json_t *member;
+    json_object_foreach(value, key, member) {
+        if (is_spent(walk, json_object_size(value)))
+            break;
+        if (copy_member(walk, copy, key, member) < 0)
+            return NULL;
+    }
+    json_array_foreach(value, index, member) {
+        if (is_spent(walk, json_array_size(value)))
+            break;
+        if (json_array_append_new(copy, copy_value(walk, member)) < 0)
+            return NULL;
+    }
+    return TAKE(copy);
+}
+
+json_t *redact_members(json_t *members, const struct redaction *redaction)
+{
+    json_t *earlier_cuts = json_object_get(members, "cut");
+    struct walk walk = {.mask = redaction->mask, .cuts = json_copy(earlier_cuts)};
+    OWNED_JSON *copy = json_object();
+    bool has_failed = !members || !copy || redaction->mask->values.failed;
+    const char *key;
+    json_t *value;
+    json_object_foreach(members, key, value) {
+        bool is_large = redaction->large && strcmp(key, redaction->large) == 0;
+        walk.room = (int64_t)(is_large ? redaction->large_bytes : redaction->member_bytes);
+        if (value != earlier_cuts)
+            has_failed |= copy_member(&walk, copy, key, value) < 0;
+    }
+
+    has_failed |= walk.path.failed;
+    buf_free(&walk.path);
+    if (walk.cuts)
+        has_failed |= json_object_set_new(copy, "cut", walk.cuts) < 0;
+    if (walk.has_masked)
+        has_failed |= json_object_set_new(copy, "masked", json_true()) < 0;
+    return has_failed ? NULL : TAKE(copy);
+}
