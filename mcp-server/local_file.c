@@ -150,6 +150,7 @@ int local_serve_file(struct local_client *client, struct err *err)
 
     if (result < 0 && link)
         hide_neighbours(call, err);
+    call_trace_transfer(call, client->hello, transfer.end, result < 0 ? err : NULL);
     OWNED_JSON *end = result < 0 ? local_error(err) : transfer.end;
     if (transfer.is_accepted)
         local_frames_send_end(&transfer.frames, end);

@@ -8,6 +8,7 @@
 
 #define WAITING_MAX 16
 #define LISTED_MAX 100
+#define HASHED_MAX (256 * MIB)
 
 struct pending {
     struct list link;
@@ -43,17 +44,22 @@ static json_t *describe(const struct layers_changes *changes)
     for (size_t i = 0; i < changes->count; i++)
         if (json_array_append_new(list, describe_change(&changes->items[i])) < 0)
             return NULL;
-    return json_pack("{s:O, s:I, s:o}", "changes", list, "total",
-                     (json_int_t)MIN(changes->total, INT64_MAX), "digest", hex_of(changes->digest));
+    return json_pack("{s:O, s:I, s:o*}", "changes", list, "total",
+                     (json_int_t)MIN(changes->total, INT64_MAX), "digest",
+                     changes->has_digest ? hex_of(changes->digest) : NULL);
 }
 
 static void add_event(struct sandbox *sandbox, const struct pending *pending)
 {
-    struct layers_options options = {.max_changes = LISTED_MAX, .hashes = true, .digest = true};
+    struct layers_options options = {
+        .max_changes = LISTED_MAX, .hashes = true, .digest = true, .hash_max_bytes = HASHED_MAX};
     OWNED_CHANGES changes = {0};
     struct image_id image = sandbox->image;
     struct err err;
-    bool has_failed = layers_changes(sandbox->runtime, &pending->before.tree, &pending->after.tree,
+    /* Only the images of running sandboxes are kept. */
+    bool is_kept = sandbox_is_running(sandbox) && !sandbox->deleted;
+    bool has_failed = (!is_kept && runtime_image(sandbox->runtime, &image, &err) < 0) ||
+                      layers_changes(sandbox->runtime, &pending->before.tree, &pending->after.tree,
                                      &image, &options, &changes, &err) < 0;
     if (!has_failed && changes.total == 0)
         return;
