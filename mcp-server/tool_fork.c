@@ -56,7 +56,9 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
         check_allowed(call, count, err) < 0)
         return -1;
     OWNED_JSON *volumes = volumes_describe(source);
-    if (!volumes)
+    OWNED_JSON *lineage = json_pack("{s:s, s:I}", "source", source->id.text, "source_step",
+                                    (json_int_t)history_last_step(source));
+    if (!volumes || !lineage)
         return err_no_memory(err);
 
     for (; forks->count < count; forks->count++) {
@@ -71,6 +73,7 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
             .volumes = volumes,
             .origin = &origin,
             .first_image = source->first_image,
+            .lineage = lineage,
         };
         if (sandbox_create(call->runtime, &spec, &forks->items[forks->count], err) < 0)
             return -1;

@@ -142,9 +142,11 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
     /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
     read_settings(&spec.settings, policy->defaults);
     OWNED_PIN origin = {0};
+    OWNED_JSON *lineage = NULL;
     if (snapshot) {
         snapshot_pin(snapshot, &origin);
         spec.origin = &origin;
+        spec.lineage = lineage = json_pack("{s:s}", "snapshot", entry_label(snapshot).text);
         spec.first_image = snapshot->snapshot.image;
         spec.settings.limits.disk_mb = snapshot->disk_mb;
     }

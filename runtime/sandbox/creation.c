@@ -8,6 +8,7 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/locked.h"
 #include "runtime/sandbox/pool.h"
+#include "runtime/trace/trace.h"
 
 static int clone_repository(struct sandbox *sandbox, struct err *err)
 {
@@ -72,6 +73,15 @@ static int start_first_instance(struct sandbox *sandbox, bool is_blank, struct e
     return has_mount_points ? history_mark_creation(sandbox, err) : 0;
 }
 
+static void begin_trace(struct sandbox *sandbox)
+{
+    OWNED_JSON *lineage = TAKE(sandbox->lineage);
+    json_t *members = lineage ? json_copy(lineage) : json_object();
+    if (sandbox->volume_count > 0)
+        json_object_set_new(members, "volumes", volumes_describe(sandbox));
+    trace_add_creation(sandbox, members);
+}
+
 /* Inherits the lock from sandbox_create(). */
 static void create_main(void *context)
 {
@@ -79,8 +89,11 @@ static void create_main(void *context)
     LOCKED *locked = sandbox;
     struct err err;
     bool is_blank = !sandbox->origin && !sandbox->clone;
-    if (furnish(sandbox, &err) == 0) {
-        creation_finish(sandbox, start_first_instance(sandbox, is_blank, &err), &err);
+    bool is_furnished = furnish(sandbox, &err) == 0;
+    int result = is_furnished ? start_first_instance(sandbox, is_blank, &err) : -1;
+    begin_trace(sandbox);
+    if (is_furnished) {
+        creation_finish(sandbox, result, &err);
         return;
     }
 
@@ -193,6 +206,7 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     sandbox->clone = json_incref(spec->clone);
     sandbox->env = json_incref(spec->env);
     sandbox->first_image = spec->first_image;
+    sandbox->lineage = json_incref(spec->lineage);
 
     if (volumes_attach(sandbox, spec->policy, spec->volumes, err) < 0 ||
         registry_add(sandbox, err) < 0) {

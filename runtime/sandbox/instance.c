@@ -8,11 +8,13 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/trace/trace.h"
 
 void sandbox_unlock(struct sandbox **sandbox)
 {
     if (!*sandbox)
         return;
+    trace_note_state(*sandbox);
     watch_schedule(*sandbox);
     fiber_unlock(&(*sandbox)->lock);
 }

@@ -66,6 +66,7 @@ static void sandbox_free(uv_handle_t *timer)
     sandbox_settings_release(&sandbox->settings);
     json_decref(sandbox->standing);
     json_decref(sandbox->clone);
+    json_decref(sandbox->lineage);
     free(sandbox->denials);
     history_free(sandbox->history);
     volumes_detach(sandbox);

@@ -72,6 +72,7 @@ struct sandbox {
     struct history *history;
     struct trace *trace;
     struct pin *origin;         /* what it starts from, until it has those files */
+    json_t *lineage;            /* the spec's, until the trace has it */
     struct init_link *init;     /* while it is started or paused */
     uint32_t naps;              /* how often it has paused or stopped */
     struct fiber_queue changed; /* woken for that, and when it is deleted */
@@ -163,6 +164,7 @@ struct sandbox_spec {
     const json_t *volumes;       /* optional: a request, as in runtime/catalog/volumes.h */
     struct pin *origin;          /* optional: its first files. The sandbox takes the pin over. */
     struct image_id first_image; /* what those were written on */
+    json_t *lineage;             /* whose those are, as members of the trace's first event */
 };
 
 /* Returns at once, with a reference to a sandbox that is being created. */

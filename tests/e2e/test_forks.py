@@ -4,7 +4,7 @@ import os
 import signal
 
 import pytest
-from harness import Sandbox, eventually
+from harness import Sandbox, eventually, require
 from harness.catalog import FILL, LISTING, holders
 
 one_mode = pytest.mark.modes("rootless")
@@ -54,6 +54,17 @@ def test_a_paused_or_stopped_source_stays_so(client):
         assert copy.run("cat file") == f"{state}\n"
 
 
+@pytest.mark.modes("system")
+@pytest.mark.parametrize("undo", [True, False])
+def test_inherited_files_count_against_a_forks_disk(client, undo):
+    source = Sandbox.create(client, disk_mb=32, undo=undo)
+    require(source.prove_contained(disk_mb=32)["disk"] == "quota", "a disk quota")
+    source.run("head -c 20M /dev/urandom > inherited")
+    (copy,) = fork(source)
+    copy.run("head -c 4M /dev/urandom > fits")
+    assert "quota exceeded" in copy.exec("head -c 20M /dev/urandom > more")["stderr"]
+
+
 @one_mode
 def test_a_fork_has_the_settings(client):
     settings = {"memory_mb": 200, "allow": [], "labels": {"a": "b"}, "auto_stop_minutes": 7}
@@ -65,6 +76,8 @@ def test_a_fork_has_the_settings(client):
     for key in ("limits", "allow", "labels", "auto_stop_minutes", "policy", "undo"):
         assert ours[key] == theirs[key]
     assert copy.run("echo $A") == "1\n"
+    (created,) = copy.call("trace_read", kind="created")["events"]
+    assert (created["source"], created["source_step"]) == (source.id, 0)
 
 
 @one_mode
