@@ -46,11 +46,13 @@ static uint64_t nanoseconds_of(struct timespec time)
 
 struct tree_entry tree_entry_of(const struct stat *status)
 {
+    /* Whiteouts are links to one in the work folder, so their ctime moves while they don't. */
+    bool is_whiteout = S_ISCHR(status->st_mode) && status->st_rdev == 0;
     return (struct tree_entry){.inode = status->st_ino,
                                .size = (uint64_t)status->st_size,
                                .blocks = (uint64_t)status->st_blocks,
                                .mtime_ns = nanoseconds_of(status->st_mtim),
-                               .ctime_ns = nanoseconds_of(status->st_ctim),
+                               .ctime_ns = is_whiteout ? 0 : nanoseconds_of(status->st_ctim),
                                .links = (uint32_t)status->st_nlink,
                                .mode = (uint16_t)status->st_mode};
 }

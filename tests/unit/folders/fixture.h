@@ -213,6 +213,7 @@ static inline void assert_live_is_copy_of(struct fixture *f, struct sandbox_id h
     OWNED_DESCRIPTION tree = describe(f, holder, serial);
     assert_string_equal(buf_string(&tree.text), buf_string(&live.text));
     size_t count = tree.inodes.length / sizeof(ino_t);
-    for (size_t i = 0; i < count; i++)
-        assert_int_equal(description_find(&tree, ((ino_t *)(void *)live.inodes.data)[i]), count);
+    const ino_t *inodes = (const void *)buf_string(&live.inodes);
+    for (size_t i = 0; i < live.inodes.length / sizeof(ino_t); i++)
+        assert_int_equal(description_find(&tree, inodes[i]), count);
 }

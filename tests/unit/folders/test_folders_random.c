@@ -120,7 +120,8 @@ static void test_random_trees_come_back_as_they_were(UNUSED void **state)
 {
     for (unsigned seed = 0; seed < seed_count; seed++) {
         void *fixture;
-        assert_int_equal(fixture_set_up(&fixture), 0);
+        if (fixture_set_up(&fixture) < 0)
+            abort();
         struct run run = {fixture, {0x330e, (unsigned short)seed, 1}, .current = FROZEN_EMPTY};
         put_file(run.f->root_fd, "a/a", 0644, "first");
         take_checkpoint(&run);
