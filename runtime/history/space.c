@@ -16,6 +16,7 @@
 #include "runtime/history/state.h"
 #include "runtime/sandbox/frozen.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/trace/trace.h"
 
 /* Less than this share of the limit is not worth a walk, or the loss of a checkpoint. */
 #define SMALL_SHARE 16
@@ -122,7 +123,7 @@ static int measure(struct sandbox *sandbox, struct err *err)
     if (thaws != history->thaws)
         return 0;
 
-    if (files > total && space->shared_bytes > 0 && history->is_quiet)
+    if (files > total && space->shared_bytes > 0 && history->open_steps == 0)
         space->base_bytes += (int64_t)(files - total);
     space->files_bytes = files;
     space->history_bytes = list_is_empty(&history->checkpoints) ? 0 : less(total, files);
@@ -148,13 +149,14 @@ static int prune(struct sandbox *sandbox, struct err *err)
     struct space *space = &history->space;
     uint64_t limit = limit_of(sandbox);
     while (space->history_bytes > budget_of(sandbox) && !sandbox->deleted) {
+        trace_merge_changes(sandbox);
         if (history->pins > 0)
             fiber_wait(&history->unpinned, clock_monotonic_ms() + PIN_WAIT_MS);
         bool is_over = total_of(space) > limit + limit / SMALL_SHARE;
         bool with_previous = is_over && checkpoints_spare(history, false) == 0;
         size_t spare = checkpoints_spare(history, with_previous);
         if (spare == 0) {
-            if (with_previous && history->pins == 0 && history->is_quiet)
+            if (with_previous && history->pins == 0 && history->open_steps == 0)
                 excuse_rest(space);
             return 0;
         }

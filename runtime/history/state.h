@@ -49,6 +49,7 @@ struct history {
     unsigned pins;
     struct fiber_queue unpinned;
     bool is_quiet; /* nothing has run since the files were last compared with `current` */
+    int64_t compared_ms;
     uint32_t thaws;
     uint64_t saved_step;
     char *failure;

@@ -7,6 +7,9 @@
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
 
+/* Calls that come closer together than this are taken to have nothing between them. */
+#define BACK_TO_BACK_MS 3
+
 struct ending {
     struct sandbox *sandbox;
     uint64_t step;
@@ -103,29 +106,32 @@ static bool runs_nothing(struct sandbox *sandbox)
     OWNED_BUF reply = {0};
     struct init_status status;
     struct err ignored;
+    if (sandbox->history->open_steps > 0)
+        return false;
     return !sandbox->init || (job_status(sandbox->init, false, &reply, &status, &ignored) == 0 &&
                               status.processes == 0);
 }
 
-/* Asking comes first: what ends after that has written all that it will. */
-static int take(struct sandbox *sandbox, uint64_t step, bool *out_made, struct err *err)
+/* `is_quiet` must be known beforehand: a process that ends meanwhile may write first. */
+static int take(struct sandbox *sandbox, uint64_t step, bool is_quiet, bool *out_made,
+                struct err *err)
 {
     struct history *history = sandbox->history;
-    bool is_quiet = history->open_steps == 0 && runs_nothing(sandbox);
     free(TAKE(history->failure));
     if (checkpoint_take(sandbox, step, out_made, err) < 0) {
         history->failure = strdup(err->message);
         return err_wrap(err, "save the files of sandbox \"%s\"", sandbox->name);
     }
     history->is_quiet = is_quiet;
+    history->compared_ms = clock_monotonic_ms();
     return 0;
 }
 
-int steps_catch_up(struct sandbox *sandbox, bool as_step, struct err *err)
+static int catch_up(struct sandbox *sandbox, bool as_step, bool is_quiet, struct err *err)
 {
     struct history *history = sandbox->history;
     bool made = false;
-    if (!history->is_quiet && take(sandbox, history->last_step + as_step, &made, err) < 0)
+    if (take(sandbox, history->last_step + as_step, is_quiet, &made, err) < 0)
         return -1;
     if (made && as_step)
         steps_add(history, history->current);
@@ -134,13 +140,19 @@ int steps_catch_up(struct sandbox *sandbox, bool as_step, struct err *err)
     return 0;
 }
 
+int steps_catch_up(struct sandbox *sandbox, bool as_step, struct err *err)
+{
+    return sandbox->history->is_quiet ? 0 : catch_up(sandbox, as_step, runs_nothing(sandbox), err);
+}
+
 /* A step runs without a checkpoint rather than not at all: it may be the `rm` that makes room. */
 int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
     if (!history)
         return -1;
-    if (sandbox->settings.undo && history->open_steps == 0)
+    if (sandbox->settings.undo && history->open_steps == 0 &&
+        clock_monotonic_ms() - history->compared_ms >= BACK_TO_BACK_MS)
         steps_catch_up(sandbox, true, err);
 
     *out_step = steps_add(history, sandbox->settings.undo ? TREE_PENDING : TREE_GONE);
@@ -156,8 +168,10 @@ static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
     if (!history || tree_of(history, step) != TREE_PENDING)
         return 0;
 
+    /* On btrfs, comparing again later is as cheap as asking init now, and holds up no call. */
     bool made;
-    if (take(sandbox, step, &made, err) < 0) {
+    bool is_quiet = !sandbox->runtime->facts.btrfs && runs_nothing(sandbox);
+    if (take(sandbox, step, is_quiet, &made, err) < 0) {
         history->trees[step % STEPS_KEPT] = TREE_GONE;
         history_follow_up(sandbox);
         return -1;
@@ -172,12 +186,28 @@ static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
     return result;
 }
 
+/* Spares the next step its own look for changes. */
+static int confirm_quiet(struct sandbox *sandbox, uint64_t step, struct err *err)
+{
+    if (sandbox->history->is_quiet || !sandbox->runtime->facts.btrfs)
+        return 0;
+    fiber_sleep(BACK_TO_BACK_MS);
+    if (sandbox->history->last_step != step || !runs_nothing(sandbox))
+        return 0;
+    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
+    return history && history->last_step == step && !history->is_quiet
+               ? catch_up(sandbox, true, true, err)
+               : 0;
+}
+
 static void end_main(void *context)
 {
     OWNED struct ending *ending = context;
     OWNED_SANDBOX *sandbox = ending->sandbox;
     struct err err;
-    if (finish_step(sandbox, ending->step, &err) < 0 && !sandbox->deleted)
+    if ((finish_step(sandbox, ending->step, &err) < 0 ||
+         confirm_quiet(sandbox, ending->step, &err) < 0) &&
+        !sandbox->deleted)
         log_line("step %" PRIu64 " of %s: %s", ending->step, sandbox->id.text, err.message);
 }
 
