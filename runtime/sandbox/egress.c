@@ -100,6 +100,21 @@ void egress_collect_traffic(struct runtime *runtime, const struct sandbox_id *id
                       &ignored);
 }
 
+int egress_check_recording(struct runtime *runtime, const char *owner, const struct sandbox_id *id,
+                           struct err *err)
+{
+    return gateway_link_call(
+        runtime->gateway,
+        json_pack("{s:s, s:s, s:s}", "op", "find_recording", "sandbox", id->text, "owner", owner),
+        err);
+}
+
+void egress_forget_recording(struct runtime *runtime, const struct sandbox_id *id)
+{
+    gateway_link_tell(runtime->gateway,
+                      json_pack("{s:s, s:s}", "op", "remove_recording", "sandbox", id->text));
+}
+
 /* Only these, so that the gateway can't write a call into a trace. */
 static void trace_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
                           const json_t *event)

@@ -18,6 +18,12 @@ void egress_forget(const struct sandbox *sandbox);
 /* On a fiber: returns once the trace has all that the gateway has to say of the sandbox. */
 void egress_collect_traffic(struct runtime *runtime, const struct sandbox_id *id);
 
+/* On a fiber: fails if the gateway has no recording of that sandbox of the owner's. */
+int egress_check_recording(struct runtime *runtime, const char *owner, const struct sandbox_id *id,
+                           struct err *err);
+/* When the sandbox's trace goes: removes its recording, and its place in a playback. */
+void egress_forget_recording(struct runtime *runtime, const struct sandbox_id *id);
+
 /*
  * Checks a list of rules against what `standing` allows, and returns them in their plain form. The
  * error gives the operator's fix.

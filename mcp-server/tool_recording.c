@@ -1,0 +1,57 @@
+#include "mcp-server/tool_recording.h"
+
+#include "mcp-server/caller.h"
+#include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/standing.h"
+
+/* A deleted sandbox is gone, so one that has its name and its standing takes its place. */
+int call_check_trace_access(const struct call *call, const struct trace_subject *subject,
+                            struct err *err)
+{
+    struct sandbox former = {.standing = subject->standing};
+    memcpy(former.name, subject->name, sizeof(former.name));
+    if (call_check_policy(&(struct call){.caller = call->caller, .sandbox = &former},
+                          standing_oversees, err) < 0)
+        return -1;
+    if (caller_is_kept_from(call->caller, call->runtime, subject->standing))
+        return err_set(err, ERR_DENIED,
+                       "Sandbox \"%s\" works under policy \"%s\", and this token under another. "
+                       "Read its trace with the token that made it.",
+                       subject->name, standing_bound(&call->runtime->config, subject->standing));
+    return 0;
+}
+
+static bool find_subject(const struct call *call, const char *wanted,
+                         struct trace_subject *out_subject)
+{
+    const struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, wanted);
+    if (!sandbox)
+        return trace_find_deleted(call->runtime, call->caller->owner, wanted, out_subject);
+    *out_subject = (struct trace_subject){.id = sandbox->id, .standing = sandbox->standing};
+    memcpy(out_subject->name, sandbox->name, sizeof(sandbox->name));
+    return true;
+}
+
+int call_find_playback(const struct call *call, const json_t *arguments, struct sandbox_id *out_id,
+                       struct err *err)
+{
+    if (!json_has(arguments, "playback"))
+        return 0;
+    if (json_get_bool(arguments, "record"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "With \"playback\" the network is off, so there is nothing to record. Leave "
+                       "out \"record\".");
+
+    const char *wanted = json_get_string(arguments, "playback") ?: "";
+    struct trace_subject subject;
+    if (!find_subject(call, wanted, &subject))
+        return err_set(err, ERR_NOT_FOUND,
+                       "You have no sandbox \"%s\", and no recording of a deleted one is kept under "
+                       "that id. \"playback\" takes a sandbox that was created with \"record\".",
+                       wanted);
+    if (call_check_trace_access(call, &subject, err) < 0 ||
+        egress_check_recording(call->runtime, call->caller->owner, &subject.id, err) < 0)
+        return -1;
+    *out_id = subject.id;
+    return 0;
+}

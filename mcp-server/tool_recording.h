@@ -1,0 +1,13 @@
+/* Who may use what is kept of a sandbox: its trace, and its recording. */
+#pragma once
+
+#include "mcp-server/call.h"
+#include "runtime/trace/trace.h"
+
+/* For one of the caller's owner's sandboxes, deleted or not. */
+int call_check_trace_access(const struct call *call, const struct trace_subject *subject,
+                            struct err *err);
+
+/* On a fiber: checks sandbox_create's `playback`. Without one, it leaves `out_id` alone. */
+int call_find_playback(const struct call *call, const json_t *arguments, struct sandbox_id *out_id,
+                       struct err *err);
