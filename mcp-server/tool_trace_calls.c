@@ -5,12 +5,6 @@
 #include "runtime/base/clock.h"
 #include "runtime/trace/trace.h"
 
-static json_t *describe_failure(const struct err *failure)
-{
-    return json_pack("{s:s, s:o}", "code", err_code_name(failure->code), "message",
-                     json_from_bytes(span_of_string(failure->message)));
-}
-
 static bool is_by_link(const struct call *call)
 {
     return credential_is_link(call->caller->credential);
@@ -26,7 +20,7 @@ static json_t *describe(const struct call *call, const char *tool, json_t *argum
         "by", is_by_link(call) ? "link" : call->caller->is_limited ? "limited_token" : NULL,
         "arguments", arguments,
         "result", failure ? NULL : result,
-        "error", failure ? describe_failure(failure) : NULL,
+        "error", failure ? trace_describe_error(failure) : NULL,
         "duration_ms", (json_int_t)(clock_monotonic_ms() - call->began_ms));
     // clang-format on
 }

@@ -65,7 +65,7 @@ static void add_event(struct sandbox *sandbox, const struct pending *pending)
         return;
 
     json_t *members = has_failed ? json_pack("{s:s, s:s, s:o}", "reason", "failed", "of", "changes",
-                                             "error", json_from_bytes(span_of_string(err.message)))
+                                             "error", trace_describe_error(&err))
                                  : describe(&changes);
     if (pending->first_step < pending->step)
         json_object_set_new(members, "first_step", json_integer((json_int_t)pending->first_step));

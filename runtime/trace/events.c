@@ -113,6 +113,12 @@ static struct series *find_series(struct runtime *runtime, const struct sandbox_
     return trace && trace->standing ? &trace->series[kind] : NULL;
 }
 
+json_t *trace_describe_error(const struct err *err)
+{
+    return json_pack("{s:s, s:o}", "code", err_code_name(err->code), "message",
+                     json_from_bytes(span_of_string(err->message)));
+}
+
 void trace_add(struct sandbox *sandbox, uint64_t step, const char *kind, json_t *members)
 {
     add(series_of(sandbox, SERIES_CALLS), step, kind, members);
@@ -201,7 +207,7 @@ void trace_note_state(struct sandbox *sandbox)
     bool has_failed = !sandbox->deleted && sandbox->state == SANDBOX_ERROR && sandbox->failure;
     add(series, history_last_step(sandbox), "state",
         json_pack("{s:s, s:o*}", "state", state, "error",
-                  has_failed ? json_from_bytes(span_of_string(sandbox->failure->message)) : NULL));
+                  has_failed ? trace_describe_error(sandbox->failure) : NULL));
     if (!sandbox_is_running(sandbox))
         for (size_t kind = 0; kind < SERIES_COUNT; kind++)
             series_close(&trace->series[kind]);

@@ -125,7 +125,7 @@ static json_t *describe_loss(const struct source *source)
         "kind", "dropped",
         "time", json_from_bytes(span_of_string(source->stamp.time.text)),
         "reason", source->next == NEXT_GAP ? "retention" : "damaged",
-        "of", source->series->kind == SERIES_CALLS ? "calls" : "traffic");
+        "of", series_name(source->series));
     // clang-format on
 }
 

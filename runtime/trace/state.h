@@ -41,6 +41,11 @@ struct series {
     unsigned retries; /* the round in which it was last tried again */
 };
 
+static inline const char *series_name(const struct series *series)
+{
+    return series->kind == SERIES_CALLS ? "calls" : "traffic";
+}
+
 struct trace_owner {
     struct list link;
     char name[SANDBOX_OWNER_MAX + 1]; /* "" for traces whose header is unread or lost */

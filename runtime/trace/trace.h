@@ -13,6 +13,9 @@ struct job;
 
 /* events.c. Whatever has `members` takes that object over. */
 
+/* An event's "error". */
+json_t *trace_describe_error(const struct err *err);
+
 void trace_add(struct sandbox *sandbox, uint64_t step, const char *kind, json_t *members);
 /*
  * The first event, once the first instance has started or failed to. `origin` is taken over: NULL,

@@ -1,0 +1,1 @@
+paddock_fuzzer(trace_files paddock_sandbox)

@@ -1,0 +1,1 @@
+paddock_unit_test(trace_files paddock_sandbox)
