@@ -57,12 +57,21 @@ static struct redaction bounds_of(const struct series *series, const char *kind,
 {
     size_t whole_bytes = MIN(WHOLE_BYTES, series_limit_bytes(series) / WHOLE_SHARE);
     if (strcmp(kind, "call") == 0 && json_get_bool(members, "changing"))
-        return (struct redaction){NULL, MEMBER_BYTES, "arguments", whole_bytes};
+        return (struct redaction){NULL, MEMBER_BYTES, "arguments", whole_bytes, NULL};
     if (strcmp(kind, "created") == 0)
-        return (struct redaction){NULL, LIST_BYTES, "env", whole_bytes};
+        return (struct redaction){NULL, LIST_BYTES, "env", whole_bytes, NULL};
     if (strcmp(kind, "changes") == 0)
-        return (struct redaction){NULL, MEMBER_BYTES, "changes", LIST_BYTES};
+        return (struct redaction){NULL, MEMBER_BYTES, "changes", LIST_BYTES, NULL};
     return (struct redaction){.member_bytes = strcmp(kind, "exit") ? MEMBER_BYTES : OUTPUT_BYTES};
+}
+
+/* Whether a call's result has only a part of some output or file. */
+static bool has_excerpts(const json_t *members)
+{
+    const json_t *result = json_object_get(members, "result");
+    return json_get_bool(result, "truncated") ||
+           json_get_integer(json_object_get(members, "arguments"), "offset") > 0 ||
+           (json_has(result, "cursor") && !json_get_bool(members, "changing"));
 }
 
 /* Takes `members`. */
@@ -72,6 +81,7 @@ static void queue(struct series *series, uint64_t step, const char *kind, json_t
     struct redaction redaction = bounds_of(series, kind, members);
     trace_fill_mask(series->trace, &mask);
     redaction.mask = &mask;
+    redaction.excerpts = has_excerpts(members) ? "result" : NULL;
     OWNED_JSON *kept = redact_members(members, &redaction);
     json_decref(members);
     series_queue(series, step, kind, kept);

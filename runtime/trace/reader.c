@@ -138,7 +138,8 @@ static json_t *parse_event(const struct source *source, size_t max_bytes)
     if (source->line.length <= max_bytes)
         return TAKE(event);
     static const struct mask no_mask;
-    return redact_members(event, &(struct redaction){.mask = &no_mask, .member_bytes = max_bytes / 2});
+    return redact_members(event,
+                          &(struct redaction){.mask = &no_mask, .member_bytes = max_bytes / 2});
 }
 
 /* Returns 1 if the page has room for the source's next thing, or has no use for it. */

@@ -4,10 +4,15 @@
 
 #include "mcp-server/edge/protocol.h"
 #include "runtime/base/text.h"
+#include "runtime/base/wire.h"
 
 /* Fewer digits after a prefix are someone's variable, and no use to a guesser. */
 #define TOKEN_DIGITS_MIN 16
 #define BASE64_CORE_MIN 8
+#define FRAGMENT_MIN 4
+/* What stands for the middle of a command's output. */
+#define GAP_START "\n[... "
+#define GAP_END " bytes left out ...]\n"
 /* Short members still get in after a long one has taken the room. */
 #define SHORT_BYTES 256
 #define OVERDRAFT_BYTES 2048
@@ -24,6 +29,7 @@ struct walk {
     struct buf path;
     json_t *cuts;
     bool has_masked;
+    bool is_excerpt;
 };
 
 static bool hide_after(const char *prefix, uint8_t *data, size_t length)
@@ -64,6 +70,58 @@ void redact_learn(struct mask *mask, struct span value)
     }
 }
 
+/* How much at the start of `text` may be the end of a secret or of a token. */
+static size_t fragment_at_start(const struct mask *mask, struct span text)
+{
+    size_t start = 0;
+    while (start < MIN(text.length, strlen(EDGE_OWNER_PREFIX)) && text.data[start] != '_')
+        start++;
+    start = span_starts_with(span_slice(text, start, 1), "_") ? start + 1 : 0;
+    size_t end = start;
+    while (end < text.length && isxdigit(text.data[end]))
+        end++;
+    size_t longest = end - start >= TOKEN_DIGITS_MIN && end < REDACT_TOKEN_BYTES ? end : 0;
+
+    struct wire values = wire_of(buf_span(&mask->values));
+    for (struct span value; (value = wire_get_bytes(&values)).length > 0;)
+        for (size_t n = MIN(value.length, text.length); n > longest && n >= FRAGMENT_MIN; n--)
+            if (memcmp(text.data, value.data + value.length - n, n) == 0)
+                longest = n;
+    return longest;
+}
+
+static size_t fragment_at_end(const struct mask *mask, struct span text)
+{
+    size_t longest = 0;
+    struct wire values = wire_of(buf_span(&mask->values));
+    for (struct span value; (value = wire_get_bytes(&values)).length > 0;)
+        for (size_t n = MIN(value.length, text.length); n > longest && n >= FRAGMENT_MIN; n--)
+            if (memcmp(text.data + text.length - n, value.data, n) == 0)
+                longest = n;
+    return longest;
+}
+
+static bool hide_edges(const struct mask *mask, uint8_t *data, size_t length)
+{
+    size_t first = fragment_at_start(mask, span_of(data, length));
+    size_t last = fragment_at_end(mask, span_of(data, length));
+    memset(data, MASK_BYTE, first);
+    memset(data + length - last, MASK_BYTE, last);
+    return first + last > 0;
+}
+
+static bool hide_fragments(const struct mask *mask, uint8_t *data, size_t length)
+{
+    const uint8_t *end = data + length;
+    const uint8_t *gap = memmem(data, length, GAP_START, strlen(GAP_START));
+    uint8_t *tail = gap ? memmem(gap, (size_t)(end - gap), GAP_END, strlen(GAP_END)) : NULL;
+    if (!tail)
+        return hide_edges(mask, data, length);
+    tail += strlen(GAP_END);
+    bool has_found = hide_edges(mask, data, (size_t)(gap - data));
+    return hide_edges(mask, tail, (size_t)(end - tail)) || has_found;
+}
+
 static void note_cut(struct walk *walk, size_t length)
 {
     walk->cuts = walk->cuts ?: json_object();
@@ -92,6 +150,8 @@ static json_t *copy_text(struct walk *walk, struct span text)
         return NULL;
     bool has_secret =
         walk->mask->values.length > 0 && mask_apply(walk->mask, copy.data, copy.length);
+    if (walk->is_excerpt && copy.length > 0)
+        has_secret |= hide_fragments(walk->mask, copy.data, copy.length);
     walk->has_masked |= redact_tokens(copy.data, copy.length) || has_secret;
 
     size_t length = 0;
@@ -114,7 +174,10 @@ static json_t *copy_value(struct walk *walk, json_t *value);
 
 static int copy_member(struct walk *walk, json_t *object, const char *key, json_t *value)
 {
+    bool is_excerpt = walk->is_excerpt;
+    walk->is_excerpt = false;
     OWNED_JSON *shown = copy_text(walk, span_of_string(key));
+    walk->is_excerpt = is_excerpt;
     if (!shown)
         return -1;
     size_t length = walk->path.length;
@@ -172,6 +235,7 @@ json_t *redact_members(json_t *members, const struct redaction *redaction)
     json_object_foreach(members, key, value) {
         bool is_large = redaction->large && strcmp(key, redaction->large) == 0;
         walk.room = (int64_t)(is_large ? redaction->large_bytes : redaction->member_bytes);
+        walk.is_excerpt = redaction->excerpts && strcmp(key, redaction->excerpts) == 0;
         if (value != earlier_cuts)
             has_failed |= copy_member(&walk, copy, key, value) < 0;
     }

@@ -18,6 +18,8 @@ struct redaction {
     size_t member_bytes; /* about the most that each member takes as JSON */
     const char *large;   /* optional: the member that gets `large_bytes` instead */
     size_t large_bytes;
+    /* Optional: the member whose strings were cut before, maybe through a secret or a token. */
+    const char *excerpts;
 };
 
 /*

@@ -79,7 +79,8 @@ static bool append_line(struct series *series, struct buf *out, uint64_t step, c
 
 static bool queue_loss(struct series *series, const char *reason, uint64_t count)
 {
-    OWNED_JSON *members = json_pack("{s:s, s:s, s:I}", "reason", reason, "of", series_name(series), "count", (json_int_t)count);
+    OWNED_JSON *members = json_pack("{s:s, s:s, s:I}", "reason", reason, "of", series_name(series),
+                                    "count", (json_int_t)count);
     return append_line(series, &series->pending, series->trace->last_step, "dropped", members);
 }
 

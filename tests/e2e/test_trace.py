@@ -15,7 +15,9 @@ from harness.remote import remote_env, remote_url
 from harness.world import API, GREETER, OTHER
 
 one_mode = pytest.mark.modes("system")
-EVENT = jsonschema.Draft202012Validator(closed(json.loads((REPO / "schemas/trace.json").read_text())))
+EVENT = jsonschema.Draft202012Validator(
+    closed(json.loads((REPO / "schemas/trace.json").read_text()))
+)
 MIB = 1 << 20
 
 

@@ -17,7 +17,8 @@ static void check_event(struct span line)
 
     CLEANUP(mask_free) struct mask mask = {0};
     redact_learn(&mask, span_slice(line, line.length / 2, 3));
-    OWNED_JSON *kept = redact_members(event, &(struct redaction){.mask = &mask});
+    OWNED_JSON *kept =
+        redact_members(event, &(struct redaction){.mask = &mask, .excerpts = "result"});
     OWNED_JSON *again = NULL;
     OWNED_BUF text = {0};
     json_append(&text, kept);

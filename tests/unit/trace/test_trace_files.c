@@ -124,6 +124,24 @@ static void no_cut_leaves_a_part_of_a_secret_or_a_token(void **state UNUSED)
     }
 }
 
+static void what_an_earlier_cut_has_split_is_hidden(void **state UNUSED)
+{
+    CLEANUP(mask_free) struct mask mask = {0};
+    redact_learn(&mask, span_of_string(SECRET));
+    for (int at = 1; at < (int)strlen(SECRET); at++) {
+        OWNED_JSON *text = json_sprintf("%s one %.*s\n[... 9 bytes left out ...]\n%s two",
+                                        &SECRET[at], at, SECRET, &TOKEN[at]);
+        OWNED_JSON *members = json_pack("{s:O}", "result", text);
+        OWNED_JSON *kept =
+            redact_members(members, &(struct redaction){.mask = &mask, .excerpts = "result"});
+        const char *shown = json_get_string(kept, "result");
+        assert_contains(shown, " one ");
+        assert_contains(shown, "** two");
+        assert_null(strstr(shown, "tery"));
+        assert_null(strstr(shown, "corr"));
+    }
+}
+
 static void what_is_cut_is_marked_and_short_members_stay(void **state UNUSED)
 {
     CLEANUP(mask_free) struct mask mask = {0};
@@ -132,7 +150,7 @@ static void what_is_cut_is_marked_and_short_members_stay(void **state UNUSED)
         json_array_append_new(words, json_string("é"));
     OWNED_JSON *members = json_pack("{s:{s:o, s:s}, s:o}", "arguments", "content",
                                     json_sprintf("%*s", 9000, ""), "path", "a.txt", "words", words);
-    struct redaction redaction = {&mask, 1000, "arguments", 5000};
+    struct redaction redaction = {&mask, 1000, "arguments", 5000, NULL};
     OWNED_JSON *kept = redact_members(members, &redaction);
 
     const json_t *arguments = json_object_get(kept, "arguments");
@@ -151,6 +169,7 @@ int main(void)
         cmocka_unit_test(a_long_run_of_zeros_is_passed_over_or_mended),
         cmocka_unit_test(a_file_of_a_later_version_is_refused),
         cmocka_unit_test(no_cut_leaves_a_part_of_a_secret_or_a_token),
+        cmocka_unit_test(what_an_earlier_cut_has_split_is_hidden),
         cmocka_unit_test(what_is_cut_is_marked_and_short_members_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
