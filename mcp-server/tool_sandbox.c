@@ -28,6 +28,8 @@ static void read_settings(struct sandbox_settings *settings, const json_t *argum
         settings->ttl_minutes = json_get_number(arguments, "ttl_minutes");
     if (json_has(arguments, "undo"))
         settings->undo = json_get_bool(arguments, "undo");
+    if (json_has(arguments, "record"))
+        settings->record = json_get_bool(arguments, "record");
 }
 
 /* A new object: the policy's default members, then those inherited, and the call's over them. */

@@ -23,7 +23,7 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:o}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:o}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -50,6 +50,7 @@ static json_t *encode(const struct sandbox *sandbox)
         "boot_id", sandbox->boot_id,
         "unclean", sandbox->unclean,
         "undo", settings->undo,
+        "record", settings->record,
         "volumes", volumes_encode(sandbox));
     // clang-format on
 }
@@ -81,6 +82,7 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         .auto_stop_minutes = json_get_number(record, "auto_stop_minutes"),
         .ttl_minutes = json_get_number(record, "ttl_minutes"),
         .undo = json_get_bool(record, "undo"),
+        .record = json_get_bool(record, "record"),
         .labels = json_incref(json_object_get(record, "labels")),
         .allow = json_incref(json_object_get(record, "allow")),
         .secrets = json_incref(json_object_get(record, "secrets")),
