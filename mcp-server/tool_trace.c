@@ -8,8 +8,10 @@
 static int find_subject(struct call *call, struct trace_subject *out_subject, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "sandbox");
-    if (!name && call->caller->has_created)
-        return call_find_sandbox(call, err) ?: err_failure();
+    if (!name && call->caller->has_created) {
+        call_find_sandbox(call, err); /* for its words, which list the choices */
+        return -1;
+    }
 
     const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
     const struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, wanted);

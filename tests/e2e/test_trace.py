@@ -286,13 +286,21 @@ def test_traces_keep_to_their_limits_and_say_what_was_dropped(new_instance):
     hers.call("sandbox_delete")
 
     first = Sandbox.create(client, undo=False)
+    path = "/".join(["d" * 250] * 15)
+    first.call("file_write", path=path, content="")
+    url = first.call("file_link", path=path)["url"]
+    for _ in range(80):
+        assert edge.get(url).status == 200
+    assert [each["of"] for each in read(first, "dropped")] == ["traffic"]
+    assert {"file_write", "download"} <= {each.get("tool") for each in read(first)}
+
     fill(first, 30)
     events = read(first)
     assert size(files(instance, first.id)) <= MIB
     kept = [int(command.split()[1]) for command in commands(events)]
     assert events[0]["kind"] == "created" and kept[0] == 0 and kept[-5:] == [25, 26, 27, 28, 29]
-    (gap,) = (each for each in events if each["kind"] == "dropped")
-    assert (gap["reason"], gap["of"]) == ("retention", "calls") and len(kept) < 30
+    (gap,) = (each for each in events if each.get("of") == "calls")
+    assert (gap["kind"], gap["reason"]) == ("dropped", "retention") and len(kept) < 30
 
     first.call("sandbox_delete")
     others = [Sandbox.create(client, undo=False) for _ in range(3)]
