@@ -2,6 +2,7 @@ add_library(paddock_gateway_service STATIC service.c)
 target_link_libraries(paddock_gateway_service PUBLIC paddock_json paddock_loop)
 
 add_subdirectory(secrets)
+add_subdirectory(record)
 add_subdirectory(inspect)
 
 # What reads bytes from outside, and does no I/O.
@@ -16,5 +17,5 @@ add_executable(paddock-gateway
     confine.c connection.c control.c denial.c destination.c dns.c egress_map.c egress_ring.c
     intake.c main.c screening.c tcp_count.c tenant.c traffic.c upstream.c)
 target_link_libraries(paddock-gateway PRIVATE paddock_gateway_parts paddock_gateway_service
-                      paddock_inspect paddock_secrets paddock_seccomp PkgConfig::BPF)
+                      paddock_inspect paddock_playback paddock_secrets paddock_seccomp PkgConfig::BPF)
 install(TARGETS paddock-gateway DESTINATION ${PADDOCK_LIBEXEC})

@@ -7,6 +7,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/gateway/denial.h"
 #include "runtime/gateway/dns.h"
+#include "runtime/gateway/record/playback.h"
 #include "runtime/gateway/screening.h"
 #include "runtime/gateway/traffic.h"
 #include "runtime/gateway/upstream.h"
@@ -29,6 +30,7 @@ struct connection {
     bool is_connected;
     struct socket *client;
     struct upstream upstream;
+    struct playback playback; /* in its place */
 };
 
 static size_t total_count;
@@ -51,12 +53,34 @@ static void reset_on_close(int fd)
     setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
 }
 
+static void miss(const struct playback *playback, const char *detail)
+{
+    const struct connection *connection = CONTAINER_OF(playback, struct connection, playback);
+    denial_report(connection->tenant, playback->name->text, playback->port, DENIAL_PLAYBACK,
+                  detail);
+}
+
+static int play_back(struct connection *connection)
+{
+    connection->playback = (struct playback){
+        .player = connection->tenant->player,
+        .client = connection->client,
+        .name = &connection->destination.host,
+        .port = connection->destination.port,
+        .miss = miss,
+    };
+    return playback_serve(&connection->playback);
+}
+
 static int carry(struct connection *connection)
 {
     if (connection->is_dns) {
         dns_serve_stream(connection->tenant, connection->client);
         return 0;
     }
+    if (connection->tenant->player)
+        return play_back(connection);
+
     const struct destination *destination = &connection->destination;
     if (upstream_connect(&connection->upstream, connection->tenant, destination) < 0)
         return -1;
@@ -65,6 +89,9 @@ static int carry(struct connection *connection)
         return screening_run(connection->tenant, destination, connection->client,
                              &connection->upstream);
 
+    if (connection->tenant->recording)
+        traffic_report_unrecorded(connection->tenant, destination->host.text, destination->port,
+                                  UNRECORDED_ADDRESS);
     struct raw_relay relay;
     raw_relay_start(&relay, connection->client, connection->upstream.socket);
     return raw_relay_finish(&relay);

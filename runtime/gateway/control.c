@@ -116,8 +116,31 @@ static int op_ping(const json_t *request, json_t *answer UNUSED, struct err *err
     return 0;
 }
 
+static int op_find_recording(const json_t *request, json_t *answer UNUSED, struct err *err)
+{
+    struct sandbox_id id;
+    if (get_sandbox(request, &id, err) < 0)
+        return -1;
+    return recording_check(&id, json_get_string(request, "owner") ?: "", err);
+}
+
+static int op_remove_recording(const json_t *request, json_t *answer UNUSED, struct err *err)
+{
+    struct sandbox_id id;
+    if (get_sandbox(request, &id, err) < 0)
+        return -1;
+    recordings_remove(&id);
+    return 0;
+}
+
 static const struct service_op ops[] = {
-    {"set", op_set}, {"remove", op_remove}, {"keep_only", op_keep_only}, {"ping", op_ping}, {0},
+    {"set", op_set},
+    {"remove", op_remove},
+    {"keep_only", op_keep_only},
+    {"ping", op_ping},
+    {"find_recording", op_find_recording},
+    {"remove_recording", op_remove_recording},
+    {0},
 };
 
 void control_announce_secrets(void)
@@ -128,13 +151,21 @@ void control_announce_secrets(void)
         service_send(service, event);
 }
 
+static void on_connected(void)
+{
+    control_announce_secrets();
+    OWNED_JSON *event = json_pack("{ssso}", "event", "recordings", "sandboxes", recordings_list());
+    if (event)
+        service_send(service, event);
+}
+
 int control_open(int listen_fd, struct err *err)
 {
     struct service_options options = {
         .ops = ops,
         .request_max_bytes = REQUEST_MAX_BYTES,
         .one_peer = true,
-        .connected = control_announce_secrets,
+        .connected = on_connected,
     };
     if (service_open(listen_fd, &options, &service, err) < 0)
         return -1;

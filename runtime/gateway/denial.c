@@ -1,5 +1,7 @@
 #include "runtime/gateway/denial.h"
 
+#include <stdio.h>
+
 #include "runtime/gateway/traffic.h"
 
 #define DENIALS_PER_SECOND 50
@@ -31,5 +33,15 @@ void denial_report(struct tenant *tenant, const char *host, uint16_t port, const
 void denial_report_verdict(struct tenant *tenant, const char *host, uint16_t port,
                            enum verdict verdict)
 {
-    denial_report(tenant, host, port, verdict_name(verdict), NULL);
+    if (!tenant->player) {
+        denial_report(tenant, host, port, verdict_name(verdict), NULL);
+        return;
+    }
+    char detail[128];
+    snprintf(detail, sizeof(detail),
+             tenant->player->recording
+                 ? "The network is off, and the recording of %s has nothing from there."
+                 : "The network is off, and the recording of %s is no longer kept.",
+             tenant->player->source.text);
+    denial_report(tenant, host, port, DENIAL_PLAYBACK, detail);
 }

@@ -3,7 +3,8 @@
  *
  * A look-up goes from intake.c to dns.c, which hands out a stand-in. A connection goes from
  * intake.c to connection.c, which checks it; upstream.c resolves and dials; screening.c looks at
- * its first bytes; and raw_relay.c or inspect/ carries the rest.
+ * its first bytes; and raw_relay.c or inspect/ carries the rest. record/ keeps what passes
+ * inspect/, and in a playback it answers in place of all that follows connection.c.
  */
 #include <fcntl.h>
 #include <malloc.h>
@@ -22,6 +23,7 @@
 #include "runtime/gateway/protocol.h"
 #include "runtime/gateway/proxy.h"
 #include "runtime/gateway/resolve.h"
+#include "runtime/gateway/traffic.h"
 
 #define CONFIG_MAX_BYTES (32 * MIB)
 
@@ -81,7 +83,8 @@ static int start(struct err *err)
 
     OWNED_JSON *config = NULL;
     if (take_stock(err) < 0 || read_config(&config, err) < 0 || connection_open(err) < 0 ||
-        resolve_open(err) < 0 || stand_ins_open(err) < 0 || open_egress(err) < 0)
+        resolve_open(err) < 0 || stand_ins_open(err) < 0 ||
+        recordings_open(traffic_report_eviction, err) < 0 || open_egress(err) < 0)
         return -1;
     if (proxy_open(json_get_string(config, "proxy"), json_get_string(config, "no_proxy"), err) <
             0 ||

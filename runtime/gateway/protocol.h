@@ -14,10 +14,14 @@
  *       kernel's map agrees, and the connections that are no longer allowed have been ended. With
  *       another `instance` than before, its sockets are fetched anew. If it fails, the sandbox
  *       is not served until the next one succeeds.
+ *       With "record": {"sandbox_mb", "total_mb"}, its HTTP responses are kept: see record/. With
+ *       "playback": an id, that sandbox's recording takes the place of `layers` and the network.
  *   {"op": "remove", "sandbox"}              Ends its connections, and forgets it. Safe to repeat.
  *   {"op": "keep_only", "sandboxes": [ids]}  Removes all others, also what an earlier gateway left.
  *   {"op": "ping", "sandbox"?}               Answered once all denials so far have been sent, and
  *                                            all other events of that sandbox.
+ *   {"op": "find_recording", "sandbox", "owner"}  Fails if there is none.
+ *   {"op": "remove_recording", "sandbox"}    Also its place in a playback. Safe to repeat.
  *
  * Events come between the answers:
  *
@@ -25,6 +29,8 @@
  *       First of all, once the trust files are written; and after each change, before the operator
  *       is answered. `value` is for the sandbox's variable: the placeholder, unless it is exposed.
  *       `pid` is the gateway's.
+ *   {"event": "recordings", "sandboxes": [ids]}
+ *       Next, on a new connection: all for which "remove_recording" would remove something.
  *   {"event": "denied", "sandbox", "host", "port", "reason", "detail"?}
  *       Sent before the sandbox can see the refusal, and before the ring's record is consumed.
  *       `host` is a name or an address, and `port` is 0 for a look-up. `reason` is a
@@ -33,8 +39,10 @@
  *       Once an allowed connection has ended.
  *   {"event": "secret", "sandbox", "name", "host", "port", "method", "count"}
  *       For each request that a secret is put into.
+ *   {"event": "unrecorded", "sandbox", "host"?, "port"?, "reason", "count"}
+ *       For what its recording lacks. `reason` is an UNRECORDED_*.
  *   {"event": "dropped", "sandbox", "reason", "of": "denied", "count"}
- *       For the denials beyond a rate. Beyond a rate these three come up to a second late, merged
+ *       For the denials beyond a rate. Beyond a rate these four come up to a second late, merged
  *       with their likes. If even those are many, the rest lose their host, port and method.
  *
  * ADMIN is the operator's, so that no secret's value passes through the daemon.
@@ -54,6 +62,18 @@
 #define DENIAL_SECRET "secret"     /* a placeholder where its secret may not go */
 #define DENIAL_LIMIT "limit"       /* too many connections or names */
 #define DENIAL_UPSTREAM "upstream" /* allowed, but it can't be resolved, reached or verified */
+#define DENIAL_PLAYBACK "playback" /* the network is off, and the recording lacks it */
+
+#define UNRECORDED_TOO_LARGE "too_large"       /* for what is left of the sandbox's limit */
+#define UNRECORDED_NO_ROOM "no_room"           /* all recordings together are at theirs */
+#define UNRECORDED_EVICTED "evicted"           /* all of it went, to make room for another */
+#define UNRECORDED_WRITE_FAILED "write_failed" /* a full disk, for example */
+#define UNRECORDED_CUT "cut"                   /* one side left before the response's end */
+#define UNRECORDED_EARLY "early_answer"        /* the response ended before the request did */
+#define UNRECORDED_UPGRADE "upgrade"           /* a websocket, for example */
+#define UNRECORDED_NOT_HTTP "not_http"
+#define UNRECORDED_ADDRESS "address"     /* the sandbox dialled no name */
+#define UNRECORDED_HANDSHAKE "handshake" /* the client didn't take our certificate, or HTTP/1.1 */
 
 /* It starts with these. Those that the host can't give are closed. */
 enum gateway_fd {

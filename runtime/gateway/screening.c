@@ -45,6 +45,12 @@ static void use(const struct inspection *inspection, const char *secret, const c
                           method);
 }
 
+static void skip(const struct inspection *inspection, const char *reason)
+{
+    const struct screening *screening = CONTAINER_OF(inspection, struct screening, inspection);
+    traffic_report_unrecorded(screening->tenant, inspection->name->text, inspection->port, reason);
+}
+
 static enum outcome refuse(struct screening *screening, const char *reason, const char *detail)
 {
     deny(&screening->inspection, reason, detail);
@@ -76,8 +82,9 @@ static enum outcome judge_hello(struct screening *screening)
         err_record(&err, ERR_DENIED, "The TLS hello asks for %s.", name.text);
         return refuse(screening, DENIAL_MISMATCH, err.message);
     }
-    return secrets_cover(inspection->grants, &name, inspection->port) ? OUTCOME_INSPECT_TLS
-                                                                      : OUTCOME_RELAY;
+    if (inspection->recording || secrets_cover(inspection->grants, &name, inspection->port))
+        return OUTCOME_INSPECT_TLS;
+    return OUTCOME_RELAY;
 }
 
 static enum outcome judge(struct screening *screening)
@@ -176,7 +183,9 @@ int screening_run(struct tenant *tenant, const struct destination *destination,
                        .port = destination->port,
                        .grants = &tenant->grants,
                        .deny = deny,
-                       .use = use},
+                       .use = use,
+                       .recording = tenant->recording,
+                       .skip = skip},
         .tenant = tenant,
         .is_web_port = destination->port == 80 || destination->port == 443,
     };
@@ -190,6 +199,8 @@ int screening_run(struct tenant *tenant, const struct destination *destination,
         outcome = refuse(&screening, DENIAL_PROTOCOL,
                          "Through the host's proxy, port 80 carries only HTTP/1.");
     if (outcome == OUTCOME_RELAY && pass_on(&screening) == 0) {
+        if (tenant->recording)
+            skip(&screening.inspection, UNRECORDED_NOT_HTTP);
         buf_free(&screening.first_bytes);
         return raw_relay_finish(&relay);
     }

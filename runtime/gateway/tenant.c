@@ -74,6 +74,30 @@ static void drop_settings(struct tenant *tenant)
     json_decref(tenant->grants.names);
 }
 
+static int start_recording(struct tenant *tenant, const json_t *request, struct err *err)
+{
+    const json_t *limits = json_object_get(request, "record");
+    if (!limits)
+        return 0;
+    recordings_set_limits((uint64_t)json_get_integer(limits, "sandbox_mb") * MIB,
+                          (uint64_t)json_get_integer(limits, "total_mb") * MIB);
+    if (tenant->recording)
+        return 0;
+    return recording_open_or_create(&tenant->id, json_get_string(request, "owner") ?: "",
+                                    &tenant->recording, err);
+}
+
+static int start_playback(struct tenant *tenant, const json_t *request, struct err *err)
+{
+    if (tenant->player || !json_has(request, "playback"))
+        return 0;
+    struct sandbox_id source;
+    if (sandbox_id_parse(json_get_string(request, "playback") ?: "", &source) < 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "\"playback\" is not a sandbox's id.");
+    return player_new(&tenant->id, &source, json_get_string(request, "owner") ?: "",
+                      &tenant->player, err);
+}
+
 int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant **out_tenant,
                struct err *err)
 {
@@ -84,14 +108,18 @@ int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "\"set\" needs an instance, and arrays of layers and secrets.");
 
-    const struct access *access;
-    if (rules_take(layers, &access, err) < 0)
-        return -1;
     struct tenant *tenant = tenant_find(id->text) ?: tenant_new(id);
-    if (!tenant) {
-        rules_release(access);
+    if (!tenant)
         return err_no_memory(err);
-    }
+    if (start_recording(tenant, request, err) < 0 || start_playback(tenant, request, err) < 0)
+        return -1;
+
+    OWNED_JSON *rules = tenant->player ? player_layers(tenant->player) : json_incref(layers);
+    const struct access *access;
+    if (!rules)
+        return err_no_memory(err);
+    if (rules_take(rules, &access, err) < 0)
+        return -1;
 
     drop_settings(tenant);
     tenant->access = access;
@@ -113,6 +141,8 @@ void tenant_release(struct tenant *tenant)
     if (--tenant->references > 0)
         return;
     drop_settings(tenant);
+    recording_close(&tenant->recording);
+    player_free(tenant->player);
     stand_ins_free(&tenant->stand_ins);
     free(tenant);
 }

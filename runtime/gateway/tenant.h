@@ -3,6 +3,7 @@
 
 #include "runtime/gateway/egress_map.h"
 #include "runtime/gateway/rate.h"
+#include "runtime/gateway/record/player.h"
 #include "runtime/gateway/secrets/secrets.h"
 #include "runtime/gateway/stand_ins.h"
 #include "runtime/loop/socket.h"
@@ -19,6 +20,10 @@ struct tenant {
     const struct access *access;
     json_t *owner;
     struct secret_grants grants;
+
+    /* At most one. Once set, it stays. */
+    struct recording *recording;
+    struct player *player;
 
     uint64_t fetch_serial; /* of the fetch that brings its sockets, or has; 0 if it needs one */
     struct socket *sockets[PLAN_SOCKET_COUNT];
@@ -42,7 +47,7 @@ extern struct list tenants;
 /* NULL if there is none. */
 struct tenant *tenant_find(const char *id);
 
-/* Finds or makes it, and gives it what a `set` request says. On failure nothing has changed. */
+/* Finds or makes it, and gives it what a `set` request says. After a failure, evict it. */
 int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant **out_tenant,
                struct err *err);
 

@@ -1,5 +1,6 @@
 #include "runtime/gateway/traffic.h"
 
+#include "runtime/gateway/protocol.h"
 #include "runtime/gateway/tcp_count.h"
 
 #define REPORTS_PER_SECOND 10
@@ -99,6 +100,23 @@ void traffic_report_secret(struct tenant *tenant, const char *name, const char *
            json_pack("{ss ss ss si so}", "event", "secret", "name", name, "host", host, "port",
                      port, "method", json_from_bytes(span_of_string(method))),
            json_pack("{si}", "count", 1));
+}
+
+void traffic_report_unrecorded(struct tenant *tenant, const char *host, uint16_t port,
+                               const char *reason)
+{
+    report(tenant,
+           json_pack("{ss ss si ss}", "event", "unrecorded", "host", host, "port", port, "reason",
+                     reason),
+           json_pack("{si}", "count", 1));
+}
+
+void traffic_report_eviction(const struct sandbox_id *id)
+{
+    OWNED_JSON *event = json_pack("{ss ss ss si}", "event", "unrecorded", "sandbox", id->text,
+                                  "reason", UNRECORDED_EVICTED, "count", 1);
+    if (event)
+        service_send(daemon_service, event);
 }
 
 void traffic_report_dropped_denial(struct tenant *tenant)

@@ -14,6 +14,11 @@ void traffic_report_connection(struct tenant *tenant, const struct destination *
                                int client_fd, int upstream_fd);
 void traffic_report_secret(struct tenant *tenant, const char *name, const char *host, uint16_t port,
                            const char *method);
+/* `reason` is an UNRECORDED_*. */
+void traffic_report_unrecorded(struct tenant *tenant, const char *host, uint16_t port,
+                               const char *reason);
+/* For a sandbox that isn't served, and may be deleted. */
+void traffic_report_eviction(const struct sandbox_id *id);
 void traffic_report_dropped_denial(struct tenant *tenant);
 
 /* Sends what waits to be merged. */

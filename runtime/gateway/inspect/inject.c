@@ -96,6 +96,15 @@ void inject_prepare_mask(const struct injection *injection)
     }
 }
 
+void inject_learn_all(struct mask *mask, const struct secret_grants *grants)
+{
+    for (size_t i = 0; i < json_array_size(grants->names); i++) {
+        const struct secret *secret = secrets_granted(grants, i);
+        if (secret)
+            inject_learn_forms(mask, buf_span(&secret->value));
+    }
+}
+
 /* The secret for this host whose placeholder starts `text`, or NULL. */
 static const struct secret *find_secret(const struct inspection *inspection, struct span text)
 {

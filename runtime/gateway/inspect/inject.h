@@ -25,6 +25,9 @@ void inject_learn_forms(struct mask *mask, struct span value);
  */
 void inject_prepare_mask(const struct injection *injection);
 
+/* Teaches a mask that no host can watch all the granted values, the exposed ones too. */
+void inject_learn_all(struct mask *mask, const struct secret_grants *grants);
+
 /*
  * Appends the field, with the secrets for this host put in. Other placeholders stay as they are.
  * It fails if one of this host's may not go with this method or path.

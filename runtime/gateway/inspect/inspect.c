@@ -35,13 +35,19 @@ void inspect_tls(const struct inspection *inspection)
     OWNED_BUF message = {0};
     struct err err;
 
+    /* A recording alone changes no request. */
+    bool injects =
+        !inspection->recording || secrets_cover(inspection->grants, name, inspection->port);
+
     if (tls_accept(&client, name, &err) < 0) {
+        if (inspection->recording)
+            inspection->skip(inspection, UNRECORDED_HANDSHAKE);
         if (err.code == ERR_UNAVAILABLE)
             return;
         buf_printf(&message,
-                   "%s gets a secret, so a client must speak HTTP/1.1 and trust the sandbox's own "
+                   "%s %s, so a client must speak HTTP/1.1 and trust the sandbox's own "
                    "certificate store. Here %s.",
-                   name->text, err.message);
+                   name->text, injects ? "gets a secret" : "is being recorded", err.message);
         inspection->deny(inspection, DENIAL_PROTOCOL, buf_string(&message));
         return;
     }
@@ -56,5 +62,5 @@ void inspect_tls(const struct inspection *inspection)
         relay_refuse(&client, buf_string(&message));
         return;
     }
-    relay_run(inspection, &client, &upstream, true);
+    relay_run(inspection, &client, &upstream, injects);
 }

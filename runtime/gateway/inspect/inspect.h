@@ -1,8 +1,13 @@
-/* Connections whose HTTP the gateway reads: plain ones to a name, and TLS to a secret's host. */
+/*
+ * Connections whose HTTP the gateway reads: plain ones to a name, and TLS to a secret's host or
+ * from a sandbox that is recorded.
+ */
 #pragma once
 
 #include "runtime/gateway/secrets/secrets.h"
 #include "runtime/loop/socket.h"
+
+struct recording;
 
 /* An allowed connection. All of it stays the caller's. */
 struct inspection {
@@ -19,6 +24,9 @@ struct inspection {
     void (*deny)(const struct inspection *inspection, const char *reason, const char *detail);
     /* Optional. Reports that a secret goes into a request. It doesn't wait. */
     void (*use)(const struct inspection *inspection, const char *secret, const char *method);
+    /* Optional. It gets the responses, and `skip` hears of those that it doesn't: UNRECORDED_*. */
+    struct recording *recording;
+    void (*skip)(const struct inspection *inspection, const char *reason);
 };
 
 /*

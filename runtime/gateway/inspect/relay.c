@@ -4,6 +4,7 @@
 #include <sys/socket.h>
 
 #include "runtime/base/clock.h"
+#include "runtime/gateway/protocol.h"
 
 /*
  * Closing a socket that has unread input resets it, and the client may then lose our last response.
@@ -86,9 +87,12 @@ void relay_run(const struct inspection *inspection, struct channel *client,
     struct err err;
     if (fiber_start(run_requests, &relay, NULL, &err) == 0)
         run_responses(&relay);
+    for (uint64_t lost = relay.answered; inspection->recording && lost < relay.sent; lost++)
+        inspection->skip(inspection, UNRECORDED_CUT);
 
     http_reader_free(&relay.requests);
     http_reader_free(&relay.responses);
+    key_maker_free(&relay.key_maker);
     mask_free(&relay.proxy_mask);
     sieve_free(&relay.sieve);
     buf_free(&relay.refusal);
@@ -103,8 +107,12 @@ void relay_refuse(struct channel *client, const char *message)
 
     OWNED_BUF refusal = {0};
     http_put_refusal(&refusal, HTTP_STATUS_BAD_GATEWAY, message);
-    if (result <= 0 || channel_write_buf(client, &refusal) < 0)
-        return;
+    if (result > 0 && channel_write_buf(client, &refusal) == 0)
+        relay_hang_up(client);
+}
+
+void relay_hang_up(struct channel *client)
+{
     channel_finish(client);
     drain(client->socket, clock_monotonic_ms() + LINGER_MS);
 }

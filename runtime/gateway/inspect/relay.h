@@ -6,6 +6,7 @@
 
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/inspect/sieve.h"
+#include "runtime/gateway/record/key.h"
 #include "runtime/http/http.h"
 
 #define RELAY_PIPELINE_MAX 32
@@ -18,6 +19,8 @@ struct exchange {
     bool is_sending; /* the request's body */
     bool wants_upgrade;
     bool wants_websocket;
+    bool has_key; /* only for a recording, and once all of the request has been read */
+    struct request_key key;
 };
 
 struct relay {
@@ -29,6 +32,7 @@ struct relay {
     struct http_reader responses;
     struct sieve sieve;     /* leads to the client */
     struct mask proxy_mask; /* the proxy's credentials, which its error pages may quote */
+    struct key_maker key_maker;
     unsigned basic_count;   /* distinct Basic credentials that the sieve has learned */
 
     /* Request n is at n % RELAY_PIPELINE_MAX, from when it is sent until it is answered. */
@@ -50,6 +54,8 @@ void relay_run(const struct inspection *inspection, struct channel *client,
                struct channel *upstream, bool injects);
 /* Answers the first request with a 502, for want of an upstream. */
 void relay_refuse(struct channel *client, const char *message);
+/* After the last response: ends the connection so that the client is sure to get all of it. */
+void relay_hang_up(struct channel *client);
 
 /* The two directions. Each returns -1 if it had to break off. */
 int request_pass_all(struct relay *relay);

@@ -227,8 +227,18 @@ static int put_head(struct relay *relay, struct buf *out, struct exchange *out_e
     return out->failed || relay->sieve.mask.values.failed ? -1 : 0;
 }
 
+/* Before the piece goes on, so that the key is there by the time of the answer. */
+static void add_to_key(struct relay *relay, struct exchange *exchange, struct span piece,
+                       bool is_last)
+{
+    if (!relay->inspection->recording)
+        return;
+    key_add_body(&relay->key_maker, piece);
+    exchange->has_key = is_last && key_finish(&relay->key_maker, &exchange->key) == 0;
+}
+
 /* An upstream that stops reading may have answered early, so that is no reason to break off. */
-static enum outcome pass_body(struct relay *relay)
+static enum outcome pass_body(struct relay *relay, struct exchange *exchange)
 {
     struct http_reader *reader = &relay->requests;
     OWNED_BUF chunk = {0};
@@ -236,6 +246,7 @@ static enum outcome pass_body(struct relay *relay)
         struct span piece;
         if (http_read_body(reader, &piece) < 0)
             return OUTCOME_BROKEN;
+        add_to_key(relay, exchange, piece, reader->stage == HTTP_STAGE_DONE);
         if (reader->head.is_chunked) {
             buf_truncate(&chunk, 0);
             if (piece.length > 0) {
@@ -278,10 +289,13 @@ static bool await_unanswered(struct relay *relay, uint64_t at_most)
 
 static enum outcome pass_request(struct relay *relay)
 {
+    const struct inspection *inspection = relay->inspection;
     struct http_reader *reader = &relay->requests;
     int result = http_read_head(reader);
     if (result < 0 && !reader->fault)
         return OUTCOME_BROKEN;
+    if (result < 0 && inspection->recording)
+        inspection->skip(inspection, UNRECORDED_NOT_HTTP);
     if (result < 0)
         refuse_malformed(relay, reader->fault);
     if (result <= 0 || !await_unanswered(relay, RELAY_PIPELINE_MAX - 1))
@@ -291,11 +305,14 @@ static enum outcome pass_request(struct relay *relay)
     struct exchange *exchange = &relay->exchanges[relay->sent % RELAY_PIPELINE_MAX];
     if (put_head(relay, &head, exchange) < 0)
         return OUTCOME_LAST;
+    if (inspection->recording)
+        key_start(&relay->key_maker, reader, inspection->name, inspection->port);
+    add_to_key(relay, exchange, span_of("", 0), !has_body(&reader->head));
     relay->sent++;
     if (channel_write_buf(relay->upstream, &head) < 0)
         return OUTCOME_LAST;
 
-    enum outcome outcome = has_body(&reader->head) ? pass_body(relay) : OUTCOME_MORE;
+    enum outcome outcome = has_body(&reader->head) ? pass_body(relay, exchange) : OUTCOME_MORE;
     exchange->is_sending = false;
     /* Only the answer tells whether the bytes that follow are HTTP. */
     if (outcome == OUTCOME_MORE && exchange->wants_upgrade && await_unanswered(relay, 0) &&

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <zlib.h>
 
+#include "runtime/gateway/inspect/inject.h"
 #include "runtime/gateway/inspect/relay.h"
 #include "runtime/gateway/inspect/websocket.h"
 #include "runtime/gateway/protocol.h"
@@ -20,6 +21,7 @@ struct passage {
     bool is_inflated; /* the compressed stream is complete */
     z_stream inflater;
     struct buf framing;
+    struct capture capture;
 };
 
 static void passage_free(struct passage *passage)
@@ -27,6 +29,8 @@ static void passage_free(struct passage *passage)
     if (passage->inflates)
         inflateEnd(&passage->inflater);
     buf_free(&passage->framing);
+    passage->relay->sieve.capture = NULL;
+    capture_free(&passage->capture);
 }
 
 /* In place of a response of which the client has seen nothing. `fault` quotes none of it. */
@@ -109,6 +113,31 @@ static void mask_from(const struct passage *passage, struct buf *text, size_t st
         mask_apply(&passage->relay->sieve.mask, text->data + start, text->length - start);
 }
 
+static void start_capture(struct passage *passage, const struct buf *head)
+{
+    const struct inspection *inspection = passage->relay->inspection;
+    if (!inspection->recording || passage->sent.status < HTTP_STATUS_OK || head->failed)
+        return;
+    inject_learn_all(&passage->capture.mask, inspection->grants);
+    capture_start(&passage->capture, inspection->recording, buf_span(head), &passage->sent,
+                  passage->has_body);
+    passage->relay->sieve.capture = &passage->capture;
+}
+
+/* `exchange` is the relay's own, which may have got its key while the response passed. */
+static void finish_capture(struct passage *passage, const struct exchange *exchange)
+{
+    const struct inspection *inspection = passage->relay->inspection;
+    if (!inspection->recording)
+        return;
+    const char *failure = passage->sent.wants_upgrade ? UNRECORDED_UPGRADE : UNRECORDED_EARLY;
+    if (!passage->sent.wants_upgrade && exchange->has_key)
+        failure =
+            capture_finish(&passage->capture, &exchange->key, inspection->name, inspection->port);
+    if (failure)
+        inspection->skip(inspection, failure);
+}
+
 static int pass_head(struct passage *passage)
 {
     const struct http_head *sent = &passage->sent;
@@ -123,6 +152,7 @@ static int pass_head(struct passage *passage)
             !(passage->inflates && http_is(field.name, "content-encoding")))
             http_put_field(&head, field);
     mask_from(passage, &head, start);
+    start_capture(passage, &head);
     http_put_framing(&head, sent);
     return channel_write_buf(passage->relay->client, &head);
 }
@@ -157,6 +187,7 @@ static int pass_piece(struct passage *passage, struct span data, bool is_last)
             size_t start = framing->length;
             http_put_trailers(framing, &passage->relay->responses.trailers);
             mask_from(passage, framing, start);
+            capture_add_trailers(&passage->capture, span_slice(buf_span(framing), start, SIZE_MAX));
             buf_append_string(framing, "\r\n");
         }
         piece.before = span_slice(buf_span(framing), 0, before);
@@ -247,6 +278,7 @@ static int pass_response(struct relay *relay)
     if (passage.sent.status < HTTP_STATUS_OK && !passage.sent.wants_upgrade)
         return 1;
 
+    finish_capture(&passage, exchange);
     relay->answered++;
     relay->is_upgraded = passage.sent.wants_upgrade;
     fiber_wake_all(&relay->changed);

@@ -24,9 +24,12 @@ static int release(struct sieve *sieve)
         if (!wire_ok(&waiting) || length > sieve->sure.length - used)
             break;
 
+        struct span data = span_slice(buf_span(&sieve->sure), used, length);
+        if (sieve->capture)
+            capture_add_body(sieve->capture, data);
         buf_truncate(&sieve->out, 0);
         buf_append_span(&sieve->out, before);
-        buf_append_span(&sieve->out, span_slice(buf_span(&sieve->sure), used, length));
+        buf_append_span(&sieve->out, data);
         buf_append_span(&sieve->out, after);
         if (channel_write_buf(sieve->channel, &sieve->out) < 0)
             return -1;
@@ -41,8 +44,11 @@ static int release(struct sieve *sieve)
 int sieve_write(struct sieve *sieve, struct sieve_piece piece)
 {
     /* A plain download needs no copy. */
-    if (sieve->mask.values.length == 0 && piece.before.length == 0 && piece.after.length == 0)
+    if (sieve->mask.values.length == 0 && piece.before.length == 0 && piece.after.length == 0) {
+        if (sieve->capture)
+            capture_add_body(sieve->capture, piece.data);
         return channel_write(sieve->channel, piece.data);
+    }
 
     wire_put_bytes(&sieve->waiting, piece.before);
     wire_put_bytes(&sieve->waiting, piece.after);

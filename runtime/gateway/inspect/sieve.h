@@ -8,11 +8,13 @@
 #pragma once
 
 #include "runtime/base/mask.h"
+#include "runtime/gateway/record/capture.h"
 #include "runtime/http/channel.h"
 
 /* Start with `{.channel = ...}`. */
 struct sieve {
     struct channel *channel;
+    struct capture *capture; /* optional: gets the pieces as the channel does, without framing */
     struct mask mask;
     struct buf waiting; /* for each piece: what goes before and after it, and its length */
     struct buf sure;    /* the masked bytes of those pieces, so far */
