@@ -56,7 +56,7 @@ class Play:
 
         sandbox = Sandbox.create(client)
         sandbox.prove_contained()
-        self.add(sandbox, self.changer.run(sandbox)[0])
+        self.add(sandbox, self.changer.run(sandbox)[0].mark_as_image())
 
     def run(self):
         operations = [name for name, weight in WEIGHTS.items() for _ in range(weight)]

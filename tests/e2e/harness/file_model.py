@@ -20,6 +20,7 @@ class Inode:
     content: str = ""
     xattrs: dict = field(default_factory=dict)
     mtime: int = 0
+    is_from_image = False  # no field, so it is not compared
 
 
 def is_within(path, folder):
@@ -46,6 +47,11 @@ class Files:
             path: {"same_as": first.setdefault(id(inode), path), **asdict(inode)}
             for path, inode in sorted(self.paths.items())
         }
+
+    def mark_as_image(self):
+        for inode in self.paths.values():
+            inode.is_from_image = True
+        return self
 
     def take_times(self, other):
         for path in self.paths.keys() & other.paths.keys():
@@ -92,6 +98,7 @@ class Changer:
 
     def __init__(self, random, mode):
         self.random = random
+        self.is_rootless = mode.rootless
         self.overlays = [ROOT_TOPS] if mode.rootless else [ROOT_TOPS, ROOT_TOPS, USR_TOPS]
         self.ids = [0] if mode.rootless and not mode.subuids else [0, 1000, 4321]
 
@@ -155,7 +162,8 @@ class Changer:
         if kind == "delete":
             return ["delete", path]
         if kind == "link" and file_type != stat.S_IFDIR:
-            return ["link", path, free]
+            # Without root, an overlay gives the two names different inode numbers for a while.
+            return None if self.is_rootless and inode.is_from_image else ["link", path, free]
         if kind == "move":
             others = [name for name in paths if name not in folders]
             others = [name for name in others if files.paths[name] is not inode]
