@@ -2,6 +2,7 @@
 #include "mcp-server/caller.h"
 #include "mcp-server/describe.h"
 #include "mcp-server/tool_catalog.h"
+#include "mcp-server/tool_recording.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/checks.h"
@@ -28,8 +29,6 @@ static void read_settings(struct sandbox_settings *settings, const json_t *argum
         settings->ttl_minutes = json_get_number(arguments, "ttl_minutes");
     if (json_has(arguments, "undo"))
         settings->undo = json_get_bool(arguments, "undo");
-    if (json_has(arguments, "record"))
-        settings->record = json_get_bool(arguments, "record");
 }
 
 /* A new object: the policy's default members, then those inherited, and the call's over them. */
@@ -102,6 +101,10 @@ static int claim_volumes(const struct call *call, const json_t *request, struct 
 static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
                           struct err *err)
 {
+    struct sandbox_id playback = {0};
+    if (call_find_playback(call, arguments, &playback, err) < 0)
+        return -1;
+
     const struct policy *policy = &call->caller->policy;
     const json_t *volumes = argument_of(call, arguments, "volumes");
     OWNED_ENTRY *snapshot = NULL;
@@ -157,6 +160,8 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
     spec.settings.labels = labels;
     spec.settings.allow = allow ?: json_object_get(policy->defaults, "allow");
     spec.settings.secrets = argument_of(call, arguments, "secrets");
+    spec.settings.record = json_get_bool(arguments, "record");
+    spec.settings.playback = playback;
     return sandbox_create(call->runtime, &spec, &call->sandbox, err);
 }
 

@@ -17,6 +17,8 @@
 #define FILE_MAX_BYTES (4 * MIB)
 #define DEFAULT_POLICY "standard"
 #define DEFAULT_GROUP "paddock"
+#define DEFAULT_RECORDING_SANDBOX_MB 1024
+#define DEFAULT_RECORDING_TOTAL_MB 4096
 #define DEFAULT_TRACE_SANDBOX_MB 64
 #define DEFAULT_TRACE_TOTAL_MB 1024
 #define DEFAULT_TRACE_KEEP_DAYS 30
@@ -220,6 +222,12 @@ static void read_settings(struct config *config)
         .keep_days = json_has(traces, "keep_days") ? json_get_number(traces, "keep_days")
                                                    : DEFAULT_TRACE_KEEP_DAYS,
     };
+
+    const json_t *recordings = json_object_get(config->document, "recordings");
+    config->recordings.sandbox_mb =
+        (uint64_t)json_get_integer(recordings, "sandbox_mb") ?: DEFAULT_RECORDING_SANDBOX_MB;
+    config->recordings.total_mb =
+        (uint64_t)json_get_integer(recordings, "total_mb") ?: DEFAULT_RECORDING_TOTAL_MB;
 }
 
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,

@@ -14,6 +14,10 @@ struct config {
         uint64_t total_mb;
         double keep_days;
     } traces;
+    struct {
+        uint64_t sandbox_mb;
+        uint64_t total_mb;
+    } recordings;
     json_t *document;
     /* The host's package mirrors: {"allow": [rules], "env": {what points a sandbox at them}} */
     json_t *mirrors;

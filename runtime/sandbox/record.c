@@ -23,7 +23,7 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:o}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -51,6 +51,7 @@ static json_t *encode(const struct sandbox *sandbox)
         "unclean", sandbox->unclean,
         "undo", settings->undo,
         "record", settings->record,
+        "playback", settings->playback.text,
         "volumes", volumes_encode(sandbox));
     // clang-format on
 }
@@ -87,6 +88,9 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         .allow = json_incref(json_object_get(record, "allow")),
         .secrets = json_incref(json_object_get(record, "secrets")),
     };
+
+    copy_text(sandbox->settings.playback.text, sizeof(sandbox->settings.playback.text), record,
+              "playback");
 
     const char *state = json_get_string(record, "state") ?: "";
     sandbox->state = strcmp(state, "stopped") == 0  ? SANDBOX_STOPPED

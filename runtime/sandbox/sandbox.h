@@ -29,6 +29,7 @@ struct sandbox_settings {
     double ttl_minutes;
     bool undo;       /* each step gets a checkpoint */
     bool record;     /* the gateway keeps its HTTP responses, for replay */
+    struct sandbox_id playback; /* whose recording takes the network's place; "" for none */
     json_t *labels;  /* an object of strings */
     json_t *allow;   /* rules that narrow the policy's; NULL for all that it allows */
     json_t *secrets; /* their names; may be NULL */
