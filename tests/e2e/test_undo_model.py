@@ -86,7 +86,7 @@ class Play:
         subject.sandbox.call("sandbox_delete")
 
     def check(self, subject):
-        found, step, _ = self.changer.run(subject.sandbox)
+        found, step = self.changer.run(subject.sandbox)
         assert found.describe() == subject.files.describe()
         subject.reach(step, subject.files)
 
@@ -97,12 +97,9 @@ class Play:
         subject.reach(step, expected)
 
     def change(self, subject):
-        changes = self.changer.plan(subject.files, self.random.randint(1, 12))
+        changes, expected = self.changer.plan(subject.files, self.random.randint(1, 12))
         print(*changes, sep="\n")
-        found, step, copied = self.changer.run(subject.sandbox, changes)
-        expected = subject.files.copy()
-        for (name, *arguments), was_copied in zip(changes, copied):
-            getattr(expected, name)(*arguments, **({"copied": True} if was_copied else {}))
+        found, step = self.changer.run(subject.sandbox, changes)
         self.settle(subject, step, expected, found)
 
     def write_with_tool(self, subject):

@@ -1,6 +1,6 @@
 """
 Runs in a sandbox, for file_model.py. It reads {"tops", "changes"}, makes the changes, and prints
-{"listing", "copied"}: all that is at or below the tops, and the moves that had to copy.
+a listing of all that is at or below the tops.
 """
 
 import errno
@@ -30,15 +30,22 @@ def make(path, mode, target):
 
 
 def move(path, target):
-    """Without root, an overlay renames none of the image's folders. Returns whether it copied."""
+    """Without root, an overlay renames none of the image's folders, so they are made anew."""
     try:
         os.rename(path, target)
-        return False
+        return
     except OSError as error:
         if error.errno != errno.EXDEV:
             raise
-    run("mv", "-T", path, target)
-    return True
+    info = os.stat(path)
+    os.mkdir(target)
+    os.chown(target, info.st_uid, info.st_gid)
+    os.chmod(target, info.st_mode)
+    for key, value in xattrs_of(path).items():
+        set_xattr(target, key, value)
+    for name in os.listdir(path):
+        move(f"{path}/{name}", f"{target}/{name}")
+    os.rmdir(path)
 
 
 def set_owner(path, owner):
@@ -46,6 +53,11 @@ def set_owner(path, owner):
     os.lchown(path, *owner)
     if not stat.S_ISLNK(mode):
         os.chmod(path, mode)
+
+
+def xattrs_of(path):
+    keys = os.listxattr(path, follow_symlinks=False)
+    return {key: os.getxattr(path, key).decode() for key in keys if key.startswith("user.")}
 
 
 def set_xattr(path, key, value):
@@ -73,13 +85,12 @@ def describe(path, listing):
     if stat.S_ISREG(info.st_mode):
         with open(path, encoding="latin-1", newline="") as file:
             content = file.read()
-    keys = [key for key in os.listxattr(path, follow_symlinks=False) if key.startswith("user.")]
     listing[path] = {
         "inode": path if stat.S_ISDIR(info.st_mode) else f"{info.st_dev}:{info.st_ino}",
         "mode": info.st_mode,
         "owner": [info.st_uid, info.st_gid],
         "content": content,
-        "xattrs": {key: os.getxattr(path, key).decode() for key in keys},
+        "xattrs": xattrs_of(path),
         "mtime": info.st_mtime_ns,
     }
     for name in os.listdir(path) if stat.S_ISDIR(info.st_mode) else []:
@@ -88,11 +99,12 @@ def describe(path, listing):
 
 def main():
     order = json.load(sys.stdin)
-    copied = [bool(CHANGES[name](*arguments)) for name, *arguments in order["changes"]]
+    for name, *arguments in order["changes"]:
+        CHANGES[name](*arguments)
     listing = {}
     for top in filter(os.path.lexists, order["tops"]):
         describe(top, listing)
-    print(json.dumps({"listing": listing, "copied": copied}))
+    print(json.dumps(listing))
 
 
 if __name__ == "__main__":

@@ -71,9 +71,8 @@ class Files:
     def delete(self, path):
         return {name: self.paths.pop(name) for name in list(self.paths) if is_within(name, path)}
 
-    def move(self, path, target, copied=False):
-        moved = self.delete(path)
-        for name, inode in (copy.deepcopy(moved) if copied else moved).items():
+    def move(self, path, target):
+        for name, inode in self.delete(path).items():
             self.paths[target + name.removeprefix(path)] = inode
 
     def link(self, path, target):
@@ -103,7 +102,7 @@ class Changer:
         self.ids = [0] if mode.rootless and not mode.subuids else [0, 1000, 4321]
 
     def run(self, sandbox, changes=()):
-        """Returns the sandbox's Files afterwards, the step, and which changes had to copy."""
+        """Returns the sandbox's Files afterwards, and the step."""
         order = {"tops": sorted({top for tops in self.overlays for top in tops})}
         done = sandbox.call(
             "exec",
@@ -114,17 +113,17 @@ class Changer:
             max_bytes=1_000_000,
         )
         assert done.get("exit_code") == 0, done
-        report = json.loads(done["stdout"])
-        return Files(report["listing"]), done["step"], report["copied"]
+        return Files(json.loads(done["stdout"])), done["step"]
 
     def plan(self, files, count):
+        """Returns the changes, and the Files that they lead to."""
         files = files.copy()
         changes = []
         while len(changes) < count:
             if change := self._pick(files):
                 getattr(files, change[0])(*change[1:])
                 changes.append(change)
-        return changes
+        return changes, files
 
     def _pick(self, files):
         """A change, or None if the dice gave one that can't be made."""
