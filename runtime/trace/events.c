@@ -1,4 +1,6 @@
 /* The way of an event into a trace, and the events of a sandbox's life. */
+#include <ctype.h>
+
 #include "runtime/base/clock.h"
 #include "runtime/base/wire.h"
 #include "runtime/sandbox/egress.h"
@@ -172,12 +174,12 @@ void trace_add_creation(struct sandbox *sandbox, json_t *origin)
     OWNED_JSON *from = origin;
     // clang-format off
     json_t *members = json_pack("{s:i, s:s, s:s, s:s, s:s, s:s, s:s*, s:O*, s:O*, s:O*, s:f, s:I,"
-                                " s:I, s:I, s:b, s:O*, s:O*, s:O*}",
+                                " s:I, s:I, s:b, s:b, s:O*, s:O*, s:O*}",
         "version", TRACE_VERSION,
         "sandbox", sandbox->id.text,
         "name", sandbox->name,
         "image", "host",
-        "image_fingerprint", sandbox->first_image.text,
+        "image_fingerprint", (sandbox->image.text[0] ? &sandbox->image : &sandbox->first_image)->text,
         "isolation", sandbox->isolation->name,
         "policy", json_get_string(sandbox->standing, "choice"),
         "repo", json_object_get(sandbox->clone, "repo"),
@@ -188,6 +190,7 @@ void trace_add_creation(struct sandbox *sandbox, json_t *origin)
         "disk_mb", (json_int_t)settings->limits.disk_mb,
         "pids", (json_int_t)settings->limits.pids,
         "undo", settings->undo,
+        "record", settings->record,
         "labels", settings->labels,
         "allow", settings->allow,
         "secrets", settings->secrets);
@@ -195,6 +198,16 @@ void trace_add_creation(struct sandbox *sandbox, json_t *origin)
     if (from && json_object_update_missing(members, from) < 0)
         json_decref(TAKE(members));
     trace_add(sandbox, 0, "created", members);
+}
+
+void trace_add_clone(struct sandbox *sandbox, struct span printed)
+{
+    size_t digits = 0;
+    while (digits < printed.length && isxdigit(printed.data[digits]))
+        digits++;
+    if (digits > 0)
+        trace_add(sandbox, 0, "cloned",
+                  json_pack("{s:o}", "commit", json_from_bytes(span_slice(printed, 0, digits))));
 }
 
 void trace_note_state(struct sandbox *sandbox)

@@ -165,6 +165,11 @@ void trace_release(struct sandbox *sandbox)
 }
 
 /* Nobody finds it from the start. The head goes last, so that a crash leaves no orphan. */
+bool trace_is_kept(struct runtime *runtime, const struct sandbox_id *id)
+{
+    return !runtime->traces || trace_find(runtime->traces, id);
+}
+
 void trace_remove(struct trace *trace)
 {
     tdelete(trace, &trace->all->by_id, compare_ids);

@@ -22,6 +22,8 @@ void trace_add(struct sandbox *sandbox, uint64_t step, const char *kind, json_t 
  * or the members that say whose files it starts with.
  */
 void trace_add_creation(struct sandbox *sandbox, json_t *origin);
+/* After sandbox_create's clone. `printed` is the commit, as git says it, or empty. */
+void trace_add_clone(struct sandbox *sandbox, struct span printed);
 /* Adds its state or its deletion, if that is news. */
 void trace_note_state(struct sandbox *sandbox);
 /* What a sandbox or a link's holder can cause in any amount. The sandbox may be a deleted one. */
@@ -84,6 +86,9 @@ struct trace_subject {
 /* On a fiber. Of several that had one name, it finds the one that was deleted last. */
 bool trace_find_deleted(struct runtime *runtime, const char *owner, const char *id_or_name,
                         struct trace_subject *out_subject);
+
+/* True also while that isn't known yet. */
+bool trace_is_kept(struct runtime *runtime, const struct sandbox_id *id);
 
 /* On a fiber, once the sandboxes' records are loaded. */
 int trace_start(struct runtime *runtime, struct err *err);
