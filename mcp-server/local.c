@@ -103,6 +103,8 @@ static const struct service {
     {"mcp", FOR_OWNERS | FOR_LIMITED, local_serve_mcp, NULL},
     {"process", FOR_OWNERS | FOR_LIMITED, local_serve_process, NULL},
     {"file", FOR_OWNERS | FOR_LIMITED | FOR_LINK, local_serve_file, NULL},
+    {"export", FOR_OWNERS, local_serve_export, NULL},
+    {"import", FOR_OWNERS, local_serve_import, NULL},
     {"port", FOR_OWNERS | FOR_LINK, local_serve_port, NULL},
     {"preview", FOR_LINK, local_serve_preview, NULL},
     {"status", FOR_OWNERS, local_serve_status, NULL},
@@ -238,7 +240,8 @@ static int serve(struct connection *connection, struct err *err)
         return check_audience(&services[i], &client->caller, err) ?: services[i].serve(client, err);
     }
     return err_set(err, ERR_INVALID_ARGUMENT,
-                   "\"open\" must be mcp, process, port, file, status, metrics, tokens, reload or "
+                   "\"open\" must be mcp, process, port, file, export, import, status, metrics, "
+                   "tokens, reload or "
                    "shutdown.");
 }
 

@@ -44,5 +44,7 @@ typedef int local_service(struct local_client *client, struct err *err);
 local_service local_serve_mcp, local_serve_process, local_serve_file, local_serve_tokens;
 /* local_port.c */
 local_service local_serve_port, local_serve_preview;
+/* local_snapshot.c */
+local_service local_serve_export, local_serve_import;
 /* local_status.c */
 local_service local_serve_status, local_serve_metrics, local_serve_reload, local_serve_shutdown;

@@ -64,8 +64,13 @@ int call_refuse_memory(const struct call *call, struct err *err)
 }
 
 /* NAME stands for the latest version, so adding one changes what its other users get. */
-static int claim_name(const struct call *call, const char *name, struct err *err)
+int call_claim_snapshot_name(const struct call *call, const char *name, struct err *err)
 {
+    if (name[strspn(name, "0123456789")] == '\0')
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"%s\" would be taken for a step. Give the snapshot a name with a letter.",
+                       name);
+
     OWNED_ENTRY_LIST versions = {0};
     if (catalog_select(call->runtime, ENTRY_SNAPSHOT, call->caller->owner, name, &versions, err) <
         0)
@@ -76,14 +81,9 @@ static int claim_name(const struct call *call, const char *name, struct err *err
 int tool_snapshot_create(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "name") ?: call->sandbox->name;
-    if (name[strspn(name, "0123456789")] == '\0')
-        return err_set(err, ERR_INVALID_ARGUMENT,
-                       "\"%s\" would be taken for a step. Give the snapshot a name with a letter.",
-                       name);
-
     OWNED_ENTRY *snapshot = NULL;
     if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0 ||
-        claim_name(call, name, err) < 0 ||
+        call_claim_snapshot_name(call, name, err) < 0 ||
         snapshot_create(call->sandbox, &call->caller->policy, name, &call->id, &snapshot, err) < 0)
         return -1;
 

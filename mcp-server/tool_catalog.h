@@ -15,5 +15,8 @@ int call_find_snapshot(const struct call *call, const char *name,
 int call_pin_snapshot(const struct call *call, const char *name, struct pin *out_pin,
                       struct err *err);
 
+/* Before a snapshot is made under that name. */
+int call_claim_snapshot_name(const struct call *call, const char *name, struct err *err);
+
 /* Fails if the call asks for `memory`, which namespaces can't keep. */
 int call_refuse_memory(const struct call *call, struct err *err);

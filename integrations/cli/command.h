@@ -30,5 +30,6 @@ extern const struct command secret_command;
 extern const struct command serve_command;
 extern const struct command setup_command;
 extern const struct command shutdown_command;
+extern const struct command snapshot_command;
 extern const struct command token_command;
 extern const struct command trace_command;

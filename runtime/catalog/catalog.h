@@ -13,6 +13,8 @@
 #include "runtime/history/history.h"
 
 #define CATALOG_NAME_MAX 63
+/* Of the one tree that a snapshot holds, unless it is empty. */
+#define SNAPSHOT_SERIAL 1
 
 enum entry_kind {
     ENTRY_SNAPSHOT,
@@ -122,5 +124,8 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
 int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
                   struct catalog_entry **out_snapshot, struct err *err);
 void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin);
+/* For one that is being made: numbers it; and, under its lock, records it as ready. */
+void snapshot_take_next_version(struct catalog_entry *snapshot);
+int snapshot_publish(struct catalog_entry *snapshot, struct err *err);
 /* For entry_delete(): has another version remember which numbers are taken. */
 int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err);

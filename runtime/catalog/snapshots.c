@@ -2,8 +2,6 @@
 #include "runtime/catalog/catalog.h"
 #include "runtime/sandbox/frozen.h"
 
-/* Of the one tree that a snapshot holds, unless it is empty. */
-#define SNAPSHOT_SERIAL 1
 #define CHOICES_MAX 20
 
 /* Whether they are versions of one name. `other` may still be being made. */
@@ -13,7 +11,7 @@ static bool is_sibling(const struct catalog_entry *snapshot, const struct catalo
            strcmp(other->name, snapshot->name) == 0 && strcmp(other->owner, snapshot->owner) == 0;
 }
 
-static void take_next_version(struct catalog_entry *snapshot)
+void snapshot_take_next_version(struct catalog_entry *snapshot)
 {
     uint32_t last = 0;
     list_for_each(struct catalog_entry, other, &snapshot->runtime->catalog->entries, link)
@@ -35,6 +33,15 @@ int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err)
             heir = other;
     }
     return heir && heir->snapshot.version < last ? entry_save(heir, err) : 0;
+}
+
+int snapshot_publish(struct catalog_entry *snapshot, struct err *err)
+{
+    snapshot->state = ENTRY_READY;
+    if (entry_save(snapshot, err) == 0)
+        return 0;
+    snapshot->state = ENTRY_DELETED;
+    return -1;
 }
 
 /* The first record is a tombstone, so the daemon may die at any point before the second. */
@@ -60,11 +67,8 @@ static int fill(struct catalog_entry *snapshot, struct sandbox *sandbox, struct 
          (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)))
         return -1;
 
-    snapshot->state = ENTRY_READY;
-    if (entry_save(snapshot, err) < 0) {
-        snapshot->state = ENTRY_DELETED;
+    if (snapshot_publish(snapshot, err) < 0)
         return -1;
-    }
     history_note_shared(sandbox, &files);
     return 0;
 }
@@ -103,7 +107,7 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
     if (!snapshot)
         return err_no_memory(err);
     snapshot->snapshot.created_by = *request;
-    take_next_version(snapshot);
+    snapshot_take_next_version(snapshot);
 
     fiber_lock(&snapshot->lock, FIBER_FOREVER);
     int result = fill(snapshot, sandbox, err);

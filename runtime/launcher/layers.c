@@ -2,6 +2,7 @@
  * Starts a paddock-layers. The worker only forks and replies: the child takes ids of its own,
  * mounts the views while it is still privileged, and reports a failure on the connection.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
 #include <sched.h>
@@ -9,6 +10,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -99,7 +101,8 @@ static int become_program(const struct exchange *x, int *connection_fd, struct e
     };
     if (ids_reserve(&x->launcher->ids, &range, err) < 0 ||
         make_user_namespace(x->launcher, &range, &views.user_namespace_fd, err) < 0 ||
-        layers_views_build(&views, err) < 0 || give_up_privilege(&views, err) < 0)
+        (request->flag ? layers_views_build_writable : layers_views_build)(&views, err) < 0 ||
+        give_up_privilege(&views, err) < 0)
         return -1;
 
     int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
@@ -128,10 +131,30 @@ static int run_child(int connection_fd, void *x, struct err *err)
     return 0;
 }
 
+/*
+ * A process closes its descriptors before it gives up its mounts. This one stays outside them, so
+ * the connection's end tells the daemon that the folder is free.
+ */
+static int run_keeper(int connection_fd, void *x, struct err *err)
+{
+    pid_t pid = (pid_t)syscall(SYS_clone, CLONE_NEWNS | SIGCHLD, NULL, NULL, NULL, NULL);
+    if (pid == 0)
+        return run_child(connection_fd, x, err);
+    if (pid < 0) {
+        err_record_errno(err, "start " LAYERS_PROGRAM);
+        layers_send_error(connection_fd, err);
+        child_hold(connection_fd);
+    } else if (fd_arrange(&connection_fd, 1) == 0) {
+        TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+    }
+    return 0;
+}
+
 int layers_serve(struct exchange *x, struct err *err)
 {
     OWNED_CHILD child = CHILD_NONE;
-    if (child_start(CLONE_PARENT | CLONE_NEWNS, run_child, x, &child, err) < 0)
+    if ((x->request.flag ? child_start(CLONE_PARENT, run_keeper, x, &child, err)
+                         : child_start(CLONE_PARENT | CLONE_NEWNS, run_child, x, &child, err)) < 0)
         return -1;
     x->reply_fd = fd_take(&child.socket_fd);
     return 0;

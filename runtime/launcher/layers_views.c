@@ -8,8 +8,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <linux/securebits.h>
 #include <stdio.h>
+#include <sys/fsuid.h>
 #include <sys/mount.h>
+#include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -20,6 +23,7 @@
 #define STAGE_HOST_USR "usr"
 #define STAGE_EMPTY "empty" /* stands in for a layer that a tree lacks */
 #define STAGE_VIEWS "views"
+#define STAGE_OWN "own" /* the folder that is being filled */
 
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
 
@@ -54,7 +58,8 @@ static int make_stage(const struct layers_views *views, struct err *err)
         mount("tmpfs", STATE_STAGE, "tmpfs", INERT, "mode=700") < 0 || chdir(STATE_STAGE) < 0)
         return err_from_errno(err, "mount a stage");
 
-    static const char *const folders[] = {STAGE_IMAGE, STAGE_HOST_USR, STAGE_EMPTY, STAGE_VIEWS};
+    static const char *const folders[] = {STAGE_IMAGE, STAGE_HOST_USR, STAGE_EMPTY, STAGE_VIEWS,
+                                          STAGE_OWN};
     static const char *const parts[] = {"", LAYERS_RAW, LAYERS_VIEW_ROOT, LAYERS_VIEW_USR};
     umask(022);
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
@@ -67,11 +72,11 @@ static int make_stage(const struct layers_views *views, struct err *err)
     return 0;
 }
 
-static int stage_layer(const struct layers_views *views, const char *source, const char *target,
-                       struct err *err)
+static int stage_folder(const struct layers_views *views, const char *source, const char *target,
+                        uint64_t flags, struct err *err)
 {
-    struct mount_attr attributes = {.attr_set = MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID |
-                                                MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC};
+    struct mount_attr attributes = {.attr_set = flags | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV |
+                                                MOUNT_ATTR_NOEXEC};
     if (!views->launcher->facts.rootless) {
         attributes.attr_set |= MOUNT_ATTR_IDMAP;
         attributes.userns_fd = (uint64_t)views->user_namespace_fd;
@@ -81,6 +86,17 @@ static int stage_layer(const struct layers_views *views, const char *source, con
         move_mount(fd, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0)
         return err_from_errno(err, "mount %s", target);
     return 0;
+}
+
+static int stage_layer(const struct layers_views *views, const char *source, const char *target,
+                       struct err *err)
+{
+    return stage_folder(views, source, target, MOUNT_ATTR_RDONLY, err);
+}
+
+static int stage_image(const struct layers_views *views, struct err *err)
+{
+    return stage_layer(views, join("../" STATE_IMAGES, views->image->text).text, STAGE_IMAGE, err);
 }
 
 static int stage_tree(const struct layers_views *views, size_t side, struct err *err)
@@ -136,12 +152,56 @@ static int mount_usr_views(const struct layers_views *views, struct err *err)
 
 int layers_views_build(const struct layers_views *views, struct err *err)
 {
-    if (make_stage(views, err) < 0 ||
-        stage_layer(views, join("../" STATE_IMAGES, views->image->text).text, STAGE_IMAGE, err) <
-            0 ||
+    if (make_stage(views, err) < 0 || stage_image(views, err) < 0 ||
         stage_tree(views, 0, err) < 0 || stage_tree(views, 1, err) < 0 ||
         mount_views(views, LAYERS_VIEW_ROOT, STAGE_IMAGE "/root", err) < 0 ||
         mount_usr_views(views, err) < 0)
         return -1;
     return chdir(STAGE_VIEWS) < 0 ? err_from_errno(err, "enter the views") : 0;
+}
+
+/* It fails if there is a work folder, so it never touches a sandbox that has been started. */
+static int mount_writable(const struct layers_views *views, const char *name, const char *lower,
+                          const char *target, struct err *err)
+{
+    struct stage_path upper = join(STAGE_OWN, name);
+    char work[sizeof(upper.text) + sizeof("-work")];
+    char options[512];
+    snprintf(work, sizeof(work), "%s-work", upper.text);
+    snprintf(options, sizeof(options),
+             "lowerdir=%s,upperdir=%s,workdir=%s,volatile,index=off,metacopy=off,%s", lower,
+             upper.text, work, views->launcher->facts.rootless ? "userxattr" : "redirect_dir=on");
+    if (mkdir(work, 0700) < 0 || mkdir(upper.text, 0755) < 0 ||
+        mount("overlay", target, "overlay", INERT | MS_NOATIME, options) < 0)
+        return err_from_errno(err, "mount the layer %s", name);
+    return 0;
+}
+
+int layers_views_build_writable(const struct layers_views *views, struct err *err)
+{
+    char own[PATH_MAX];
+    snprintf(own, sizeof(own), "%s/%s", views->launcher->storage->sandboxes_path,
+             views->trees[1].holder.text);
+    if (make_stage(views, err) < 0 || stage_image(views, err) < 0 ||
+        stage_folder(views, own, STAGE_OWN, 0, err) < 0)
+        return -1;
+    bool has_usr = stage_layer(views, "/usr", STAGE_HOST_USR, err) == 0;
+    if (!has_usr && err->errnum != EINVAL)
+        return -1;
+
+    /* As in rootfs.c, whoever mounts must have an id that the upper layer maps. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NO_SETUID_FIXUP) < 0)
+        return err_from_errno(err, "keep capabilities across a change of id");
+    setfsuid(views->range->root_uid);
+    setfsgid(views->range->root_gid);
+
+    const char *usr = STAGE_VIEWS "/" LAYERS_VIEW_USR;
+    if (mount_writable(views, LAYERS_VIEW_ROOT, STAGE_IMAGE "/root", STAGE_VIEWS, err) < 0 ||
+        (has_usr &&
+         mount_writable(views, LAYERS_VIEW_USR, STAGE_IMAGE "/usr:" STAGE_HOST_USR, usr, err) < 0))
+        return -1;
+    /* Changes to it must fail, since no sandbox would see them. */
+    if (!has_usr && mount("tmpfs", usr, "tmpfs", INERT | MS_RDONLY, "mode=755") < 0)
+        return err_from_errno(err, "cover /usr");
+    return chdir(STAGE_VIEWS) < 0 ? err_from_errno(err, "enter the view") : 0;
 }

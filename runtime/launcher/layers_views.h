@@ -13,3 +13,5 @@ struct layers_views {
 
 /* In a new mount namespace: mounts them, and makes the folder that has them the working folder. */
 int layers_views_build(const struct layers_views *views, struct err *err);
+/* The same for unpacking, into the empty folder of the later tree's holder. */
+int layers_views_build_writable(const struct layers_views *views, struct err *err);

@@ -1,4 +1,6 @@
-# libcrypto would double the time that it takes to start. libgit2 is loaded only for a patch.
+# libcrypto would double the time that it takes to start. libgit2 is loaded only for a patch, and
+# libarchive for a bundle.
+pkg_check_modules(ARCHIVE REQUIRED libarchive>=3.4)
 pkg_check_modules(GIT2 REQUIRED libgit2>=1.1)
 pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
 pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
@@ -7,9 +9,14 @@ pkg_check_modules(ZLIB REQUIRED IMPORTED_TARGET zlib)
 add_library(paddock_layers_protocol STATIC protocol.c)
 target_link_libraries(paddock_layers_protocol PUBLIC paddock_base)
 
+# The daemon's part of a bundle.
+add_library(paddock_envelope STATIC envelope.c)
+target_link_libraries(paddock_envelope PUBLIC paddock_base PkgConfig::CRYPTO)
+
 add_executable(paddock-layers
-    compare.c entry.c hunks.c list.c literal.c main.c patch.c reply.c)
-target_include_directories(paddock-layers SYSTEM PRIVATE ${GIT2_INCLUDE_DIRS})
+    compare.c entry.c hunks.c inodes.c list.c literal.c main.c pack.c patch.c place.c reply.c
+    tar.c unpack.c)
+target_include_directories(paddock-layers SYSTEM PRIVATE ${ARCHIVE_INCLUDE_DIRS} ${GIT2_INCLUDE_DIRS})
 target_link_libraries(paddock-layers PRIVATE paddock_layers_protocol paddock_seccomp
                                              PkgConfig::NETTLE PkgConfig::ZLIB ${CMAKE_DL_LIBS})
 install(TARGETS paddock-layers DESTINATION ${PADDOCK_LIBEXEC})

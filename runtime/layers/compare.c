@@ -17,8 +17,6 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
 
-/* Each level holds four descriptors, of which a process may have as few as 1024. */
-#define DEPTH_MAX 200
 /* Two ticks of the slowest clock that files' times are taken from. */
 #define TICKS_NS 20000000
 
@@ -166,11 +164,16 @@ static int is_surely_same(const struct walk *walk, const struct folders *parent,
     return 0;
 }
 
+static bool is_exact(const struct walk *walk)
+{
+    return walk->request->flags & LAYERS_EXACT;
+}
+
 static int report(struct walk *walk, struct difference *difference, struct err *err)
 {
     const struct entry *before = &difference->before;
     const struct entry *after = &difference->after;
-    if ((before->info.st_mode & S_IFMT) == (after->info.st_mode & S_IFMT) &&
+    if (!is_exact(walk) && (before->info.st_mode & S_IFMT) == (after->info.st_mode & S_IFMT) &&
         entry_compare_content(before, after, &difference->has_same_content, err) < 0)
         return -1;
 
@@ -200,9 +203,9 @@ static int walk_entry(struct walk *walk, const struct folders *parent, const cha
     if (!entry_exists(&difference.before) && !entry_exists(&difference.after))
         return 0;
 
-    bool is_folder =
-        S_ISDIR(difference.before.info.st_mode) || S_ISDIR(difference.after.info.st_mode);
-    difference.is_too_deep = is_folder && (walk->depth >= DEPTH_MAX ||
+    bool is_folder = S_ISDIR(difference.after.info.st_mode) ||
+                     (S_ISDIR(difference.before.info.st_mode) && !is_exact(walk));
+    difference.is_too_deep = is_folder && (walk->depth >= LAYERS_DEPTH_MAX ||
                                            walk->path.length + 1 + NAME_MAX >= LAYERS_PATH_MAX);
     if ((difference.is_too_deep ||
          layers_path_is_within(buf_string(&walk->path), walk->request->path)) &&
@@ -216,6 +219,8 @@ static int walk_entry(struct walk *walk, const struct folders *parent, const cha
         if (open_folder(parent->view_fds[side], name, &folders.view_fds[side], err) < 0 ||
             open_folder(parent->raw_fds[side], name, &folders.raw_fds[side], err) < 0)
             return -1;
+    if (is_exact(walk) && folders.view_fds[AFTER] < 0)
+        return err_set(err, ERR_DENIED, "It can't be read.");
     walk->depth++;
     int result = walk_folders(walk, &folders, err);
     walk->depth--;

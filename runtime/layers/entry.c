@@ -10,8 +10,6 @@
 #include "runtime/base/wire.h"
 
 #define PIECE_BYTES (64 * KIB)
-/* The host's doing, and not the sandbox's. */
-#define LABEL_NAME "security.selinux"
 
 int entry_find(int folder_fd, const char *name, struct entry *out, struct err *err)
 {
@@ -36,7 +34,7 @@ enum change_type entry_type(const struct entry *entry)
     }
 }
 
-static int open_entry(const struct entry *entry)
+int entry_open(const struct entry *entry)
 {
     return openat(entry->folder_fd, entry->name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 }
@@ -52,7 +50,7 @@ int entry_read(const struct entry *entry, entry_sink *sink, void *context, struc
                           : sink(context, span_of(piece, (size_t)length), err);
     }
 
-    OWNED_FD fd = open_entry(entry);
+    OWNED_FD fd = entry_open(entry);
     if (fd < 0)
         return err_from_errno(err, "open it");
     for (ssize_t length; (length = read(fd, piece, sizeof(piece))) != 0;) {
@@ -79,8 +77,8 @@ int entry_load(const struct entry *entry, struct buf *out, struct err *err)
 static int compare_files(const struct entry *a, const struct entry *b, bool *out_same,
                          struct err *err)
 {
-    OWNED_FD a_fd = open_entry(a);
-    OWNED_FD b_fd = a_fd < 0 ? -1 : open_entry(b);
+    OWNED_FD a_fd = entry_open(a);
+    OWNED_FD b_fd = a_fd < 0 ? -1 : entry_open(b);
     *out_same = false;
     /* Rootless, a sandbox can replace a file of the host's that it can't read. */
     if (b_fd < 0)
@@ -135,7 +133,7 @@ static int put_extended(int fd, struct buf *out, struct err *err)
 
     size_t count = 0;
     for (ssize_t at = 0; at < length; at += (ssize_t)strlen(list + at) + 1)
-        if (list[at] != '\0' && strcmp(list + at, LABEL_NAME) != 0)
+        if (list[at] != '\0' && strcmp(list + at, ENTRY_LABEL_NAME) != 0)
             names[count++] = list + at;
     qsort(names, count, sizeof(names[0]), compare_names);
 
@@ -154,7 +152,7 @@ int entry_put_attributes(const struct entry *entry, struct buf *out, struct err 
     wire_put_u32(out, entry->info.st_uid);
     wire_put_u32(out, entry->info.st_gid);
     if (S_ISREG(entry->info.st_mode) || S_ISDIR(entry->info.st_mode)) {
-        OWNED_FD fd = open_entry(entry);
+        OWNED_FD fd = entry_open(entry);
         if (fd < 0 && errno != EACCES)
             return err_from_errno(err, "open it");
         if (fd >= 0 && put_extended(fd, out, err) < 0)

@@ -7,6 +7,9 @@
 #include "runtime/base/err.h"
 #include "runtime/layers/change.h"
 
+/* An attribute that is the host's doing, and not the sandbox's. */
+#define ENTRY_LABEL_NAME "security.selinux"
+
 struct entry {
     int folder_fd; /* borrowed */
     const char *name;
@@ -32,6 +35,8 @@ static inline uint64_t entry_size(const struct entry *entry)
 /* A `folder_fd` of -1 is a folder that has nothing. */
 int entry_find(int folder_fd, const char *name, struct entry *out, struct err *err);
 enum change_type entry_type(const struct entry *entry);
+/* A file or a folder, for reading. Returns -1 with errno set. */
+int entry_open(const struct entry *entry);
 
 /* Passes its content on in pieces. What has none is empty. */
 typedef int entry_sink(void *context, struct span piece, struct err *err);

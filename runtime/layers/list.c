@@ -23,7 +23,7 @@ static int hash_piece(void *hash, struct span piece, struct err *err UNUSED)
 static int hash_content(struct lister *lister, const struct entry *entry, struct change *change,
                         struct err *err)
 {
-    if (entry_size(entry) > lister->request->hash_max_bytes - lister->hashed_bytes) {
+    if (entry_size(entry) > lister->request->max_bytes - lister->hashed_bytes) {
         lister->reply->end.has_digest = false;
         return 0;
     }

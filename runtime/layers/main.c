@@ -1,5 +1,6 @@
 /*
- * paddock-layers: reads frozen trees, whose content is hostile, so that nothing privileged has to.
+ * paddock-layers: reads frozen trees and unpacks layers, whose content is hostile, so that nothing
+ * privileged has to.
  *
  * It starts as root of a user namespace like a sandbox's (runtime/launcher/layers.c). Before it
  * looks at a tree it has the request, the libraries for that, and nothing else of the host.
@@ -15,15 +16,29 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/layers/hunks.h"
+#include "runtime/layers/tar.h"
 #include "runtime/seccomp/filter.h"
+
+struct rights {
+    uint32_t capabilities;
+    enum seccomp_filter filter;
+};
+
+static const struct rights reading = {1 << CAP_DAC_READ_SEARCH, SECCOMP_FILTER_LAYERS};
+static const struct rights writing = {1U << CAP_CHOWN | 1U << CAP_DAC_OVERRIDE | 1U << CAP_FOWNER |
+                                          1U << CAP_FSETID | 1U << CAP_SETFCAP,
+                                      SECCOMP_FILTER_UNPACK};
 
 /* All that the daemon can ask. */
 static const struct operation {
     int (*prepare)(struct err *err); /* optional: before the confinement */
     request_handler *serve;
+    const struct rights *rights;
 } operations[LAYERS_OPERATION_COUNT] = {
-    [LAYERS_LIST] = {NULL, list_serve},
-    [LAYERS_PATCH] = {hunks_load, patch_serve},
+    [LAYERS_LIST] = {NULL, list_serve, &reading},
+    [LAYERS_PATCH] = {hunks_load, patch_serve, &reading},
+    [LAYERS_PACK] = {tar_load, pack_serve, &reading},
+    [LAYERS_UNPACK] = {tar_load, unpack_serve, &writing},
 };
 
 static void exit_if_unwanted(int signal UNUSED)
@@ -47,15 +62,15 @@ static int end_with_connection(struct err *err)
     return 0;
 }
 
-static int confine(struct err *err)
+static int confine(const struct rights *rights, struct err *err)
 {
     struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
     struct __user_cap_data_struct kept[_LINUX_CAPABILITY_U32S_3] = {
-        {.effective = 1 << CAP_DAC_READ_SEARCH, .permitted = 1 << CAP_DAC_READ_SEARCH}};
+        {.effective = rights->capabilities, .permitted = rights->capabilities}};
     if (chroot(".") < 0 || chdir("/") < 0 || syscall(SYS_capset, &header, kept) < 0 ||
         prctl(PR_SET_DUMPABLE, 0, 0, 0, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0)
         return err_from_errno(err, "confine " LAYERS_PROGRAM);
-    return seccomp_filter_load(SECCOMP_FILTER_LAYERS, err);
+    return seccomp_filter_load(rights->filter, err);
 }
 
 static int run(struct err *err)
@@ -70,7 +85,7 @@ static int run(struct err *err)
         return -1;
     const struct operation *operation = &operations[request.operation];
     if (end_with_connection(err) < 0 || (operation->prepare && operation->prepare(err) < 0) ||
-        confine(err) < 0)
+        confine(operation->rights, err) < 0)
         return -1;
 
     static struct reply reply;

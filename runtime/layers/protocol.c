@@ -10,7 +10,7 @@ void layers_request_put(struct buf *out, const struct layers_request *request)
     wire_put_string(out, request->except);
     wire_put_string(out, request->base);
     wire_put_u32(out, request->max_changes);
-    wire_put_u64(out, request->hash_max_bytes);
+    wire_put_u64(out, request->max_bytes);
 }
 
 int layers_request_get(struct span packet, struct layers_request *out, struct err *err)
@@ -22,7 +22,7 @@ int layers_request_get(struct span packet, struct layers_request *out, struct er
     out->except = wire_get_string(&wire);
     out->base = wire_get_string(&wire);
     out->max_changes = wire_get_u32(&wire);
-    out->hash_max_bytes = wire_get_u64(&wire);
+    out->max_bytes = wire_get_u64(&wire);
     if (!wire_ok(&wire) || out->operation >= LAYERS_OPERATION_COUNT ||
         !layers_path_is_within(out->path, out->base))
         return err_set(err, ERR_INTERNAL, LAYERS_PROGRAM " got a malformed request.");
@@ -73,6 +73,9 @@ void layers_end_put(struct buf *out, const struct layers_end *end)
     wire_put_u8(out, end->is_partial);
     wire_put_u8(out, end->has_digest);
     buf_append(out, end->digest, sizeof(end->digest));
+    wire_put_u64(out, end->size_bytes);
+    wire_put_u64(out, end->lost_owners);
+    wire_put_u64(out, end->lost_attributes);
 }
 
 int layers_end_get(struct wire *wire, struct layers_end *out)
@@ -81,7 +84,10 @@ int layers_end_get(struct wire *wire, struct layers_end *out)
     out->is_partial = wire_get_u8(wire) != 0;
     out->has_digest = wire_get_u8(wire) != 0;
     wire_get_raw(wire, out->digest, sizeof(out->digest));
-    return wire_ok(wire) && out->total <= UINT32_MAX ? 0 : -1;
+    out->size_bytes = wire_get_u64(wire);
+    out->lost_owners = wire_get_u64(wire);
+    out->lost_attributes = wire_get_u64(wire);
+    return wire_ok(wire) && out->total <= UINT32_MAX && out->size_bytes <= INT64_MAX ? 0 : -1;
 }
 
 void layers_send_error(int connection_fd, const struct err *err)

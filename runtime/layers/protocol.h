@@ -12,6 +12,8 @@
 #define LAYERS_PROGRAM "paddock-layers"
 #define LAYERS_PACKET_MAX (64 * KIB)
 #define LAYERS_PATH_MAX 4096 /* with its NUL */
+/* A comparison holds four descriptors for each level, and may have as few as 1024. */
+#define LAYERS_DEPTH_MAX 200
 
 enum layers_fd {
     LAYERS_FD_CONNECTION = 3,
@@ -22,6 +24,8 @@ enum layers_fd {
 /*
  * Its working folder has a folder for each tree, and these in each of those. All are read-only.
  * Where neither tree has touched /usr, both views of it are empty.
+ *
+ * For LAYERS_UNPACK, its working folder is instead a sandbox's / with its /usr, to be written.
  */
 #define LAYERS_BEFORE "before"
 #define LAYERS_AFTER "after"
@@ -30,8 +34,10 @@ enum layers_fd {
 #define LAYERS_RAW "raw"        /* the tree itself, whose layers have those two names too */
 
 enum layers_operation {
-    LAYERS_LIST,  /* -> LAYERS_CHANGES */
-    LAYERS_PATCH, /* -> LAYERS_DATA */
+    LAYERS_LIST,   /* -> LAYERS_CHANGES */
+    LAYERS_PATCH,  /* -> LAYERS_DATA */
+    LAYERS_PACK,   /* -> LAYERS_DATA: a layer */
+    LAYERS_UNPACK, /* the daemon sends a layer in bare packets, and then shuts its side down */
     LAYERS_OPERATION_COUNT
 };
 
@@ -40,6 +46,8 @@ enum layers_flag {
     LAYERS_HASHES = 1 << 1,
     LAYERS_DIGEST = 1 << 2,
     LAYERS_BINARY = 1 << 3, /* a patch holds binary files too, and fails unless it is whole */
+    LAYERS_EXACT =
+        1 << 4, /* all that may differ, if only in its times; of a deleted folder, just it */
 };
 
 /* Paths are absolute and have no slash at their end, so the root is "". */
@@ -50,7 +58,7 @@ struct layers_request {
     const char *except; /* but not this. Here "" is nothing */
     const char *base;   /* what a patch's names are relative to: `path`, or a folder above it */
     uint32_t max_changes;
-    uint64_t hash_max_bytes; /* of all content together */
+    uint64_t max_bytes; /* to hash or to unpack, of all content together */
 };
 
 void layers_request_put(struct buf *out, const struct layers_request *request);
@@ -69,6 +77,9 @@ struct layers_end {
     bool is_partial; /* some folders lie too deep to be read */
     bool has_digest;
     uint8_t digest[CHANGE_HASH_BYTES];
+    uint64_t size_bytes;  /* what a layer takes when it is unpacked */
+    uint64_t lost_owners; /* in unpacking */
+    uint64_t lost_attributes;
 };
 
 void layers_change_put(struct buf *out, const struct change *change);

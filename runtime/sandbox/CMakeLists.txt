@@ -5,5 +5,6 @@ add_library(paddock_sandbox STATIC
 # These are parts of the same model, and call each other.
 file(GLOB parts CONFIGURE_DEPENDS ../catalog/*.c ../history/*.c ../trace/*.c layers_*.c)
 target_sources(paddock_sandbox PRIVATE ${parts})
-target_link_libraries(paddock_sandbox PUBLIC paddock_config paddock_image paddock_init_protocol
+target_link_libraries(paddock_sandbox PUBLIC paddock_envelope
+                                             paddock_config paddock_image paddock_init_protocol
                                              paddock_layers_protocol paddock_network paddock_store)

@@ -12,8 +12,7 @@
 
 #include "runtime/sandbox/runtime.h"
 
-#define BUNDLE_DESCRIPTION_MAX (256 * 1024) /* as JSON text */
-#define BUNDLE_HASH_TEXT_SIZE 65            /* SHA-256 in hex, and a NUL */
+#define BUNDLE_HASH_TEXT_SIZE 65 /* SHA-256 in hex, and a NUL */
 
 /* Closing ends the program. Accepts NULL. */
 struct bundle_reader;
@@ -22,7 +21,7 @@ void bundle_reader_close(struct bundle_reader **place);
 
 /*
  * The caller keeps the tree pinned until it closes the reader. Its serial may be FROZEN_EMPTY.
- * `description` is an object, which is only borrowed.
+ * `description` is an object of under 1 MB, which is only borrowed.
  */
 int bundle_reader_open(struct runtime *runtime, const struct frozen_id *tree,
                        const struct image_id *image, const json_t *description,
@@ -35,6 +34,11 @@ int bundle_read(struct bundle_reader *reader, int64_t deadline_ms, struct span *
                 struct err *err);
 /* At the end: the hash that the bundle ends with, which identifies it. */
 const char *bundle_reader_hash(const struct bundle_reader *reader);
+/*
+ * At the end: a `limit_bytes` with which it can be unpacked. That may be more than the tree takes,
+ * since a renamed folder of the image is copied.
+ */
+uint64_t bundle_reader_size_bytes(const struct bundle_reader *reader);
 
 /* Closing ends the program, and waits until it has let go of the folder. Accepts NULL. */
 struct bundle_writer;

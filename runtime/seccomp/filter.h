@@ -13,6 +13,7 @@ enum seccomp_filter {
     SECCOMP_FILTER_GATEWAY,
     SECCOMP_FILTER_EDGE,
     SECCOMP_FILTER_LAYERS,
+    SECCOMP_FILTER_UNPACK,
 };
 
 /* For all threads. The caller has CAP_SYS_ADMIN in its user namespace, or no_new_privs. */
