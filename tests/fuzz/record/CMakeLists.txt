@@ -1,0 +1,1 @@
+paddock_fuzzer(recording paddock_record_format)
