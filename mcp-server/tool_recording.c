@@ -45,10 +45,11 @@ int call_find_playback(const struct call *call, const json_t *arguments, struct 
     const char *wanted = json_get_string(arguments, "playback") ?: "";
     struct trace_subject subject;
     if (!find_subject(call, wanted, &subject))
-        return err_set(err, ERR_NOT_FOUND,
-                       "You have no sandbox \"%s\", and no recording of a deleted one is kept under "
-                       "that id. \"playback\" takes a sandbox that was created with \"record\".",
-                       wanted);
+        return err_set(
+            err, ERR_NOT_FOUND,
+            "You have no sandbox \"%s\", and no recording of a deleted one is kept under "
+            "that id. \"playback\" takes a sandbox that was created with \"record\".",
+            wanted);
     if (call_check_trace_access(call, &subject, err) < 0 ||
         egress_check_recording(call->runtime, call->caller->owner, &subject.id, err) < 0)
         return -1;

@@ -1,7 +1,7 @@
 /* trace_read. */
 #include "mcp-server/call.h"
 #include "mcp-server/caller.h"
-#include "runtime/sandbox/standing.h"
+#include "mcp-server/tool_recording.h"
 #include "runtime/trace/trace.h"
 
 /* Unlike call_find_sandbox(), it creates none. */
@@ -26,23 +26,6 @@ static int find_subject(struct call *call, struct trace_subject *out_subject, st
                    "You have no sandbox named \"%s\", and no trace of a deleted one is kept under "
                    "that name. sandbox_list shows those that exist.",
                    wanted);
-}
-
-/* A deleted sandbox is gone, so one that has its name and its standing takes its place. */
-static int check_access(const struct call *call, const struct trace_subject *subject,
-                        struct err *err)
-{
-    struct sandbox former = {.standing = subject->standing};
-    memcpy(former.name, subject->name, sizeof(former.name));
-    if (call_check_policy(&(struct call){.caller = call->caller, .sandbox = &former},
-                          standing_oversees, err) < 0)
-        return -1;
-    if (caller_is_kept_from(call->caller, call->runtime, subject->standing))
-        return err_set(err, ERR_DENIED,
-                       "Sandbox \"%s\" works under policy \"%s\", and this token under another. "
-                       "Read its trace with the token that made it.",
-                       subject->name, standing_bound(&call->runtime->config, subject->standing));
-    return 0;
 }
 
 static void print_page(struct buf *text, const char *name, const json_t *page)
@@ -74,7 +57,8 @@ int tool_trace_read(struct call *call, struct err *err)
 
     struct trace_subject subject;
     OWNED_JSON *page = NULL;
-    if (find_subject(call, &subject, err) < 0 || check_access(call, &subject, err) < 0 ||
+    if (find_subject(call, &subject, err) < 0 ||
+        call_check_trace_access(call, &subject, err) < 0 ||
         trace_read(call->runtime, &subject.id, &query, &page, err) < 0)
         return -1;
 

@@ -14,7 +14,12 @@ static const char *const bundle_variables[] = {
     "AWS_CA_BUNDLE",
 };
 
-/* A sandbox whose policy is gone gets no layers, which allows nothing. */
+static bool is_playback(const struct sandbox *sandbox)
+{
+    return sandbox->settings.playback.text[0] != '\0';
+}
+
+/* A playback, and a sandbox whose policy is gone, get no layers, which allows nothing. */
 static json_t *layers_of(const struct sandbox *sandbox, struct policy *out_policy)
 {
     json_t *layers = NULL;
@@ -22,6 +27,10 @@ static json_t *layers_of(const struct sandbox *sandbox, struct policy *out_polic
     if (standing_resolve(&sandbox->runtime->config, sandbox->standing, out_policy, &layers, &err) <
         0) {
         log_line("%s has no network: %s", sandbox->id.text, err.message);
+        return json_array();
+    }
+    if (is_playback(sandbox)) {
+        json_decref(layers);
         return json_array();
     }
     if (sandbox->settings.allow &&
@@ -34,15 +43,22 @@ static json_t *set_request(const struct sandbox *sandbox)
 {
     CLEANUP(policy_free) struct policy policy = {0};
     json_t *layers = layers_of(sandbox, &policy);
+    const struct config *config = &sandbox->runtime->config;
     // clang-format off
-    return json_pack("{s:s, s:s, s:I, s:s, s:o, s:o}",
+    json_t *request = json_pack("{s:s, s:s, s:I, s:s, s:o, s:o, s:s*}",
         "op", "set",
         "sandbox", sandbox->id.text,
         "instance", (json_int_t)sandbox->instance,
         "owner", sandbox->owner,
         "layers", layers,
-        "secrets", secrets_granted(sandbox, &policy));
+        "secrets", secrets_granted(sandbox, &policy),
+        "playback", is_playback(sandbox) ? sandbox->settings.playback.text : NULL);
+    if (sandbox->settings.record)
+        json_object_set_new(request, "record", json_pack("{s:I, s:I}",
+            "sandbox_mb", (json_int_t)config->recordings.sandbox_mb,
+            "total_mb", (json_int_t)config->recordings.total_mb));
     // clang-format on
+    return request;
 }
 
 static bool is_served(const struct sandbox *sandbox)
@@ -119,7 +135,7 @@ void egress_forget_recording(struct runtime *runtime, const struct sandbox_id *i
 static void trace_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
                           const json_t *event)
 {
-    static const char *const kinds[] = {"connection", "secret", "denied", "dropped"};
+    static const char *const kinds[] = {"connection", "secret", "denied", "unrecorded", "dropped"};
     static const char *const keys[] = {"name",   "host", "port",  "method",     "reason",
                                        "detail", "of",   "count", "sent_bytes", "received_bytes"};
     for (size_t i = 0; i < ARRAY_LENGTH(kinds); i++) {

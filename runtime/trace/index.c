@@ -6,6 +6,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/launcher/traces.h"
+#include "runtime/sandbox/egress.h"
 #include "runtime/trace/state.h"
 
 /* What a trace counts as beside its lines, which bounds their number too. */
@@ -172,6 +173,7 @@ bool trace_is_kept(struct runtime *runtime, const struct sandbox_id *id)
 
 void trace_remove(struct trace *trace)
 {
+    egress_forget_recording(trace->all->runtime, &trace->id);
     tdelete(trace, &trace->all->by_id, compare_ids);
     for (size_t kind = SERIES_COUNT; kind-- > 0;)
         while (trace->series[kind].count > 0)

@@ -33,7 +33,7 @@ struct relay {
     struct sieve sieve;     /* leads to the client */
     struct mask proxy_mask; /* the proxy's credentials, which its error pages may quote */
     struct key_maker key_maker;
-    unsigned basic_count;   /* distinct Basic credentials that the sieve has learned */
+    unsigned basic_count; /* distinct Basic credentials that the sieve has learned */
 
     /* Request n is at n % RELAY_PIPELINE_MAX, from when it is sent until it is answered. */
     struct exchange exchanges[RELAY_PIPELINE_MAX];
