@@ -149,6 +149,17 @@ static void trace_traffic(struct runtime *runtime, const struct sandbox_id *id, 
     }
 }
 
+/* A trace may have gone while the gateway was away. */
+static void sweep_recordings(struct runtime *runtime, const json_t *ids)
+{
+    for (size_t i = 0; i < json_array_size(ids); i++) {
+        struct sandbox_id id;
+        if (sandbox_id_parse(json_string_value(json_array_get(ids, i)) ?: "", &id) == 0 &&
+            !registry_find_id(runtime, &id) && !trace_is_kept(runtime, &id))
+            egress_forget_recording(runtime, &id);
+    }
+}
+
 static void on_event(void *context, json_t *event)
 {
     struct runtime *runtime = context;
@@ -156,6 +167,8 @@ static void on_event(void *context, json_t *event)
     struct sandbox_id id;
     if (strcmp(kind, "secrets") == 0) {
         secrets_replace(runtime, json_object_get(event, "secrets"));
+    } else if (strcmp(kind, "recordings") == 0) {
+        sweep_recordings(runtime, json_object_get(event, "sandboxes"));
     } else if (sandbox_id_parse(json_get_string(event, "sandbox") ?: "", &id) == 0) {
         struct sandbox *sandbox = registry_find_id(runtime, &id);
         if (sandbox && strcmp(kind, "denied") == 0)
