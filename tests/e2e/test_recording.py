@@ -80,6 +80,7 @@ def test_a_recorded_run_plays_back_with_no_server(operator, world):
     played = operator.create(playback=recorded.id)
     assert played.run(script) == output and evaluate(played, KEEP_ALIVE, API) == answers
     assert (world.hits, world.queries, events(played, "denied")) == ([], [], [])
+    assert events(played, "created")[0]["playback"] == recorded.id
 
 
 @one_mode
