@@ -9,3 +9,5 @@ target_link_libraries(paddock PRIVATE paddock_base paddock_config paddock_json)
 paddock_embed(paddock setup_files ${PROJECT_SOURCE_DIR}/integrations
     apparmor/paddock-launcher systemd/paddock.service)
 install(TARGETS paddock)
+
+add_subdirectory(replay)

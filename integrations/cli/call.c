@@ -1,8 +1,5 @@
 /* paddock call */
-#include <errno.h>
-#include <signal.h>
 #include <stdio.h>
-#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "integrations/cli/command.h"
@@ -16,9 +13,6 @@
 #define TOOLS_FOLDER "tools/"
 #define NAME_WIDTH 21
 #define TYPE_WIDTH 9
-
-static int cancel_fd = -1;
-static volatile sig_atomic_t cancel_signal;
 
 /* The schema of the next tool in the embedded files, or NULL after the last. */
 static const json_t *next_tool(const struct embedded **file)
@@ -124,25 +118,6 @@ static int read_tool_arguments(const char *operand, json_t **out_value, struct e
     return 0;
 }
 
-static void note_cancel(int number)
-{
-    int errnum = errno;
-    cancel_signal = number;
-    eventfd_write(cancel_fd, 1);
-    errno = errnum;
-}
-
-/* The first signal cancels the call, and a second one ends us at once. */
-static int catch_cancel(struct err *err)
-{
-    cancel_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-    struct sigaction action = {.sa_handler = note_cancel, .sa_flags = SA_RESETHAND};
-    if (cancel_fd < 0 || sigaction(SIGINT, &action, NULL) < 0 ||
-        sigaction(SIGTERM, &action, NULL) < 0)
-        return err_from_errno(err, "catch Ctrl-C");
-    return 0;
-}
-
 static int run(const struct arguments *arguments, struct err *err)
 {
     if (arguments->operand_count == 0) {
@@ -151,18 +126,17 @@ static int run(const struct arguments *arguments, struct err *err)
     }
 
     struct daemon daemon;
+    int cancel_fd;
     OWNED_JSON *tool_arguments = NULL;
     OWNED_JSON *result = NULL;
     if (read_tool_arguments(arguments->operands[1], &tool_arguments, err) < 0 ||
         daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
-        catch_cancel(err) < 0)
+        tool_catch_cancel(&cancel_fd, err) < 0)
         return -1;
 
     int outcome = tool_call(&daemon, arguments_value(arguments, "policy"), arguments->operands[0],
                             tool_arguments, cancel_fd, &result, err);
-    /* A shell leaves its loop only if we die of the signal. */
-    if (cancel_signal)
-        raise(cancel_signal);
+    tool_die_if_cancelled();
     return outcome < 0 ? -1 : print_json(result, err);
 }
 

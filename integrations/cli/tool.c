@@ -1,6 +1,8 @@
 #include "integrations/cli/tool.h"
 
 #include <errno.h>
+#include <signal.h>
+#include <sys/eventfd.h>
 #include <unistd.h>
 
 #include "integrations/cli/relay.h"
@@ -12,6 +14,34 @@
 #define MCP_META "io.modelcontextprotocol/"
 #define CALL_ID 1
 #define CANCEL_WAIT_MS 3000
+
+static int signalled_fd = -1;
+static volatile sig_atomic_t cancel_signal;
+
+static void note_cancel(int number)
+{
+    int errnum = errno;
+    cancel_signal = number;
+    eventfd_write(signalled_fd, 1);
+    errno = errnum;
+}
+
+int tool_catch_cancel(int *out_cancel_fd, struct err *err)
+{
+    signalled_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
+    struct sigaction action = {.sa_handler = note_cancel, .sa_flags = SA_RESETHAND};
+    if (signalled_fd < 0 || sigaction(SIGINT, &action, NULL) < 0 ||
+        sigaction(SIGTERM, &action, NULL) < 0)
+        return err_from_errno(err, "catch Ctrl-C");
+    *out_cancel_fd = signalled_fd;
+    return 0;
+}
+
+void tool_die_if_cancelled(void)
+{
+    if (cancel_signal)
+        raise(cancel_signal);
+}
 
 /* Takes over `message`. */
 static int send_message(struct relay *relay, json_t *message, struct err *err)

@@ -3,6 +3,7 @@
 
 #include "integrations/cli/command.h"
 #include "integrations/cli/print.h"
+#include "integrations/cli/replay/replay.h"
 #include "integrations/cli/tool.h"
 
 /* The most that trace_read takes. No event is longer, so none is cut. */
@@ -50,17 +51,40 @@ static int export(const struct daemon *daemon, const char *policy, const char *s
 
 static int run(const struct arguments *arguments, struct err *err)
 {
-    if (arguments->operand_count != 2 || strcmp(arguments->operands[0], "export") != 0) {
-        print_error("Say which trace: paddock trace export SANDBOX\nSee: paddock trace --help");
+    const char *action = arguments->operand_count == 2 ? arguments->operands[0] : "";
+    bool is_export = strcmp(action, "export") == 0;
+    if (!is_export && strcmp(action, "replay") != 0) {
+        print_error("Say which trace: paddock trace export SANDBOX, or paddock trace replay "
+                    "SANDBOX|FILE\nSee: paddock trace --help");
         return EXIT_USAGE;
     }
+    const char *stray = arguments_find_stray(arguments, (const char *const[]){"policy", "url", NULL});
+    if (is_export && stray) {
+        print_error("--%s is only for replay.\nSee: paddock trace --help", stray);
+        return EXIT_USAGE;
+    }
+
     struct daemon daemon;
     if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0)
         return -1;
-    return export(&daemon, arguments_value(arguments, "policy"), arguments->operands[1], err);
+    const char *policy = arguments_value(arguments, "policy");
+    if (is_export)
+        return export(&daemon, policy, arguments->operands[1], err);
+
+    struct replay_options options = {
+        .daemon = &daemon,
+        .policy = policy,
+        .keeps = arguments_has(arguments, "keep"),
+        .is_live = arguments_has(arguments, "live"),
+        .as_json = arguments_has(arguments, "json"),
+    };
+    return replay_main(&options, arguments->operands[1], err);
 }
 
 static const struct flag flags[] = {
+    {"json", 0, NULL, "replay: Print the report as JSON"},
+    {"keep", 0, NULL, "replay: Keep the new sandbox"},
+    {"live", 0, NULL, "replay: Use the network, even if the run has a recording"},
     {"policy", 0, "NAME|FILE", "Work under this policy"},
     DAEMON_URL_FLAG,
     {0},
@@ -68,10 +92,12 @@ static const struct flag flags[] = {
 
 const struct command trace_command = {
     .name = "trace",
-    .operands = "export SANDBOX",
-    .summary = "Print all that was done in a sandbox, as JSON Lines",
+    .operands = "export SANDBOX | replay SANDBOX|FILE",
+    .summary = "Print all that was done in a sandbox, or do it again",
     .details = "SANDBOX is an id or a name, also of a sandbox that has been deleted. It isn't "
-               "started for this.",
+               "started for this.\nexport prints its trace as JSON Lines. replay reruns a trace in a "
+               "new sandbox, names the first step that differs, and exits with 0 only if every "
+               "step matched. FILE is an export, or - for stdin.",
     .syntax = {.flags = flags, .operands_max = 2},
     .run = run,
 };

@@ -1,0 +1,1 @@
+paddock_fuzzer(replay paddock_runs)
