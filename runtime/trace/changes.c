@@ -61,7 +61,8 @@ static void add_event(struct sandbox *sandbox, const struct pending *pending)
     bool has_failed = (!is_kept && runtime_image(sandbox->runtime, &image, &err) < 0) ||
                       layers_changes(sandbox->runtime, &pending->before.tree, &pending->after.tree,
                                      &image, &options, &changes, &err) < 0;
-    if (!has_failed && changes.total == 0)
+    /* Merged steps may have undone each other, which is not to say that none changed a file. */
+    if (!has_failed && changes.total == 0 && pending->first_step == pending->step)
         return;
 
     json_t *members = has_failed ? json_pack("{s:s, s:s, s:o}", "reason", "failed", "of", "changes",

@@ -1,6 +1,7 @@
 /* A replay from its beginning to its report, and its calls to the daemon. */
 #include "integrations/cli/replay/replay.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <stdarg.h>
 #include <stdio.h>

@@ -272,7 +272,7 @@ static int merge_listings(struct replay *replay, int64_t before, int64_t after, 
     else if (last && json_get_integer(last, "step") == json_get_integer(result, "step"))
         merged = json_copy(last);
     else
-        merged = json_pack("{s:s, s:[], s:s}", "kind", "changes", "changes", "digest", "");
+        merged = json_pack("{s:s, s:[], s:o}", "kind", "changes", "changes", "digest", json_sprintf("%064d", 0));
     if (json_object_set_new(merged, "step", json_integer(after)) < 0)
         return err_no_memory(err);
 
