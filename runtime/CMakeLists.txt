@@ -8,6 +8,7 @@ add_subdirectory(init)
 
 add_subdirectory(storage)
 add_subdirectory(image)
+add_subdirectory(archiver)
 add_subdirectory(launcher)
 add_subdirectory(layers)
 

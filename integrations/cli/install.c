@@ -31,6 +31,7 @@ static const struct program {
     {PADDOCK_LIBEXEC, "paddock-layers"},
     {PADDOCK_LIBEXEC, "paddock-gateway"},
     {PADDOCK_LIBEXEC, "paddock-edge"},
+    {PADDOCK_LIBEXEC, "paddock-archiver"},
     {PADDOCK_LIBEXEC, REMOTE_PROGRAM},
     {"bin", "paddock"},
 };

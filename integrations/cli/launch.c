@@ -10,6 +10,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "integrations/cli/archive_config.h"
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/daemon_log.h"
 #include "integrations/cli/edge_config.h"
@@ -31,6 +32,7 @@ enum {
     CONFIG_FD = 3,
     READY_FD,
     GATEWAY_CONFIG_FD,
+    ARCHIVER_CONFIG_FD,
     SITE_FD,
     CERTIFICATE_FD,
     KEY_FD,
@@ -43,6 +45,7 @@ struct launch {
     char own_program[PATH_MAX];
     struct config config;
     struct site site;
+    struct archive_config archive;
     int ready_fd; /* or -1 */
     bool in_new_scope;
 };
@@ -60,6 +63,7 @@ static struct decimal decimal(uint64_t number)
 
 static void launch_free(struct launch *launch)
 {
+    archive_config_free(&launch->archive);
     site_free(&launch->site);
     config_free(&launch->config);
 }
@@ -80,7 +84,8 @@ int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
     if (launch_load_config(paths, &launch->config, err) < 0 ||
-        site_from_config(launch->config.document, &launch->site, err) < 0)
+        site_from_config(launch->config.document, &launch->site, err) < 0 ||
+        archive_config_load(&launch->config, paths, &launch->archive, err) < 0)
         return -1;
     if (readlink("/proc/self/exe", launch->own_program, sizeof(launch->own_program) - 1) < 0)
         return err_from_errno(err, "find this program through /proc/self/exe");
@@ -96,6 +101,7 @@ static int clean_process(const struct launch *launch, const struct paths *paths,
     fds[CERTIFICATE_FD] = fds[KEY_FD] = -1;
     if (config_export(config, &fds[CONFIG_FD], err) < 0 ||
         gateway_config_export(config, &fds[GATEWAY_CONFIG_FD], err) < 0 ||
+        archive_config_export(&launch->archive, &fds[ARCHIVER_CONFIG_FD], err) < 0 ||
         site_export(config->document, &fds[SITE_FD], err) < 0 ||
         edge_config_export_tls(config, paths, &fds[CERTIFICATE_FD], &fds[KEY_FD], err) < 0)
         return -1;
@@ -124,6 +130,7 @@ static int launch_exec(struct launch *launch, const struct paths *paths, struct 
         {"--total-memory-mb", decimal(config->total_memory_mb), true},
         {"--config-fd", decimal(CONFIG_FD), true},
         {"--gateway-config-fd", decimal(GATEWAY_CONFIG_FD), true},
+        {"--archiver-config-fd", decimal(ARCHIVER_CONFIG_FD), true},
         {"--site-fd", decimal(SITE_FD), true},
         {"--port", decimal(site->port), true},
         {"--may-move", decimal(site->may_move), true},
@@ -133,10 +140,15 @@ static int launch_exec(struct launch *launch, const struct paths *paths, struct 
         {"--ready-fd", decimal(READY_FD), launch->ready_fd >= 0},
     };
     struct address_text address = address_format(&site->address);
-    const char *argv[8 + 2 * ARRAY_LENGTH(numbers)] = {
+    const char *argv[10 + 2 * ARRAY_LENGTH(numbers)] = {
         launch->program,     "--storage", config->storage, "--reload-with",
         launch->own_program, "--address", address.text};
-    for (size_t i = 0, count = 7; i < ARRAY_LENGTH(numbers); i++) {
+    size_t count = 7;
+    if (launch->archive.folder.length > 0) {
+        argv[count++] = "--archive-folder";
+        argv[count++] = buf_string(&launch->archive.folder);
+    }
+    for (size_t i = 0; i < ARRAY_LENGTH(numbers); i++) {
         if (numbers[i].is_given) {
             argv[count++] = numbers[i].name;
             argv[count++] = numbers[i].value.text;

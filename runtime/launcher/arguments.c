@@ -24,6 +24,7 @@ static int take_descriptor(const char *name, uint64_t number, struct arguments *
         {"--config-fd", &out->config_fd},
         {"--ready-fd", &out->ready_fd},
         {"--gateway-config-fd", &out->gateway_config_fd},
+        {"--archiver-config-fd", &out->archiver_config_fd},
         {"--site-fd", &out->edge.site_fd},
         {"--certificate-fd", &out->edge.certificate_fd},
         {"--key-fd", &out->edge.key_fd},
@@ -64,6 +65,10 @@ static int take(const char *name, const char *value, struct arguments *out)
         out->reload_with = value;
         return 0;
     }
+    if (strcmp(name, "--archive-folder") == 0) {
+        out->archive_folder = value;
+        return 0;
+    }
     uint64_t number;
     return text_parse_u64(value, &number) < 0 ? -1 : take_number(name, number, out);
 }
@@ -75,6 +80,7 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct err *er
         .config_fd = -1,
         .ready_fd = -1,
         .gateway_config_fd = -1,
+        .archiver_config_fd = -1,
         .edge = {.site_fd = -1, .certificate_fd = -1, .key_fd = -1},
     };
     /* Left at zero, it would be every address. */

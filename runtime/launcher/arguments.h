@@ -12,6 +12,8 @@ struct arguments {
     gid_t socket_gid;
     int config_fd;
     int ready_fd;
+    int archiver_config_fd;
+    const char *archive_folder; /* or NULL */
     int gateway_config_fd;
     const char *reload_with;
     struct edge_options edge;

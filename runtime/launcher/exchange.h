@@ -16,6 +16,8 @@ typedef int exchange_handler(struct exchange *x, struct err *err);
 /* Replies with a file that holds `content`. */
 int exchange_reply_with_file(struct exchange *x, const struct buf *content, struct err *err);
 
+/* archiver.c */
+exchange_handler archiver_serve;
 /* layers.c */
 exchange_handler layers_serve;
 /* traces.c */

@@ -18,6 +18,7 @@
 #define IDS_INIT_GROUP (IDS_FIRST - 2)
 #define IDS_GATEWAY (IDS_FIRST - 3)
 #define IDS_EDGE (IDS_FIRST - 4)
+#define IDS_ARCHIVER (IDS_FIRST - 5)
 
 struct id_span {
     uint32_t first;

@@ -39,6 +39,11 @@ struct launcher {
     struct gateway gateway;
     struct edge edge;
     struct reload reload;
+    struct {
+        struct program program;
+        const char *folder; /* NULL for a bucket */
+        int config_fd;
+    } archiver;
 
     int images_fd;
     int instances_fd;

@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "ebpf/loader.h"
+#include "runtime/archiver/protocol.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/base/unix_socket.h"
@@ -121,6 +122,18 @@ static int prepare_daemon(struct launcher *launcher, int state_fd, struct err *e
     return 0;
 }
 
+static int prepare_archiver(struct launcher *launcher, const struct arguments *arguments,
+                            struct err *err)
+{
+    launcher->archiver.folder = arguments->archive_folder;
+    launcher->archiver.config_fd = arguments->archiver_config_fd;
+    launcher->archiver.program = (struct program){.name = ARCHIVER_PROGRAM,
+                                                  .id = IDS_ARCHIVER,
+                                                  .rootless = launcher->facts.rootless,
+                                                  .folder_fd = -1};
+    return program_open_file(ARCHIVER_PROGRAM, &launcher->archiver.program.program_fd, err);
+}
+
 static int enter_namespaces(struct launcher *launcher, struct err *err)
 {
     if (launcher->facts.rootless)
@@ -207,6 +220,7 @@ static int prepare_sandboxes(struct launcher *launcher, const struct arguments *
 
     if (seal_init(&launcher->init_program_fd, err) < 0 || rootfs_prepare_stage(err) < 0 ||
         program_open_file(LAYERS_PROGRAM, &launcher->layers_program_fd, err) < 0 ||
+        prepare_archiver(launcher, arguments, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
         open_storage(launcher, arguments, state_path, err) < 0 ||

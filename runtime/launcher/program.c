@@ -61,7 +61,11 @@ pid_t program_start(const struct program *program, const int *fds, size_t fd_cou
     pid_t pid = fork();
     if (pid != 0)
         return pid;
+    program_become(program, fds, fd_count, parent);
+}
 
+void program_become(const struct program *program, const int *fds, size_t fd_count, pid_t parent)
+{
     int all[FD_ARRANGE_MAX];
     int program_fd = (int)fd_count;
     memcpy(all, fds, fd_count * sizeof(int));

@@ -1,4 +1,4 @@
-/* Our own programs that the supervisor runs without privilege: daemon, gateway and edge. */
+/* Our own programs that the supervisor runs without privilege, such as the daemon. */
 #pragma once
 
 #include <stdbool.h>
@@ -29,6 +29,10 @@ int program_open_file(const char *name, int *out_fd, struct err *err);
  * It dies with us. Returns its pid, or -1 with errno set.
  */
 pid_t program_start(const struct program *program, const int *fds, size_t fd_count);
+
+/* The same, in a process that is already a child of `parent`. */
+_Noreturn void program_become(const struct program *program, const int *fds, size_t fd_count,
+                              pid_t parent);
 
 /* In a child. A change of id undoes this. */
 void program_die_with(pid_t parent);

@@ -42,6 +42,7 @@ enum launcher_op {
     /* -> a connection to its control socket, which waits while none runs. If it turns out that none
      * can start, that connection is reset, and from then on the answer is ERR_UNSUPPORTED. */
     LAUNCHER_GATEWAY,
+    LAUNCHER_ARCHIVER,   /* -> a connection to a new paddock-archiver */
     LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
 
     /* These name a sandbox. */

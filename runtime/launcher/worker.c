@@ -233,6 +233,7 @@ static const struct operation {
     [LAUNCHER_TIDY] = {NEEDS_HOST, do_tidy},
     [LAUNCHER_SPACE] = {NEEDS_HOST, do_space},
     [LAUNCHER_GATEWAY] = {NEEDS_HOST, do_gateway},
+    [LAUNCHER_ARCHIVER] = {NEEDS_HOST, archiver_serve},
     [LAUNCHER_TRACE_LIST] = {0, traces_serve_list},
     [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE | NEEDS_VOLUMES, do_start},
     [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},

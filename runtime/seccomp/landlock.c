@@ -2,6 +2,8 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <libgen.h>
+#include <limits.h>
 #include <linux/landlock.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
@@ -25,6 +27,23 @@ struct handled_rights {
     uint64_t network;
 };
 
+/* Whole folders, since a rule is tied to an inode and these files are replaced by renaming. */
+static const char *const resolver_folders[] = {
+    "/etc",
+    "/run/NetworkManager",
+    "/run/resolvconf",
+    "/run/systemd/resolve",
+    /* The modules that nsswitch.conf names */
+    "/lib",
+    "/lib64",
+    "/usr/lib",
+    "/usr/lib64",
+    "/nix/store",
+};
+/* Each may be a link to another folder. */
+static const char *const resolver_files[] = {"/etc/hosts", "/etc/nsswitch.conf",
+                                             "/etc/resolv.conf"};
+
 static int allow_folder(int ruleset_fd, const struct landlock_folder *folder, struct err *err)
 {
     OWNED_FD fd = open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
@@ -35,6 +54,21 @@ static int allow_folder(int ruleset_fd, const struct landlock_folder *folder, st
     if (fd >= 0 &&
         syscall(SYS_landlock_add_rule, ruleset_fd, LANDLOCK_RULE_PATH_BENEATH, &rule, 0) < 0)
         return err_from_errno(err, "add %s to the Landlock rules", folder->path);
+    return 0;
+}
+
+static int allow_resolver(int ruleset_fd, struct err *err)
+{
+    for (size_t i = 0; i < ARRAY_LENGTH(resolver_folders); i++)
+        if (allow_folder(ruleset_fd, &(struct landlock_folder){.path = resolver_folders[i]}, err) < 0)
+            return -1;
+    for (size_t i = 0; i < ARRAY_LENGTH(resolver_files); i++) {
+        char target[PATH_MAX];
+        const char *folder = realpath(resolver_files[i], target) ? dirname(target) : "/";
+        if (strcmp(folder, "/") != 0 &&
+            allow_folder(ruleset_fd, &(struct landlock_folder){.path = folder}, err) < 0)
+            return -1;
+    }
     return 0;
 }
 
@@ -58,6 +92,8 @@ int landlock_confine(const struct landlock_rules *rules, struct err *err)
     for (size_t i = 0; i < rules->folder_count; i++)
         if (allow_folder(fd, &rules->folders[i], err) < 0)
             return -1;
+    if (rules->may_resolve && allow_resolver(fd, err) < 0)
+        return -1;
     if (syscall(SYS_landlock_restrict_self, fd, 0) < 0)
         return err_from_errno(err, "apply the Landlock rules");
     return 0;

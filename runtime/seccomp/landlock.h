@@ -13,6 +13,7 @@ struct landlock_folder {
 struct landlock_rules {
     const struct landlock_folder *folders; /* all else is out of reach */
     size_t folder_count;
+    bool may_resolve; /* so it may also read what getaddrinfo() does */
     bool may_use_tcp; /* to bind and to connect */
 };
 

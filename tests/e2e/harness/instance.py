@@ -22,6 +22,7 @@ PROGRAMS = [
     "paddock-layers",
     "paddock-gateway",
     "paddock-edge",
+    "paddock-archiver",
     "paddock-remote",
 ]
 

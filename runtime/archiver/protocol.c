@@ -1,0 +1,94 @@
+#include "runtime/archiver/protocol.h"
+
+#include <errno.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+#include "runtime/base/text.h"
+
+#define RANDOM_LENGTH 16
+#define SUFFIX ".paddock"
+#define RANDOM_START (SANDBOX_ID_LENGTH + 1)
+#define NAME_START (RANDOM_START + RANDOM_LENGTH + 1)
+#define NAME_CHARACTERS "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_.-"
+
+struct object_key object_key_new(const struct sandbox_id *id, const char *name)
+{
+    uint8_t bytes[RANDOM_LENGTH / 2];
+    char random[RANDOM_LENGTH + 1];
+    id_random_bytes(bytes, sizeof(bytes));
+    text_encode_hex(random, span_of(bytes, sizeof(bytes)));
+
+    struct object_key key;
+    bool is_safe = name[0] != '\0' && name[strspn(name, NAME_CHARACTERS)] == '\0';
+    snprintf(key.text, sizeof(key.text), "%s.%s.%.*s" SUFFIX, id->text, random, OBJECT_NAME_MAX,
+             is_safe ? name : id->text);
+    return key;
+}
+
+int object_key_parse(struct span text, struct object_key *out_key, struct object_origin *out_origin)
+{
+    size_t frame_length = NAME_START + strlen(SUFFIX);
+    if (text.length <= frame_length || text.length > frame_length + OBJECT_NAME_MAX)
+        return -1;
+
+    struct object_key key = {""};
+    struct object_origin origin = {0};
+    struct sandbox_id id = {""};
+    size_t name_length = text.length - frame_length;
+    memcpy(key.text, text.data, text.length);
+    memcpy(id.text, key.text, SANDBOX_ID_LENGTH);
+    memcpy(origin.name, key.text + NAME_START, name_length);
+    if (strspn(key.text, NAME_CHARACTERS) != text.length ||
+        sandbox_id_parse(id.text, &origin.id) < 0 || key.text[RANDOM_START - 1] != '.' ||
+        strspn(key.text + RANDOM_START, "0123456789abcdef") != RANDOM_LENGTH ||
+        key.text[NAME_START - 1] != '.' || strcmp(key.text + NAME_START + name_length, SUFFIX) != 0)
+        return -1;
+    *out_key = key;
+    if (out_origin)
+        *out_origin = origin;
+    return 0;
+}
+
+void object_entry_put(struct buf *out, const struct object_entry *entry)
+{
+    wire_put_bytes(out, span_of_string(entry->key.text));
+    wire_put_u64(out, entry->size_bytes);
+    wire_put_u64(out, entry->modified_ms);
+}
+
+int object_entry_get(struct span body, struct object_entry *out)
+{
+    struct wire wire = wire_of(body);
+    struct span key = wire_get_bytes(&wire);
+    out->size_bytes = wire_get_u64(&wire);
+    out->modified_ms = wire_get_u64(&wire);
+    if (!wire_ok(&wire) || out->size_bytes > INT64_MAX || out->modified_ms > INT64_MAX)
+        return -1;
+    return object_key_parse(key, &out->key, NULL);
+}
+
+int archiver_send(int connection_fd, enum archiver_packet kind, struct span body, struct err *err)
+{
+    uint8_t first = (uint8_t)kind;
+    struct iovec parts[] = {{&first, 1}, {(void *)body.data, body.length}};
+    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
+    if (TEMP_FAILURE_RETRY(sendmsg(connection_fd, &message, MSG_NOSIGNAL)) < 0)
+        return err_from_errno(err, "answer the daemon");
+    return 0;
+}
+
+void archiver_send_error(int connection_fd, const struct err *err)
+{
+    OWNED_BUF body = {0};
+    struct err ignored;
+    wire_put_err(&body, err);
+    archiver_send(connection_fd, ARCHIVER_ERROR, buf_span(&body), &ignored);
+
+    /* Whoever is still sending learns of it. Leaving packets unread would reset the connection. */
+    uint8_t byte;
+    shutdown(connection_fd, SHUT_RDWR);
+    while (recv(connection_fd, &byte, 1, 0) > 0)
+        continue;
+}

@@ -1,0 +1,34 @@
+/* One signed request to the bucket, which is tried again if the failure may pass. */
+#pragma once
+
+#include "runtime/json/json.h"
+
+/* Before confinement. The two are ARCHIVER_FD_CONFIG's and ARCHIVER_FD_NETWORK's. */
+int s3_open(json_t *config, json_t *network, struct err *err);
+
+/* What the bucket's name for each object starts with. */
+const char *s3_prefix(void);
+/* Appends "NAME=VALUE" as SigV4 wants it. Parameters must come in the order of their names. */
+void s3_add_parameter(struct buf *query, const char *name, const char *value);
+
+struct s3_request {
+    const char *method;
+    const char *key;         /* NULL for the bucket */
+    const struct buf *query; /* optional */
+    struct span body;
+    /* Optional: takes the content of a successful answer, in place of `document`. */
+    int (*write)(struct span bytes, struct err *err);
+};
+
+/* Start with a zeroed one. */
+struct s3_answer {
+    long status;
+    json_t *document; /* as s3_xml_parse() gives it; may be NULL */
+    char etag[200];
+};
+
+void s3_answer_free(struct s3_answer *answer);
+#define OWNED_ANSWER CLEANUP(s3_answer_free) struct s3_answer
+
+/* Any status but 2xx is a failure, and 404 is ERR_NOT_FOUND. */
+int s3_send(const struct s3_request *request, struct s3_answer *out, struct err *err);
