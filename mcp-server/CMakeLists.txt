@@ -3,7 +3,7 @@ add_executable(paddockd
     local_process.c local_status.c local_tokens.c main.c metrics.c request_keys.c rpc.c session.c
     tools.c)
 file(GLOB tools CONFIGURE_DEPENDS tool_*.c local_file*.c)
-target_sources(paddockd PRIVATE ${tools} local_frames.c local_snapshot.c)
+target_sources(paddockd PRIVATE ${tools} local_archive.c local_frames.c local_snapshot.c)
 target_link_libraries(paddockd PRIVATE paddock_sandbox paddock_seccomp paddock_files_protocol
                                        PkgConfig::CRYPTO)
 install(TARGETS paddockd DESTINATION ${PADDOCK_LIBEXEC})

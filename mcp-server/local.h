@@ -42,6 +42,8 @@ int local_find_sandbox(struct local_client *client, struct call *call, struct er
  */
 typedef int local_service(struct local_client *client, struct err *err);
 local_service local_serve_mcp, local_serve_process, local_serve_file, local_serve_tokens;
+/* local_archive.c */
+local_service local_serve_archive;
 /* local_port.c */
 local_service local_serve_port, local_serve_preview;
 /* local_snapshot.c */

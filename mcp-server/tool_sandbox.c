@@ -3,6 +3,7 @@
 #include "mcp-server/describe.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_recording.h"
+#include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/checks.h"
@@ -25,6 +26,10 @@ static void read_settings(struct sandbox_settings *settings, const json_t *argum
         limits->pids = (uint64_t)json_get_integer(arguments, "pids");
     if (json_has(arguments, "auto_stop_minutes"))
         settings->auto_stop_minutes = json_get_number(arguments, "auto_stop_minutes");
+    if (json_has(arguments, "auto_archive_minutes"))
+        settings->auto_archive_minutes = json_get_number(arguments, "auto_archive_minutes");
+    if (json_has(arguments, "auto_delete_minutes"))
+        settings->auto_delete_minutes = json_get_number(arguments, "auto_delete_minutes");
     if (json_has(arguments, "ttl_minutes"))
         settings->ttl_minutes = json_get_number(arguments, "ttl_minutes");
     if (json_has(arguments, "undo"))
@@ -239,12 +244,15 @@ int tool_sandbox_control(struct call *call, struct err *err)
     struct sandbox *sandbox = call->sandbox;
     const char *action = json_get_string(call->arguments, "action");
     int result = strcmp(action, "stop") == 0 ? sandbox_stop(sandbox, err)
+                 : strcmp(action, "archive") == 0 ? sandbox_archive(sandbox, call->deadline_ms, err)
                  : strcmp(action, "pause") == 0
                      ? sandbox_pause(sandbox, err)
                      : sandbox_wake(sandbox, &call->caller->policy, &call->restarted, err);
     if (result < 0)
         return -1;
     describe_briefly(&call->text, sandbox);
+    if (strcmp(action, "archive") == 0 && sandbox->state != SANDBOX_ARCHIVED)
+        buf_append_string(&call->text, ". Archiving goes on: call again to wait for it.");
     return call_set(call, err, "{s:s}", "state", sandbox_state_name(sandbox->state));
 }
 

@@ -91,13 +91,14 @@ int describe_settings(struct call *call, struct err *err)
 
     buf_printf(&call->text,
                "\nImage: host. Limits: cpus %g, memory_mb %" PRIu64 ", disk_mb %" PRIu64
-               ", pids %" PRIu64 ". Timers (0 is never): auto_stop_minutes %g, ttl_minutes %g.",
+               ", pids %" PRIu64 ". Timers (0 is never): auto_stop_minutes %g, "
+               "auto_archive_minutes %g, auto_delete_minutes %g, ttl_minutes %g.",
                limits->cpus, limits->memory_mb, limits->disk_mb, limits->pids,
-               settings->auto_stop_minutes, settings->ttl_minutes);
+               settings->auto_stop_minutes, settings->auto_archive_minutes, settings->auto_delete_minutes, settings->ttl_minutes);
     if (describe_network(call, err) < 0)
         return -1;
     // clang-format off
-    return call_set(call, err, "{s:s, s:{s:o, s:I, s:I, s:I}, s:o, s:o}",
+    return call_set(call, err, "{s:s, s:{s:o, s:I, s:I, s:I}, s:o, s:o, s:o, s:o}",
         "image", "host",
         "limits",
             "cpus", number(limits->cpus),
@@ -105,6 +106,8 @@ int describe_settings(struct call *call, struct err *err)
             "disk_mb", (json_int_t)limits->disk_mb,
             "pids", (json_int_t)limits->pids,
         "auto_stop_minutes", number(settings->auto_stop_minutes),
+        "auto_archive_minutes", number(settings->auto_archive_minutes),
+        "auto_delete_minutes", number(settings->auto_delete_minutes),
         "ttl_minutes", number(settings->ttl_minutes));
     // clang-format on
 }
@@ -163,8 +166,8 @@ static json_t *measure(struct sandbox *sandbox, const struct init_status *status
                                                 megabytes(bytes), "processes",
                                                 (json_int_t)status->processes));
     }
-    struct disk_usage disk;
-    if (history_disk_usage(sandbox, &disk, &ignored) == 0)
+    struct disk_usage disk = {0};
+    if (sandbox->state == SANDBOX_ARCHIVED || history_disk_usage(sandbox, &disk, &ignored) == 0)
         json_object_update_new(usage, json_pack("{s:o, s:o}", "disk_mb",
                                                 megabytes(disk.files_bytes + disk.history_bytes),
                                                 "history_mb", megabytes(disk.history_bytes)));

@@ -45,6 +45,8 @@ static inline void pin_release(struct pin *pin)
 }
 #define OWNED_PIN CLEANUP(pin_release) struct pin
 
+/* These two restore an archived sandbox. */
+
 /* The files as they were just after a step. The error says which steps are kept. */
 int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin, struct err *err);
 /* The files as they are now, in any state and with undo off too. */
@@ -76,6 +78,22 @@ struct disk_usage {
     uint64_t history_bytes; /* what only checkpoints still have */
 };
 int history_disk_usage(struct sandbox *sandbox, struct disk_usage *out_usage, struct err *err);
+
+/* archive.c */
+
+/* Waits for the checkpoint that is being taken, if any. Unlike a pin, it restores no archive. */
+void history_await_checkpoint(struct sandbox *sandbox);
+/* Whether the files were last frozen to that tree, or thawed from it. */
+bool history_is_at(const struct sandbox *sandbox, uint32_t serial);
+/* Nothing uses its checkpoints, or is about to. The wait also ends if the fiber is cancelled. */
+bool history_is_idle(const struct sandbox *sandbox);
+void history_await_idle(struct sandbox *sandbox);
+/* For an archived one, whose trees the caller then removes. Only an empty step 0 stays. */
+int history_forget_files(struct sandbox *sandbox, struct err *err);
+/* For a new one that doesn't start out empty, and is yet to be restored. */
+void history_lose_origin(struct sandbox *sandbox);
+/* After a restore: makes the files the latest step's checkpoint. */
+int history_adopt_files(struct sandbox *sandbox, struct err *err);
 
 /* For runtime/sandbox/, which calls these under the sandbox's lock. */
 

@@ -48,7 +48,7 @@ static int start_again(struct sandbox *sandbox, struct err *err)
 int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct rollback *out,
                       struct err *err)
 {
-    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    LOCKED *locked = sandbox_lock_files(sandbox, err);
     if (!locked || runtime_check_usable(sandbox->runtime, err) < 0)
         return -1;
     HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);

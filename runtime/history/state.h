@@ -100,6 +100,11 @@ int space_count_if_due(struct sandbox *sandbox, struct err *err);
 /* At least the size of the present files. */
 uint64_t space_files_bound(const struct sandbox *sandbox);
 
+/* archive.c */
+
+/* Takes the lock for a call, once the sandbox is not archived. */
+struct history *history_lock_files(struct sandbox *sandbox, struct err *err);
+
 /* record.c */
 
 int history_save(struct sandbox *sandbox, struct err *err);

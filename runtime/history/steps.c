@@ -249,13 +249,13 @@ static int explain_gone(const struct sandbox *sandbox, uint64_t step, struct err
                    sandbox->name, step,
                    !sandbox->settings.undo ? "its undo is off"
                    : history->failure      ? history->failure
-                                           : "old ones make way for new ones",
+                                           : "old ones make way for new ones, and archiving drops them",
                    kept.length > 0 ? buf_string(&kept) : "none");
 }
 
 int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin, struct err *err)
 {
-    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+    HISTORY_LOCKED *history = history_lock_files(sandbox, err);
     if (!history)
         return -1;
     if (step > history->last_step)
@@ -276,7 +276,7 @@ int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin
 
 int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
 {
-    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
+    HISTORY_LOCKED *history = history_lock_files(sandbox, err);
     if (!history ||
         steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0 ||
         space_count_if_due(sandbox, err) < 0)

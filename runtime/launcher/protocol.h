@@ -66,7 +66,9 @@ enum launcher_op {
     LAUNCHER_TREE_SHARE,  /* other: the source */
     LAUNCHER_TREE_THAW,   /* kills its holder first */
     LAUNCHER_TREE_DROP,
-    LAUNCHER_LAYERS, /* other: the older; images[0] -> a connection to a new paddock-layers */
+    /* other: the older; images[0]; flag: to unpack into the folder -> a new paddock-layers's
+     * connection */
+    LAUNCHER_LAYERS,
     LAUNCHER_OP_COUNT
 };
 

@@ -1,5 +1,6 @@
 #include "runtime/sandbox/checks.h"
 
+#include "runtime/archive/archive.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/gateway_link.h"
 
@@ -162,6 +163,7 @@ json_t *checks_warnings(const struct sandbox *sandbox, bool with_host)
                               text("The host once went down while this sandbox ran.",
                                    "Files written in the seconds before may be lost or cut. "
                                    "sandbox_rollback can return to an earlier step."));
+    archive_add_warnings(sandbox, warnings);
     if (history_failure(sandbox))
         json_array_append_new(warnings,
                               text("Its latest step has no checkpoint:", history_failure(sandbox)));

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
@@ -172,6 +173,22 @@ static int check_name(struct runtime *runtime, const struct sandbox_spec *spec, 
     return 0;
 }
 
+static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
+{
+    snprintf(sandbox->owner, sizeof(sandbox->owner), "%s", spec->owner);
+    snprintf(sandbox->name, sizeof(sandbox->name), "%s", spec->name ?: sandbox->id.text);
+    sandbox->created_by = spec->request;
+    sandbox->created_us = MAX(clock_read_us(CLOCK_REALTIME), sandbox->runtime->last_created_us + 1);
+    sandbox->ephemeral = spec->ephemeral;
+    sandbox->settings = spec->settings;
+    sandbox_settings_hold(&sandbox->settings);
+    sandbox->standing = json_incref(spec->standing);
+    sandbox->clone = json_incref(spec->clone);
+    sandbox->env = json_incref(spec->env);
+    sandbox->first_image = spec->first_image;
+    sandbox->lineage = json_incref(spec->lineage);
+}
+
 int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                    struct sandbox **out_sandbox, struct err *err)
 {
@@ -195,19 +212,7 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
     else
         sandbox->id = sandbox_id_new();
 
-    snprintf(sandbox->owner, sizeof(sandbox->owner), "%s", spec->owner);
-    snprintf(sandbox->name, sizeof(sandbox->name), "%s", spec->name ?: sandbox->id.text);
-    sandbox->created_by = spec->request;
-    sandbox->created_us = MAX(clock_read_us(CLOCK_REALTIME), runtime->last_created_us + 1);
-    sandbox->ephemeral = spec->ephemeral;
-    sandbox->settings = spec->settings;
-    sandbox_settings_hold(&sandbox->settings);
-    sandbox->standing = json_incref(spec->standing);
-    sandbox->clone = json_incref(spec->clone);
-    sandbox->env = json_incref(spec->env);
-    sandbox->first_image = spec->first_image;
-    sandbox->lineage = json_incref(spec->lineage);
-
+    take_spec(sandbox, spec);
     if (volumes_attach(sandbox, spec->policy, spec->volumes, err) < 0 ||
         registry_add(sandbox, err) < 0) {
         runtime_discard(runtime, &sandbox->id, 0);
@@ -225,6 +230,35 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
         sandbox->origin = TAKE(origin);
     }
     *out_sandbox = TAKE(sandbox);
+    return 0;
+}
+
+int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *spec,
+                            const struct object_key *key, struct sandbox **out_sandbox,
+                            struct err *err)
+{
+    if ((spec->name && check_name(runtime, spec, err) < 0) ||
+        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, 1, err) < 0)
+        return -1;
+    OWNED_SANDBOX *sandbox = sandbox_new(runtime);
+    if (!sandbox)
+        return err_no_memory(err);
+    sandbox->id = sandbox_id_new();
+    take_spec(sandbox, spec);
+    sandbox->state = SANDBOX_ARCHIVED;
+    sandbox->archive.key = *key;
+    sandbox->stopped_ms = clock_wall_ms();
+    history_lose_origin(sandbox);
+    if (registry_add(sandbox, err) < 0)
+        return -1;
+
+    LOCKED *locked = sandbox_lock(sandbox, FIBER_FOREVER, err);
+    if (!locked || record_save(sandbox, err) < 0) {
+        registry_remove(sandbox);
+        return -1;
+    }
+    trace_add_creation(sandbox, json_pack("{s:s}", "object", key->text));
+    *out_sandbox = sandbox_hold(sandbox);
     return 0;
 }
 
@@ -257,5 +291,8 @@ static int check_complete(struct sandbox *sandbox, struct err *err)
 
 int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
 {
-    return check_complete(sandbox, err) < 0 ? -1 : history_pin_now(sandbox, out_pin, err);
+    if (archive_await_files(sandbox, sandbox_call_deadline(), err) < 0 ||
+        check_complete(sandbox, err) < 0)
+        return -1;
+    return history_pin_now(sandbox, out_pin, err);
 }

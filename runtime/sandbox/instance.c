@@ -2,6 +2,7 @@
  * A sandbox's instance. The order of each function's steps lets the daemon die between any two: a
  * record says "started" before an instance exists, and "stopped" only once its files are flushed.
  */
+#include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
@@ -43,6 +44,19 @@ struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struc
     return sandbox;
 }
 
+struct sandbox *sandbox_lock_files(struct sandbox *sandbox, struct err *err)
+{
+    int64_t deadline_ms = sandbox_call_deadline();
+    archive_interrupt(sandbox, false);
+    while (archive_await_files(sandbox, deadline_ms, err) == 0) {
+        struct sandbox *locked = sandbox_lock(sandbox, deadline_ms, err);
+        if (!locked || archive_has_files(sandbox))
+            return locked;
+        sandbox_unlock(&locked);
+    }
+    return NULL;
+}
+
 int64_t sandbox_call_deadline(void)
 {
     return clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS;
@@ -68,6 +82,7 @@ int instance_end(struct sandbox *sandbox, struct err *err)
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
     sandbox->state = SANDBOX_STOPPED;
+    sandbox->stopped_ms = clock_wall_ms();
     return record_save(sandbox, err);
 }
 

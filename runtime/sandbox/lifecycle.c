@@ -1,6 +1,7 @@
 /* What can be done to a sandbox that exists. Its files go only once a tombstone says so. */
 #include <inttypes.h>
 
+#include "runtime/archive/archive.h"
 #include "runtime/base/log.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
@@ -31,6 +32,9 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     egress_forget(sandbox);
     int result =
         sandbox_is_running(sandbox) ? sandbox->isolation->stop(runtime, &sandbox->id, err) : 0;
+    archive_interrupt(sandbox, true);
+    if (sandbox->state == SANDBOX_ARCHIVED)
+        archive_collect(runtime);
     history_discard(sandbox);
     runtime_chore_end(runtime);
     return result < 0 ? err_wrap(err, "It is deleted, but its processes have not ended") : 0;
@@ -47,6 +51,7 @@ int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *e
 
 int sandbox_delete(struct sandbox *sandbox, struct err *err)
 {
+    archive_interrupt(sandbox, true); /* a restore holds the lock */
     return sandbox_delete_if(sandbox, NULL, err);
 }
 
@@ -61,7 +66,10 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
         return 0;
 
     struct runtime *runtime = sandbox->runtime;
-    LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
+    if (sandbox->state == SANDBOX_ARCHIVED &&
+        sandbox_check_quota(runtime, sandbox->owner, policy, 0, 1, err) < 0)
+        return err_wrap(err, "Sandbox \"%s\" is archived, and can't start", sandbox->name);
+    LOCKED *locked = sandbox_lock_files(sandbox, err);
     if (!locked || runtime_check_usable(runtime, err) < 0 ||
         (instance_is_lost(sandbox) && instance_find(sandbox, err) < 0))
         return -1;
@@ -100,7 +108,7 @@ int sandbox_pause(struct sandbox *sandbox, struct err *err)
         return 0;
     if (sandbox->state != SANDBOX_STARTED)
         return err_set(err, ERR_CONFLICT,
-                       "Sandbox \"%s\" is stopped, so there is nothing to pause.", sandbox->name);
+                       "Sandbox \"%s\" is %s, so there is nothing to pause.", sandbox->name, sandbox->state == SANDBOX_ARCHIVED ? "archived" : "stopped");
 
     if (instance_set_paused(sandbox, true, err) == 0 && record_save(sandbox, err) == 0)
         return 0;
@@ -199,6 +207,8 @@ int sandbox_recover(struct sandbox *sandbox, struct err *err)
     if (sandbox->ephemeral)
         return sandbox_delete_locked(sandbox, err);
     sandbox->watch.disk_unknown = true;
+    if (sandbox->state == SANDBOX_ARCHIVED)
+        return sandbox->has_leftovers ? archive_clear_files(sandbox, err) : 0;
     if (history_recover(sandbox, err) < 0)
         log_line("recover the history of %s: %s", sandbox->id.text, err->message);
     if (!sandbox_is_running(sandbox))

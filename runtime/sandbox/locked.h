@@ -7,6 +7,8 @@
 
 /* Returns the sandbox, or NULL if it is deleted or out of reach, or the deadline passed. */
 struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
+/* For a call that will change its files: restores those first, if it is archived. */
+struct sandbox *sandbox_lock_files(struct sandbox *sandbox, struct err *err);
 void sandbox_unlock(struct sandbox **sandbox);
 /* Holds the lock until the end of the scope: `LOCKED *locked = sandbox_lock(...)`. */
 #define LOCKED CLEANUP(sandbox_unlock) struct sandbox

@@ -5,15 +5,25 @@
 #include <endian.h>
 #include <stdio.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/catalog/volumes.h"
 
 /* A record is written before its instance starts, so "started" means that one may run. */
 static const char *stored_state(const struct sandbox *sandbox)
 {
-    if (sandbox->state == SANDBOX_PAUSED)
-        return "paused";
+    if (sandbox->state == SANDBOX_PAUSED || sandbox->state == SANDBOX_ARCHIVED)
+        return sandbox_state_name(sandbox->state);
     return sandbox_is_running(sandbox) ? "started" : "stopped";
+}
+
+static json_t *encode_archive(const struct sandbox_archive *archive)
+{
+    if (archive->key.text[0] == '\0')
+        return json_null();
+    return json_pack("{s:s, s:s, s:I, s:I}", "object", archive->key.text, "verified_hash",
+                     archive->hash, "size_bytes", (json_int_t)archive->size_bytes, "files_bytes",
+                     (json_int_t)archive->files_bytes);
 }
 
 static json_t *encode(const struct sandbox *sandbox)
@@ -23,7 +33,8 @@ static json_t *encode(const struct sandbox *sandbox)
     text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
-                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o}",
+                     " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o,"
+                     " s:f, s:f, s:I, s:I, s:o}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -52,13 +63,26 @@ static json_t *encode(const struct sandbox *sandbox)
         "undo", settings->undo,
         "record", settings->record,
         "playback", settings->playback.text,
-        "volumes", volumes_encode(sandbox));
+        "volumes", volumes_encode(sandbox),
+        "auto_archive_minutes", settings->auto_archive_minutes,
+        "auto_delete_minutes", settings->auto_delete_minutes,
+        "stopped_ms", (json_int_t)sandbox->stopped_ms,
+        "restored_ms", (json_int_t)sandbox->restored_ms,
+        "archive", encode_archive(&sandbox->archive));
     // clang-format on
 }
 
 static void copy_text(char *out, size_t size, const json_t *record, const char *key)
 {
     snprintf(out, size, "%s", json_get_string(record, key) ?: "");
+}
+
+static int decode_archive(const json_t *record, struct sandbox_archive *archive)
+{
+    copy_text(archive->hash, sizeof(archive->hash), record, "verified_hash");
+    archive->size_bytes = (uint64_t)json_get_integer(record, "size_bytes");
+    archive->files_bytes = (uint64_t)json_get_integer(record, "files_bytes");
+    return object_key_parse(json_get_span(record, "object"), &archive->key, NULL);
 }
 
 static int decode(const json_t *record, struct sandbox *sandbox)
@@ -72,6 +96,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->ephemeral = json_get_bool(record, "ephemeral");
     sandbox->instance = (uint32_t)json_get_integer(record, "instance");
     sandbox->unclean = json_get_bool(record, "unclean");
+    sandbox->stopped_ms = json_get_integer(record, "stopped_ms") ?: clock_wall_ms();
+    sandbox->restored_ms = json_get_integer(record, "restored_ms");
     sandbox->env = json_incref(json_object_get(record, "env"));
     sandbox->standing = json_incref(json_object_get(record, "standing"));
     sandbox->clone = json_incref(json_object_get(record, "clone"));
@@ -81,6 +107,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         .limits.disk_mb = (uint64_t)json_get_integer(record, "disk_mb"),
         .limits.pids = (uint64_t)json_get_integer(record, "pids"),
         .auto_stop_minutes = json_get_number(record, "auto_stop_minutes"),
+        .auto_archive_minutes = json_get_number(record, "auto_archive_minutes"),
+        .auto_delete_minutes = json_get_number(record, "auto_delete_minutes"),
         .ttl_minutes = json_get_number(record, "ttl_minutes"),
         .undo = json_get_bool(record, "undo"),
         .record = json_get_bool(record, "record"),
@@ -95,7 +123,11 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     const char *state = json_get_string(record, "state") ?: "";
     sandbox->state = strcmp(state, "stopped") == 0  ? SANDBOX_STOPPED
                      : strcmp(state, "paused") == 0 ? SANDBOX_PAUSED
+                     : strcmp(state, "archived") == 0 ? SANDBOX_ARCHIVED
                                                     : SANDBOX_STARTED;
+    if (sandbox->state == SANDBOX_ARCHIVED &&
+        decode_archive(json_object_get(record, "archive"), &sandbox->archive) < 0)
+        return -1;
 
     OWNED_BUF created_by = {0};
     if (text_decode_base64(&created_by, json_get_span(record, "created_by")) < 0 ||

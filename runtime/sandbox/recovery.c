@@ -1,4 +1,5 @@
 /* The daemon's start, which is the same after a shutdown, a crash and a reboot. */
+#include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/catalog.h"
@@ -19,7 +20,10 @@ static int sweep(struct runtime *runtime, struct err *err)
     struct sandbox_id id;
     for (size_t at = 0; at + sizeof(id) <= ids.length; at += sizeof(id)) {
         memcpy(&id, ids.data + at, sizeof(id));
-        if (!registry_find_id(runtime, &id) && !catalog_find_id(runtime, &id))
+        struct sandbox *sandbox = registry_find_id(runtime, &id);
+        if (sandbox)
+            sandbox->has_leftovers = sandbox->state == SANDBOX_ARCHIVED;
+        else if (!catalog_find_id(runtime, &id))
             runtime_discard(runtime, &id, 0);
     }
     catalog_sweep(runtime);
@@ -39,13 +43,13 @@ int recovery_run(struct runtime *runtime, struct err *err)
     OWNED_SANDBOX_LIST all = {0};
     if (catalog_load(runtime, err) < 0 || record_load_all(runtime, err) < 0 ||
         history_load_all(runtime, err) < 0 || trace_start(runtime, err) < 0 ||
-        registry_snapshot(runtime, &all, err) < 0)
+        archive_start(runtime, err) < 0 || registry_snapshot(runtime, &all, err) < 0)
         return -1;
 
     /* All that can be known then is that none has outlived a reboot. */
     if (runtime->facts.blocker[0] != '\0') {
         for (size_t i = 0; i < all.count; i++)
-            if (strcmp(all.items[i]->boot_id, runtime->facts.boot_id) != 0)
+            if (sandbox_is_running(all.items[i]) && strcmp(all.items[i]->boot_id, runtime->facts.boot_id) != 0)
                 all.items[i]->state = SANDBOX_STOPPED;
         return 0;
     }

@@ -8,6 +8,7 @@
 const struct sandbox_settings sandbox_default_settings = {
     .limits = {.cpus = 1, .memory_mb = 1024, .disk_mb = 3072, .pids = 1024},
     .auto_stop_minutes = 15,
+    .auto_archive_minutes = 7 * 24 * 60,
 };
 
 void sandbox_settings_hold(struct sandbox_settings *settings)
@@ -28,7 +29,7 @@ const char *sandbox_state_name(enum sandbox_state state)
 {
     static const char *const names[] = {
         [SANDBOX_CREATING] = "creating", [SANDBOX_STARTED] = "started", [SANDBOX_PAUSED] = "paused",
-        [SANDBOX_STOPPED] = "stopped",   [SANDBOX_ERROR] = "error",
+        [SANDBOX_STOPPED] = "stopped",   [SANDBOX_ARCHIVED] = "archived", [SANDBOX_ERROR] = "error",
     };
     return names[state];
 }
@@ -73,6 +74,8 @@ static void sandbox_free(uv_handle_t *timer)
     trace_release(sandbox);
     json_decref(sandbox->env);
     free(sandbox->failure);
+    free(sandbox->archiving.failure);
+    json_decref(sandbox->archiving.warnings);
     free(sandbox);
 }
 

@@ -31,6 +31,7 @@ struct runtime {
     json_t *retired_secrets;
     json_t *secrets; /* as the gateway last described them */
 
+    struct archives *archives;
     struct catalog *catalog;
     struct traces *traces;
 

@@ -6,8 +6,10 @@
  */
 #pragma once
 
+#include "runtime/archiver/protocol.h"
 #include "runtime/sandbox/init_link.h"
 #include "runtime/sandbox/isolation.h"
+#include "runtime/sandbox/layers_bundle.h"
 #include "runtime/sandbox/runtime.h"
 
 #define SANDBOX_OWNER_MAX 63
@@ -19,6 +21,7 @@ enum sandbox_state {
     SANDBOX_STARTED,
     SANDBOX_PAUSED,
     SANDBOX_STOPPED,
+    SANDBOX_ARCHIVED, /* its files are elsewhere: see runtime/archive/archive.h */
     SANDBOX_ERROR, /* its creation failed. Waking it tries again. */
 };
 
@@ -26,6 +29,8 @@ enum sandbox_state {
 struct sandbox_settings {
     struct limits limits;
     double auto_stop_minutes;
+    double auto_archive_minutes;
+    double auto_delete_minutes;
     double ttl_minutes;
     bool undo;       /* each step gets a checkpoint */
     bool record;     /* the gateway keeps its HTTP responses, for replay */
@@ -38,6 +43,14 @@ struct sandbox_settings {
 /* For a copy that is to last, and at its end. */
 void sandbox_settings_hold(struct sandbox_settings *settings);
 void sandbox_settings_release(struct sandbox_settings *settings);
+
+/* Where an archived sandbox's files are. All zero in any other state. */
+struct sandbox_archive {
+    struct object_key key;
+    char hash[BUNDLE_HASH_TEXT_SIZE]; /* as read back; "" if the object is another sandbox's */
+    uint64_t size_bytes;
+    uint64_t files_bytes; /* the room that unpacking needs */
+};
 
 struct sandbox {
     /* The record. */
@@ -60,6 +73,9 @@ struct sandbox {
     struct image_id image;       /* the latest instance's */
     char boot_id[40];            /* the host's, when that started */
     bool unclean;                /* the host once went down while it ran */
+    int64_t stopped_ms;          /* since the epoch, as is the next */
+    int64_t restored_ms;
+    struct sandbox_archive archive;
 
     struct runtime *runtime;
     struct list link;
@@ -78,6 +94,17 @@ struct sandbox {
     struct init_link *init;     /* while it is started or paused */
     uint32_t naps;              /* how often it has paused or stopped */
     struct fiber_queue changed; /* woken for that, and when it is deleted */
+
+    bool has_leftovers; /* it is archived, and yet has files here */
+
+    /* runtime/archive/ */
+    struct sandbox_archiving {
+        struct archive_job *job;
+        char *failure;    /* the latest job's */
+        json_t *warnings; /* the latest restore's */
+        int64_t backoff_ms;
+        int64_t retry_ms;
+    } archiving;
 
     /* watch.c */
     struct sandbox_watch {
@@ -106,7 +133,8 @@ const char *sandbox_state_name(enum sandbox_state state);
 
 static inline bool sandbox_is_running(const struct sandbox *sandbox)
 {
-    return sandbox->state != SANDBOX_STOPPED && sandbox->state != SANDBOX_ERROR;
+    return sandbox->state != SANDBOX_STOPPED && sandbox->state != SANDBOX_ARCHIVED &&
+           sandbox->state != SANDBOX_ERROR;
 }
 
 struct sandbox *sandbox_new(struct runtime *runtime);
@@ -172,7 +200,11 @@ struct sandbox_spec {
 /* Returns at once, with a reference to a sandbox that is being created. */
 int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                    struct sandbox **out_sandbox, struct err *err);
-/* Waits for that, until the deadline. If it failed, deletes the sandbox and says why. */
+/* One that is archived from the start, in an object that is not its own to delete. */
+int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *spec,
+                            const struct object_key *key, struct sandbox **out_sandbox,
+                            struct err *err);
+/* Waits for sandbox_create(), until the deadline. If it failed, deletes the sandbox and says why. */
 int sandbox_await_creation(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
 /* For a snapshot or a fork: its files as they are now, once its creation is complete. */
 int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err);

@@ -1,10 +1,11 @@
 /*
- * Looks at each sandbox from time to time: has it outlived its time, has it been idle for long
- * enough, and, where the kernel has no quota for it, has it outgrown its disk or a volume?
+ * Looks at each sandbox from time to time: has it outlived its time, has it been idle or stopped
+ * for long enough, and, where the kernel has no quota for it, has it outgrown its disk or a volume?
  *
  * Activity is sampled, several times in each idle period. Whatever happened between two samples
  * counts as of the later one, so a sandbox may stop a little late, and never early.
  */
+#include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
@@ -30,12 +31,34 @@ static int64_t minutes_to_ms(double minutes)
     return (int64_t)(minutes * 60000);
 }
 
+static int64_t ms_until(int64_t since_ms, double minutes)
+{
+    return minutes > 0 ? since_ms + minutes_to_ms(minutes) - clock_wall_ms() : NEVER;
+}
+
+/* A call, or a restore that outlasts it, is about to use the files. */
+static bool is_at_rest(const struct sandbox *sandbox)
+{
+    return !sandbox_is_running(sandbox) && sandbox->watch.calls == 0 &&
+           (archive_has_files(sandbox) || !sandbox->archiving.job);
+}
+
+static int64_t ms_until_archiving(const struct sandbox *sandbox)
+{
+    int64_t next_try_ms = archive_next_try_ms(sandbox);
+    if (!is_at_rest(sandbox) || next_try_ms == NEVER || sandbox->ephemeral || sandbox->runtime->closing)
+        return NEVER;
+    int64_t since_ms = MAX(sandbox->stopped_ms, sandbox->restored_ms);
+    return MAX(ms_until(since_ms, sandbox->settings.auto_archive_minutes),
+               next_try_ms - clock_monotonic_ms());
+}
+
 static int64_t ms_until_expiry(const struct sandbox *sandbox)
 {
-    if (sandbox->settings.ttl_minutes <= 0)
-        return NEVER;
-    return sandbox->created_us / 1000 + minutes_to_ms(sandbox->settings.ttl_minutes) -
-           clock_wall_ms();
+    const struct sandbox_settings *settings = &sandbox->settings;
+    int64_t since_ms = MAX(sandbox->stopped_ms, sandbox->restored_ms);
+    return MIN(ms_until(sandbox->created_us / 1000, settings->ttl_minutes),
+               is_at_rest(sandbox) ? ms_until(since_ms, settings->auto_delete_minutes) : NEVER);
 }
 
 static bool has_expired(const struct sandbox *sandbox)
@@ -141,6 +164,8 @@ static int look(struct sandbox *sandbox, struct err *err)
 {
     if (has_expired(sandbox))
         return sandbox_delete_if(sandbox, has_expired, err);
+    if (!sandbox->lock.held && ms_until_archiving(sandbox) <= 0)
+        return archive_begin(sandbox, err);
     if (sandbox->state != SANDBOX_STARTED || sandbox->lock.held)
         return 0;
 
@@ -185,7 +210,7 @@ void watch_schedule(struct sandbox *sandbox)
     }
 
     /* The wall clock may jump, so even a far expiry is looked at now and then. */
-    int64_t delay_ms = ms_until_expiry(sandbox);
+    int64_t delay_ms = MIN(ms_until_expiry(sandbox), ms_until_archiving(sandbox));
     if (delay_ms != NEVER)
         delay_ms = MIN(delay_ms, SAMPLE_INTERVAL_MAX_MS);
     if (may_auto_stop(sandbox)) {
@@ -220,6 +245,8 @@ void watch_call_end(struct sandbox *sandbox)
 {
     sandbox->watch.calls--;
     watch_note_activity(sandbox);
+    if (!sandbox_is_running(sandbox))
+        watch_schedule(sandbox);
 }
 
 void watch_note_activity(struct sandbox *sandbox)

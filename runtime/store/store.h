@@ -16,6 +16,7 @@ enum store_table {
     STORE_CREDENTIALS, /* mcp-server/credentials.c */
     STORE_HISTORIES,   /* runtime/history/record.c */
     STORE_CATALOG,     /* runtime/catalog/ */
+    STORE_ARCHIVES,    /* runtime/archive/objects.c */
     STORE_TABLE_COUNT
 };
 

@@ -219,13 +219,12 @@ static json_t *format_cursor(const struct reading *reading)
 /* Once init and the history have answered, all that has ended is on its way here. */
 static void catch_up(struct sandbox *sandbox)
 {
-    OWNED_PIN pin = {0};
     OWNED_BUF reply = {0};
     struct init_status status;
     struct err ignored;
     if (sandbox->trace && !list_is_empty(&sandbox->trace->followers))
         job_status(sandbox->init, false, &reply, &status, &ignored);
-    history_pin_step(sandbox, history_last_step(sandbox), &pin, &ignored);
+    history_await_checkpoint(sandbox);
 }
 
 /* Returns whether all that was under way has been added. */

@@ -1,5 +1,5 @@
 """
-Random mixes of file changes, snapshots, forks, rollbacks and stops, checked against a model.
+Random mixes of file changes, snapshots, forks, rollbacks, stops and archiving, against a model.
 
 PADDOCK_SEEDS=FIRST-LAST runs other seeds. To add an operation, give Play a method and a weight.
 """
@@ -12,6 +12,7 @@ from dataclasses import dataclass, field
 import pytest
 
 from harness import Sandbox
+from harness.archives import archive
 from harness.file_model import Changer, Files
 
 FIRST_SEED, LAST_SEED = map(int, os.environ.get("PADDOCK_SEEDS", "1-2").split("-"))
@@ -29,6 +30,7 @@ WEIGHTS = {
     "roll_back_to_snapshot": 2,
     "roll_back_and_undo": 2,
     "stop": 2,
+    "archive": 2,
 }
 
 
@@ -157,6 +159,11 @@ class Play:
 
     def stop(self, subject):
         assert subject.sandbox.control("stop") == "stopped"
+
+    def archive(self, subject):
+        """Of its checkpoints, the latest step's comes back."""
+        archive(subject.sandbox)
+        subject.steps = {subject.sandbox.info()["step"]: subject.files}
 
 
 @pytest.mark.storage

@@ -1,0 +1,106 @@
+/* paddock archive */
+#include <stdio.h>
+
+#include "integrations/cli/command.h"
+#include "integrations/cli/daemon.h"
+#include "integrations/cli/print.h"
+#include "runtime/base/text.h"
+
+#define ROW "%-13s  %-20s  %10s  %s"
+
+static int show_list(const struct arguments *arguments, json_t *answer, struct err *err)
+{
+    const json_t *archives = json_object_get(answer, "archives");
+    if (arguments_has(arguments, "json")) {
+        OWNED_JSON *only = json_pack("{sO}", "archives", archives);
+        return only ? print_json(only, err) : err_no_memory(err);
+    }
+    if (json_array_size(archives) == 0) {
+        print_error("There are no archives.");
+        return 0;
+    }
+
+    printf(ROW "\n", "ID", "ARCHIVED", "MB", "NAME");
+    size_t index;
+    const json_t *entry;
+    json_array_foreach(archives, index, entry) {
+        char size[32];
+        OWNED_BUF row = {0};
+        OWNED_BUF shown = {0};
+        snprintf(size, sizeof(size), "%.1f", json_get_number(entry, "bytes") / (double)MIB);
+        buf_printf(&row, ROW, json_get_string(entry, "id") ?: "",
+                   json_get_string(entry, "archived") ?: "", size,
+                   json_get_string(entry, "name") ?: "");
+        text_append_printable(&shown, buf_span(&row));
+        puts(buf_string(&shown));
+    }
+    return 0;
+}
+
+/* Only the id goes to stdout, so that a script can take it. */
+static int show_restored(const struct arguments *arguments, json_t *answer, struct err *err)
+{
+    if (arguments_has(arguments, "json")) {
+        json_object_del(answer, "ok");
+        return print_json(answer, err);
+    }
+    size_t index;
+    const json_t *warning;
+    json_array_foreach(json_object_get(answer, "warnings"), index, warning) {
+        print_error("%s", json_string_value(warning) ?: "");
+    }
+    print_error("Made the sandbox %s. The archive is left as it is.",
+                json_get_string(answer, "name") ?: "");
+    print_wrapped(0, json_get_string(answer, "sandbox") ?: "");
+    return 0;
+}
+
+static json_t *text_or_none(const char *text)
+{
+    return text ? json_from_bytes(span_of_string(text)) : NULL;
+}
+
+static int run(const struct arguments *arguments, struct err *err)
+{
+    const char *action = arguments->operands[0];
+    const char *name = arguments_value(arguments, "name");
+    bool lists = arguments->operand_count == 1 && strcmp(action, "list") == 0 && !name;
+    if (!lists && (arguments->operand_count != 2 || strcmp(action, "restore") != 0)) {
+        print_error("Say list, or restore ID [--name NAME].\nSee: paddock archive --help");
+        return EXIT_USAGE;
+    }
+
+    OWNED_JSON *hello = NULL;
+    if (daemon_hello("archive", NULL, &hello, err) < 0)
+        return -1;
+    if (json_object_update_new(hello, json_pack("{s:s, s:o*, s:o*}", "action", action, "id",
+                                                text_or_none(arguments->operands[1]), "name",
+                                                text_or_none(name))) < 0)
+        return err_no_memory(err);
+
+    struct daemon daemon;
+    OWNED_CONNECTION connection = {.fd = -1};
+    if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
+        daemon_open(&daemon, hello, DAEMON_SLOW_ANSWER | (lists ? 0 : DAEMON_SEND_ONCE),
+                    &connection, err) < 0)
+        return -1;
+    return (lists ? show_list : show_restored)(arguments, connection.answer, err);
+}
+
+static const struct flag flags[] = {
+    {"name", 0, "NAME", "restore: call it this, not what it was called"},
+    {"json", 0, NULL, "Print the answer as JSON"},
+    DAEMON_URL_FLAG,
+    {0},
+};
+
+const struct command archive_command = {
+    .name = "archive",
+    .operands = "list | restore ID",
+    .summary = "Make sandboxes from what any Paddock has archived",
+    .details = "list shows all that is at \"archive\" of config.json. restore makes a new sandbox "
+               "of yours from one of those, prints its id, and leaves the archive as it is. For "
+               "the operator only, or with --url for an --admin token.",
+    .syntax = {.flags = flags, .operands_max = 2},
+    .run = run,
+};

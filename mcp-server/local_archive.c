@@ -1,0 +1,216 @@
+/* The operator lists the archive's objects, and makes new sandboxes from them. */
+#include "mcp-server/local.h"
+#include "mcp-server/tools.h"
+#include "runtime/archive/archive.h"
+#include "runtime/base/clock.h"
+#include "runtime/base/log.h"
+#include "runtime/sandbox/egress.h"
+
+struct listing {
+    struct buf memory;
+    const struct object_entry *entries; /* the newest first */
+    size_t count;
+};
+
+static void listing_free(struct listing *listing)
+{
+    buf_free(&listing->memory);
+}
+
+static int compare_ages(const void *a, const void *b)
+{
+    uint64_t first = ((const struct object_entry *)a)->modified_ms;
+    uint64_t second = ((const struct object_entry *)b)->modified_ms;
+    return (first < second) - (first > second);
+}
+
+static int fetch_listing(struct runtime *runtime, struct listing *out, struct err *err)
+{
+    if (archive_list(runtime, &out->memory, err) < 0)
+        return -1;
+    out->entries = (const struct object_entry *)out->memory.data;
+    out->count = out->memory.length / sizeof(*out->entries);
+    if (out->count > 0)
+        qsort(out->memory.data, out->count, sizeof(*out->entries), compare_ages);
+    return 0;
+}
+
+static struct object_origin origin_of(const struct object_key *key)
+{
+    struct object_key same;
+    struct object_origin origin = {0};
+    object_key_parse(span_of_string(key->text), &same, &origin);
+    return origin;
+}
+
+static int do_list(struct local_client *client, struct err *err)
+{
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (fetch_listing(&client->server->runtime, &listing, err) < 0)
+        return -1;
+
+    OWNED_JSON *archives = json_array();
+    for (size_t i = 0; i < listing.count; i++) {
+        const struct object_entry *entry = &listing.entries[i];
+        struct object_origin origin = origin_of(&entry->key);
+        // clang-format off
+        if (json_array_append_new(archives, json_pack("{s:s, s:s, s:s, s:I, s:s}",
+                "id", origin.id.text,
+                "name", origin.name,
+                "archived", clock_format((int64_t)entry->modified_ms).text,
+                "bytes", (json_int_t)entry->size_bytes,
+                "object", entry->key.text)) < 0)
+            return err_no_memory(err);
+        // clang-format on
+    }
+    local_accept(client, json_pack("{s:O}", "archives", archives));
+    return 0;
+}
+
+static int find_object(struct runtime *runtime, const char *id, struct object_key *out_key,
+                       struct err *err)
+{
+    if (object_key_parse(span_of_string(id), out_key, NULL) == 0)
+        return 0;
+    CLEANUP(listing_free) struct listing listing = {0};
+    if (fetch_listing(runtime, &listing, err) < 0)
+        return -1;
+    for (size_t i = 0; i < listing.count; i++) {
+        if (strcmp(origin_of(&listing.entries[i].key).id.text, id) == 0) {
+            *out_key = listing.entries[i].key;
+            return 0;
+        }
+    }
+    return err_set(err, ERR_NOT_FOUND, "No archive has the id \"%.100s\". See: paddock archive list",
+                   id);
+}
+
+static int check_as_arguments(json_t *given, json_t **out_arguments, struct err *err)
+{
+    const struct tool *tool = tool_find("sandbox_create", false, err);
+    return tool ? tool_check_arguments(tool, given, out_arguments, err) : -1;
+}
+
+struct adoption {
+    const struct policy *policy;
+    json_t *arguments;
+    json_t *allow;
+};
+
+static int adopt_settings(struct sandbox_settings *settings, void *context, struct err *err UNUSED)
+{
+    const struct adoption *adoption = context;
+    const json_t *arguments = adoption->arguments;
+    const struct limits *usual = &sandbox_default_settings.limits;
+    settings->limits = (struct limits){
+        .cpus = json_has(arguments, "cpus") ? json_get_number(arguments, "cpus") : usual->cpus,
+        .memory_mb = (uint64_t)json_get_integer(arguments, "memory_mb") ?: usual->memory_mb,
+        .disk_mb = (uint64_t)json_get_integer(arguments, "disk_mb") ?: usual->disk_mb,
+        .pids = (uint64_t)json_get_integer(arguments, "pids") ?: usual->pids,
+    };
+    limits_lower_to(&settings->limits, &adoption->policy->limits);
+    settings->auto_stop_minutes = json_get_number(arguments, "auto_stop_minutes");
+    settings->undo &= json_get_bool(arguments, "undo");
+    settings->labels = json_object_get(arguments, "labels") ?: settings->labels;
+    settings->allow = adoption->allow;
+    return 0;
+}
+
+/* Anyone who can write to the archive may have written the description. */
+static int complete(const struct caller *caller, struct sandbox *sandbox, json_t *warnings,
+                    struct err *err)
+{
+    OWNED_JSON *description = NULL;
+    OWNED_JSON *arguments = NULL;
+    if (archive_import(sandbox, &description, err) < 0)
+        return -1;
+    if (!json_is_object(description))
+        return err_set(err, ERR_INVALID_ARGUMENT, "That object is not a sandbox's archive.");
+    if (check_as_arguments(description, &arguments, err) < 0)
+        return err_wrap(err, "The archive's settings can't be used");
+
+    OWNED_JSON *allow = NULL;
+    const json_t *wanted = json_object_get(arguments, "allow");
+    if (wanted && egress_check_allow(sandbox->runtime, caller->standing, wanted, &allow, err) < 0) {
+        err_prepend(err, "It has no network, since its \"allow\" was refused");
+        json_array_append_new(warnings, json_from_bytes(span_of_string(err->message)));
+        allow = json_array();
+        if (!allow)
+            return err_no_memory(err);
+    }
+    if (json_object_update_new(sandbox->env,
+                               json_incref(json_object_get(arguments, "env")) ?: json_object()) < 0)
+        return err_no_memory(err);
+
+    /* The update's record is the first that lasts. */
+    sandbox->ephemeral = false;
+    struct adoption adoption = {&caller->policy, arguments, allow};
+    return sandbox_update(sandbox, adopt_settings, &adoption, err);
+}
+
+static int begin(const struct local_client *client, const struct object_key *key,
+                 struct sandbox **out_sandbox, struct err *err)
+{
+    struct runtime *runtime = &client->server->runtime;
+    struct object_origin origin = origin_of(key);
+    OWNED_JSON *given = json_pack("{s:o*}", "name",
+                                  json_incref(json_object_get(client->hello, "name"))
+                                      ?: strcmp(origin.name, origin.id.text) != 0
+                                             ? json_string(origin.name)
+                                             : NULL);
+    OWNED_JSON *checked = NULL;
+    OWNED_JSON *env = json_object();
+    OWNED_JSON *labels = json_object();
+    if (!given || !env || !labels)
+        return err_no_memory(err);
+    if (check_as_arguments(given, &checked, err) < 0)
+        return -1;
+
+    struct sandbox_spec spec = {
+        .owner = client->caller.owner,
+        .policy = &client->caller.policy,
+        .name = json_get_string(checked, "name"),
+        .request = request_id_new(),
+        .ephemeral = true,
+        .settings = sandbox_default_settings,
+        .env = env,
+        .standing = client->caller.standing,
+    };
+    /* Its own limits are known only once it is unpacked. */
+    spec.settings.limits = client->caller.policy.limits;
+    spec.settings.undo = !runtime->facts.freezes_trees_slowly;
+    spec.settings.labels = labels;
+    return sandbox_create_archived(runtime, &spec, key, out_sandbox, err);
+}
+
+static int do_restore(struct local_client *client, struct err *err)
+{
+    struct object_key key;
+    OWNED_SANDBOX *sandbox = NULL;
+    if (find_object(&client->server->runtime, json_get_string(client->hello, "id") ?: "", &key,
+                    err) < 0 ||
+        begin(client, &key, &sandbox, err) < 0)
+        return -1;
+
+    OWNED_JSON *warnings = json_array();
+    if (complete(&client->caller, sandbox, warnings, err) < 0) {
+        struct err second;
+        if (sandbox_delete(sandbox, &second) < 0)
+            log_line("delete %s: %s", sandbox->id.text, second.message);
+        return -1;
+    }
+    archive_add_warnings(sandbox, warnings);
+    local_accept(client, json_pack("{s:s, s:s, s:O*}", "sandbox", sandbox->id.text, "name",
+                                   sandbox->name, "warnings", warnings));
+    return 0;
+}
+
+int local_serve_archive(struct local_client *client, struct err *err)
+{
+    const char *action = json_get_string(client->hello, "action") ?: "";
+    if (strcmp(action, "list") == 0)
+        return do_list(client, err);
+    if (strcmp(action, "restore") == 0)
+        return do_restore(client, err);
+    return err_set(err, ERR_INVALID_ARGUMENT, "\"action\" must be list or restore.");
+}

@@ -1,0 +1,127 @@
+#include "runtime/archive/client.h"
+
+#include <errno.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/text.h"
+#include "runtime/loop/socket.h"
+
+#define CANCEL_CHECK_MS 250
+/* It has shorter limits of its own for a bucket, but is silent while it sends a part. */
+#define SILENCE_MAX_MS (30 * 60000)
+#define RETRY_AFTER_SECONDS 30
+
+struct archiver {
+    struct socket *socket;
+    int64_t deadline_ms;
+    uint8_t packet[ARCHIVER_PACKET_MAX];
+};
+
+void archiver_close(struct archiver **place)
+{
+    OWNED struct archiver *archiver = TAKE(*place);
+    if (archiver)
+        socket_close(&archiver->socket);
+}
+
+static int check_patience(const struct archiver *archiver, int64_t began_ms, struct err *err)
+{
+    if (fiber_is_cancelled())
+        return err_set(err, ERR_CONFLICT, "Another call has started, changed or deleted it.");
+    if (clock_monotonic_ms() < MIN(archiver->deadline_ms, began_ms + SILENCE_MAX_MS))
+        return 0;
+    err_set(err, ERR_UNAVAILABLE, "The archive's folder or bucket doesn't answer.");
+    err->retry_after_seconds = RETRY_AFTER_SECONDS;
+    return -1;
+}
+
+static int take_error(struct span body, struct err *err)
+{
+    OWNED_BUF message = {0};
+    struct wire wire = wire_of(body);
+    wire_get_err(&wire, err);
+    text_append_printable(&message, span_of_string(err->message));
+    err_set(err, err->code, "%s", buf_string(&message));
+    err->retry_after_seconds = err->code == ERR_UNAVAILABLE ? RETRY_AFTER_SECONDS : 0;
+    return -1;
+}
+
+static int garbled(struct err *err)
+{
+    return err_set(err, ERR_INTERNAL, ARCHIVER_PROGRAM " gave a malformed answer.");
+}
+
+int archiver_read(struct archiver *archiver, enum archiver_packet wanted, struct span *out_body,
+                  struct err *err)
+{
+    ssize_t length;
+    int64_t began_ms = clock_monotonic_ms();
+    do {
+        if (check_patience(archiver, began_ms, err) < 0)
+            return -1;
+        length = socket_read(archiver->socket, archiver->packet, sizeof(archiver->packet),
+                             clock_monotonic_ms() + CANCEL_CHECK_MS);
+    } while (length < 0 && errno == ETIMEDOUT);
+    if (length <= 0)
+        return err_set(err, ERR_UNAVAILABLE, ARCHIVER_PROGRAM " ended without an answer.");
+
+    *out_body = span_of(archiver->packet + 1, (size_t)length - 1);
+    if (archiver->packet[0] == ARCHIVER_ERROR)
+        return take_error(*out_body, err);
+    return archiver->packet[0] == (length > 1 ? wanted : ARCHIVER_END) ? 0 : garbled(err);
+}
+
+static int send_packet(struct archiver *archiver, enum archiver_packet kind, struct span body,
+                       struct err *err)
+{
+    archiver->packet[0] = (uint8_t)kind;
+    memcpy(archiver->packet + 1, body.data, body.length);
+    int64_t began_ms = clock_monotonic_ms();
+    do {
+        if (check_patience(archiver, began_ms, err) < 0)
+            return -1;
+        if (socket_write_all(archiver->socket, span_of(archiver->packet, 1 + body.length),
+                             clock_monotonic_ms() + CANCEL_CHECK_MS) == 0)
+            return 0;
+    } while (errno == ETIMEDOUT);
+
+    /* It has said why it listens no more. */
+    return archiver_read(archiver, ARCHIVER_END, &body, err) < 0 ? -1 : garbled(err);
+}
+
+int archiver_open(struct runtime *runtime, enum archiver_packet request,
+                  const struct object_key *key, int64_t deadline_ms, struct archiver **out_archiver,
+                  struct err *err)
+{
+    OWNED_ARCHIVER *archiver = calloc(1, sizeof(*archiver));
+    if (!archiver)
+        return err_no_memory(err);
+    archiver->deadline_ms = deadline_ms;
+
+    int fd;
+    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_ARCHIVER}, NULL,
+                      &fd, err) < 0 ||
+        socket_new(fd, &archiver->socket, err) < 0 ||
+        send_packet(archiver, request, span_of_string(key ? key->text : ""), err) < 0)
+        return -1;
+    *out_archiver = TAKE(archiver);
+    return 0;
+}
+
+int archiver_write(struct archiver *archiver, struct span bytes, struct err *err)
+{
+    size_t size = sizeof(archiver->packet) - 1;
+    for (size_t at = 0; at < bytes.length; at += size)
+        if (send_packet(archiver, ARCHIVER_DATA, span_slice(bytes, at, size), err) < 0)
+            return -1;
+    return 0;
+}
+
+int archiver_commit(struct archiver *archiver, struct err *err)
+{
+    struct span nothing = span_of("", 0);
+    if (send_packet(archiver, ARCHIVER_END, nothing, err) < 0 ||
+        archiver_read(archiver, ARCHIVER_END, &nothing, err) < 0)
+        return -1;
+    return nothing.length > 0 ? garbled(err) : 0;
+}

@@ -1,0 +1,1 @@
+paddock_fuzzer(archiver paddock_archiver_protocol paddock_s3_xml)
