@@ -3,6 +3,7 @@
 #include "mcp-server/describe.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_recording.h"
+#include "mcp-server/tool_source.h"
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
@@ -72,11 +73,11 @@ static int check_network(const struct call *call, const json_t *arguments, const
 static int find_source(const struct call *call, const json_t *arguments,
                        struct catalog_entry **out_snapshot, struct err *err)
 {
-    bool has_own_source = json_has(arguments, "image") || json_has(arguments, "repo");
+    bool has_own_source = json_has(arguments, "image") || json_has(arguments, "repo") || json_has(arguments, "source");
     if (has_own_source && json_has(arguments, "snapshot"))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "A snapshot has all of a sandbox's files, so leave out \"%s\".",
-                       json_has(arguments, "image") ? "image" : "repo");
+                       json_has(arguments, "image") ? "image" : json_has(arguments, "repo") ? "repo" : "source");
     const char *snapshot = json_string_value(argument_of(call, arguments, "snapshot"));
     if (snapshot && !has_own_source)
         return call_find_snapshot(call, snapshot, out_snapshot, err);
@@ -107,7 +108,8 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
                           struct err *err)
 {
     struct sandbox_id playback = {0};
-    if (call_find_playback(call, arguments, &playback, err) < 0)
+    OWNED_SOURCE source = {0};
+    if (call_pin_source(call, arguments, &source, err) < 0 || call_find_playback(call, arguments, &playback, err) < 0)
         return -1;
 
     const struct policy *policy = &call->caller->policy;
@@ -125,8 +127,9 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         return err_set(err, ERR_LIMIT, "\"env\" is over %d kB. Put large values in files.",
                        (int)(ENV_MAX_BYTES / KIB));
 
-    const char *repo = snapshot ? NULL : json_string_value(argument_of(call, arguments, "repo"));
-    const char *ref = snapshot ? json_get_string(arguments, "ref")
+    bool has_files = snapshot || source.lineage;
+    const char *repo = has_files ? NULL : json_string_value(argument_of(call, arguments, "repo"));
+    const char *ref = has_files ? json_get_string(arguments, "ref")
                                : json_string_value(argument_of(call, arguments, "ref"));
     OWNED_JSON *clone = repo ? json_pack("{s:s, s:s*}", "repo", repo, "ref", ref) : NULL;
     OWNED_JSON *allow = NULL;
@@ -159,6 +162,11 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         spec.lineage = lineage = json_pack("{s:s}", "snapshot", entry_label(snapshot).text);
         spec.first_image = snapshot->snapshot.image;
         spec.settings.limits.disk_mb = snapshot->disk_mb;
+    }
+    if (source.lineage) {
+        spec.origin = &source.files;
+        spec.lineage = source.lineage;
+        spec.first_image = source.first_image;
     }
     limits_lower_to(&spec.settings.limits, &policy->limits);
     read_settings(&spec.settings, arguments);

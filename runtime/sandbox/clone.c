@@ -4,6 +4,7 @@
 #include "runtime/network/rules.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
+#include "runtime/trace/trace.h"
 
 #define CLONE_TIMEOUT_MS (30 * 60 * 1000)
 #define COMPLAINT_MAX_BYTES 800
@@ -18,7 +19,8 @@ static const char script[] =
     "find . -mindepth 1 -delete\n"
     "git clone --quiet ${3:+--config \"$3\"} -- \"$1\" .\n"
     "[ -z \"$2\" ] || git checkout --quiet \"$2\" -- 2>/dev/null ||\n"
-    "    { git fetch --quiet origin \"$2\" && git checkout --quiet FETCH_HEAD --; }\n";
+    "    { git fetch --quiet origin \"$2\" && git checkout --quiet FETCH_HEAD --; }\n"
+    "git rev-parse --quiet --verify HEAD || true\n";
 
 /* Of a URL: user@host:port. */
 static struct span authority_of(const char *repo)
@@ -151,5 +153,6 @@ int clone_run(struct sandbox *sandbox, struct err *err)
         return err_wrap(err, "Can't clone %.300s", repo);
     if (output.state != INIT_JOB_EXITED || output.exit_code != 0)
         return complain(sandbox, &output, began_ms, err);
+    trace_add_clone(sandbox, output.out.head);
     return 0;
 }
