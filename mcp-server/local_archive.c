@@ -81,8 +81,8 @@ static int find_object(struct runtime *runtime, const char *id, struct object_ke
             return 0;
         }
     }
-    return err_set(err, ERR_NOT_FOUND, "No archive has the id \"%.100s\". See: paddock archive list",
-                   id);
+    return err_set(err, ERR_NOT_FOUND,
+                   "No archive has the id \"%.100s\". See: paddock archive list", id);
 }
 
 static int check_as_arguments(json_t *given, json_t **out_arguments, struct err *err)
@@ -153,11 +153,11 @@ static int begin(const struct local_client *client, const struct object_key *key
 {
     struct runtime *runtime = &client->server->runtime;
     struct object_origin origin = origin_of(key);
-    OWNED_JSON *given = json_pack("{s:o*}", "name",
-                                  json_incref(json_object_get(client->hello, "name"))
-                                      ?: strcmp(origin.name, origin.id.text) != 0
-                                             ? json_string(origin.name)
-                                             : NULL);
+    OWNED_JSON *given =
+        json_pack("{s:o*}", "name",
+                  json_incref(json_object_get(client->hello, "name"))
+                      ?: strcmp(origin.name, origin.id.text) != 0 ? json_string(origin.name)
+                                                                  : NULL);
     OWNED_JSON *checked = NULL;
     OWNED_JSON *env = json_object();
     OWNED_JSON *labels = json_object();

@@ -73,11 +73,14 @@ static int check_network(const struct call *call, const json_t *arguments, const
 static int find_source(const struct call *call, const json_t *arguments,
                        struct catalog_entry **out_snapshot, struct err *err)
 {
-    bool has_own_source = json_has(arguments, "image") || json_has(arguments, "repo") || json_has(arguments, "source");
+    bool has_own_source = json_has(arguments, "image") || json_has(arguments, "repo") ||
+                          json_has(arguments, "source");
     if (has_own_source && json_has(arguments, "snapshot"))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "A snapshot has all of a sandbox's files, so leave out \"%s\".",
-                       json_has(arguments, "image") ? "image" : json_has(arguments, "repo") ? "repo" : "source");
+                       json_has(arguments, "image")  ? "image"
+                       : json_has(arguments, "repo") ? "repo"
+                                                     : "source");
     const char *snapshot = json_string_value(argument_of(call, arguments, "snapshot"));
     if (snapshot && !has_own_source)
         return call_find_snapshot(call, snapshot, out_snapshot, err);
@@ -109,7 +112,8 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
 {
     struct sandbox_id playback = {0};
     OWNED_SOURCE source = {0};
-    if (call_pin_source(call, arguments, &source, err) < 0 || call_find_playback(call, arguments, &playback, err) < 0)
+    if (call_pin_source(call, arguments, &source, err) < 0 ||
+        call_find_playback(call, arguments, &playback, err) < 0)
         return -1;
 
     const struct policy *policy = &call->caller->policy;
@@ -130,7 +134,7 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
     bool has_files = snapshot || source.lineage;
     const char *repo = has_files ? NULL : json_string_value(argument_of(call, arguments, "repo"));
     const char *ref = has_files ? json_get_string(arguments, "ref")
-                               : json_string_value(argument_of(call, arguments, "ref"));
+                                : json_string_value(argument_of(call, arguments, "ref"));
     OWNED_JSON *clone = repo ? json_pack("{s:s, s:s*}", "repo", repo, "ref", ref) : NULL;
     OWNED_JSON *allow = NULL;
     if (repo && !clone)
@@ -251,7 +255,7 @@ int tool_sandbox_control(struct call *call, struct err *err)
 {
     struct sandbox *sandbox = call->sandbox;
     const char *action = json_get_string(call->arguments, "action");
-    int result = strcmp(action, "stop") == 0 ? sandbox_stop(sandbox, err)
+    int result = strcmp(action, "stop") == 0      ? sandbox_stop(sandbox, err)
                  : strcmp(action, "archive") == 0 ? sandbox_archive(sandbox, call->deadline_ms, err)
                  : strcmp(action, "pause") == 0
                      ? sandbox_pause(sandbox, err)

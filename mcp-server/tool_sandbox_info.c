@@ -94,7 +94,8 @@ int describe_settings(struct call *call, struct err *err)
                ", pids %" PRIu64 ". Timers (0 is never): auto_stop_minutes %g, "
                "auto_archive_minutes %g, auto_delete_minutes %g, ttl_minutes %g.",
                limits->cpus, limits->memory_mb, limits->disk_mb, limits->pids,
-               settings->auto_stop_minutes, settings->auto_archive_minutes, settings->auto_delete_minutes, settings->ttl_minutes);
+               settings->auto_stop_minutes, settings->auto_archive_minutes,
+               settings->auto_delete_minutes, settings->ttl_minutes);
     if (describe_network(call, err) < 0)
         return -1;
     // clang-format off

@@ -131,8 +131,7 @@ static int write_object(struct archive_job *job, struct sandbox_archive *out,
     OWNED_PIN pin = {0};
     sha256_init(&sum.context);
     out_version->instance = sandbox->instance;
-    if (history_pin_now(sandbox, &pin, err) < 0 ||
-        upload(job, &pin.tree, &sum, out, err) < 0)
+    if (history_pin_now(sandbox, &pin, err) < 0 || upload(job, &pin.tree, &sum, out, err) < 0)
         return -1;
     out_version->serial = pin.tree.serial;
     out->key = job->key;
@@ -166,8 +165,7 @@ static void trace_move(struct sandbox *sandbox, const char *action,
 {
     trace_add(sandbox, history_last_step(sandbox), "archive",
               json_pack("{s:s, s:s, s:I, s:s}", "action", action, "object", archive->key.text,
-                        "bytes", (json_int_t)archive->size_bytes, "hash",
-                        archive->hash));
+                        "bytes", (json_int_t)archive->size_bytes, "hash", archive->hash));
 }
 
 /* Nobody can pin a tree once the state has changed. */
@@ -212,8 +210,8 @@ static int download(struct archive_job *job, struct bundle_result *out, uint64_t
     struct sandbox *sandbox = job->sandbox;
     struct runtime *runtime = sandbox->runtime;
     /* It may have been over its limit, and must still come back. */
-    uint64_t limit_bytes = MAX(sandbox->settings.limits.disk_mb * MIB,
-                               sandbox->archive.files_bytes);
+    uint64_t limit_bytes =
+        MAX(sandbox->settings.limits.disk_mb * MIB, sandbox->archive.files_bytes);
 
     struct image_id image;
     OWNED_BUNDLE_WRITER *writer = NULL;

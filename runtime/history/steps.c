@@ -249,7 +249,7 @@ static int explain_gone(const struct sandbox *sandbox, uint64_t step, struct err
                    sandbox->name, step,
                    !sandbox->settings.undo ? "its undo is off"
                    : history->failure      ? history->failure
-                                           : "old ones make way for new ones, and archiving drops them",
+                                      : "old ones make way for new ones, and archiving drops them",
                    kept.length > 0 ? buf_string(&kept) : "none");
 }
 

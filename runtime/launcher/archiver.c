@@ -20,7 +20,8 @@ static int open_folder(const char *path, struct program *program, struct err *er
     if (folder_make_path(path, 0700, &parent_fd, err) < 0 ||
         folder_make_at(parent_fd, ARCHIVER_FOLDER, 0700, &program->folder_fd, err) < 0)
         return err_wrap(err, "open the archive's folder");
-    if (!program->rootless && (fstat(program->folder_fd, &info) < 0 || info.st_uid != program->id) &&
+    if (!program->rootless &&
+        (fstat(program->folder_fd, &info) < 0 || info.st_uid != program->id) &&
         fchown(program->folder_fd, program->id, program->id) < 0)
         return err_from_errno(err, "give %s/" ARCHIVER_FOLDER " to uid %u", path, program->id);
     return 0;

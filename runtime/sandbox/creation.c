@@ -238,7 +238,8 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
                             struct err *err)
 {
     if ((spec->name && check_name(runtime, spec, err) < 0) ||
-        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, 1, err) < 0)
+        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, 1, err) <
+            0)
         return -1;
     OWNED_SANDBOX *sandbox = sandbox_new(runtime);
     if (!sandbox)

@@ -107,8 +107,8 @@ int sandbox_pause(struct sandbox *sandbox, struct err *err)
     if (sandbox->state == SANDBOX_PAUSED)
         return 0;
     if (sandbox->state != SANDBOX_STARTED)
-        return err_set(err, ERR_CONFLICT,
-                       "Sandbox \"%s\" is %s, so there is nothing to pause.", sandbox->name, sandbox->state == SANDBOX_ARCHIVED ? "archived" : "stopped");
+        return err_set(err, ERR_CONFLICT, "Sandbox \"%s\" is %s, so there is nothing to pause.",
+                       sandbox->name, sandbox->state == SANDBOX_ARCHIVED ? "archived" : "stopped");
 
     if (instance_set_paused(sandbox, true, err) == 0 && record_save(sandbox, err) == 0)
         return 0;

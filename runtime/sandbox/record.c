@@ -121,10 +121,10 @@ static int decode(const json_t *record, struct sandbox *sandbox)
               "playback");
 
     const char *state = json_get_string(record, "state") ?: "";
-    sandbox->state = strcmp(state, "stopped") == 0  ? SANDBOX_STOPPED
-                     : strcmp(state, "paused") == 0 ? SANDBOX_PAUSED
+    sandbox->state = strcmp(state, "stopped") == 0    ? SANDBOX_STOPPED
+                     : strcmp(state, "paused") == 0   ? SANDBOX_PAUSED
                      : strcmp(state, "archived") == 0 ? SANDBOX_ARCHIVED
-                                                    : SANDBOX_STARTED;
+                                                      : SANDBOX_STARTED;
     if (sandbox->state == SANDBOX_ARCHIVED &&
         decode_archive(json_object_get(record, "archive"), &sandbox->archive) < 0)
         return -1;

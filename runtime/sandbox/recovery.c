@@ -49,7 +49,8 @@ int recovery_run(struct runtime *runtime, struct err *err)
     /* All that can be known then is that none has outlived a reboot. */
     if (runtime->facts.blocker[0] != '\0') {
         for (size_t i = 0; i < all.count; i++)
-            if (sandbox_is_running(all.items[i]) && strcmp(all.items[i]->boot_id, runtime->facts.boot_id) != 0)
+            if (sandbox_is_running(all.items[i]) &&
+                strcmp(all.items[i]->boot_id, runtime->facts.boot_id) != 0)
                 all.items[i]->state = SANDBOX_STOPPED;
         return 0;
     }

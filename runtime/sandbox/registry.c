@@ -28,8 +28,9 @@ void sandbox_settings_release(struct sandbox_settings *settings)
 const char *sandbox_state_name(enum sandbox_state state)
 {
     static const char *const names[] = {
-        [SANDBOX_CREATING] = "creating", [SANDBOX_STARTED] = "started", [SANDBOX_PAUSED] = "paused",
-        [SANDBOX_STOPPED] = "stopped",   [SANDBOX_ARCHIVED] = "archived", [SANDBOX_ERROR] = "error",
+        [SANDBOX_CREATING] = "creating", [SANDBOX_STARTED] = "started",
+        [SANDBOX_PAUSED] = "paused",     [SANDBOX_STOPPED] = "stopped",
+        [SANDBOX_ARCHIVED] = "archived", [SANDBOX_ERROR] = "error",
     };
     return names[state];
 }

@@ -22,7 +22,7 @@ enum sandbox_state {
     SANDBOX_PAUSED,
     SANDBOX_STOPPED,
     SANDBOX_ARCHIVED, /* its files are elsewhere: see runtime/archive/archive.h */
-    SANDBOX_ERROR, /* its creation failed. Waking it tries again. */
+    SANDBOX_ERROR,    /* its creation failed. Waking it tries again. */
 };
 
 /* What the owner chooses, and may change. */
@@ -32,12 +32,12 @@ struct sandbox_settings {
     double auto_archive_minutes;
     double auto_delete_minutes;
     double ttl_minutes;
-    bool undo;       /* each step gets a checkpoint */
-    bool record;     /* the gateway keeps its HTTP responses, for replay */
+    bool undo;                  /* each step gets a checkpoint */
+    bool record;                /* the gateway keeps its HTTP responses, for replay */
     struct sandbox_id playback; /* whose recording takes the network's place; "" for none */
-    json_t *labels;  /* an object of strings */
-    json_t *allow;   /* rules that narrow the policy's; NULL for all that it allows */
-    json_t *secrets; /* their names; may be NULL */
+    json_t *labels;             /* an object of strings */
+    json_t *allow;              /* rules that narrow the policy's; NULL for all that it allows */
+    json_t *secrets;            /* their names; may be NULL */
 };
 
 /* For a copy that is to last, and at its end. */
@@ -204,7 +204,8 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
 int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *spec,
                             const struct object_key *key, struct sandbox **out_sandbox,
                             struct err *err);
-/* Waits for sandbox_create(), until the deadline. If it failed, deletes the sandbox and says why. */
+/* Waits for sandbox_create(), until the deadline. If it failed, deletes the sandbox and says why.
+ */
 int sandbox_await_creation(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
 /* For a snapshot or a fork: its files as they are now, once its creation is complete. */
 int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err);

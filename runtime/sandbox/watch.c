@@ -46,7 +46,8 @@ static bool is_at_rest(const struct sandbox *sandbox)
 static int64_t ms_until_archiving(const struct sandbox *sandbox)
 {
     int64_t next_try_ms = archive_next_try_ms(sandbox);
-    if (!is_at_rest(sandbox) || next_try_ms == NEVER || sandbox->ephemeral || sandbox->runtime->closing)
+    if (!is_at_rest(sandbox) || next_try_ms == NEVER || sandbox->ephemeral ||
+        sandbox->runtime->closing)
         return NEVER;
     int64_t since_ms = MAX(sandbox->stopped_ms, sandbox->restored_ms);
     return MAX(ms_until(since_ms, sandbox->settings.auto_archive_minutes),

@@ -60,7 +60,8 @@ static int allow_folder(int ruleset_fd, const struct landlock_folder *folder, st
 static int allow_resolver(int ruleset_fd, struct err *err)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(resolver_folders); i++)
-        if (allow_folder(ruleset_fd, &(struct landlock_folder){.path = resolver_folders[i]}, err) < 0)
+        if (allow_folder(ruleset_fd, &(struct landlock_folder){.path = resolver_folders[i]}, err) <
+            0)
             return -1;
     for (size_t i = 0; i < ARRAY_LENGTH(resolver_files); i++) {
         char target[PATH_MAX];

@@ -13,7 +13,7 @@
 #define VERSION_KEY "version"
 
 static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests", "credentials",
-                                                           "histories", "catalog", "archives"};
+                                                           "histories", "catalog",  "archives"};
 
 /* It lives on the stack of the fiber that waits for it. */
 struct change {
