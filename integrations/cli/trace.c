@@ -58,7 +58,8 @@ static int run(const struct arguments *arguments, struct err *err)
                     "SANDBOX|FILE\nSee: paddock trace --help");
         return EXIT_USAGE;
     }
-    const char *stray = arguments_find_stray(arguments, (const char *const[]){"policy", "url", NULL});
+    const char *stray =
+        arguments_find_stray(arguments, (const char *const[]){"policy", "url", NULL});
     if (is_export && stray) {
         print_error("--%s is only for replay.\nSee: paddock trace --help", stray);
         return EXIT_USAGE;
@@ -94,10 +95,11 @@ const struct command trace_command = {
     .name = "trace",
     .operands = "export SANDBOX | replay SANDBOX|FILE",
     .summary = "Print all that was done in a sandbox, or do it again",
-    .details = "SANDBOX is an id or a name, also of a sandbox that has been deleted. It isn't "
-               "started for this.\nexport prints its trace as JSON Lines. replay reruns a trace in a "
-               "new sandbox, names the first step that differs, and exits with 0 only if every "
-               "step matched. FILE is an export, or - for stdin.",
+    .details =
+        "SANDBOX is an id or a name, also of a sandbox that has been deleted. It isn't "
+        "started for this.\nexport prints its trace as JSON Lines. replay reruns a trace in a "
+        "new sandbox, names the first step that differs, and exits with 0 only if every "
+        "step matched. FILE is an export, or - for stdin.",
     .syntax = {.flags = flags, .operands_max = 2},
     .run = run,
 };

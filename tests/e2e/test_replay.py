@@ -71,6 +71,7 @@ def test_a_deleted_sandboxs_run_matches_step_by_step(instance, client):
     sandbox.finish(reader)
     sandbox.call("process_kill", process=sandbox.spawn("exec sleep 600"))
     sandbox.call("sandbox_update", pids=100)
+    sandbox.expect(sandbox.spawn("echo up; exec sleep 600"), "up")
     sandbox.control("stop")
     sandbox.run("echo ${X:-gone}; cat a.txt d/x input", shell="main")
     sandbox.expect(sandbox.spawn("echo serving; exec sleep 600"), "serving")
@@ -78,7 +79,7 @@ def test_a_deleted_sandboxs_run_matches_step_by_step(instance, client):
 
     report = replay(instance, "story")
     assert_matches(report)
-    assert (len(report["steps"]) >= 12, report["warnings"]) == (True, [])
+    assert len(report["steps"]) >= 13 and report["warnings"] == []
     assert client.call("sandbox_list")["sandboxes"] == []
 
 
@@ -163,7 +164,9 @@ def test_calls_that_overlapped_overlap_again(instance, client, sleeper):
     sandbox = create(client)
     waiting = sandbox.begin("exec", command=f"{sleeper} & wait $!; echo over", wait_seconds=60)
     sleeper.wait_running()
-    sandbox.run("sleep 0.1; kill -PIPE $(grep -lx sleep /proc/*/comm 2>&- | cut -d/ -f3); sleep 0.1")
+    sandbox.run(
+        "sleep 0.1; kill -PIPE $(grep -lx sleep /proc/*/comm 2>&- | cut -d/ -f3); sleep 0.1"
+    )
     assert waiting.value()["stdout"] == "over\n"
     assert_matches(replay(instance, sandbox.id))
 
@@ -173,7 +176,9 @@ def test_it_starts_from_the_snapshots_version_or_the_forks_files(instance, clien
     source = create(client)
     source.run("echo one > a")
     source.call("snapshot_create", name="base")
-    copy, fork = create(client, snapshot="base"), Sandbox(client, source.call("sandbox_fork")["sandboxes"][0])
+    copy, fork = create(client, snapshot="base"), Sandbox(
+        client, source.call("sandbox_fork")["sandboxes"][0]
+    )
     source.run("echo two > a")
     source.call("snapshot_create", name="base")
     for sandbox in (copy, fork):
@@ -206,7 +211,10 @@ def test_a_repository_is_at_the_commit_that_the_run_got(operator, world):
 @one_mode
 def test_no_volume_of_the_users_is_written_to(instance, client):
     create(client, volumes=[{"name": "data", "path": "/data"}]).run("echo given > /data/a")
-    volumes = [{"name": "data", "path": "/data", "read_only": True}, {"name": "out", "path": "/out"}]
+    volumes = [
+        {"name": "data", "path": "/data", "read_only": True},
+        {"name": "out", "path": "/out"},
+    ]
     sandbox = create(client, volumes=volumes)
     sandbox.run("cat /data/a | tee -a /out/log")
     before = belongings(client)
@@ -241,6 +249,7 @@ def test_steps_that_were_listed_together_are_compared_together(instance, client)
 def test_what_cant_be_rerun_or_compared_is_no_match(instance, client, edge):
     sandbox = create(client)
     sandbox.run("echo one > a")
+    export(instance, sandbox)
     sandbox.call("sandbox_update", undo=False)
     sandbox.run("true")
     link = sandbox.call("file_link", direction="upload", path="b")["url"]

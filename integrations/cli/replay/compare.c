@@ -39,10 +39,9 @@ void action_differs_in_text(struct action *action, const char *what, struct span
     const char *note = span_equal(recorded, replayed)
                            ? "They differ only in bytes that the trace doesn't show."
                            : NULL;
-    action_differs(action,
-                   json_pack("{s:s, s:o, s:o, s:s*}", "what", what, "recorded",
-                             excerpt(recorded, start), "replayed", excerpt(replayed, start), "note",
-                             note));
+    action_differs(action, json_pack("{s:s, s:o, s:o, s:s*}", "what", what, "recorded",
+                                     excerpt(recorded, start), "replayed", excerpt(replayed, start),
+                                     "note", note));
 }
 
 static void compare_member(struct action *action, const char *key, const json_t *recorded,
@@ -97,8 +96,8 @@ static void compare_command(struct action *action, const struct run *recorded,
                 !member_is(action_result(action), "status", "running"))) {
         action_doubt(action, "The trace lacks the command's end.");
     } else if (after) {
-        action_differs(action, json_pack("{s:s, s:s, s:O?}", "what", "status", "recorded", "running",
-                                         "replayed", json_object_get(after, "status")));
+        action_differs(action, json_pack("{s:s, s:s, s:O?}", "what", "status", "recorded",
+                                         "running", "replayed", json_object_get(after, "status")));
     }
 }
 
@@ -111,10 +110,9 @@ static void compare_call(struct action *action, const struct run *recorded,
     if (error || error_again) {
         /* Their messages name sandboxes and processes, so only the codes can be the same. */
         if (!json_equal(json_object_get(error, "code"), json_object_get(error_again, "code")))
-            action_differs(action,
-                           json_pack("{s:s, s:O?, s:O?}", "what", "error", "recorded",
-                                     json_object_get(error, "message"), "replayed",
-                                     json_object_get(error_again, "message")));
+            action_differs(action, json_pack("{s:s, s:O?, s:O?}", "what", "error", "recorded",
+                                             json_object_get(error, "message"), "replayed",
+                                             json_object_get(error_again, "message")));
     } else if (action_process(action)) {
         compare_command(action, recorded, replayed);
     } else if (text_is(action->tool, "exec") || !action_result(action)) {

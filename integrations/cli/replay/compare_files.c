@@ -37,7 +37,8 @@ static void note_path(struct ledger *ledger, const json_t *entry)
     if (!json_is_object(json_array_get(ledger->paths, index)))
         json_array_set_new(ledger->paths, index, json_object());
     const char *path = json_string_value(json_array_get(entry, 1)) ?: "?";
-    ledger->has_failed |= json_object_set(json_array_get(ledger->paths, index), path, json_true()) < 0;
+    ledger->has_failed |=
+        json_object_set(json_array_get(ledger->paths, index), path, json_true()) < 0;
 }
 
 /* Whether a file was added or modified depends on which checkpoint first saw it. */
@@ -63,7 +64,8 @@ static void enter(struct ledger *ledger, enum side side, size_t index, const jso
         if (earlier)
             note_path(ledger, earlier);
         json_t *entry = json_pack("[I, O?]", (json_int_t)index, json_object_get(change, "path"));
-        ledger->has_failed |= json_object_set_new(ledger->waiting[side], buf_string(&key), entry) < 0;
+        ledger->has_failed |=
+            json_object_set_new(ledger->waiting[side], buf_string(&key), entry) < 0;
     }
 }
 
@@ -81,7 +83,8 @@ static void close_books(struct ledger *ledger)
 
 static const json_t *listing_at(const struct ledger *ledger, enum side side, size_t index)
 {
-    return json_array_get((side == RECORDED ? ledger->recorded : ledger->replayed)->listings, index);
+    return json_array_get((side == RECORDED ? ledger->recorded : ledger->replayed)->listings,
+                          index);
 }
 
 static struct share take_share(struct ledger *ledger, enum side side, int64_t step)
@@ -103,7 +106,17 @@ static struct share take_share(struct ledger *ledger, enum side side, int64_t st
 
 static size_t count_waiting(const struct ledger *ledger)
 {
-    return json_object_size(ledger->waiting[RECORDED]) + json_object_size(ledger->waiting[REPLAYED]);
+    return json_object_size(ledger->waiting[RECORDED]) +
+           json_object_size(ledger->waiting[REPLAYED]);
+}
+
+/* A step's checkpoint comes after its reply, and gets no listing if undo is off by then. */
+static bool precedes_end_of_undo(const struct run *run, size_t index)
+{
+    while (++index < run->count && run->actions[index].kind == ACTION_OTHER)
+        if (json_is_false(json_object_get(action_arguments(&run->actions[index]), "undo")))
+            return true;
+    return false;
 }
 
 static void compare_step(struct ledger *ledger, size_t index)
@@ -117,7 +130,8 @@ static void compare_step(struct ledger *ledger, size_t index)
         close_books(ledger);
 
     /* A step's listing comes after its call, so a trace that breaks off may lack the last ones. */
-    bool may_be_lost = false;
+    bool may_be_lost = shares[RECORDED].count < shares[REPLAYED].count &&
+                       precedes_end_of_undo(ledger->recorded, index);
     for (enum side side = RECORDED; side <= REPLAYED; side++)
         may_be_lost |= shares[side].is_lost ||
                        ((side == RECORDED ? ledger->recorded : ledger->replayed)->gap &&
@@ -195,10 +209,11 @@ static void ledger_free(struct ledger *ledger)
 
 int compare_files(struct run *recorded, const struct run *replayed, struct err *err)
 {
-    CLEANUP(ledger_free) struct ledger ledger = {.recorded = recorded,
-                                                 .replayed = replayed,
-                                                 .waiting = {json_object(), json_object()},
-                                                 .paths = json_array()};
+    CLEANUP(ledger_free)
+    struct ledger ledger = {.recorded = recorded,
+                            .replayed = replayed,
+                            .waiting = {json_object(), json_object()},
+                            .paths = json_array()};
     bool has_undo = json_get_bool(recorded->created, "undo");
     for (size_t i = 0; i < recorded->count; i++) {
         struct action *action = &recorded->actions[i];

@@ -54,14 +54,12 @@ int pace_add_command(struct pace *pace, struct action *action, struct err *err)
 }
 
 /* Leaves `out_result` alone if the process is gone. */
-static int read_output(struct pace *pace, const char *recorded, int64_t cursor,
-                       double wait_seconds, json_t **out_result, struct err *err)
+static int read_output(struct pace *pace, const char *recorded, int64_t cursor, double wait_seconds,
+                       json_t **out_result, struct err *err)
 {
     json_t *arguments =
         json_pack("{s:O, s:I, s:i, s:f}", "process", pace_process(pace, recorded), "cursor",
-                  (json_int_t)cursor, "max_bytes",
-                  READ_MAX_BYTES, "wait_seconds",
-                  wait_seconds);
+                  (json_int_t)cursor, "max_bytes", READ_MAX_BYTES, "wait_seconds", wait_seconds);
     if (replay_call_inside(pace->replay, "process_read", arguments, out_result, err) < 0)
         return err->code == ERR_NOT_FOUND ? 0 : -1;
     return 0;
@@ -136,9 +134,9 @@ static void compare_read(struct action *starter, const struct action *action, co
 {
     static const char *const streams[] = {"stdout", "stderr"};
     const json_t *result = action_result(action);
-    bool has_hole = json_has(result, "dropped_bytes") ||
-                    (json_get_bool(result, "truncated") &&
-                     !json_has(action_arguments(action), "cursor"));
+    bool has_hole =
+        json_has(result, "dropped_bytes") ||
+        (json_get_bool(result, "truncated") && !json_has(action_arguments(action), "cursor"));
     if (!again || has_hole || event_is_cut(action->event, "result.std") ||
         event_has_lost(action->event, "result")) {
         action_doubt(starter, "It never ended, and the trace has only a part of what was read.");
@@ -165,7 +163,8 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
                    : 0;
 
     const json_t *arguments = action_arguments(action);
-    int64_t start = MAX(json_get_integer(json_has(arguments, "cursor") ? arguments : command, "cursor"), 0);
+    int64_t start =
+        MAX(json_get_integer(json_has(arguments, "cursor") ? arguments : command, "cursor"), 0);
     int64_t stop = json_get_integer(result, "cursor");
     if (stop <= start)
         return 0;
@@ -174,11 +173,13 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
         return err_no_memory(err);
 
     struct action *starter = starter_of(pace, recorded);
-    int64_t deadline_ms = clock_monotonic_ms() +
-                          (int64_t)(1000 * pace_patience_seconds(action->ended_us - starter->began_us));
+    int64_t deadline_ms =
+        clock_monotonic_ms() +
+        (int64_t)(1000 * pace_patience_seconds(action->ended_us - starter->began_us));
     struct span wanted = json_get_span(arguments, "wait_for");
     OWNED_JSON *again = NULL;
-    for (double seconds = 0;; seconds = MIN(MAX(2 * seconds, POLL_FIRST_SECONDS), POLL_MAX_SECONDS)) {
+    for (double seconds = 0;;
+         seconds = MIN(MAX(2 * seconds, POLL_FIRST_SECONDS), POLL_MAX_SECONDS)) {
         json_decref(TAKE(again));
         if (read_output(pace, recorded, start, seconds, &again, err) < 0)
             return -1;

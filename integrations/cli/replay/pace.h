@@ -9,8 +9,8 @@
 
 struct pace {
     struct replay *replay;
-    json_t *commands; /* by recorded id: {process, action, cursor}, with the replay's id */
-    json_t *running;  /* the set of recorded ids whose end hasn't been waited for */
+    json_t *commands;    /* by recorded id: {process, action, cursor}, with the replay's id */
+    json_t *running;     /* the set of recorded ids whose end hasn't been waited for */
     int64_t recorded_us; /* the latest moment of the recorded run that the replay has reached */
     int64_t reached_ms;  /* when it did */
 };

@@ -95,7 +95,8 @@ static int read_lines(int fd, struct run *run, struct err *err)
         is_last = count == 0;
         struct span input = is_last ? span_of_string("\n") : span_of(block, (size_t)count);
         for (enum json_line found; (found = json_lines_feed(&lines, &input)) != JSON_LINE_NONE;)
-            if (run_add_line(run, found == JSON_LINE_READY ? buf_span(&lines.line) : span_of("", 0), err) < 0)
+            if (run_add_line(run, found == JSON_LINE_READY ? buf_span(&lines.line) : span_of("", 0),
+                             err) < 0)
                 return -1;
     }
     return 0;
@@ -137,7 +138,8 @@ static void play(struct replay *replay)
         if (replay_read_own_trace(replay, &(struct err){0}) < 0)
             replay->replayed.gap = "";
     } else if (replay->recorded.gap) {
-        err_record(&err, ERR_NOT_FOUND, "The replay ends at the last whole event. %s", replay->recorded.gap);
+        err_record(&err, ERR_NOT_FOUND, "The replay ends at the last whole event. %s",
+                   replay->recorded.gap);
     } else {
         return;
     }
@@ -156,10 +158,11 @@ static void replay_free(struct replay *replay)
 
 int replay_main(const struct replay_options *options, const char *subject, struct err *err)
 {
-    CLEANUP(replay_free) struct replay replay = {.options = *options,
-                                                 .cancel_fd = -1,
-                                                 .scratch_volumes = json_array(),
-                                                 .warnings = json_array()};
+    CLEANUP(replay_free)
+    struct replay replay = {.options = *options,
+                            .cancel_fd = -1,
+                            .scratch_volumes = json_array(),
+                            .warnings = json_array()};
     if (load(&replay, subject, err) < 0 || tool_catch_cancel(&replay.cancel_fd, err) < 0)
         return -1;
     play(&replay);

@@ -17,7 +17,8 @@ static json_t *summarize(const struct action *action)
 {
     const json_t *arguments = action_arguments(action);
     OWNED_BUF text = {0};
-    buf_append_span(&text, json_get_span(arguments, json_has(arguments, "command") ? "command" : "path"));
+    buf_append_span(&text,
+                    json_get_span(arguments, json_has(arguments, "command") ? "command" : "path"));
     size_t index;
     const json_t *word;
     json_array_foreach(json_object_get(arguments, "argv"), index, word) {
@@ -126,7 +127,8 @@ static void print_difference(const json_t *difference)
         print_line("    ", span_of_string(json_string_value(path)));
     }
     if (json_get_integer(difference, "total") > (int64_t)index)
-        printf("    and %lld more\n", (long long)json_get_integer(difference, "total") - (long long)index);
+        printf("    and %lld more\n",
+               (long long)json_get_integer(difference, "total") - (long long)index);
     if (json_has(difference, "note"))
         print_line("    ", json_get_span(difference, "note"));
 }
@@ -155,8 +157,8 @@ static void print_steps(const json_t *report)
     if (member_is(report, "result", "matched"))
         printf("Every step matched (%zu).\n", matched);
     else
-        printf("Steps: %zu matched, %zu differed, %zu not fully compared, %zu not rerun.\n", matched,
-               differing, doubtful, index - matched - differing - doubtful);
+        printf("Steps: %zu matched, %zu differed, %zu not fully compared, %zu not rerun.\n",
+               matched, differing, doubtful, index - matched - differing - doubtful);
 }
 
 void replay_print(const json_t *report)

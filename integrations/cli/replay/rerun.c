@@ -54,7 +54,8 @@ static int rerun_process_call(struct pace *pace, struct action *action, struct e
 {
     OWNED_JSON *arguments = json_copy(action_arguments(action));
     json_t *process = pace_process(pace, json_get_string(arguments, "process"));
-    if (json_object_set_new(arguments, "process", json_incref(process) ?: json_string(NO_PROCESS)) < 0)
+    if (json_object_set_new(arguments, "process", json_incref(process) ?: json_string(NO_PROCESS)) <
+        0)
         return err_no_memory(err);
     return call_again(pace->replay, action, TAKE(arguments), err);
 }
@@ -140,7 +141,8 @@ static int rerun_rollback(struct pace *pace, struct action *action, struct err *
             return -1;
         arguments = json_pack("{s:o}", "snapshot", label);
     } else {
-        int64_t step = map_step(replay, maker ? maker->step : json_get_integer(action_arguments(action), "step"));
+        int64_t step = map_step(replay, maker ? maker->step
+                                              : json_get_integer(action_arguments(action), "step"));
         if (step == RUN_NO_STEP && find_latest_step(replay, &step, err) < 0)
             return -1;
         arguments = json_pack("{s:I}", "step", (json_int_t)step);
@@ -160,7 +162,8 @@ static int rerun_checkpoint(struct pace *pace, struct action *action, struct err
     int64_t step;
     if (find_latest_step(pace->replay, &step, err) < 0)
         return -1;
-    json_t *arguments = json_pack("{s:o, s:i}", "since", json_sprintf("%" PRId64, step), "max_bytes", 1);
+    json_t *arguments =
+        json_pack("{s:o, s:i}", "since", json_sprintf("%" PRId64, step), "max_bytes", 1);
     if (replay_call_inside(pace->replay, "sandbox_diff", arguments, NULL, err) < 0 &&
         err->code != ERR_NOT_FOUND)
         return -1;
@@ -177,14 +180,15 @@ static int rerun_update(struct pace *pace, struct action *action, struct err *er
     return replay_call_inside(pace->replay, "sandbox_update", TAKE(arguments), NULL, err);
 }
 
-/* For a call to sandbox_control, and for a new state, which a timer or a restart may have caused. */
+/* For a call to sandbox_control, and for a new state, which a timer or a restart may have caused.
+ */
 static int rerun_control(struct pace *pace, struct action *action, struct err *err)
 {
     const char *state = json_get_string(action_result(action) ?: action->event, "state");
-    const char *verb = text_is(state, "started")                                ? "start"
-                       : text_is(state, "paused")                               ? "pause"
+    const char *verb = text_is(state, "started")                                 ? "start"
+                       : text_is(state, "paused")                                ? "pause"
                        : text_is(state, "stopped") || text_is(state, "archived") ? "stop"
-                                                                                : NULL;
+                                                                                 : NULL;
     if (!verb)
         return 0;
     return replay_call_inside(pace->replay, "sandbox_control", json_pack("{s:s}", "action", verb),
@@ -260,8 +264,10 @@ static int merge_listings(struct replay *replay, int64_t before, int64_t after, 
     OWNED_JSON *result = NULL;
     json_t *listings = replay->replayed.listings;
     bool is_kept =
-        replay_call_inside(replay, "sandbox_rollback", json_pack("{s:I}", "step", (json_int_t)before), NULL, err) == 0 &&
-        replay_call_inside(replay, "sandbox_rollback", json_pack("{s:I}", "step", (json_int_t)after), &result, err) == 0;
+        replay_call_inside(replay, "sandbox_rollback",
+                           json_pack("{s:I}", "step", (json_int_t)before), NULL, err) == 0 &&
+        replay_call_inside(replay, "sandbox_rollback",
+                           json_pack("{s:I}", "step", (json_int_t)after), &result, err) == 0;
     if ((!is_kept && err->code != ERR_NOT_FOUND) || replay_read_own_trace(replay, err) < 0)
         return -1;
 
@@ -272,12 +278,14 @@ static int merge_listings(struct replay *replay, int64_t before, int64_t after, 
     else if (last && json_get_integer(last, "step") == json_get_integer(result, "step"))
         merged = json_copy(last);
     else
-        merged = json_pack("{s:s, s:[], s:o}", "kind", "changes", "changes", "digest", json_sprintf("%064d", 0));
+        merged = json_pack("{s:s, s:[], s:o}", "kind", "changes", "changes", "digest",
+                           json_sprintf("%064d", 0));
     if (json_object_set_new(merged, "step", json_integer(after)) < 0)
         return err_no_memory(err);
 
     size_t index = 0;
-    for (const json_t *listing; (listing = json_array_get(listings, index)) && json_get_integer(listing, "step") <= after;)
+    for (const json_t *listing;
+         (listing = json_array_get(listings, index)) && json_get_integer(listing, "step") <= after;)
         if (json_get_integer(listing, "step") > before)
             json_array_remove(listings, index);
         else
@@ -298,7 +306,8 @@ static int merge_all_listings(struct replay *replay, struct err *err)
         if (after == RUN_NO_STEP)
             continue;
         if ((last_step == RUN_NO_STEP && find_latest_step(replay, &last_step, err) < 0) ||
-            merge_listings(replay, map_step(replay, listing_first_step(listing) - 1), after, err) < 0)
+            merge_listings(replay, map_step(replay, listing_first_step(listing) - 1), after, err) <
+                0)
             return -1;
     }
     if (!exits)
@@ -313,11 +322,12 @@ static int merge_all_listings(struct replay *replay, struct err *err)
 
 int replay_rerun(struct replay *replay, struct err *err)
 {
-    CLEANUP(pace_free) struct pace pace = {.replay = replay,
-                                           .commands = json_object(),
-                                           .running = json_object(),
-                                           .recorded_us = event_time_us(replay->recorded.created),
-                                           .reached_ms = clock_monotonic_ms()};
+    CLEANUP(pace_free)
+    struct pace pace = {.replay = replay,
+                        .commands = json_object(),
+                        .running = json_object(),
+                        .recorded_us = event_time_us(replay->recorded.created),
+                        .reached_ms = clock_monotonic_ms()};
     struct action *action = replay->recorded.actions;
     struct action *end = action + replay->recorded.count;
     while (action < end && rerun_action(&pace, action, err) == 0)

@@ -154,7 +154,8 @@ static int sort_event(struct run *run, json_t *event, struct err *err)
 
 int run_add_event(struct run *run, json_t *event, struct err *err)
 {
-    bool has_version = member_is(event, "kind", "created") || member_is(event, "kind", TRACE_HEADER);
+    bool has_version =
+        member_is(event, "kind", "created") || member_is(event, "kind", TRACE_HEADER);
     if (has_version && json_get_integer(event, "version") > TRACE_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "It is of version %lld, and this Paddock reads up to %d. Upgrade it.",
@@ -223,10 +224,14 @@ int run_finish(struct run *run, struct err *err)
     }
     run->count = kept;
 
-    /* A checkpoint is listed some time after it was taken, which was before what follows it. */
+    /*
+     * A checkpoint is listed some time after it was taken, which was before what follows it. A new
+     * state is traced before the call that asked for it, and began with that.
+     */
     for (size_t i = kept; i-- > 1;) {
         struct action *before = &run->actions[i - 1];
-        if (before->kind == ACTION_CHECKPOINT)
+        if (before->kind == ACTION_CHECKPOINT ||
+            (!before->tool[0] && text_is(run->actions[i].tool, "sandbox_control")))
             before->began_us = before->ended_us = MIN(before->began_us, run->actions[i].began_us);
     }
     return 0;

@@ -78,9 +78,10 @@ static int choose_volumes(struct replay *replay, json_t *volumes, struct err *er
         if (is_read_only && !has_volume(catalog, name))
             return err_set(err, ERR_NOT_FOUND, "It needs volume %.200s, which is gone.", name);
 
-        OWNED_JSON *chosen = is_read_only ? json_string(name)
-                                          : json_sprintf("replay-%s", sandbox_id_new().text +
-                                                                          strlen(SANDBOX_ID_PREFIX));
+        OWNED_JSON *chosen =
+            is_read_only
+                ? json_string(name)
+                : json_sprintf("replay-%s", sandbox_id_new().text + strlen(SANDBOX_ID_PREFIX));
         json_t *entry = json_pack("{s:O, s:O*, s:b}", "name", chosen, "path",
                                   json_object_get(volume, "path"), "read_only", is_read_only);
         if (json_array_append_new(volumes, entry) < 0 ||
@@ -158,8 +159,8 @@ static int create_as_fork(struct replay *replay, const json_t *arguments, struct
         return -1;
 
     struct err second;
-    json_t *own = json_pack("{s:O, s:i}", "source", json_object_get(created, "sandbox"),
-                            "source_step", 0);
+    json_t *own =
+        json_pack("{s:O, s:i}", "source", json_object_get(created, "sandbox"), "source_step", 0);
     if (create(replay, arguments, own, &second) == 0)
         return 0;
     return err_wrap(err, "It needs the files that it was forked from");
@@ -197,8 +198,8 @@ static int check_out(struct replay *replay, struct err *err)
     if (replay_call_inside(replay, "exec", arguments, &result, err) < 0)
         return -1;
     if (json_get_integer(result, "exit_code") != REF_HAS_MOVED)
-        return err_set(err, ERR_NOT_FOUND, "It needs commit %.64s of its repository: %.500s", commit,
-                       json_get_string(result, "stderr") ?: "");
+        return err_set(err, ERR_NOT_FOUND, "It needs commit %.64s of its repository: %.500s",
+                       commit, json_get_string(result, "stderr") ?: "");
     replay_warn(replay, "The repository's ref has moved, and was reset to %.12s.", commit);
     replay->first_step = json_get_integer(result, "step");
     if (replay_read_own_trace(replay, err) < 0)
