@@ -78,7 +78,6 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
         if (sandbox_create(call->runtime, &spec, &forks->items[forks->count], err) < 0)
             return -1;
     }
-    history_note_shared(source, &files->pin);
     return 0;
 }
 

@@ -60,7 +60,7 @@ int tool_sandbox_rollback(struct call *call, struct err *err)
     OWNED_PIN target = {0};
     CLEANUP(rollback_free) struct rollback rollback = {0};
     if (call_claim_sandbox(call, err) < 0 || pin_target(call, &target, err) < 0 ||
-        history_roll_back(call->sandbox, &target, &rollback, err) < 0)
+        history_roll_back(call->sandbox, &target, &call->id, &rollback, err) < 0)
         return -1;
 
     call->step = rollback.step;

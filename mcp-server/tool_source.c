@@ -57,7 +57,6 @@ int call_pin_source(const struct call *call, const json_t *arguments, struct cal
 
     /* Any file that only checkpoints still have may be one of this step's. */
     source->files.size_bytes = usage.files_bytes + usage.history_bytes;
-    history_note_shared(sandbox, &source->files);
     source->first_image = sandbox->first_image;
     source->lineage = json_pack("{s:s, s:I}", "source", sandbox->id.text, "source_step", step);
     return source->lineage ? 0 : err_no_memory(err);

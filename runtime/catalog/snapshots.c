@@ -67,10 +67,7 @@ static int fill(struct catalog_entry *snapshot, struct sandbox *sandbox, struct 
          (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)))
         return -1;
 
-    if (snapshot_publish(snapshot, err) < 0)
-        return -1;
-    history_note_shared(sandbox, &files);
-    return 0;
+    return snapshot_publish(snapshot, err);
 }
 
 /* Returns a reference, or NULL. One that is still being made is waited for. */

@@ -36,8 +36,13 @@ static void unpin(struct pin *pin)
     struct checkpoint *checkpoint = checkpoint_find(history, pin->tree.serial);
     if (checkpoint)
         checkpoint->pins--;
-    if (--history->pins == 0)
-        fiber_wake_all(&history->unpinned);
+    history->pins--;
+    fiber_wake_all(&history->unpinned);
+    if (history->is_pinned_for_long && checkpoints_pinned(history, true) == 0) {
+        history->is_pinned_for_long = false;
+        history->space.is_stale = true;
+        space_watch(sandbox);
+    }
 }
 
 void checkpoint_pin(struct sandbox *sandbox, uint32_t serial, struct pin *out_pin)
@@ -96,7 +101,8 @@ int checkpoint_adopt(struct sandbox *sandbox, const struct pin *pin, uint32_t *o
         return -1;
     if (space_counts_for_writer(sandbox) && strcmp(pin->written_by.text, sandbox->id.text) != 0) {
         history->space.base_bytes = MAX(history->space.base_bytes, (int64_t)pin->size_bytes);
-        history->space.shared_bytes += pin->size_bytes;
+        history->space.lender = pin->written_by;
+        history->space.lent_bytes = pin->size_bytes;
     }
     *out_serial = tree.serial;
     return 0;
@@ -113,12 +119,25 @@ int checkpoint_thaw(struct sandbox *sandbox, uint32_t serial, uint64_t step, str
     return 0;
 }
 
+static bool is_old(const struct history *history, const struct checkpoint *checkpoint,
+                   bool with_previous)
+{
+    return checkpoint->serial != history->origin && checkpoint->serial != history->current &&
+           (with_previous || checkpoint->serial != history->previous);
+}
+
 static bool is_spare(const struct history *history, const struct checkpoint *checkpoint,
                      bool with_previous)
 {
-    return checkpoint->pins == 0 && checkpoint->serial != history->origin &&
-           checkpoint->serial != history->current &&
-           (with_previous || checkpoint->serial != history->previous);
+    return checkpoint->pins == 0 && is_old(history, checkpoint, with_previous);
+}
+
+size_t checkpoints_pinned(struct history *history, bool with_previous)
+{
+    size_t count = 0;
+    list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link)
+        count += checkpoint->pins > 0 && is_old(history, checkpoint, with_previous);
+    return count;
 }
 
 size_t checkpoints_spare(struct history *history, bool with_previous)

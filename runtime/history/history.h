@@ -51,8 +51,6 @@ static inline void pin_release(struct pin *pin)
 int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin, struct err *err);
 /* The files as they are now, in any state and with undo off too. */
 int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err);
-/* Says that a snapshot or a fork now has those files too, so deleting them here frees nothing. */
-void history_note_shared(struct sandbox *sandbox, const struct pin *pin);
 
 /* rollback.c */
 
@@ -65,8 +63,8 @@ struct rollback {
 };
 
 /* A sandbox that was running is started anew. Upon a failure, its files are as they were. */
-int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct rollback *out,
-                      struct err *err);
+int history_roll_back(struct sandbox *sandbox, const struct pin *target,
+                      const struct request_id *request, struct rollback *out, struct err *err);
 
 /* space.c */
 

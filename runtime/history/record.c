@@ -1,13 +1,14 @@
 /*
  * A history's record in the store: JSON, under the sandbox's id. See STORE_FORMAT_VERSION.
  *
- * It is written when the checkpoints change, and at a stop. A step that changes nothing costs no
- * commit: a new daemon learns of those from the trace.
+ * A step that makes a checkpoint is recorded before the next begins. One that changes nothing is
+ * recorded a moment later, and until then a new daemon learns of it from the trace.
  */
 #include "runtime/base/log.h"
+#include "runtime/base/text.h"
 #include "runtime/history/state.h"
-#include "runtime/sandbox/frozen.h"
-#include "runtime/trace/trace.h"
+
+#define SAVE_DELAY_MS 200
 
 static struct span key_of(const struct sandbox *sandbox)
 {
@@ -35,16 +36,21 @@ static json_t *encode(struct history *history)
     list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link)
         if (json_array_append_new(serials, json_integer(checkpoint->serial)) < 0)
             return NULL;
+    OWNED_BUF request = {0};
+    text_encode_base64(&request, span_of(&history->rolled_back_by, sizeof(struct request_id)));
     // clang-format off
-    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:I, s:I, s:I}",
+    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:s, s:I, s:I, s:s, s:I, s:I}",
         "first_step", (json_int_t)steps_first(history),
         "steps", encode_steps(history),
         "checkpoints", serials,
         "origin", (json_int_t)history->origin,
         "current", (json_int_t)history->current,
         "previous", (json_int_t)history->previous,
+        "rolled_back_by", buf_string(&request),
+        "undo_step", (json_int_t)history->undo_step,
         "base_bytes", (json_int_t)history->space.base_bytes,
-        "shared_bytes", (json_int_t)history->space.shared_bytes,
+        "lender", history->space.lender.text,
+        "lent_bytes", (json_int_t)history->space.lent_bytes,
         "history_bytes", (json_int_t)history->space.history_bytes);
     // clang-format on
 }
@@ -63,12 +69,17 @@ static int decode(const json_t *record, struct history *history, struct err *err
         if (!checkpoint_add(history, (uint32_t)json_integer_value(item), err))
             return -1;
     }
-    history->saved_step = history->last_step;
+    OWNED_BUF request = {0};
+    if (text_decode_base64(&request, json_get_span(record, "rolled_back_by")) == 0 &&
+        request.length == sizeof(history->rolled_back_by))
+        memcpy(&history->rolled_back_by, request.data, request.length);
+    history->undo_step = (uint64_t)json_get_integer(record, "undo_step");
     history->origin = (uint32_t)json_get_integer(record, "origin");
     history->current = (uint32_t)json_get_integer(record, "current");
     history->previous = (uint32_t)json_get_integer(record, "previous");
     history->space.base_bytes = json_get_integer(record, "base_bytes");
-    history->space.shared_bytes = (uint64_t)json_get_integer(record, "shared_bytes");
+    sandbox_id_parse(json_get_string(record, "lender") ?: "", &history->space.lender);
+    history->space.lent_bytes = (uint64_t)json_get_integer(record, "lent_bytes");
     history->space.history_bytes = (uint64_t)json_get_integer(record, "history_bytes");
     return 0;
 }
@@ -76,17 +87,39 @@ static int decode(const json_t *record, struct history *history, struct err *err
 int history_save(struct sandbox *sandbox, struct err *err)
 {
     struct history *history = sandbox->history;
-    uint64_t step = history->last_step;
     OWNED_JSON *record = encode(history);
     OWNED_BUF text = {0};
     json_append(&text, record);
     if (text.failed)
         return err_no_memory(err);
-    if (!sandbox->deleted && store_put(sandbox->runtime->store, STORE_HISTORIES, key_of(sandbox),
-                                       buf_span(&text), err) < 0)
+    if (sandbox->deleted || span_equal(buf_span(&text), buf_span(&history->saved)))
+        return 0;
+
+    uint64_t save = ++history->saves;
+    buf_free(&history->saved);
+    if (store_put(sandbox->runtime->store, STORE_HISTORIES, key_of(sandbox), buf_span(&text), err) <
+        0)
         return -1;
-    history->saved_step = step;
+    if (save == history->saves)
+        buf_append_span(&history->saved, buf_span(&text));
     return 0;
+}
+
+static void save_main(void *context)
+{
+    OWNED_SANDBOX *sandbox = context;
+    struct err err;
+    fiber_sleep(SAVE_DELAY_MS);
+    sandbox->history->is_save_due = false;
+    if (!sandbox->runtime->closing && history_save(sandbox, &err) < 0)
+        log_line("record the history of %s: %s", sandbox->id.text, err.message);
+}
+
+void history_save_soon(struct sandbox *sandbox)
+{
+    struct err ignored;
+    if (!sandbox->history->is_save_due && !sandbox->ephemeral)
+        sandbox->history->is_save_due = sandbox_start_fiber(sandbox, save_main, &ignored) == 0;
 }
 
 static int follow_up(struct sandbox *sandbox, struct err *err)
@@ -134,76 +167,6 @@ int history_load_all(struct runtime *runtime, struct err *err)
     return 0;
 }
 
-static bool is_listed(const struct buf *serials, uint32_t serial)
-{
-    for (size_t at = 0; at + sizeof(serial) <= serials->length; at += sizeof(serial))
-        if (memcmp(serials->data + at, &serial, sizeof(serial)) == 0)
-            return true;
-    return false;
-}
-
-/* Makes the record agree with the storage. Trees that it didn't know of get no step, and so go. */
-static int reconcile(struct sandbox *sandbox, bool *out_found_more, struct err *err)
-{
-    struct history *history = sandbox->history;
-    OWNED_BUF serials = {0};
-    if (frozen_list(sandbox->runtime, &sandbox->id, &serials, err) < 0)
-        return -1;
-
-    list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link) {
-        if (is_listed(&serials, checkpoint->serial))
-            continue;
-        steps_replace(history, checkpoint->serial, TREE_GONE);
-        history->origin = history->origin == checkpoint->serial ? TREE_GONE : history->origin;
-        history->current = history->current == checkpoint->serial ? FROZEN_EMPTY : history->current;
-        list_remove(&checkpoint->link);
-        free(checkpoint);
-        *out_found_more = true;
-    }
-    for (size_t at = 0; at + sizeof(uint32_t) <= serials.length; at += sizeof(uint32_t)) {
-        uint32_t serial;
-        memcpy(&serial, serials.data + at, sizeof(serial));
-        if (checkpoint_find(history, serial))
-            continue;
-        *out_found_more = true;
-        if (!checkpoint_add(history, serial, err))
-            return -1;
-    }
-    return 0;
-}
-
-/*
- * A step begins only once the one before has its checkpoint. So unless the storage has trees that
- * the record lacks, the steps since the record changed nothing, but for the last.
- */
-int history_recover(struct sandbox *sandbox, struct err *err)
-{
-    HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
-    bool differs = false;
-    uint64_t last_step = 0;
-    if (!history || reconcile(sandbox, &differs, err) < 0 ||
-        (sandbox_is_running(sandbox) && trace_last_step(sandbox, &last_step, err) < 0))
-        return -1;
-
-    bool is_known = sandbox->settings.undo && !differs && !sandbox->unclean;
-    if (last_step > history->last_step + STEPS_KEPT)
-        history->last_step = last_step - STEPS_KEPT;
-    while (history->last_step + 1 < last_step)
-        steps_add(history, is_known ? history->current : TREE_GONE);
-    if (history->last_step < last_step)
-        steps_add(history, sandbox->settings.undo ? TREE_PENDING : TREE_GONE);
-
-    bool is_pending = false;
-    for (uint64_t step = steps_first(history); step <= history->last_step; step++)
-        is_pending |= history->trees[step % STEPS_KEPT] == TREE_PENDING;
-    if (is_pending)
-        steps_replace(history, TREE_PENDING,
-                      steps_catch_up(sandbox, false, err) == 0 ? history->current : TREE_GONE);
-    if (differs || is_pending)
-        history_follow_up(sandbox);
-    return 0;
-}
-
 static void discard_main(void *context)
 {
     OWNED_SANDBOX *sandbox = context;
@@ -217,7 +180,7 @@ static void discard_main(void *context)
     /* Before the tombstone goes, so that a crash leaves no record behind. */
     struct err err;
     OWNED_BUF unused = {0};
-    if ((history->last_serial > 0 ||
+    if ((history->saves > 0 ||
          store_get(runtime->store, STORE_HISTORIES, key_of(sandbox), &unused, &err) == 0) &&
         store_delete(runtime->store, STORE_HISTORIES, key_of(sandbox), &err) < 0)
         log_line("forget the history of %s: %s", sandbox->id.text, err.message);

@@ -7,7 +7,7 @@
 #include "runtime/sandbox/locked.h"
 
 /* Afterwards the latest step has the files as they are. Steps that are under way end here. */
-static int keep_present(struct sandbox *sandbox, struct err *err)
+static int keep_present(struct sandbox *sandbox, const struct request_id *request, struct err *err)
 {
     struct history *history = sandbox->history;
     if (steps_catch_up(sandbox, history->open_steps == 0, err) < 0)
@@ -16,18 +16,27 @@ static int keep_present(struct sandbox *sandbox, struct err *err)
     uint64_t last = history->last_step;
     if ((last == 0 ? history->origin : history->trees[last % STEPS_KEPT]) != history->current)
         steps_add(history, history->current);
-    return history->saved_step == history->last_step ? 0 : history_save(sandbox, err);
+
+    /* A repeat may find the files rolled back already. */
+    if (!request_id_equal(request, &history->rolled_back_by))
+        history->undo_step = history->last_step;
+    history->rolled_back_by = *request;
+
+    /* On btrfs, a tree is on the disk as soon as it is made. */
+    if (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)
+        return -1;
+    return history_save(sandbox, err);
 }
 
-static int replace_files(struct sandbox *sandbox, uint32_t serial, struct rollback *out,
-                         struct err *err)
+static int replace_files(struct sandbox *sandbox, uint32_t serial, const struct request_id *request,
+                         struct rollback *out, struct err *err)
 {
     struct history *history = sandbox->history;
     if ((sandbox_is_running(sandbox) && instance_kill(sandbox, err) < 0) ||
-        keep_present(sandbox, err) < 0 ||
+        keep_present(sandbox, request, err) < 0 ||
         checkpoint_thaw(sandbox, serial, history->last_step + 1, err) < 0)
         return -1;
-    out->undo_step = history->last_step;
+    out->undo_step = history->undo_step;
     out->step = steps_add(history, serial);
     return 0;
 }
@@ -45,8 +54,8 @@ static int start_again(struct sandbox *sandbox, struct err *err)
     return -1;
 }
 
-int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct rollback *out,
-                      struct err *err)
+int history_roll_back(struct sandbox *sandbox, const struct pin *target,
+                      const struct request_id *request, struct rollback *out, struct err *err)
 {
     LOCKED *locked = sandbox_lock_files(sandbox, err);
     if (!locked || runtime_check_usable(sandbox->runtime, err) < 0)
@@ -64,7 +73,7 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target, struct 
         out->status = (struct init_status){0};
 
     bool was_running = sandbox_is_running(sandbox);
-    int result = replace_files(sandbox, serial, out, err);
+    int result = replace_files(sandbox, serial, request, out, err);
 
     /* Until a walk says more, all that is there may be history. */
     struct space *space = &history->space;

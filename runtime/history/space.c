@@ -13,6 +13,7 @@
  */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/catalog/catalog.h"
 #include "runtime/history/state.h"
 #include "runtime/sandbox/frozen.h"
 #include "runtime/sandbox/locked.h"
@@ -26,7 +27,7 @@
 #define WALK_SHARE 10
 #define STEP_POLL_MS 100
 #define BACKGROUND_POLL_MS 1000
-#define PIN_WAIT_MS 10000
+#define PIN_WAIT_MS 5000
 
 static uint64_t limit_of(const struct sandbox *sandbox)
 {
@@ -105,12 +106,28 @@ int space_count_if_due(struct sandbox *sandbox, struct err *err)
     return count(sandbox, err);
 }
 
+/* The most that snapshots and other sandboxes can be keeping of what it wrote. */
+static int64_t lent_bytes_of(const struct sandbox *sandbox)
+{
+    uint64_t bytes = 0;
+    list_for_each(struct catalog_entry, entry, &sandbox->runtime->catalog->entries, link)
+        if (entry->kind == ENTRY_SNAPSHOT &&
+            strcmp(entry->snapshot.source.text, sandbox->id.text) == 0)
+            bytes += entry->snapshot.size_bytes;
+    list_for_each(struct sandbox, other, &sandbox->runtime->sandboxes, link)
+        if (strcmp(other->history->space.lender.text, sandbox->id.text) == 0)
+            bytes += other->history->space.lent_bytes;
+    return space_counts_for_writer(sandbox) ? (int64_t)bytes : 0;
+}
+
 /* The count comes first, so that what is written meanwhile is never taken for history. */
 static int measure(struct sandbox *sandbox, struct err *err)
 {
     struct history *history = sandbox->history;
     struct space *space = &history->space;
     uint32_t thaws = history->thaws;
+    if (space->base_bytes < 0)
+        space->base_bytes = MAX(space->base_bytes, -lent_bytes_of(sandbox));
     uint64_t total = total_of(space);
     uint64_t files = total;
     int64_t began_ms = clock_monotonic_ms();
@@ -123,7 +140,8 @@ static int measure(struct sandbox *sandbox, struct err *err)
     if (thaws != history->thaws)
         return 0;
 
-    if (files > total && space->shared_bytes > 0 && history->open_steps == 0)
+    if (files > total && (space->lent_bytes > 0 || space->base_bytes < 0) &&
+        history->open_steps == 0)
         space->base_bytes += (int64_t)(files - total);
     space->files_bytes = files;
     space->history_bytes = list_is_empty(&history->checkpoints) ? 0 : less(total, files);
@@ -132,14 +150,25 @@ static int measure(struct sandbox *sandbox, struct err *err)
 
 /*
  * With no checkpoint left to drop, the rest must be what snapshots and forks still have. It could
- * also be the unused parts of extents, so no more is excused than the sandbox has shared.
+ * also be deleted files that are still open, so no more is excused than those can have.
  */
-static void excuse_rest(struct space *space)
+static void excuse_rest(struct sandbox *sandbox)
 {
-    int64_t base =
-        MAX(space->base_bytes - (int64_t)space->history_bytes, -(int64_t)space->shared_bytes);
+    struct space *space = &sandbox->history->space;
+    int64_t least = MIN(space->base_bytes, -lent_bytes_of(sandbox));
+    int64_t base = MAX(space->base_bytes - (int64_t)space->history_bytes, least);
     space->history_bytes = less(space->history_bytes, (uint64_t)(space->base_bytes - base));
     space->base_bytes = base;
+}
+
+/* The trace holds checkpoints for a moment. What holds them longer is waited for only once. */
+static void await_pins(struct sandbox *sandbox, bool with_previous)
+{
+    struct history *history = sandbox->history;
+    int64_t deadline_ms = clock_monotonic_ms() + PIN_WAIT_MS;
+    trace_merge_changes(sandbox);
+    while (!history->is_pinned_for_long && checkpoints_pinned(history, with_previous) > 0)
+        history->is_pinned_for_long = !fiber_wait(&history->unpinned, deadline_ms);
 }
 
 /* The previous checkpoint is what undoes the latest step, so only the limit itself takes that. */
@@ -149,15 +178,15 @@ static int prune(struct sandbox *sandbox, struct err *err)
     struct space *space = &history->space;
     uint64_t limit = limit_of(sandbox);
     while (space->history_bytes > budget_of(sandbox) && !sandbox->deleted) {
-        trace_merge_changes(sandbox);
-        if (history->pins > 0)
-            fiber_wait(&history->unpinned, clock_monotonic_ms() + PIN_WAIT_MS);
+        await_pins(sandbox, false);
         bool is_over = total_of(space) > limit + limit / SMALL_SHARE;
-        bool with_previous = is_over && checkpoints_spare(history, false) == 0;
+        bool with_previous = is_over && checkpoints_spare(history, false) == 0 &&
+                             checkpoints_pinned(history, false) == 0;
+        await_pins(sandbox, with_previous);
         size_t spare = checkpoints_spare(history, with_previous);
         if (spare == 0) {
-            if (with_previous && history->pins == 0 && history->open_steps == 0)
-                excuse_rest(space);
+            if (with_previous && !history->is_pinned_for_long && history->open_steps == 0)
+                excuse_rest(sandbox);
             return 0;
         }
 

@@ -22,12 +22,15 @@ struct history {
     uint32_t trees[STEPS_KEPT]; /* a ring: the serial of each recent step */
     struct list checkpoints;    /* oldest first */
     uint32_t last_serial;
-    uint32_t origin;   /* step 0's */
-    uint32_t current;  /* what the files were last frozen to, or thawed from */
-    uint32_t previous; /* what that was before */
+    uint32_t origin;                  /* step 0's */
+    uint32_t current;                 /* what the files were last frozen to, or thawed from */
+    uint32_t previous;                /* what that was before */
+    struct request_id rolled_back_by; /* the latest rollback, and what undoes it */
+    uint64_t undo_step;
     struct space {
-        int64_t base_bytes;    /* added to the storage's count: see space.c */
-        uint64_t shared_bytes; /* the sizes of all trees that it took from others or gave them */
+        struct sandbox_id lender; /* who wrote the last tree that it took from another */
+        uint64_t lent_bytes;
+        int64_t base_bytes; /* added to the storage's count: see space.c */
         uint64_t history_bytes;
 
         /* Not recorded. */
@@ -51,7 +54,10 @@ struct history {
     bool is_quiet; /* nothing has run since the files were last compared with `current` */
     int64_t compared_ms;
     uint32_t thaws;
-    uint64_t saved_step;
+    struct buf saved; /* the record as the store has it; empty while one is being written */
+    uint64_t saves;
+    bool is_save_due;
+    bool is_pinned_for_long;
     char *failure;
 };
 
@@ -82,6 +88,8 @@ void checkpoint_pin(struct sandbox *sandbox, uint32_t serial, struct pin *out_pi
 
 /* How many could be dropped: all but step 0's, the current, the pinned and maybe the previous. */
 size_t checkpoints_spare(struct history *history, bool with_previous);
+/* How many more could be, but for their pins. */
+size_t checkpoints_pinned(struct history *history, bool with_previous);
 int checkpoints_drop_oldest(struct sandbox *sandbox, size_t count, bool with_previous,
                             struct err *err);
 /* Drops those that no step has, and those beyond CHECKPOINTS_KEPT. */
@@ -107,6 +115,9 @@ struct history *history_lock_files(struct sandbox *sandbox, struct err *err);
 
 /* record.c */
 
+/* It costs no commit if the store has the same. */
 int history_save(struct sandbox *sandbox, struct err *err);
+/* In the background, and after a moment, so that many steps share a commit. */
+void history_save_soon(struct sandbox *sandbox);
 /* Without the lock, and without waiting: tidies, reviews and saves. */
 void history_follow_up(struct sandbox *sandbox);

@@ -31,6 +31,7 @@ void history_free(struct history *history)
 {
     list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link)
         free(checkpoint);
+    buf_free(&history->saved);
     free(history->failure);
     free(history);
 }
@@ -108,8 +109,9 @@ static bool runs_nothing(struct sandbox *sandbox)
     struct err ignored;
     if (sandbox->history->open_steps > 0)
         return false;
-    return !sandbox->init || (job_status(sandbox->init, false, &reply, &status, &ignored) == 0 &&
-                              status.processes == 0);
+    return !sandbox_is_running(sandbox) ||
+           (job_status(sandbox->init, false, &reply, &status, &ignored) == 0 &&
+            status.processes == 0);
 }
 
 /* `is_quiet` must be known beforehand: a process that ends meanwhile may write first. */
@@ -117,13 +119,13 @@ static int take(struct sandbox *sandbox, uint64_t step, bool is_quiet, bool *out
                 struct err *err)
 {
     struct history *history = sandbox->history;
+    history->compared_ms = clock_monotonic_ms();
     free(TAKE(history->failure));
     if (checkpoint_take(sandbox, step, out_made, err) < 0) {
         history->failure = strdup(err->message);
         return err_wrap(err, "save the files of sandbox \"%s\"", sandbox->name);
     }
     history->is_quiet = is_quiet;
-    history->compared_ms = clock_monotonic_ms();
     return 0;
 }
 
@@ -159,6 +161,7 @@ int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *
     history->open_steps++;
     history->is_quiet = false;
     space_watch(sandbox);
+    history_save_soon(sandbox);
     return 0;
 }
 
@@ -177,11 +180,13 @@ static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
         return -1;
     }
     history->trees[step % STEPS_KEPT] = history->current;
-    if (!made)
+    if (!made) {
+        history_save_soon(sandbox);
         return 0;
+    }
 
-    /* The next step may need the room, so it waits for this much. */
-    int result = space_review(sandbox, err);
+    /* The next step waits for these: recovery relies on the first, and it may need the room. */
+    int result = history_save(sandbox, err) < 0 ? -1 : space_review(sandbox, err);
     history_follow_up(sandbox);
     return result;
 }
@@ -286,14 +291,6 @@ int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *er
     return 0;
 }
 
-void history_note_shared(struct sandbox *sandbox, const struct pin *pin)
-{
-    if (!space_counts_for_writer(sandbox))
-        return;
-    sandbox->history->space.shared_bytes += pin->size_bytes;
-    history_follow_up(sandbox);
-}
-
 int history_start_from(struct sandbox *sandbox, const struct pin *origin, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
@@ -318,5 +315,5 @@ int history_mark_creation(struct sandbox *sandbox, struct err *err)
 int history_settle(struct sandbox *sandbox, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
-    return history && history->saved_step != history->last_step ? history_save(sandbox, err) : 0;
+    return history && history->last_step > 0 ? history_save(sandbox, err) : 0;
 }

@@ -165,6 +165,7 @@ def test_steps_outlive_the_daemon(new_instance, end):
     write(sandbox, "one")
     idle = [sandbox.exec("true")["step"] for _ in range(3)]
     last = write(sandbox, "two")
+    sandbox.run("true")
     instance.shutdown() if end == "shutdown" else instance.kill(end)
 
     sandbox = Sandbox(instance.connect(), sandbox.id)
@@ -172,6 +173,27 @@ def test_steps_outlive_the_daemon(new_instance, end):
     for step, text in ((last, "two"), (idle[1], "one")):
         roll_back(sandbox, step)
         assert read(sandbox) == text
+
+
+@system_only
+def test_a_daemon_that_dies_during_a_step_mixes_up_no_files(new_instance):
+    instance = new_instance({"spares": 0})
+    sandbox = Sandbox.create(instance.connect())
+    first = write(sandbox, "kept")
+    idle = sandbox.exec("true")["step"]
+    late = "until [ -e /dev/shm/go ]; do sleep 0.05; done; echo late > late; sleep 9999"
+    sandbox.begin("exec", command=f"rm file; {late}")
+    eventually(lambda: not sandbox.call("file_list")["entries"], "the command to begin")
+    instance.kill("daemon")
+
+    sandbox = Sandbox(instance.connect(), sandbox.id)
+    sandbox.run("touch /dev/shm/go")
+    eventually(lambda: sandbox.call("file_list")["entries"], "the command to go on")
+    back = roll_back(sandbox, first)
+    if not sandbox.result("sandbox_rollback", step=idle).get("isError"):
+        assert read(sandbox) == "kept"
+    roll_back(sandbox, back["undo_step"])
+    assert sandbox.run("ls") == "late\n"
 
 
 # --- room ----------------------------------------------------------------------------------------
@@ -217,6 +239,21 @@ def test_what_only_a_snapshot_has_takes_no_room_from_its_source(client):
         assert fill(sandbox, 48)["exit_code"] == 0
         sandbox.call("snapshot_create", name=name)
         sandbox.run("rm big")
+
+
+@system_only
+def test_deleted_snapshots_leave_no_room_behind(client):
+    sandbox = Sandbox.create(client, disk_mb=32)
+    sandbox.prove_contained(disk_mb=32)
+    assert fill(sandbox, 24)["exit_code"] == 0
+    for _ in range(5):
+        sandbox.call("snapshot_create", name="brief")
+        client.call("catalog_delete", kind="snapshot", name="brief")
+
+    # Deleted files that are still open look like history.
+    hide = "exec {fd}>hidden && rm hidden && head -c 6M /dev/zero >&$fd"
+    hidden = sum(sandbox.exec(hide, shell="hoard")["exit_code"] == 0 for _ in range(12))
+    assert 24 + 6 * hidden <= 2 * 32
 
 
 @system_only
