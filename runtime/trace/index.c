@@ -165,12 +165,12 @@ void trace_release(struct sandbox *sandbox)
     trace_let_go(&sandbox->trace);
 }
 
-/* Nobody finds it from the start. The head goes last, so that a crash leaves no orphan. */
 bool trace_is_kept(struct runtime *runtime, const struct sandbox_id *id)
 {
     return !runtime->traces || trace_find(runtime->traces, id);
 }
 
+/* Nobody finds it from the start. The head goes last, so that a crash leaves no orphan. */
 void trace_remove(struct trace *trace)
 {
     egress_forget_recording(trace->all->runtime, &trace->id);
