@@ -15,7 +15,22 @@
 /* For what the limit doesn't count, such as names. */
 #define SLACK_BYTES (16 * MIB)
 
+/* An image that has been replaced may be pruned while it is mounted, and then seems to lack files.
+ */
+struct image_watch {
+    const struct runtime *runtime;
+    struct image_id at_start;
+};
+
+static int check_image_kept(const struct image_watch *watch, struct err *err)
+{
+    if (strcmp(watch->runtime->image.text, watch->at_start.text) == 0)
+        return 0;
+    return err_set(err, ERR_UNAVAILABLE, "The host image changed meanwhile. Try again.");
+}
+
 struct bundle_reader {
+    struct image_watch watch;
     struct layers_reader *program;
     struct envelope envelope;
     struct buf own; /* the head, and later the tail */
@@ -63,6 +78,7 @@ int bundle_reader_open(struct runtime *runtime, const struct frozen_id *tree,
     OWNED_BUNDLE_READER *reader = calloc(1, sizeof(*reader));
     if (!reader)
         return err_no_memory(err);
+    reader->watch = (struct image_watch){runtime, runtime->image};
     if (put_manifest(reader, image, description, err) < 0 ||
         layers_link_start(runtime, LANE_BUNDLES, &order, &request, &reader->program, err) < 0)
         return -1;
@@ -89,7 +105,8 @@ int bundle_read(struct bundle_reader *reader, int64_t deadline_ms, struct span *
             *out_piece = body.rest;
             return 0;
         }
-        if (envelope_put_tail(&reader->envelope, &reader->own, err) < 0)
+        if (check_image_kept(&reader->watch, err) < 0 ||
+            envelope_put_tail(&reader->envelope, &reader->own, err) < 0)
             return -1;
         text_encode_hex(reader->hash, span_of(reader->envelope.hash, ENVELOPE_HASH_BYTES));
     }
@@ -108,6 +125,7 @@ uint64_t bundle_reader_size_bytes(const struct bundle_reader *reader)
 }
 
 struct bundle_writer {
+    struct image_watch watch;
     struct layers_reader *program;
     struct envelope envelope;
     struct image_id image;
@@ -159,6 +177,7 @@ int bundle_writer_open(struct runtime *runtime, const struct sandbox_id *holder,
     OWNED_BUNDLE_WRITER *writer = calloc(1, sizeof(*writer));
     if (!writer)
         return err_no_memory(err);
+    writer->watch = (struct image_watch){runtime, runtime->image};
     writer->image = *image;
     writer->limit_bytes = limit_bytes;
     if (frozen_thaw(runtime, &empty, err) < 0 ||
@@ -249,14 +268,15 @@ static json_t *list_warnings(const struct bundle_writer *writer)
     if (end->lost_owners > 0)
         result |= json_array_append_new(
             warnings,
-            json_sprintf("%" PRIu64 " files now belong to root, since sandboxes here lack "
+            json_sprintf("Some files (%" PRIu64 ") now belong to root, since sandboxes here lack "
                          "their owners' ids. See `paddock doctor`.",
                          end->lost_owners));
     if (end->lost_attributes > 0)
         result |= json_array_append_new(
-            warnings, json_sprintf("%" PRIu64 " extended attributes were left out, since they are "
-                                   "an overlay's own, or can't be set here.",
-                                   end->lost_attributes));
+            warnings,
+            json_sprintf("Some extended attributes (%" PRIu64
+                         ") were left out, since they are an overlay's own, or can't be set here.",
+                         end->lost_attributes));
     return result < 0 ? NULL : TAKE(warnings);
 }
 
@@ -272,7 +292,7 @@ int bundle_finish(struct bundle_writer *writer, int64_t deadline_ms, struct bund
         *err = writer->failure;
         return -1;
     }
-    if (await_exit(writer->program, err) < 0)
+    if (await_exit(writer->program, err) < 0 || check_image_kept(&writer->watch, err) < 0)
         return -1;
 
     json_t *warnings = list_warnings(writer);

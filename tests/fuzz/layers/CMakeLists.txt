@@ -1,1 +1,2 @@
 paddock_fuzzer(layers_protocol paddock_layers_protocol)
+paddock_fuzzer(envelope paddock_envelope)
