@@ -8,7 +8,7 @@
 
 #define CANCEL_CHECK_MS 250
 /* It has shorter limits of its own for a bucket, but is silent while it sends a part. */
-#define SILENCE_MAX_MS (30 * 60000)
+#define SILENCE_MAX_MS 1800000
 #define RETRY_AFTER_SECONDS 30
 
 struct archiver {

@@ -81,6 +81,7 @@ struct sandbox {
     struct list link;
     unsigned holders;
     bool deleted;
+    bool has_leftovers;  /* it is archived, and yet has files here */
     bool warm;           /* its first instance was a spare */
     struct err *failure; /* with SANDBOX_ERROR */
     struct fiber_lock lock;
@@ -94,8 +95,6 @@ struct sandbox {
     struct init_link *init;     /* while it is started or paused */
     uint32_t naps;              /* how often it has paused or stopped */
     struct fiber_queue changed; /* woken for that, and when it is deleted */
-
-    bool has_leftovers; /* it is archived, and yet has files here */
 
     /* runtime/archive/ */
     struct sandbox_archiving {

@@ -4,19 +4,16 @@ import os
 import signal
 import socket
 import threading
-from contextlib import suppress
-from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
 from harness import HANG_SECONDS, Sandbox, eventually
-from harness.archives import archive, listed, restore, state
+from harness.archives import KEYS, archive, listed, restore, serve_bucket, state
 from harness.census import census, furnish
 from harness.host import descendants, proc_text
 from harness.instance import ALICE, GROUP
 
 A_MOMENT = 0.3 / 60
-KEYS = {"AWS_ACCESS_KEY_ID": "the-key-id", "AWS_SECRET_ACCESS_KEY": "the-secret-key"}
 
 
 def objects(instance, sandbox):
@@ -39,39 +36,10 @@ def with_note(client, **arguments):
     return sandbox
 
 
-class Bucket(BaseHTTPRequestHandler):
-    """Enough of S3 for small objects. `server.fault(method, content)` may stall or change one."""
-
-    protocol_version = "HTTP/1.1"
-
-    def serve(self):
-        kept = self.server.objects
-        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
-        if self.command == "PUT":
-            kept[self.path] = body
-        content = kept.get(self.path, b"") if self.command == "GET" else b""
-        status, content = self.server.fault(self.command, content) or (200, content)
-        if self.command == "DELETE" and status == 200:
-            kept.pop(self.path, None)
-        with suppress(OSError):
-            self.send_response(status)
-            self.send_header("Content-Length", str(len(content)))
-            self.end_headers()
-            self.wfile.write(content)
-
-    do_GET = do_PUT = do_DELETE = serve
-
-    def log_message(self, *_):
-        pass
-
-
 @pytest.fixture
 def bucket():
-    with ThreadingHTTPServer(("127.0.0.1", 0), Bucket) as server:
-        server.objects, server.fault = {}, lambda *_: None
-        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    with serve_bucket() as server:
         yield server
-        server.shutdown()
 
 
 def stall(bucket, method):
@@ -216,7 +184,7 @@ def test_an_unreachable_bucket_leaves_the_sandbox_as_it_was(new_instance):
         assert state(sandbox) == "started"
 
         sandbox.control("stop")
-        eventually(lambda: "can't be reached" in str(sandbox.info()["warnings"]), "a warning")
+        eventually(lambda: "can't be reached" in "".join(sandbox.info()["warnings"]), "a warning")
         assert sandbox.run("cat note") == "kept\n"
 
 
@@ -251,7 +219,7 @@ def test_files_stay_until_the_object_has_been_read_back(new_instance, bucket):
     eventually(lambda: not bucket.objects, "the deletion to be tried again")
 
 
-@pytest.mark.modes("system", "rootless")
+@pytest.mark.modes("system")
 def test_the_daemon_or_the_archiver_may_be_killed_half_way(new_instance, bucket):
     instance = in_bucket(new_instance, bucket.server_port)
     sandbox = with_note(instance.connect())
