@@ -251,8 +251,8 @@ def test_deleted_snapshots_leave_no_room_behind(client):
         client.call("catalog_delete", kind="snapshot", name="brief")
 
     # Deleted files that are still open look like history.
-    hide = "exec {fd}>hidden && rm hidden && head -c 6M /dev/zero >&$fd"
-    hidden = sum(sandbox.exec(hide, shell="hoard")["exit_code"] == 0 for _ in range(12))
+    hide = "exec 3>hidden; rm hidden; sleep 9999 &>/dev/null & head -c 6M /dev/zero >&3"
+    hidden = sum(sandbox.exec(hide)["exit_code"] == 0 for _ in range(12))
     assert 24 + 6 * hidden <= 2 * 32
 
 
