@@ -1,6 +1,7 @@
 /* Who is on the other end of a connection, and what they may do. */
 #pragma once
 
+#include "mcp-server/budget.h"
 #include "runtime/sandbox/sandbox.h"
 
 #define CALLER_TOKEN_PREFIX "token:" /* in front of the name of a token's owner */
@@ -8,7 +9,8 @@
 struct caller {
     char owner[SANDBOX_OWNER_MAX + 1];
     bool is_operator;
-    json_t *credential; /* credentials.h; NULL for a local user */
+    struct account *account; /* set once its connection is admitted */
+    json_t *credential;      /* credentials.h; NULL for a local user */
     /* To `default_sandbox`, by a link or a token. It then has that one's owner and standing. */
     bool is_limited;
     json_t *standing;     /* runtime/sandbox/standing.h */
@@ -37,5 +39,10 @@ const char *caller_default_sandbox(struct caller *caller, struct runtime *runtim
 
 /* Follows the config, which may have changed. Fails once its token has ended. */
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err);
+
+static inline struct claim caller_claim(const struct caller *caller)
+{
+    return (struct claim){.account = caller->account, .budget = BUDGET_MESSAGES};
+}
 
 void caller_free(struct caller *caller);

@@ -22,6 +22,8 @@ struct connection {
     /* Copies, since a session takes the caller away. */
     char owner[SANDBOX_OWNER_MAX + 1];
     json_t *credential;
+    struct claim hello_claim;
+    bool lacks_room; /* for its hello */
     struct fiber_queue changed;
 };
 
@@ -32,7 +34,11 @@ static void on_data(void *context, struct span data)
     struct connection *connection = context;
     struct buf *early = &connection->client.early;
     buf_append_span(early, data);
-    if (early->failed || early->length > HELLO_MAX_BYTES || memchr(data.data, '\n', data.length)) {
+    const uint8_t *newline = memchr(data.data, '\n', data.length);
+    size_t beyond_bytes = newline ? (size_t)(data.data + data.length - newline) : 0;
+    connection->lacks_room =
+        early->failed || !claim_try(&connection->hello_claim, early->length - beyond_bytes);
+    if (connection->lacks_room || early->length > HELLO_MAX_BYTES || newline) {
         stream_pause(connection->client.stream, true);
         fiber_wake_all(&connection->changed);
     }
@@ -132,11 +138,14 @@ static int read_hello(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
     int64_t deadline_ms = clock_monotonic_ms() + HELLO_WAIT_MS;
-    const uint8_t *newline;
-    while (!(newline = memchr(buf_string(&client->early), '\n', client->early.length)))
-        if (client->has_ended || client->early.failed || client->early.length > HELLO_MAX_BYTES ||
+    const uint8_t *newline = NULL;
+    while (!connection->lacks_room &&
+           !(newline = memchr(buf_string(&client->early), '\n', client->early.length)))
+        if (client->has_ended || client->early.length > HELLO_MAX_BYTES ||
             !fiber_wait(&connection->changed, deadline_ms))
             return err_set(err, ERR_INVALID_ARGUMENT, "The first line must say what to open.");
+    if (!newline)
+        return err_set(err, ERR_LIMIT, LOCAL_NO_ROOM);
 
     size_t length = (size_t)(newline - client->early.data);
     if (json_parse(span_of(client->early.data, length), &client->hello, err) < 0)
@@ -168,17 +177,16 @@ static json_t *greeting(const struct caller *caller)
 {
     const json_t *record = caller->credential;
     // clang-format off
-    json_t *members = json_pack("{s:O, s:O*, s:O*}",
+    json_t *members = json_pack("{s:O, s:O, s:O*, s:O*}",
         "id", json_object_get(record, "id"),
+        "owner", json_object_get(record, "owner"),
         "sandbox", json_object_get(record, "sandbox"),
         "expires_ms", json_object_get(record, "expires_ms"));
     // clang-format on
     if (credential_is_link(record))
         json_object_update_missing(members, json_object_get(record, "details"));
     else
-        json_object_update_new(members,
-                               json_pack("{s:O, s:b}", "owner", json_object_get(record, "owner"),
-                                         "operator", caller->is_operator));
+        json_object_set_new(members, "operator", json_boolean(caller->is_operator));
     return members;
 }
 
@@ -206,6 +214,10 @@ static int admit(struct connection *connection, struct err *err)
                                              connection->fd, err)) < 0 ||
         check_room(connection, err) < 0)
         return -1;
+    client->caller.account = account_of(span_of_string(connection->owner));
+    if (!client->caller.account)
+        return err_no_memory(err);
+    connection->hello_claim = caller_claim(&client->caller);
     if (connection->proof)
         local_accept(client, greeting(&client->caller));
     return 0;
@@ -262,6 +274,7 @@ static void connection_main(void *context)
     stream_free(client->stream);
     caller_free(&client->caller);
     json_decref(client->hello);
+    claim_set(&connection->hello_claim, 0);
     buf_free(&client->early);
     json_decref(connection->proof);
     json_decref(connection->credential);

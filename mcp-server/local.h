@@ -12,6 +12,9 @@
  */
 int local_adopt(struct server *server, int fd, json_t *proof, size_t *count, struct err *err);
 
+#define LOCAL_NO_ROOM \
+    "Your connections hold too many large messages and unread replies. Try again shortly."
+
 /* Hangs up on those whose tokens have ended. */
 void local_review(void);
 

@@ -3,6 +3,7 @@
 
 #include "mcp-server/local.h"
 #include "mcp-server/session.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/json/lines.h"
 
@@ -10,23 +11,51 @@
 /* Beyond either, we stop reading until the client has caught up. */
 #define OPEN_BYTES_MAX (128 * MIB)
 #define QUEUED_BYTES_MAX (8 * MIB)
-/* Calls that are under way can still add to that. Here we hang up. */
-#define UNREAD_BYTES_MAX (256 * MIB)
+/* Calls that are under way can still add to that. Once an owner holds this much, we hang up. */
+#define OWNER_BYTES_MAX (256 * MIB)
+/* Such a line never lacks room, so that what holds the room can be cancelled. */
+#define SHORT_LINE_BYTES KIB
+
+/* A line from the edge has this long while we are reading, and more for each byte that it brings.
+ */
+#define LINE_GRACE_MS 30000
+#define LINE_SLOWEST_BYTES_PER_MS 32
 
 struct link {
     struct local_client *client;
     struct session *session;
+    bool is_remote;
+    struct claim claim; /* the partial line and the unread replies. The session has the rest. */
     struct json_lines lines;
+    int64_t line_began_ms; /* 0 while no line is timed */
+    bool lacks_room;       /* for the present line, which has been dropped */
+    struct ticket dropped_ticket;
     bool failed;
     struct fiber_queue changed;
 };
 
+static size_t count_held(struct link *link)
+{
+    size_t line_bytes = link->lines.complete ? 0 : link->lines.line.length;
+    claim_set(&link->claim, line_bytes + stream_queued_bytes(link->client->stream));
+    return line_bytes;
+}
+
 static void review(struct link *link)
 {
     struct stream *stream = link->client->stream;
-    stream_pause(stream, session_open_bytes(link->session) > OPEN_BYTES_MAX ||
-                             stream_queued_bytes(stream) > QUEUED_BYTES_MAX);
-    if (link->failed || link->client->has_ended || stream_is_broken(stream))
+    size_t line_bytes = count_held(link);
+    size_t queued_bytes = stream_queued_bytes(stream);
+    bool is_paused =
+        session_open_bytes(link->session) > OPEN_BYTES_MAX || queued_bytes > QUEUED_BYTES_MAX ||
+        (queued_bytes > BUDGET_ASSURED_BYTES && !claim_fits(&link->claim, link->claim.amount + 1));
+    stream_pause(stream, is_paused);
+
+    bool is_timed = link->is_remote && line_bytes > 0 && !is_paused;
+    bool begins = is_timed && link->line_began_ms == 0;
+    if (begins || !is_timed)
+        link->line_began_ms = begins ? clock_monotonic_ms() : 0;
+    if (begins || link->failed || link->client->has_ended || stream_is_broken(stream))
         fiber_wake_all(&link->changed);
 }
 
@@ -38,7 +67,9 @@ static void send_line(struct link *link, const char *prefix, struct span text)
         buf_append_byte(&line, ' ');
     buf_append_span(&line, text);
     buf_append_byte(&line, '\n');
-    link->failed |= line.failed || stream_queued_bytes(link->client->stream) > UNREAD_BYTES_MAX;
+    link->failed |=
+        line.failed || (stream_queued_bytes(link->client->stream) > BUDGET_ASSURED_BYTES &&
+                        account_used(link->claim.account, BUDGET_MESSAGES) > OWNER_BYTES_MAX);
     if (line.length > 1 && !link->failed)
         stream_write(link->client->stream, buf_span(&line));
     review(link);
@@ -80,12 +111,40 @@ static struct ticket take_ticket(struct span *line)
     return ticket;
 }
 
-static int receive_line(struct link *link, enum json_line kind)
+/* The line is refused, and not left waiting: partial lines could wait for each other for ever. */
+static void drop_unless_it_fits(struct link *link)
 {
-    if (kind == JSON_LINE_TOO_LONG) {
-        OWNED_JSON *id = json_scan_id(&link->lines.scan);
-        return session_refuse_long(link->session, id, &(struct ticket){0});
+    struct span line = buf_span(&link->lines.line);
+    size_t held_bytes = line.length + stream_queued_bytes(link->client->stream);
+    if (line.length <= SHORT_LINE_BYTES ||
+        held_bytes + session_open_bytes(link->session) <= BUDGET_ASSURED_BYTES ||
+        claim_fits(&link->claim, MAX(held_bytes, BUDGET_ASSURED_BYTES + 1)))
+        return;
+    link->lacks_room = true;
+    link->dropped_ticket = take_ticket(&line);
+    json_lines_drop(&link->lines, link->lines.line.length - line.length);
+}
+
+static int refuse_line(struct link *link)
+{
+    OWNED_JSON *id = json_scan_id(&link->lines.scan);
+    if (link->lacks_room) {
+        link->lacks_room = false;
+        return session_refuse(link->session, id, &link->dropped_ticket, RPC_INTERNAL_ERROR,
+                              LOCAL_NO_ROOM);
     }
+    struct err err;
+    err_record(&err, ERR_LIMIT,
+               "The message is over %d MiB. Write a large file in pieces, with append.",
+               (int)(JSON_MESSAGE_MAX / MIB));
+    return session_refuse(link->session, id, &(struct ticket){0}, RPC_INVALID_REQUEST, err.message);
+}
+
+static int receive_line(struct link *link)
+{
+    link->line_began_ms = 0;
+    if (link->lines.too_long)
+        return refuse_line(link);
     struct span line = buf_span(&link->lines.line);
     struct ticket ticket = take_ticket(&line);
     return session_receive(link->session, line, &ticket);
@@ -94,9 +153,14 @@ static int receive_line(struct link *link, enum json_line kind)
 static void on_data(void *context, struct span data)
 {
     struct link *link = context;
-    for (enum json_line kind;
-         !link->failed && (kind = json_lines_feed(&link->lines, &data)) != JSON_LINE_NONE;)
-        link->failed |= receive_line(link, kind) < 0;
+    while (!link->failed) {
+        enum json_line kind = json_lines_feed(&link->lines, &data);
+        drop_unless_it_fits(link);
+        if (kind == JSON_LINE_NONE)
+            break;
+        count_held(link);
+        link->failed |= receive_line(link) < 0;
+    }
     review(link);
 }
 
@@ -112,6 +176,32 @@ static void on_drained(void *link)
     review(link);
 }
 
+static int64_t line_deadline_ms(const struct link *link)
+{
+    int64_t earned_ms = (int64_t)link->lines.line.length / LINE_SLOWEST_BYTES_PER_MS;
+    return link->line_began_ms ? link->line_began_ms + LINE_GRACE_MS + earned_ms : FIBER_FOREVER;
+}
+
+/* A client that has only finished sending still gets its replies. */
+static void await_end(struct link *link)
+{
+    struct stream *stream = link->client->stream;
+    while (!link->failed && !stream_is_broken(stream) &&
+           (!link->client->has_ended || session_open_count(link->session) > 0 ||
+            stream_queued_bytes(stream) > 0)) {
+        if (clock_monotonic_ms() >= line_deadline_ms(link)) {
+            session_refuse(link->session, NULL, &(struct ticket){0}, RPC_INVALID_REQUEST,
+                           "The message took too long to arrive. Connect again.");
+            link->failed = true;
+        } else {
+            fiber_wait(&link->changed, line_deadline_ms(link));
+        }
+    }
+    /* Else what is queued would stay for a while, and count for nobody. */
+    if (link->failed)
+        stream_break(stream);
+}
+
 int local_serve_mcp(struct local_client *client, struct err *err)
 {
     static const struct session_transport transport = {on_reply, on_notify, on_save};
@@ -121,7 +211,10 @@ int local_serve_mcp(struct local_client *client, struct err *err)
     if (strcmp(tools, "all") != 0 && strcmp(tools, "core") != 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "\"tools\" must be \"all\" or \"core\".");
 
-    struct link link = {.client = client, .lines.max_bytes = JSON_MESSAGE_MAX + TICKET_DIGITS + 1};
+    struct link link = {.client = client,
+                        .is_remote = client->caller.credential != NULL,
+                        .claim = caller_claim(&client->caller),
+                        .lines.max_bytes = JSON_MESSAGE_MAX + TICKET_DIGITS + 1};
     fiber_queue_init(&link.changed);
     if (session_new(client->server, &client->caller, strcmp(tools, "core") == 0,
                     json_get_string(client->hello, "session"), &transport, &link, &link.session,
@@ -133,10 +226,8 @@ int local_serve_mcp(struct local_client *client, struct err *err)
     on_data(&link, buf_span(&client->early));
     buf_free(&client->early);
 
-    /* A client that has only finished sending still gets its replies. */
-    while (!link.failed && !stream_is_broken(client->stream) &&
-           (!client->has_ended || session_open_count(link.session) > 0))
-        fiber_wait(&link.changed, FIBER_FOREVER);
+    await_end(&link);
+    claim_set(&link.claim, 0);
     session_close(link.session);
     json_lines_free(&link.lines);
     return 0;

@@ -3,7 +3,7 @@
 #include <stdarg.h>
 #include <stdio.h>
 
-#include "runtime/json/lines.h"
+#include "runtime/json/scan.h"
 
 void rpc_hold(const struct rpc_request *request)
 {
@@ -132,12 +132,10 @@ void rpc_receive(struct rpc_exchange *exchange, struct span message)
     rpc_release(&whole);
 }
 
-void rpc_refuse_long(struct rpc_exchange *exchange, json_t *id)
+void rpc_refuse(struct rpc_exchange *exchange, json_t *id, enum rpc_code code, const char *why)
 {
     struct rpc_request request = {.exchange = exchange, .id = id};
     rpc_hold(&request);
-    rpc_fail(&request, RPC_INVALID_REQUEST, NULL,
-             "The message is over %d MiB. Write a large file in pieces, with append.",
-             (int)(JSON_MESSAGE_MAX / MIB));
+    rpc_fail(&request, code, NULL, "%s", why);
     rpc_release(&request);
 }

@@ -42,8 +42,8 @@ struct rpc_exchange {
 };
 
 void rpc_receive(struct rpc_exchange *exchange, struct span message);
-/* Instead of that, for a message that was too long to keep. `id` may be NULL. */
-void rpc_refuse_long(struct rpc_exchange *exchange, json_t *id);
+/* Instead of that, for a message that was not kept. `id` may be NULL. */
+void rpc_refuse(struct rpc_exchange *exchange, json_t *id, enum rpc_code code, const char *why);
 
 /* A handler that answers later copies the request, holds it, and releases it afterwards. */
 void rpc_hold(const struct rpc_request *request);

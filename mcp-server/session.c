@@ -37,7 +37,7 @@ struct session {
     void *context;
 
     size_t open_count;
-    size_t open_bytes;
+    struct claim open_bytes;
     struct list calls;
     size_t call_count;
 };
@@ -330,7 +330,7 @@ static void finish(struct rpc_exchange *exchange, struct span reply)
     OWNED struct message *message = CONTAINER_OF(exchange, struct message, exchange);
     struct session *session = message->session;
     session->open_count--;
-    session->open_bytes -= message->size;
+    claim_set(&session->open_bytes, session->open_bytes.amount - message->size);
     if (session->transport)
         session->transport->reply(session->context, &message->ticket, reply);
     session_release(session);
@@ -345,7 +345,7 @@ static struct rpc_exchange *open_message(struct session *session, const struct t
     *message = (struct message){{.handle = handle, .finish = finish}, session, *ticket, size};
     session->holders++;
     session->open_count++;
-    session->open_bytes += size;
+    claim_set(&session->open_bytes, session->open_bytes.amount + size);
     return &message->exchange;
 }
 
@@ -358,12 +358,13 @@ int session_receive(struct session *session, struct span message, const struct t
     return 0;
 }
 
-int session_refuse_long(struct session *session, json_t *id, const struct ticket *ticket)
+int session_refuse(struct session *session, json_t *id, const struct ticket *ticket,
+                   enum rpc_code code, const char *why)
 {
     struct rpc_exchange *exchange = open_message(session, ticket, 0);
     if (!exchange)
         return -1;
-    rpc_refuse_long(exchange, id);
+    rpc_refuse(exchange, id, code, why);
     return 0;
 }
 
@@ -381,6 +382,7 @@ int session_new(struct server *server, struct caller *caller, bool core_only, co
                                 .transport = transport,
                                 .context = context};
     *caller = (struct caller){0};
+    session->open_bytes = caller_claim(&session->caller);
     list_init(&session->calls);
     session->caller.has_created = state && strcmp(state, STATE_HAS_CREATED) == 0;
     *out_session = session;
@@ -402,5 +404,5 @@ size_t session_open_count(const struct session *session)
 
 size_t session_open_bytes(const struct session *session)
 {
-    return session->open_bytes;
+    return session->open_bytes.amount;
 }

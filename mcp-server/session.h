@@ -5,6 +5,7 @@
 #pragma once
 
 #include "mcp-server/caller.h"
+#include "mcp-server/rpc.h"
 #include "mcp-server/server.h"
 
 struct session;
@@ -24,7 +25,10 @@ struct session_transport {
     void (*save)(void *context, const char *state);
 };
 
-/* Takes over `caller`. `state` is NULL, or what an earlier session saved. */
+/*
+ * Takes over `caller`, whose account has the open messages, also after session_close(). `state` is
+ * NULL, or what an earlier session saved.
+ */
 int session_new(struct server *server, struct caller *caller, bool core_only, const char *state,
                 const struct session_transport *transport, void *context,
                 struct session **out_session, struct err *err);
@@ -34,8 +38,9 @@ void session_close(struct session *session);
 
 /* These two fail only for lack of memory, and the transport should then hang up. */
 int session_receive(struct session *session, struct span message, const struct ticket *ticket);
-/* Answers a message that was too long to keep. `id` may be NULL. */
-int session_refuse_long(struct session *session, json_t *id, const struct ticket *ticket);
+/* Answers a message that was not kept. `id` may be NULL. */
+int session_refuse(struct session *session, json_t *id, const struct ticket *ticket,
+                   enum rpc_code code, const char *why);
 
 /* The messages that have no reply yet, and their size. */
 size_t session_open_count(const struct session *session);

@@ -1,6 +1,7 @@
 /* Finds an owner's token in a request. Only the daemon can tell whether it is good. */
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/request.h"
+#include "mcp-server/edge/seats.h"
 #include "runtime/base/text.h"
 
 /* Clients put it in either half, with anything or nothing in the other. */
@@ -55,6 +56,18 @@ static int challenge(struct request *request, const char *detail, const char *pr
     return -1;
 }
 
+int request_admit(struct request *request, struct account *account, bool is_link)
+{
+    struct err err;
+    if ((account ? seat_assign(request->seat, account, is_link, &err) : err_no_memory(&err)) == 0) {
+        request->account = account;
+        return 0;
+    }
+    request->must_close = true;
+    request_refuse(request, HTTP_STATUS_SERVICE_UNAVAILABLE, &err);
+    return -1;
+}
+
 int request_open_door(struct request *request, json_t *hello, struct door *door)
 {
     OWNED_BUF token = {0};
@@ -62,10 +75,12 @@ int request_open_door(struct request *request, json_t *hello, struct door *door)
         return challenge(request, "", "This needs a token.");
 
     struct err err;
-    int result = door_open(door, DOOR_TOKEN, buf_span(&token), hello, &err);
-    request->is_known = door->greeting != NULL;
-    if (result == 0)
-        return 0;
+    if (door_open(door, DOOR_TOKEN, buf_span(&token), NULL, &err) == 0) {
+        if (request_admit(request, door_account(door), false) < 0)
+            return -1;
+        if (!hello || door_ask(door, hello, &err) == 0)
+            return 0;
+    }
     if (err.code == ERR_DENIED && !door->greeting)
         return challenge(request, ", error=\"invalid_token\"",
                          "This token is unknown, expired or revoked.");

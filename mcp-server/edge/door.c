@@ -205,6 +205,11 @@ int door_open(struct door *door, enum door_key key, struct span token, json_t *h
     return hello ? door_ask(door, hello, err) : 0;
 }
 
+struct account *door_account(const struct door *door)
+{
+    return account_of(json_get_span(door->greeting, "owner"));
+}
+
 static int socket_option(int fd, int name)
 {
     int value;

@@ -1,6 +1,7 @@
 /* The edge's connections to the daemon, as protocol.h describes them. These run on fibers. */
 #pragma once
 
+#include "mcp-server/budget.h"
 #include "runtime/json/json.h"
 #include "runtime/loop/socket.h"
 
@@ -37,6 +38,8 @@ void door_close(struct door *door);
  */
 int door_open(struct door *door, enum door_key key, struct span token, json_t *hello,
               struct err *err);
+/* That of the owner whom the greeting names. NULL without memory. */
+struct account *door_account(const struct door *door);
 /* Sends the hello that door_open() was not given, and reads its answer. */
 int door_ask(struct door *door, json_t *hello, struct err *err);
 

@@ -17,7 +17,7 @@
  * code is "denied" only if the token is unknown, expired or revoked.
  *
  *     token   {"ok": true, "id", "owner", "operator", "sandbox"?: the only one that it may use}
- *     link    {"ok": true, "id", "kind", "sandbox", "expires_ms", and what its kind adds}
+ *     link    {"ok": true, "id", "owner", "kind", "sandbox", "expires_ms", and what its kind adds}
  *
  * After that it is the protocol of docs/local-socket.md. The edge needn't wait for the greeting
  * before it sends the hello. The daemon hangs up as soon as the token ends, and when it dies: to

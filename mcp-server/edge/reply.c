@@ -113,7 +113,7 @@ void request_reply(struct request *request, unsigned status, const char *type, s
     }
     OWNED_BUF head = {0};
     put_head(&head, request, status, type, body.length);
-    if (!request->is_known)
+    if (!request->account)
         seat_loosen(request->seat);
     send_parts(request, &head, sends_content(request) ? body : span_of("", 0), "");
     seat_hold(request->seat);

@@ -4,25 +4,19 @@
 #include <errno.h>
 #include <poll.h>
 
-#include "mcp-server/edge/seats.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
 /* A body that is read whole gets this long, and a second more for each 16 KiB that has come. */
 #define BODY_GRACE_MS 10000
 #define BODY_BYTES_PER_SECOND (16 * KIB)
-#define ALL_BODIES_MAX_BYTES (256 * MIB)
-/* So that a few large bodies can't shut out ordinary calls. The seats limit how many there are. */
-#define BODY_FREE_BYTES (64 * KIB)
-
-static size_t all_bodies_bytes;
+#define BODY_CHECK_MS 500
 
 void request_free(struct request *request)
 {
     request_abort_on_hangup(request, NULL);
     buf_free(&request->reply_fields);
-    all_bodies_bytes -= request->held_bytes;
-    request->held_bytes = 0;
+    claim_set(&request->body_claim, 0);
 }
 
 bool request_is(const struct request *request, const char *method)
@@ -106,60 +100,65 @@ static int refuse_size(struct request *request, size_t max_bytes)
     return -1;
 }
 
+static bool is_late(const struct request *request)
+{
+    return !request->reader->fault && errno == ETIMEDOUT && !request->channel->is_jammed;
+}
+
 static int refuse_broken_body(struct request *request)
 {
     struct err err;
-    bool is_late = !request->reader->fault && errno == ETIMEDOUT;
-    if (is_late)
+    bool was_late = is_late(request);
+    if (was_late)
         err_record(&err, ERR_LIMIT, "The body came too slowly. Send %u KiB a second at least.",
                    (unsigned)(BODY_BYTES_PER_SECOND / KIB));
     else
         err_record(&err, ERR_INVALID_ARGUMENT, "The body can't be read: %s.",
                    request->reader->fault ?: "the connection failed");
-    request_refuse(request, is_late ? 408 : 400, &err);
+    request_refuse(request, was_late ? 408 : 400, &err);
     return -1;
 }
 
 static int refuse_for_room(struct request *request)
 {
     struct err err;
-    err_record(&err, ERR_UNAVAILABLE, "Paddock is handling too many large requests. Try again.");
+    err_record(&err, ERR_UNAVAILABLE, "Too many large requests are under way. Try again.");
     err.retry_after_seconds = 1;
     request_fail(request, &err);
     return -1;
 }
 
-static int hold_room(struct request *request, size_t body_bytes)
-{
-    size_t counted = body_bytes > BODY_FREE_BYTES ? body_bytes : 0;
-    size_t others = all_bodies_bytes - request->held_bytes;
-    if (others + counted > ALL_BODIES_MAX_BYTES)
-        return -1;
-    all_bodies_bytes = others + counted;
-    request->held_bytes = counted;
-    return 0;
-}
-
-int request_read_body(struct request *request, size_t max_bytes, struct buf *out_body)
+int request_read_body(struct request *request, size_t max_bytes, request_check *check,
+                      void *context, struct buf *out_body)
 {
     if (request->head->length > max_bytes)
         return refuse_size(request, max_bytes);
 
+    request->body_claim = (struct claim){.account = request->account, .budget = BUDGET_BODIES};
     int64_t start_ms = clock_monotonic_ms();
+    int64_t moved_ms = start_ms;
+    int64_t check_ms = check ? start_ms + BODY_CHECK_MS : FIBER_FOREVER;
     for (size_t total = 0; request_has_more_body(request);) {
-        int64_t earned_ms = (int64_t)(total * 1000 / BODY_BYTES_PER_SECOND);
+        int64_t end_ms = start_ms + BODY_GRACE_MS + (int64_t)(total * 1000 / BODY_BYTES_PER_SECOND);
+        end_ms = MIN(end_ms, moved_ms + REQUEST_STALL_MS);
         struct span piece;
-        if (!request->is_known)
-            seat_loosen(request->seat);
-        int result = read_content(request, start_ms + BODY_GRACE_MS + earned_ms, &piece);
-        seat_hold(request->seat);
+        int result = read_content(request, MIN(end_ms, check_ms), &piece);
+        if (result < 0 && check && check_ms < end_ms && is_late(request)) {
+            int64_t asked_ms = clock_monotonic_ms();
+            if (check(request, context) < 0)
+                return -1;
+            start_ms += clock_monotonic_ms() - asked_ms; /* that wait is not the client's */
+            check_ms = clock_monotonic_ms() + BODY_CHECK_MS;
+            continue;
+        }
         if (result < 0)
             return refuse_broken_body(request);
 
+        moved_ms = clock_monotonic_ms();
         total += piece.length;
         if (total > max_bytes)
             return refuse_size(request, max_bytes);
-        if (hold_room(request, total) < 0)
+        if (!claim_try(&request->body_claim, total))
             return refuse_for_room(request);
         buf_append_span(out_body, piece);
     }

@@ -12,6 +12,7 @@
  */
 #pragma once
 
+#include "mcp-server/budget.h"
 #include "mcp-server/edge/door.h"
 #include "runtime/config/site.h"
 #include "runtime/http/http.h"
@@ -33,13 +34,13 @@ struct request {
     /* A handler that writes to `channel` by itself sets these two. */
     unsigned status; /* 0 until it is answered */
     bool must_close;
-    /* It has shown a good token, so it isn't dropped to make room. request_open_door() sets it. */
-    bool is_known;
+    /* Its owner's, once request_admit() has passed it. Then it isn't dropped to make room. */
+    struct account *account;
 
     /* The rest is the server's own. */
     struct seat *seat;
     const char *route;
-    size_t held_bytes; /* of the room that all bodies share */
+    struct claim body_claim;
     bool has_begun_body;
     bool is_streaming;     /* between request_begin() and request_end() */
     uint64_t unsent_bytes; /* of that answer, or REQUEST_LENGTH_UNKNOWN */
@@ -63,11 +64,15 @@ bool request_parameter(const struct request *request, const char *name, struct b
 bool request_has_more_body(const struct request *request);
 /* The piece may be empty, and holds until the next read. After -1, see `reader->fault`. */
 int request_read_piece(struct request *request, struct span *out_piece);
+/* Asked now and then while a body arrives. If it fails, it has answered. */
+typedef int request_check(struct request *request, void *context);
 /*
  * Appends all of it. On failure it has answered: 413 (unread, if the length says so), 400, 408, or
- * 503 if all requests together hold too much. That room is given back when the handler returns.
+ * 503 if its owner's requests, or all, hold too much. That room is given back when the handler
+ * returns. `check` may be NULL.
  */
-int request_read_body(struct request *request, size_t max_bytes, struct buf *out_body);
+int request_read_body(struct request *request, size_t max_bytes, request_check *check,
+                      void *context, struct buf *out_body);
 
 /* reply.c */
 
@@ -104,5 +109,11 @@ bool request_has_hung_up(const struct request *request);
  * websocket's subprotocols. Returns whether there is one.
  */
 bool request_token(const struct request *request, struct buf *out_token);
-/* door_open() with that token. On failure it has answered: 401, or as request_fail(). */
+/*
+ * For one that has shown a good token or link, of that owner. NULL is taken for a lack of memory.
+ * On failure it has answered: 503, if the owner has its share of the seats.
+ */
+int request_admit(struct request *request, struct account *account, bool is_link);
+/* door_open() with that token, and request_admit(). On failure it has answered: 401, or as
+ * request_fail(). */
 int request_open_door(struct request *request, json_t *hello, struct door *door);

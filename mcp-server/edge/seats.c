@@ -16,7 +16,7 @@ static struct {
     struct list loose; /* the oldest first */
 } seats = {.count = SEATS_MAX, .loose = {&seats.loose, &seats.loose}};
 
-void seats_open(void)
+static void fit_descriptors(void)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
@@ -27,6 +27,14 @@ void seats_open(void)
         limit.rlim_cur = wanted;
     rlim_t room = limit.rlim_cur > FDS_KEPT ? (limit.rlim_cur - FDS_KEPT) / FDS_PER_SEAT : 0;
     seats.count = MIN(MAX(room, (rlim_t)2 * SEATS_SPARE), SEATS_MAX);
+}
+
+void seats_open(void)
+{
+    fit_descriptors();
+    budget_set_share(BUDGET_SEATS, (seats.count - SEATS_SPARE) * 3 / 4);
+    /* Less, or whoever was given a link could lock its owner out. */
+    budget_set_share(BUDGET_LINK_SEATS, seats.count / 4);
 }
 
 size_t seats_count(void)
@@ -64,6 +72,30 @@ bool seats_have_room(void)
     return seats.held < seats.count - SEATS_SPARE;
 }
 
+static void unassign(struct seat *seat)
+{
+    claim_set(&seat->of_owner, 0);
+    claim_set(&seat->of_links, 0);
+}
+
+int seat_assign(struct seat *seat, struct account *account, bool is_link, struct err *err)
+{
+    unassign(seat);
+    seat->of_owner = (struct claim){.account = account, .budget = BUDGET_SEATS};
+    seat->of_links = (struct claim){.account = account, .budget = BUDGET_LINK_SEATS};
+    bool links_fit = !is_link || claim_try(&seat->of_links, 1);
+    if (links_fit && claim_try(&seat->of_owner, 1))
+        return 0;
+
+    unassign(seat);
+    err_record(err, ERR_LIMIT,
+               "This owner%s %zu requests and websockets open, which is the most. Close some.",
+               links_fit ? " has" : "'s links have",
+               account_used(account, links_fit ? BUDGET_SEATS : BUDGET_LINK_SEATS));
+    err->retry_after_seconds = 1;
+    return -1;
+}
+
 void seat_hold(struct seat *seat)
 {
     if (!seat || list_is_empty(&seat->link))
@@ -74,7 +106,10 @@ void seat_hold(struct seat *seat)
 
 void seat_loosen(struct seat *seat)
 {
-    if (!seat || seat->is_lost || !list_is_empty(&seat->link))
+    if (!seat)
+        return;
+    unassign(seat);
+    if (seat->is_lost || !list_is_empty(&seat->link))
         return;
     list_append(&seats.loose, &seat->link);
     seats.held--;

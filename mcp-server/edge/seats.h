@@ -2,9 +2,11 @@
  * The cap on connections. Each has a seat, which is loose while the edge only waits for a client
  * that it owes nothing: for a head, for its next request, or for it to take a refusal. When all
  * seats are taken, a newcomer gets the one that has been loose for longest. Some always are.
+ * A held seat counts against its owner's share, from when that is known until it is loose again.
  */
 #pragma once
 
+#include "mcp-server/budget.h"
 #include "runtime/loop/socket.h"
 
 /* So many are always loose. Let the fibers run before as many newcomers have been seated. */
@@ -14,6 +16,8 @@ struct seat {
     struct socket *socket; /* borrowed. It is aborted if the seat is lost. */
     struct list link;      /* among the loose */
     bool is_lost;
+    struct claim of_owner;
+    struct claim of_links;
 };
 
 /* Sets the limit on descriptors, and the cap by what that allows. */
@@ -26,6 +30,9 @@ void seat_leave(struct seat *seat);
 
 /* Whether one more may be held. */
 bool seats_have_room(void);
+
+/* For a held seat. A link's counts for its owner. ERR_LIMIT if the share is used up. */
+int seat_assign(struct seat *seat, struct account *account, bool is_link, struct err *err);
 
 /* Both are safe to repeat, and accept NULL. */
 void seat_hold(struct seat *seat);

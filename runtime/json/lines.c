@@ -16,6 +16,14 @@ static void start_line(struct json_lines *lines)
     lines->complete = false;
 }
 
+void json_lines_drop(struct json_lines *lines, size_t skipped_bytes)
+{
+    lines->too_long = true;
+    lines->scan = (struct json_scan){0};
+    json_scan_feed(&lines->scan, span_slice(buf_span(&lines->line), skipped_bytes, SIZE_MAX));
+    buf_free(&lines->line);
+}
+
 static void add_piece(struct json_lines *lines, struct span piece)
 {
     /* One more, for a CR. */
@@ -25,12 +33,8 @@ static void add_piece(struct json_lines *lines, struct span piece)
             return;
     }
 
-    if (!lines->too_long) {
-        lines->too_long = true;
-        lines->scan = (struct json_scan){0};
-        json_scan_feed(&lines->scan, buf_span(&lines->line));
-        buf_free(&lines->line);
-    }
+    if (!lines->too_long)
+        json_lines_drop(lines, 0);
     json_scan_feed(&lines->scan, piece);
 }
 

@@ -25,4 +25,9 @@ struct json_lines {
 
 /* Takes bytes from `input`, up to the end of one line. The result holds until the next call. */
 enum json_line json_lines_feed(struct json_lines *lines, struct span *input);
+/*
+ * Treats the present line, whole or not, as too long. Its first `skipped_bytes` are no part of the
+ * JSON.
+ */
+void json_lines_drop(struct json_lines *lines, size_t skipped_bytes);
 void json_lines_free(struct json_lines *lines);

@@ -209,8 +209,8 @@ def test_when_it_is_full_those_who_only_wait_make_room(new_instance, stack):
     edge = Edge(instance)
     admin = edge.token("watcher", "--admin")
 
-    def start_call():
-        start = tool_head(admin, "Content-Length: 2", "Expect: 100-continue")
+    def start_call(token=admin):
+        start = tool_head(token, "Content-Length: 2", "Expect: 100-continue")
         client = stack.enter_context(RawClient(edge, start))
         return client, client.response().status
 
@@ -231,7 +231,8 @@ def test_when_it_is_full_those_who_only_wait_make_room(new_instance, stack):
     assert metric(edge, admin, "paddock_edge_evictions_total") > 2 * seats
 
     # Those with a token are never dropped. Once there are too many, the next is told so.
-    calls = [start_call() for _ in range(seats - 40)]
+    tokens = [admin, edge.token("other")]  # one owner may not have them all
+    calls = [start_call(tokens[number % 2]) for number in range(seats - 40)]
     assert {status for _, status in calls} == {100, 503}
     assert edge.get("/healthz").headers["Retry-After"] == "1"
     calls[0][0].send(b"{}")

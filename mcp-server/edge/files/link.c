@@ -43,8 +43,7 @@ int file_link_open(struct file_link *link)
     }
     if (!is_kind(link, "download") && !is_kind(link, "upload"))
         return refuse_token(request);
-    request->is_known = true;
-    return 0;
+    return request_admit(request, door_account(&link->door), true);
 }
 
 int file_link_ask(struct file_link *link, json_t *members, struct err *err)

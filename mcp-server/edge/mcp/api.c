@@ -67,7 +67,7 @@ static int send_call(struct conversation *conversation, struct request *request,
         return -1;
     }
     size_t start = message.length;
-    if (body_read(request, JSON_MESSAGE_MAX - start - strlen(CALL_END), &message) < 0)
+    if (body_read(request, conversation, JSON_MESSAGE_MAX - start - strlen(CALL_END), &message) < 0)
         return -1;
     if (put_call_end(&message, start, &err) < 0 ||
         conversation_send(conversation, buf_span(&message), NULL, &err) < 0) {

@@ -16,9 +16,6 @@
 
 /* Beyond this a sender waits. The largest message leaves room for small ones. */
 #define HELD_BYTES_MAX (JSON_MESSAGE_MAX + MIB)
-/* For all conversations. Each may hold a little beyond it, so that small calls always pass. */
-#define ALL_HELD_BYTES_MAX (256 * MIB)
-#define ASSURED_BYTES (64 * KIB)
 
 /* A message that brings the daemon down must not do so for ever. */
 #define LOSSES_MAX 5
@@ -31,12 +28,9 @@ struct message {
     char line[]; /* the ticket, a space, the message and a newline */
 };
 
-static size_t all_held_bytes;
-
 static void forget(struct conversation *conversation, struct message *message)
 {
-    conversation->held_bytes -= sizeof(*message) + message->length;
-    all_held_bytes -= sizeof(*message) + message->length;
+    claim_set(&conversation->held, conversation->held.amount - sizeof(*message) - message->length);
     list_remove(&message->link);
     free(message);
     fiber_wake_all(&conversation->room);
@@ -109,6 +103,7 @@ static int copy_parameter(json_t *hello, const struct request *request, const ch
 static int begin(struct conversation *conversation, const struct request *request,
                  struct span session_id, struct err *err)
 {
+    conversation->held = (struct claim){.account = request->account, .budget = BUDGET_UNANSWERED};
     request_token(request, &conversation->token);
     buf_append_span(&conversation->owner, json_get_span(conversation->door.greeting, "owner"));
     if (conversation->token.failed || conversation->owner.failed)
@@ -199,8 +194,7 @@ static int enqueue(struct conversation *conversation, struct span text,
     message->line[length - 1] = '\n';
 
     list_append(&conversation->unsent, &message->link);
-    conversation->held_bytes += size;
-    all_held_bytes += size;
+    claim_set(&conversation->held, conversation->held.amount + size);
     transmit(conversation);
     return 0;
 }
@@ -212,13 +206,12 @@ int conversation_send(struct conversation *conversation, struct span text,
         return err_set(err, ERR_LIMIT,
                        "The message is over %d MiB. Write a large file in pieces, with append.",
                        (int)(JSON_MESSAGE_MAX / MIB));
-    while (!conversation->has_ended && conversation->held_bytes + text.length > HELD_BYTES_MAX)
+    while (!conversation->has_ended && conversation->held.amount + text.length > HELD_BYTES_MAX)
         fiber_wait(&conversation->room, FIBER_FOREVER);
     if (conversation->has_ended)
         return fail_as_ended(err);
 
-    if (all_held_bytes + size_of(text) > ALL_HELD_BYTES_MAX &&
-        conversation->held_bytes + size_of(text) > ASSURED_BYTES) {
+    if (!claim_fits(&conversation->held, conversation->held.amount + size_of(text))) {
         err_set(err, ERR_LIMIT, "The server holds too many large messages. Try again shortly.");
         err->retry_after_seconds = 1;
         return -1;
@@ -363,5 +356,5 @@ void conversation_abort_on_hangup(struct conversation *conversation, struct requ
 
 bool conversation_is_idle(const struct conversation *conversation)
 {
-    return conversation->held_bytes == 0;
+    return conversation->held.amount == 0;
 }

@@ -24,7 +24,7 @@ struct conversation {
     struct list sent;
     struct list unsent;
     size_t written; /* of the first unsent message */
-    size_t held_bytes;
+    struct claim held;
     struct fiber_queue room;
 };
 
@@ -43,8 +43,9 @@ void conversation_close(struct conversation *conversation);
 /*
  * Copies any bytes as one message; the daemon says whether they are JSON-RPC. `ticket` is NULL for
  * a new one. It waits only while this conversation already holds too much, for the receiver to make
- * room. ERR_LIMIT means that this message is refused: it is over JSON_MESSAGE_MAX, or all
- * conversations together hold too much. Any other error means that the conversation has ended.
+ * room. ERR_LIMIT means that this message is refused: it is over JSON_MESSAGE_MAX, or its
+ * owner's conversations, or all, hold too much. Any other error means that the conversation has
+ * ended.
  */
 int conversation_send(struct conversation *conversation, struct span text,
                       const struct request_id *ticket, struct err *err);

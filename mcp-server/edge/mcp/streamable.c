@@ -242,7 +242,7 @@ static int send_body(struct post *post)
 {
     struct request *request = post->request;
     OWNED_BUF body = {0};
-    if (body_read(request, JSON_MESSAGE_MAX, &body) < 0 ||
+    if (body_read(request, post->conversation, JSON_MESSAGE_MAX, &body) < 0 ||
         envelope_read(&post->envelope, request, buf_span(&body)) < 0)
         return -1;
 

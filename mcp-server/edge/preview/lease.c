@@ -136,6 +136,9 @@ static int check(struct lease *lease, struct err *err)
     const char *sandbox = json_get_string(link, "sandbox");
     if (!sandbox || sandbox_id_parse(sandbox, &lease->terms.sandbox) < 0)
         return err_set(err, ERR_INTERNAL, "The daemon named no sandbox for this link.");
+    lease->terms.account = door_account(&lease->door);
+    if (!lease->terms.account)
+        return err_no_memory(err);
     lease->terms.port = (uint16_t)json_get_integer(link, "port");
     lease->terms.expires_wall_ms = json_get_integer(link, "expires_ms");
     if (socket_watch(lease->door.socket, on_news, lease) < 0)

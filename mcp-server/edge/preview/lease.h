@@ -11,6 +11,7 @@ struct lease;
 
 struct lease_terms {
     struct span token;
+    struct account *account;
     struct sandbox_id sandbox;
     uint16_t port;
     int64_t expires_wall_ms;

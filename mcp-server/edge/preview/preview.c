@@ -162,11 +162,10 @@ void preview_serve(struct request *request)
         request_refuse(request, HTTP_STATUS_FORBIDDEN, &err);
         return;
     }
-    if (check_not_worker(request) < 0)
+    const struct lease_terms *terms = lease_terms(lease);
+    if (check_not_worker(request) < 0 || request_admit(request, terms->account, true) < 0)
         return;
 
-    request->is_known = true;
-    const struct lease_terms *terms = lease_terms(lease);
     if (admission.bearer == BY_QUERY)
         give_cookie(request, terms);
     if (admission.bearer == BY_QUERY && is_navigation(request))

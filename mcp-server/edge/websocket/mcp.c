@@ -1,6 +1,7 @@
 /* /mcp over a websocket: each of its messages is one of JSON-RPC. */
 #include "mcp-server/edge/mcp/conversation.h"
 #include "mcp-server/edge/routes.h"
+#include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/websocket/message.h"
 #include "mcp-server/edge/websocket/upgrade.h"
 #include "runtime/json/scan.h"
@@ -9,6 +10,7 @@
 #define JSONRPC_INTERNAL_ERROR (-32603)
 
 struct client {
+    struct request *request;
     struct conversation conversation;
     struct websocket *websocket;
     struct fiber_lock replying; /* held until pass_replies() returns */
@@ -19,6 +21,7 @@ struct client {
 static void on_closing(void *context)
 {
     struct client *client = context;
+    seat_loosen(client->request->seat);
     if (!client->is_receiving)
         conversation_abort(&client->conversation);
 }
@@ -56,7 +59,9 @@ static void refuse(struct client *client, struct span message, const struct err 
 
 static void pass_messages(struct client *client)
 {
-    CLEANUP(message_free) struct message message = {.owner = buf_span(&client->conversation.owner)};
+    CLEANUP(message_free)
+    struct message message = {
+        .claim = {.account = client->request->account, .budget = BUDGET_FRAGMENTS}};
     for (;;) {
         client->is_receiving = true;
         bool has_message = message_receive(&message, client->websocket);
@@ -89,7 +94,7 @@ static void converse(struct client *client)
 
 void websocket_serve_mcp(struct request *request)
 {
-    struct client client = {0};
+    struct client client = {.request = request};
     const struct websocket_options options = {
         .protocol = "mcp", .stall_ms = STALL_MS, .on_closing = on_closing, .context = &client};
     if (upgrade_check(request, &options) == 0 &&

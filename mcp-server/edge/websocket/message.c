@@ -2,48 +2,21 @@
 
 #include "runtime/base/clock.h"
 
-/* Messages up to this size always have room. Larger ones share the rest. */
-#define ASSURED_BYTES (64 * KIB)
-#define OWNER_BYTES_MAX (3 * WEBSOCKET_MESSAGE_MAX)
-#define ALL_BYTES_MAX (256 * MIB)
-
 /* A message has this long, and more for each byte that it brings. */
 #define GRACE_MS 30000
 #define SLOWEST_BYTES_PER_MS 32
 
-static struct list large_messages = {&large_messages, &large_messages};
-
 void message_free(struct message *message)
 {
-    if (message->is_large)
-        list_remove(&message->link);
-    message->is_large = false;
+    claim_set(&message->claim, 0);
     buf_free(&message->gathered);
-}
-
-static bool has_room(struct message *message, size_t more_bytes)
-{
-    if (message->gathered.length + more_bytes <= ASSURED_BYTES)
-        return true;
-    if (!message->is_large)
-        list_append(&large_messages, &message->link);
-    message->is_large = true;
-
-    size_t all_bytes = more_bytes;
-    size_t owner_bytes = more_bytes;
-    list_for_each(struct message, other, &large_messages, link) {
-        all_bytes += other->gathered.length;
-        if (span_equal(other->owner, message->owner))
-            owner_bytes += other->gathered.length;
-    }
-    return all_bytes <= ALL_BYTES_MAX && owner_bytes <= OWNER_BYTES_MAX;
 }
 
 static bool gather(struct message *message, struct websocket *websocket, struct codec_piece piece)
 {
     int64_t start_ms = clock_monotonic_ms();
     do {
-        if (!has_room(message, piece.bytes.length) ||
+        if (!claim_try(&message->claim, message->gathered.length + piece.bytes.length) ||
             !buf_reserve(&message->gathered, piece.bytes.length)) {
             websocket_close(websocket, WEBSOCKET_TRY_AGAIN,
                             "The server holds too many large messages. Try again shortly.");

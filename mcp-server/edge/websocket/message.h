@@ -1,16 +1,14 @@
 /* Whole messages from a websocket, in bounded time and memory. */
 #pragma once
 
+#include "mcp-server/budget.h"
 #include "runtime/websocket/websocket.h"
 
-/* Start with `{.owner = ...}`. It must not move. */
+/* Start with a claim on BUDGET_FRAGMENTS. */
 struct message {
-    struct span owner; /* whose share of the room it takes */
+    struct claim claim;
     struct span bytes; /* holds until the next receive */
-
     struct buf gathered;
-    struct list link;
-    bool is_large;
 };
 
 /* Returns false at the end. It closes a websocket whose message is too slow, or finds no room. */

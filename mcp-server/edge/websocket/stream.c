@@ -1,5 +1,8 @@
 /* /v1/stream: a pipe to the daemon, which speaks there as it does on its local socket. */
+#include <sys/epoll.h>
+
 #include "mcp-server/edge/routes.h"
+#include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/websocket/upgrade.h"
 #include "runtime/base/clock.h"
 
@@ -24,6 +27,14 @@ static void on_closing(void *context)
         pipe->input_deadline_ms = clock_monotonic_ms() + LAST_INPUT_MS;
     else if (pipe->door.socket)
         socket_abort(pipe->door.socket);
+}
+
+/* The client may take long over the last output, or over its close frame, but not on a held seat.
+ */
+static void on_door_changed(void *seat, uint32_t events)
+{
+    if (events & (EPOLLRDHUP | EPOLLHUP | EPOLLERR))
+        seat_loosen(seat);
 }
 
 /* The daemon hangs up alike when it is done, when it dies and when the token ends. */
@@ -67,9 +78,13 @@ static void pass_input(struct pipe *pipe)
     }
 }
 
-static void run(struct pipe *pipe)
+static void run(struct pipe *pipe, struct seat *seat)
 {
     struct err err;
+    if (socket_watch(pipe->door.socket, on_door_changed, seat) < 0) {
+        websocket_close(pipe->websocket, WEBSOCKET_TRY_AGAIN, "Out of memory.");
+        return;
+    }
     fiber_lock_init(&pipe->sending);
     fiber_lock(&pipe->sending, FIBER_FOREVER);
     if (fiber_start(pass_output, pipe, NULL, &err) < 0) {
@@ -90,7 +105,7 @@ void websocket_serve_stream(struct request *request)
     if (upgrade_check(request, &options) == 0 &&
         request_open_door(request, NULL, &pipe.door) == 0 &&
         upgrade_accept(request, &options, &pipe.websocket) == 0)
-        run(&pipe);
+        run(&pipe, request->seat);
     door_close(&pipe.door);
     buf_free(&pipe.token);
     upgrade_free(&pipe.websocket);

@@ -67,7 +67,7 @@ static void serve(struct request *request)
     FUZZ_REQUIRE(request_token(request, &token) == (token.length > 0));
     request_parameter(request, "key", &value);
     FUZZ_REQUIRE(value.length <= request->query.length);
-    bool is_read = request_read_body(request, BODY_MAX_BYTES, &body) == 0;
+    bool is_read = request_read_body(request, BODY_MAX_BYTES, NULL, NULL, &body) == 0;
     FUZZ_REQUIRE(is_read == (request->status == 0) && body.length <= BODY_MAX_BYTES);
     FUZZ_REQUIRE(!is_read || request->head->is_chunked || body.length == request->head->length);
 }
