@@ -8,7 +8,8 @@
 #define PROTOCOL_VERSION 1
 #define HELLO_MAX_BYTES (4 * MIB)
 #define HELLO_WAIT_MS 30000
-#define FAREWELL_WAIT_MS 30000
+/* The last output may be waiting for a pager, or for a slow line. */
+#define FAREWELL_WAIT_MS ((int64_t)60 * 60 * 1000)
 /* So that no one locks the others out. The operator has no such cap. */
 #define USER_CONNECTIONS_MAX 512
 #define TOKEN_CONNECTIONS_MAX 2048

@@ -11,7 +11,8 @@ from harness.websocket_client import BINARY, Websocket
 
 HELLO = b'{"version": 1, "open": "mcp"}\n'
 PING = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
-OUTPUT_BYTES = 700_000
+# So that the end of some output waits in each of the buffers on its way.
+OUTPUT_SIZES = range(600_000, 2_000_000, 150_000)
 
 
 def test_unread_replies_count_against_an_owners_room_in_the_daemon():
@@ -31,8 +32,9 @@ def test_a_partial_line_runs_out_of_time_and_output_in_a_pager_does_not():
     with closing(Instance(MODES["rootless"], {"spares": 0})) as instance:
         edge = Edge(instance)
         token = edge.token("alice")
-        command = ("run", "--url", edge.url, "head", "-c", str(OUTPUT_BYTES), "/dev/zero")
-        paged = instance.popen(*command, env=remote_env(edge, token), stdin=DEVNULL, stdout=PIPE)
+        command = ("run", "--url", edge.url, "head", "/dev/zero", "-c")
+        options = {"env": remote_env(edge, token), "stdin": DEVNULL, "stdout": PIPE}
+        paged = [instance.popen(*command, str(size), **options) for size in OUTPUT_SIZES]
 
         for _ in range(2):  # which outlasts every limit on silence
             with Websocket(edge, token, "/v1/stream", "paddock") as stream:
@@ -42,4 +44,5 @@ def test_a_partial_line_runs_out_of_time_and_output_in_a_pager_does_not():
                 assert "too long" in json.loads(stream.receive())["error"]["message"]
                 assert stream.await_close().code == 1000
 
-        assert (len(paged.communicate()[0]), paged.returncode) == (OUTPUT_BYTES, 0)
+        outcomes = [(len(each.communicate()[0]), each.returncode) for each in paged]
+        assert outcomes == [(size, 0) for size in OUTPUT_SIZES]
