@@ -128,6 +128,11 @@ static int check_audience(const struct service *service, const struct caller *ca
                                                              : FOR_OWNER;
     if (service->audience & member)
         return 0;
+    if (!service->deed && member == FOR_LIMITED)
+        return err_set(err, ERR_DENIED,
+                       "This token is only for commands and files in sandbox %s. For \"%s\", use "
+                       "one that was made without --sandbox.",
+                       caller->default_sandbox, service->name);
     if (!service->deed)
         return err_set(err, ERR_DENIED, "This caller may not open \"%s\".", service->name);
     return err_set(err, ERR_DENIED, "Only the operator can %s. %s", service->deed,

@@ -17,6 +17,11 @@ static json_t *check_edge(const struct server *server, const char *url)
                          "Nothing listens on the network, so there are no links and no remote "
                          "clients.",
                          "fix", json_from_bytes(span_of_string(note[0] ? note : "See the log.")));
+    if ((server->site.has_tls || server->site.behind_proxy) && !server->site.has_public_url)
+        return json_pack(
+            "{s:s, s:s, s:o, s:s}", "name", "edge", "status", "warning", "detail",
+            json_sprintf("Links start with %s, which clients may not reach or trust.", url), "fix",
+            "Set \"public_url\" in config.json to the name that clients use, and restart Paddock.");
     return json_pack("{s:s, s:s, s:o}", "name", "edge", "status", "ok", "detail",
                      json_sprintf("Serves %s.%s%s", url, note[0] ? " " : "", note));
 }

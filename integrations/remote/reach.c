@@ -1,6 +1,8 @@
 #include "integrations/remote/reach.h"
 
+#include <errno.h>
 #include <openssl/x509v3.h>
+#include <unistd.h>
 
 #include "integrations/remote/protocol.h"
 #include "runtime/gateway/dial.h"
@@ -87,6 +89,12 @@ static int explain(const struct url *url, const SSL *ssl, struct err *err)
     if (verdict == X509_V_ERR_HOSTNAME_MISMATCH || verdict == X509_V_ERR_IP_ADDRESS_MISMATCH)
         return err_set(err, ERR_DENIED, "Its certificate is not for %s. Use a name that it has.",
                        url->origin.authority.host);
+    const char *trusted = getenv("SSL_CERT_FILE");
+    if (verdict != X509_V_OK && trusted && access(trusted, R_OK) < 0)
+        return err_set(
+            err, ERR_DENIED,
+            "Its certificate is not trusted, and SSL_CERT_FILE names %s, which can't be read: %s.",
+            trusted, strerror(errno));
     if (verdict != X509_V_OK)
         return err_set(err, ERR_DENIED,
                        "Its certificate is not trusted: %s. For a private CA, name its file in "

@@ -42,7 +42,7 @@ static bool take_end(struct span *path, const char *end)
 static int parse_prefix(struct span path, char *out_prefix, struct err *err)
 {
     take_end(&path, "/");
-    if (!take_end(&path, "/mcp"))
+    if (!take_end(&path, "/mcp") && !take_end(&path, "/v1/tools"))
         take_end(&path, "/v1/stream");
 
     if (path.length > URL_PREFIX_MAX)

@@ -45,6 +45,8 @@ static const struct route {
 } routes[] = {
     {"/mcp", MATCH_WEBSOCKET, "mcp_websocket", websocket_serve_mcp},
     {"/mcp", MATCH_WHOLE, "mcp", streamable_serve},
+    {"/mcp/", MATCH_WEBSOCKET, "mcp_websocket", websocket_serve_mcp},
+    {"/mcp/", MATCH_WHOLE, "mcp", streamable_serve},
     {"/v1/tools", MATCH_WHOLE, "tools", api_serve_tool},
     {"/v1/tools/", MATCH_START, "tools", api_serve_tool},
     {"/v1/openapi.json", MATCH_WHOLE, "openapi", api_serve_openapi},

@@ -60,6 +60,7 @@ static int read_public_url(const json_t *document, struct site *site, struct err
 {
     const char *text = json_get_string(document, "public_url");
     struct span origin = span_of_string(text);
+    site->has_public_url = text != NULL;
     if (origin.length > 0 && text[origin.length - 1] == '/')
         origin.length--;
     if (text && site_origin_parse(origin, &site->origin) < 0)

@@ -30,6 +30,7 @@ struct site {
     bool may_move;          /* nobody chose the port, so another will do if it is taken */
     bool has_tls;
     bool behind_proxy;
+    bool has_public_url;
     struct site_origin origin; /* of links: public_url, or else the listener's own */
     /* Previews are at PORT-SANDBOX.this, with the origin's scheme and port. "" if there is none. */
     char preview_domain[HOST_NAME_BYTES + 1];

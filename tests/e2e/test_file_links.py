@@ -408,7 +408,10 @@ def test_only_a_live_file_link_opens_anything(sandbox, edge):
     sandbox.run("echo private > file; echo other > other")
     url = download(sandbox, "file")
     assert edge.get(url.removesuffix("file") + "other").text == "private\n"
-    assert edge.request("PUT", url, b"x").status == 405
+    status, message = refusal(edge.request("PUT", url, b"x"))
+    assert status == 405 and 'direction "upload"' in message
+    status, message = refusal(edge.request("PUT", upload(sandbox, "file") + "?extrac", b"x"))
+    assert status == 400 and "?extract" in message and sandbox.run("cat file") == "private\n"
     assert "private" not in edge.get(upload(sandbox, "file") + "file").text
 
     token = url.split("/")[-2]

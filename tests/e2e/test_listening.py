@@ -137,6 +137,12 @@ def test_behind_a_proxy_it_listens_on_any_address(apart, world):
     instance = apart(listen=f"[::]:{DEFAULT}", behind_proxy=True, public_url=f"http://{OWN}:7433/")
     assert instance.status()["url"] == f"http://{OWN}:{DEFAULT}"
     assert is_healthy(world, f"http://{OWN}:{DEFAULT}")
+    assert edge_check(instance)["status"] == "ok"
+
+
+@one_mode
+def test_the_doctor_warns_of_links_that_pass_the_proxy_by(apart):
+    assert '"public_url"' in edge_check(apart(behind_proxy=True))["fix"]
 
 
 # --- bad settings --------------------------------------------------------------------------------

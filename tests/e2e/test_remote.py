@@ -272,6 +272,7 @@ def test_what_is_not_paddock_is_said_to_be_so_and_no_redirect_is_followed(remote
 def test_the_certificate_and_its_name_are_checked(secure):
     assert secure.works(secure.url.replace("wss:", "https:"))
     assert "SSL_CERT_FILE" in secure.failure(SSL_CERT_FILE=os.devnull)
+    assert "nope.pem, which can't be read" in secure.failure(SSL_CERT_FILE="nope.pem")
     assert "not for 127.0.0.1" in secure.failure(secure.url.replace("localhost", "127.0.0.1"))
     assert "wss://" in secure.failure(secure.url.replace("wss:", "ws:"))
 

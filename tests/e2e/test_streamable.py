@@ -126,8 +126,9 @@ def test_the_form_of_the_answer_follows_accept(connect):
     assert ping(client, Accept="text/event-stream").text.startswith("event: message\ndata: {")
     assert ping(client, Accept="image/png").status == 406
     assert ping(client, **{"Content-Encoding": "gzip"}).status == 415
-    refusal = client.edge.get("/mcp", client.headers(), client.token)
-    assert (refusal.status, refusal.headers["Allow"]) == (405, "POST, DELETE")
+    for path in ("/mcp", "/mcp/"):
+        refusal = client.edge.get(path, client.headers(), client.token)
+        assert (refusal.status, refusal.headers["Allow"]) == (405, "POST, DELETE")
 
 
 @system_only

@@ -99,6 +99,16 @@ int file_link_parse_end(struct span content, json_t **out_end, struct err *err)
     return 0;
 }
 
+static void refuse_upload(struct request *request)
+{
+    struct err err;
+    err_record(&err, ERR_INVALID_ARGUMENT,
+               "This link is for downloading. To upload, ask file_link for one with direction "
+               "\"upload\".");
+    buf_append_string(&request->reply_fields, "Allow: GET, HEAD\r\n");
+    request_refuse(request, 405, &err);
+}
+
 static void dispatch(struct file_link *link)
 {
     struct request *request = link->request;
@@ -106,8 +116,8 @@ static void dispatch(struct file_link *link)
     bool is_download = is_kind(link, "download");
     if (reads)
         (is_download ? file_link_download : file_link_show_picker)(link);
-    else if (!is_download && (request_is(request, "PUT") || request_is(request, "POST")))
-        file_link_upload(link);
+    else if (request_is(request, "PUT") || request_is(request, "POST"))
+        is_download ? refuse_upload(request) : file_link_upload(link);
     else
         request_refuse_method(request, is_download ? "GET, HEAD" : "GET, HEAD, PUT, POST");
 }

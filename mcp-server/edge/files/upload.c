@@ -20,6 +20,12 @@ static unsigned check_body(const struct request *request, struct err *err)
 {
     unsigned status = 415;
     const char *problem = NULL;
+    OWNED_BUF unused = {0};
+    if (request->query.length > 0 && !request_parameter(request, "extract", &unused)) {
+        err_record(err, ERR_INVALID_ARGUMENT,
+                   "An upload's only option is ?extract, which unpacks a tar.");
+        return 400;
+    }
     if (request_lists(request, "content-type", "multipart/form-data")) {
         problem = "A form can't be uploaded here.";
     } else if (has_field(request, "content-encoding") &&
