@@ -19,7 +19,7 @@ static int check_source(const struct call *call, struct sandbox *sandbox, struct
                        "Sandbox \"%s\" works under policy \"%s\", and this token under another. "
                        "Use the token that made it.",
                        sandbox->name, standing_bound(&call->runtime->config, sandbox->standing));
-    if (strcmp(sandbox_state_name(sandbox->state), "archived") == 0)
+    if (sandbox->state == SANDBOX_ARCHIVED)
         return err_set(err, ERR_CONFLICT,
                        "Sandbox \"%s\" is archived. Start it with sandbox_control first.",
                        sandbox->name);

@@ -1,4 +1,4 @@
-"""`paddock trace replay`: what matches, what differs, what it can't tell, and what it leaves alone."""
+"""`paddock trace replay`: what matches, what differs, what it can't tell, and what it spares."""
 
 import json
 import signal
@@ -302,8 +302,16 @@ def test_a_file_reaches_nothing_but_the_new_sandbox(instance, client):
     before = belongings(client)
 
     def call(step, tool, is_step=True, **arguments):
-        return {"step": step, "kind": "call", "time": created["time"], "tool": tool,
-                "is_step": is_step, "changing": True, "arguments": arguments, "result": {}}  # fmt: skip
+        return {
+            "step": step,
+            "kind": "call",
+            "time": created["time"],
+            "tool": tool,
+            "is_step": is_step,
+            "changing": True,
+            "arguments": arguments,
+            "result": {},
+        }
 
     events = [
         created,

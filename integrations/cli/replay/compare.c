@@ -6,6 +6,7 @@
 #define EXCERPT_BEFORE_BYTES 40
 #define EXCERPT_BYTES 160
 #define DIFFERENCES_MAX 8
+#define STOP_WINDOW_US 3000000
 
 void action_differs(struct action *action, json_t *difference)
 {
@@ -73,6 +74,26 @@ const json_t *run_end_of(const struct run *run, const char *process)
     return member_is(end, "status", "lost") ? NULL : end;
 }
 
+/* A command that a stop ends is lost or killed by chance, and its output may be fetched or not. */
+static bool ended_with_sandbox(const struct run *run, const char *process)
+{
+    const json_t *end = json_object_get(run->exits, process ?: "");
+    if (!member_is(end, "status", "killed"))
+        return member_is(end, "status", "lost");
+    int64_t ended_us = event_time_us(end);
+    for (size_t i = 0; i < run->count; i++)
+        if (member_is(run->actions[i].event, "state", "stopped") &&
+            llabs(event_time_us(run->actions[i].event) - ended_us) < STOP_WINDOW_US)
+            return true;
+    return false;
+}
+
+bool end_has_digests(const json_t *end)
+{
+    return json_has(json_object_get(end, "stdout"), "sha256") &&
+           json_has(json_object_get(end, "stderr"), "sha256");
+}
+
 static void compare_command(struct action *action, const struct run *recorded,
                             const struct run *replayed)
 {
@@ -80,6 +101,11 @@ static void compare_command(struct action *action, const struct run *recorded,
     const char *again = json_get_string(json_object_get(action->outcome, "result"), "process");
     const json_t *before = run_end_of(recorded, process);
     const json_t *after = run_end_of(replayed, again);
+
+    /* What the run read of it has been compared already. */
+    if (!(end_has_digests(before) && end_has_digests(after)) &&
+        ended_with_sandbox(recorded, process) && ended_with_sandbox(replayed, again))
+        return;
 
     if (before && after) {
         compare_member(action, "status", before, after);

@@ -20,6 +20,7 @@ static inline void action_doubt(struct action *action, const char *why)
 
 /* How the trace says that its command ended by itself or by a call; or NULL. */
 const json_t *run_end_of(const struct run *run, const char *process);
+bool end_has_digests(const json_t *end);
 
 /* compare_files.c */
 

@@ -10,8 +10,8 @@
 #define PAUSE_MAX_MS 5000
 /* A shorter pause is taken without asking whether anything runs. */
 #define PAUSE_SHORT_MS 20
-#define POLL_FIRST_SECONDS 0.01
-#define POLL_MAX_SECONDS 1.0
+#define POLL_FIRST_MS 10
+#define POLL_MAX_MS 1000
 #define READ_MIN_BYTES 16
 #define READ_MAX_BYTES 1000000
 
@@ -129,8 +129,9 @@ int pace_finish(struct pace *pace, struct err *err)
     return await_ends_before(pace, INT64_MAX, err);
 }
 
-/* Of a command that never ended, the trace has no output but what was read. */
-static void compare_read(struct action *starter, const struct action *action, const json_t *again)
+/* Of a command that never ended by itself, the trace may have no output but what was read. */
+static void compare_read(struct action *starter, const struct action *action, const json_t *again,
+                         bool has_digests)
 {
     static const char *const streams[] = {"stdout", "stderr"};
     const json_t *result = action_result(action);
@@ -139,7 +140,9 @@ static void compare_read(struct action *starter, const struct action *action, co
         (json_get_bool(result, "truncated") && !json_has(action_arguments(action), "cursor"));
     if (!again || has_hole || event_is_cut(action->event, "result.std") ||
         event_has_lost(action->event, "result")) {
-        action_doubt(starter, "It never ended, and the trace has only a part of what was read.");
+        if (!has_digests)
+            action_doubt(starter,
+                         "It never ended, and the trace has only a part of what was read.");
         return;
     }
     for (size_t i = 0; i < ARRAY_LENGTH(streams) && !starter->differences; i++) {
@@ -178,22 +181,22 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
         (int64_t)(1000 * pace_patience_seconds(action->ended_us - starter->began_us));
     struct span wanted = json_get_span(arguments, "wait_for");
     OWNED_JSON *again = NULL;
-    for (double seconds = 0;;
-         seconds = MIN(MAX(2 * seconds, POLL_FIRST_SECONDS), POLL_MAX_SECONDS)) {
+    for (int wait_ms = 0;; wait_ms = MIN(MAX(2 * wait_ms, POLL_FIRST_MS), POLL_MAX_MS)) {
         json_decref(TAKE(again));
-        if (read_output(pace, recorded, start, seconds, &again, err) < 0)
+        if (read_output(pace, recorded, start, wait_ms / 1000.0, &again, err) < 0)
             return -1;
         if (!member_is(again, "status", "running") || clock_monotonic_ms() > deadline_ms ||
             json_get_integer(again, "total_bytes") >= stop)
             break;
         /* Output that is shorter this time would otherwise take all the patience. */
         struct span out = json_get_span(again, "stdout");
-        if (wanted.length > 0 && seconds >= POLL_MAX_SECONDS &&
+        if (wanted.length > 0 && wait_ms == POLL_MAX_MS &&
             memmem(out.data, out.length, wanted.data, wanted.length))
             break;
     }
-    if (!run_end_of(&pace->replay->recorded, recorded))
-        compare_read(starter, action, again);
+    const json_t *end = run_end_of(&pace->replay->recorded, recorded);
+    if (!end || member_is(end, "status", "killed"))
+        compare_read(starter, action, again, end_has_digests(end));
     pace->recorded_us = MAX(pace->recorded_us, action->ended_us);
     pace->reached_ms = clock_monotonic_ms();
     return 0;
