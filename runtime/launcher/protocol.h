@@ -12,7 +12,7 @@
 #include "runtime/launcher/volume_mounts.h"
 #include "runtime/storage/frozen_id.h"
 
-#define LAUNCHER_WORKERS 11
+#define LAUNCHER_WORKERS 13
 
 /* The daemon starts in its own folder, with these descriptors. */
 enum daemon_fd {
