@@ -18,11 +18,12 @@ def source_files():
 
 @pytest.mark.modes("system" if IS_ROOT else "rootless")
 def test_paddock_builds_and_passes_its_unit_tests_in_a_sandbox(client):
-    sandbox = Sandbox.create(client, cpus=min(4, os.cpu_count()), memory_mb=4096)
+    sandbox = Sandbox.create(client, cpus=min(4, os.cpu_count()), memory_mb=4096, undo=False)
     for path in source_files():
         content = base64.b64encode(path.read_bytes()).decode()
         name = str(path.relative_to(REPO))
         sandbox.call("file_write", path=name, content=content, encoding="base64")
+    sandbox.call("sandbox_update", undo=True)
 
     command = """
         cmake -S . -B build -G Ninja -DCMAKE_BUILD_TYPE=Debug && cmake --build build &&
