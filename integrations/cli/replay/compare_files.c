@@ -6,6 +6,7 @@
 #include "integrations/cli/replay/compare.h"
 
 #define PATHS_SHOWN 10
+#define EMPTY_SHA256 "e3b0c44298fc1c149afbf4c8996fb92427ae41e4649b934ca495991b7852b855"
 
 enum side {
     RECORDED,
@@ -50,11 +51,24 @@ static void describe_change(struct buf *out, const json_t *change)
         json_append(out, json_object_get(change, keys[i]) ?: json_null());
 }
 
+/* A checkpoint may catch a file that a background process has opened, and not yet written. */
+static void forget_empty_state(json_t *waiting, json_t *change)
+{
+    OWNED_JSON *empty = json_pack("{s:i, s:s}", "size", 0, "sha256", EMPTY_SHA256);
+    OWNED_BUF key = {0};
+    if (json_get_integer(change, "size") <= 0 || member_is(change, "change", "deleted") ||
+        json_object_update_missing(empty, change) < 0)
+        return;
+    describe_change(&key, empty);
+    json_object_del(waiting, buf_string(&key));
+}
+
 static void enter(struct ledger *ledger, enum side side, size_t index, const json_t *listing)
 {
     size_t at;
-    const json_t *change;
+    json_t *change;
     json_array_foreach(json_object_get(listing, "changes"), at, change) {
+        forget_empty_state(ledger->waiting[side], change);
         OWNED_BUF key = {0};
         describe_change(&key, change);
         ledger->has_failed |= key.failed;
