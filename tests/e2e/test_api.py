@@ -92,16 +92,24 @@ def test_every_tool_answers_as_the_document_says(api):
         "process_write": {"process": process, "input": "ping\n"},
         "process_read": {"process": process, "wait_for": "ping"},
         "process_kill": {"process": process},
+        "sandbox_diff": {},
+        "snapshot_create": {"name": "kept"},
+        "sandbox_rollback": {"step": 0},
+        "trace_read": {},
         "sandbox_info": {},
         "sandbox_update": {"memory_mb": 256},
         "sandbox_control": {"action": "stop"},
         "sandbox_delete": {},
     }
-    assert {*steps, "sandbox_create", "exec", "sandbox_list"} >= set(TOOLS)
-    results = {tool: api.call(tool, **box, **steps[tool]) for tool in steps if tool in TOOLS}
+    others = {"sandbox_create", "exec", "sandbox_fork", "sandbox_list", "catalog", "catalog_delete"}
+    assert {*steps, *others} == set(TOOLS)
+    api.call("sandbox_delete", sandbox=api.call("sandbox_fork", **box)["sandboxes"][0])
+    results = {tool: api.call(tool, **box, **steps[tool]) for tool in steps}
     assert results["file_read"]["content"] == "hello\n"
     assert results["process_read"]["stdout"] == "ping\n"
     assert api.call("sandbox_list")["sandboxes"] == []
+    assert len(api.call("catalog")["snapshots"]) == 1
+    assert api.call("catalog_delete", kind="snapshot", name="kept")["deleted"] == ["kept:1"]
 
 
 @system_only
