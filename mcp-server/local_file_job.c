@@ -197,7 +197,7 @@ static int stake(struct carrier *carrier, uint64_t bytes, struct err *err)
     return 0;
 }
 
-/* Where the kernel has no quota, this is all that stops an upload: a draft is in no folder. */
+/* A draft is in no folder. So a walk misses it, and beside a quota it would pass for history. */
 static int find_room(struct carrier *carrier, struct files_receive *receive, struct err *err)
 {
     struct transfer *transfer = carrier->transfer;
@@ -211,7 +211,7 @@ static int find_room(struct carrier *carrier, struct files_receive *receive, str
     bool has_size = receive->size != FILES_SIZE_UNKNOWN;
     bool is_measured =
         (has_size && receive->size + transfer_others_bytes(transfer) > UNMEASURED_BYTES) ||
-        (!has_quota && (!has_size || receive->extract));
+        !has_size || receive->extract;
     uint64_t room = disk_mb * MIB;
     if (is_measured && measure_room(sandbox, &room, err) < 0)
         return -1;
@@ -222,8 +222,7 @@ static int find_room(struct carrier *carrier, struct files_receive *receive, str
     carrier->room_bytes = room;
     if (stake(carrier, has_size ? receive->size : 0, err) < 0)
         return -1;
-    receive->room_bytes =
-        has_quota ? UINT64_MAX : room - MIN(transfer_others_bytes(transfer), room);
+    receive->room_bytes = room - MIN(transfer_others_bytes(transfer), room);
     return 0;
 }
 
