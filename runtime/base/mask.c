@@ -1,6 +1,10 @@
 #include "runtime/base/mask.h"
 
+#include <ctype.h>
+
 #include "runtime/base/wire.h"
+
+#define LINE_BYTES_MIN 12
 
 /* Walks `mask->values`. No value is empty, so an empty one is the end. */
 static bool next_value(struct wire *values, struct span *out_value)
@@ -24,6 +28,24 @@ void mask_add(struct mask *mask, struct span value)
             return;
     if (value.length > 0)
         wire_put_bytes(&mask->values, value);
+}
+
+void mask_add_lines(struct mask *mask, struct span value)
+{
+    for (size_t start = 0, next; start < value.length; start = next) {
+        size_t end = start;
+        while (end < value.length && value.data[end] != '\n' && value.data[end] != '\r')
+            end++;
+        next = end + 1;
+        while (start < end && isblank(value.data[start]))
+            start++;
+        while (start < end && isblank(value.data[end - 1]))
+            end--;
+        struct span line = span_slice(value, start, end - start);
+        if (line.length >= LINE_BYTES_MIN && !span_starts_with(line, "-----BEGIN ") &&
+            !span_starts_with(line, "-----END "))
+            mask_add(mask, line);
+    }
 }
 
 void mask_free(struct mask *mask)

@@ -14,6 +14,11 @@ struct mask {
 
 /* An empty value is ignored. Check `values.failed` afterwards. */
 void mask_add(struct mask *mask, struct span value);
+/*
+ * Adds each line of a value that has several, since a diff or a terminal puts bytes between them.
+ * Short lines and PEM's dashed ones are left out: they occur where there is no secret.
+ */
+void mask_add_lines(struct mask *mask, struct span value);
 /* Wipes the values. */
 void mask_free(struct mask *mask);
 

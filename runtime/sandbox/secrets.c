@@ -110,6 +110,12 @@ json_t *secrets_granted(const struct sandbox *sandbox, const struct policy *poli
     return granted;
 }
 
+static void add_value(struct mask *mask, const json_t *secret)
+{
+    mask_add(mask, json_get_span(secret, "value"));
+    mask_add_lines(mask, json_get_span(secret, "value"));
+}
+
 void secrets_add_to_mask(struct mask *mask, const struct runtime *runtime, const char *owner,
                          const json_t *names)
 {
@@ -118,13 +124,13 @@ void secrets_add_to_mask(struct mask *mask, const struct runtime *runtime, const
     json_array_foreach(names, index, name) {
         const json_t *secret = secret_find(runtime, owner, json_string_value(name));
         if (json_get_bool(secret, "exposed"))
-            mask_add(mask, json_get_span(secret, "value"));
+            add_value(mask, secret);
     }
 
     const json_t *old;
     json_array_foreach(runtime->retired_secrets, index, old) {
         if (secret_is_listed(names, json_get_string(old, "name") ?: "") &&
             strcmp(json_get_string(old, "owner") ?: owner, owner) == 0)
-            mask_add(mask, json_get_span(old, "value"));
+            add_value(mask, old);
     }
 }

@@ -256,6 +256,19 @@ def test_no_secret_token_or_link_is_ever_in_a_trace(operator):
 
 
 @one_mode
+def test_each_line_of_an_exposed_key_is_masked(operator):
+    body = ["MIIEvQIBADANBgkqhkiG9w0BAQEFAASC", "BKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj"]
+    key = "\n".join(["-----BEGIN TEST KEY-----", *body, "-----END TEST KEY-----"])
+    operator.paddock("secret", "set", "PEM", "--host", API, "--expose", input=key)
+    operator.set_policy(API, secrets=["PEM"])
+    sandbox = operator.create(secrets=["PEM"])
+    shown = sandbox.run("printenv PEM | sed 's/^/+/; s/$/\\r/'")
+    assert shown.count("+" + "*" * 32) == 2 and "BEGIN TEST KEY" in shown
+    stored = json.dumps(read(sandbox))
+    assert "BEGIN TEST KEY" in stored and not any(line in stored for line in body)
+
+
+@one_mode
 def test_a_flood_of_traffic_is_merged_counted_and_pushes_out_no_call(operator):
     sandbox = operator.sandbox(f"{API}:{GREETER}")
     code = f"""
