@@ -347,3 +347,16 @@ def test_a_source_is_only_for_its_owner_and_its_policy(instance, client, edge):
     narrow = instance.connect("--policy", instance.write("narrow.json", {"network": {"allow": []}}))
     for other, words in ((alice, "No sandbox"), (narrow, "another policy")):
         assert words in other.fail("sandbox_create", source=source.id, source_step=1).text
+
+
+@one_mode
+def test_the_same_changes_in_another_order_differ(instance, client):
+    sandbox = create(client, env={"FIRST": "a", "SECOND": "b"})
+    sandbox.spawn("exec sleep 600")
+    for name in ("FIRST", "SECOND"):
+        last = sandbox.exec(f"echo ${name} > x")["step"]
+        events = export(instance, sandbox)
+    events[0]["env"] = {"FIRST": "b", "SECOND": "a"}
+    report = replay(instance, "-", input=lines(events))
+    assert report["first_difference"] == last
+    assert first_differences(report)["files"]["paths"] == ["/workspace/x"]

@@ -1,7 +1,8 @@
 /*
  * What each step did to the files. Equal digests settle a step. Otherwise each listed change waits
  * for its like from the other run: in the same step, or in a later one if processes were at work in
- * the background, since their writes fall on either side of a checkpoint. What is left differs.
+ * the background, since their writes fall on either side of a checkpoint. What is left differs,
+ * and so does a path whose last change is not the same on both sides.
  */
 #include "integrations/cli/replay/compare.h"
 
@@ -18,6 +19,7 @@ struct ledger {
     const struct run *replayed;
     size_t next[2];     /* in each run's listings */
     json_t *waiting[2]; /* by a change's text: [the index of its action, its path] */
+    json_t *last[2];    /* by a path: [the index of its last change's action, the path, its text] */
     json_t *paths;      /* by the index of an action: the set of those that differ, or null */
     int64_t busy_until_us;
     bool has_failed;
@@ -83,8 +85,46 @@ static void enter(struct ledger *ledger, enum side side, size_t index, const jso
     }
 }
 
+static void note_last_changes(struct ledger *ledger, enum side side, size_t index,
+                              const json_t *listing)
+{
+    size_t at;
+    const json_t *change;
+    json_array_foreach(json_object_get(listing, "changes"), at, change) {
+        OWNED_BUF text = {0};
+        describe_change(&text, change);
+        const char *path = json_get_string(change, "path") ?: "?";
+        json_t *entry = json_pack("[I, s, s]", (json_int_t)index, path, buf_string(&text));
+        ledger->has_failed |=
+            json_object_set_new(ledger->last[side], path, entry) < 0 || text.failed;
+    }
+}
+
+static void forget_last_changes(struct ledger *ledger)
+{
+    json_object_clear(ledger->last[RECORDED]);
+    json_object_clear(ledger->last[REPLAYED]);
+}
+
+/* The same changes in another order cancel out, and leave other files. */
+static void compare_last_changes(struct ledger *ledger)
+{
+    const char *path;
+    const json_t *before;
+    json_object_foreach(ledger->last[RECORDED], path, before) {
+        const json_t *after = json_object_get(ledger->last[REPLAYED], path);
+        if (!after || json_equal(json_array_get(before, 2), json_array_get(after, 2)))
+            continue;
+        bool is_later = json_integer_value(json_array_get(after, 0)) >
+                        json_integer_value(json_array_get(before, 0));
+        note_path(ledger, is_later ? after : before);
+    }
+    forget_last_changes(ledger);
+}
+
 static void close_books(struct ledger *ledger)
 {
+    compare_last_changes(ledger);
     for (size_t side = 0; side < ARRAY_LENGTH(ledger->waiting); side++) {
         const char *key;
         const json_t *entry;
@@ -152,8 +192,12 @@ static void compare_step(struct ledger *ledger, size_t index)
                         shares[side].count == 0 && !listing_at(ledger, side, ledger->next[side]));
     if (may_be_lost) {
         action_doubt(action, "The list of its changes is missing.");
+        forget_last_changes(ledger);
         return;
     }
+    for (enum side side = RECORDED; side <= REPLAYED; side++)
+        for (size_t i = ledger->next[side] - shares[side].count; i < ledger->next[side]; i++)
+            note_last_changes(ledger, side, index, listing_at(ledger, side, i));
 
     const char *digest = json_get_string(shares[RECORDED].last, "digest");
     bool has_digests = shares[RECORDED].count == 1 && shares[REPLAYED].count == 1 && digest &&
@@ -218,6 +262,8 @@ static void ledger_free(struct ledger *ledger)
 {
     json_decref(ledger->waiting[RECORDED]);
     json_decref(ledger->waiting[REPLAYED]);
+    json_decref(ledger->last[RECORDED]);
+    json_decref(ledger->last[REPLAYED]);
     json_decref(ledger->paths);
 }
 
@@ -227,6 +273,7 @@ int compare_files(struct run *recorded, const struct run *replayed, struct err *
     struct ledger ledger = {.recorded = recorded,
                             .replayed = replayed,
                             .waiting = {json_object(), json_object()},
+                            .last = {json_object(), json_object()},
                             .paths = json_array()};
     bool has_undo = json_get_bool(recorded->created, "undo");
     for (size_t i = 0; i < recorded->count; i++) {
