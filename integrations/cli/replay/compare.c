@@ -102,6 +102,10 @@ static void compare_command(struct action *action, const struct run *recorded,
     const json_t *before = run_end_of(recorded, process);
     const json_t *after = run_end_of(replayed, again);
 
+    /* A stream has no reads that could stand in for its digests. */
+    if (json_get_bool(action->event, "stream") && !end_has_digests(before))
+        action_doubt(action, "Its output was a stream, and the trace has no digest of it.");
+
     /* What the run read of it has been compared already. */
     if (!(end_has_digests(before) && end_has_digests(after)) &&
         ended_with_sandbox(recorded, process) && ended_with_sandbox(replayed, again))
