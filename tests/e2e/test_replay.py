@@ -360,3 +360,18 @@ def test_the_same_changes_in_another_order_differ(instance, client):
     report = replay(instance, "-", input=lines(events))
     assert report["first_difference"] == last
     assert first_differences(report)["files"]["paths"] == ["/workspace/x"]
+
+
+@one_mode
+def test_an_unknown_start_or_a_run_without_steps_is_no_match(instance, client):
+    sandbox = create(client)
+    done = instance.run("trace", "replay", sandbox.id)
+    assert done.returncode == 1 and "no step to compare" in done.stdout
+    assert "randomness" not in done.stdout
+
+    sandbox.run("true")
+    created, *rest = export(instance, sandbox)
+    for member, words in (("archive", "archive sb-0000000000"), ("novelty", "Upgrade")):
+        events = [{**created, member: "sb-0000000000"}, *rest]
+        report = replay(instance, "-", input=lines(events))
+        assert results(report) == ["not_run"] and words in report["stopped"]

@@ -127,6 +127,14 @@ static int load(struct replay *replay, const char *subject, struct err *err)
     return run_finish(&replay->recorded, err) < 0 ? err_wrap(err, "Can't replay %s", subject) : 0;
 }
 
+static bool has_steps(const struct run *run)
+{
+    for (size_t i = 0; i < run->count; i++)
+        if (run->actions[i].kind != ACTION_OTHER)
+            return true;
+    return false;
+}
+
 /* What keeps it from going on is a finding, and no failure of the command. */
 static void play(struct replay *replay)
 {
@@ -140,6 +148,8 @@ static void play(struct replay *replay)
     } else if (replay->recorded.gap) {
         err_record(&err, ERR_NOT_FOUND, "The replay ends at the last whole event. %s",
                    replay->recorded.gap);
+    } else if (!has_steps(&replay->recorded)) {
+        err_record(&err, ERR_NOT_FOUND, "The trace has no step to compare.");
     } else {
         return;
     }

@@ -176,5 +176,6 @@ void replay_print(const json_t *report)
     print_steps(report);
     if (json_get_bool(report, "kept"))
         printf("Sandbox %s is kept.\n", json_get_string(report, "sandbox"));
-    print_wrapped(0, json_get_string(report, "unrepeatable"));
+    if (member_is(report, "result", "differs"))
+        print_wrapped(0, json_get_string(report, "unrepeatable"));
 }

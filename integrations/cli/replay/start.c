@@ -221,9 +221,62 @@ static void compare_beginnings(struct replay *replay)
                     json_get_string(before, "policy"));
 }
 
+/* A member that isn't known here may say that the run began with other files than the image's. */
+static int check_origin(const json_t *created, struct err *err)
+{
+    static const char *const keys[] = {"step",
+                                       "kind",
+                                       "time",
+                                       "version",
+                                       "masked",
+                                       "cut",
+                                       "sandbox",
+                                       "name",
+                                       "labels",
+                                       "image",
+                                       "image_fingerprint",
+                                       "isolation",
+                                       "policy",
+                                       "repo",
+                                       "ref",
+                                       "snapshot",
+                                       "source",
+                                       "source_step",
+                                       "volumes",
+                                       "env",
+                                       "cpus",
+                                       "memory_mb",
+                                       "disk_mb",
+                                       "pids",
+                                       "undo",
+                                       "record",
+                                       "playback",
+                                       "allow",
+                                       "secrets"};
+    if (json_has(created, "archive"))
+        return err_set(err, ERR_NOT_FOUND,
+                       "It began with the files of archive %.64s, which a replay can't start from.",
+                       json_get_string(created, "archive") ?: "?");
+
+    const char *key;
+    const json_t *value;
+    json_object_foreach((json_t *)created, key, value) {
+        bool is_known = false;
+        for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+            is_known |= text_is(key, keys[i]);
+        if (!is_known)
+            return err_set(
+                err, ERR_NOT_FOUND,
+                "It began with \"%.64s\", which this version doesn't know. Upgrade Paddock.", key);
+    }
+    return 0;
+}
+
 int replay_start(struct replay *replay, struct err *err)
 {
     const json_t *created = replay->recorded.created;
+    if (check_origin(created, err) < 0)
+        return -1;
     if (json_has(created, "cut") || event_has_lost(created, "env"))
         return err_set(err, ERR_NOT_FOUND,
                        "Its starting state is not whole in the trace: a part was too long, or held "
