@@ -145,6 +145,9 @@ static const struct service_op ops[] = {
 
 void control_announce_secrets(void)
 {
+    list_for_each(struct tenant, tenant, &tenants, link)
+        tenant_note_exposed(tenant);
+
     OWNED_JSON *event =
         json_pack("{sssiso}", "event", "secrets", "pid", getpid(), "secrets", secrets_describe());
     if (event && service)

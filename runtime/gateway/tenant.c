@@ -1,5 +1,10 @@
 #include "runtime/gateway/tenant.h"
 
+#include "runtime/gateway/secrets/secret.h"
+
+/* Every response is searched for them all. Past these, nothing more is recorded. */
+#define EXPOSED_MAX 256
+
 /* Most sandboxes have the same few policies, so each set of layers is compiled once. */
 struct shared_rules {
     struct list link;
@@ -127,8 +132,22 @@ int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant
     tenant->owner = json_incref(json_object_get(request, "owner"));
     tenant->grants.owner = json_get_string(request, "owner") ?: "";
     tenant->grants.names = json_incref(secrets);
+    tenant_note_exposed(tenant);
     *out_tenant = tenant;
     return 0;
+}
+
+void tenant_note_exposed(struct tenant *tenant)
+{
+    struct buf *values = &tenant->exposed.values;
+    for (size_t i = 0; tenant->recording && i < json_array_size(tenant->grants.names); i++) {
+        const struct secret *secret = secrets_granted(&tenant->grants, i);
+        size_t known_bytes = values->length;
+        if (secret && secret->exposed && !values->failed)
+            mask_add(&tenant->exposed, buf_span(&secret->value));
+        tenant->exposed_count += values->length > known_bytes;
+        values->failed |= tenant->exposed_count > EXPOSED_MAX;
+    }
 }
 
 void tenant_hold(struct tenant *tenant)
@@ -143,6 +162,7 @@ void tenant_release(struct tenant *tenant)
     drop_settings(tenant);
     recording_close(&tenant->recording);
     player_free(tenant->player);
+    mask_free(&tenant->exposed);
     stand_ins_free(&tenant->stand_ins);
     free(tenant);
 }

@@ -1,6 +1,7 @@
 /* A sandbox, as the gateway knows it. An idle one is this record and three sockets. */
 #pragma once
 
+#include "runtime/base/mask.h"
 #include "runtime/gateway/egress_map.h"
 #include "runtime/gateway/rate.h"
 #include "runtime/gateway/record/player.h"
@@ -24,6 +25,10 @@ struct tenant {
     /* At most one. Once set, it stays. */
     struct recording *recording;
     struct player *player;
+
+    /* With a recording: every exposed value that it was granted, which it may still send. */
+    struct mask exposed;
+    size_t exposed_count;
 
     uint64_t fetch_serial; /* of the fetch that brings its sockets, or has; 0 if it needs one */
     struct socket *sockets[PLAN_SOCKET_COUNT];
@@ -52,5 +57,8 @@ int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant
                struct err *err);
 
 /* The list holds one reference, and each connection another. */
+/* Call it whenever the secrets change. */
+void tenant_note_exposed(struct tenant *tenant);
+
 void tenant_hold(struct tenant *tenant);
 void tenant_release(struct tenant *tenant);

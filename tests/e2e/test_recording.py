@@ -154,6 +154,19 @@ def test_a_recording_holds_no_secret_and_nothing_of_a_request(operator, world):
 
 
 @one_mode
+def test_a_replaced_secret_stays_out_of_the_recording(operator, world):
+    old = operator.set_secret("OPEN", "--expose")
+    operator.set_policy(API, secrets=["OPEN"])
+    recorded = operator.create(record=True, secrets=["OPEN"])
+    recorded.run("echo $OPEN > old")
+    operator.set_secret("OPEN", "--expose")
+    recorded.run(f'curl -sS -H "Authorization: $(cat old)" https://{API}/echo')
+    assert world.requests[-1].headers["Authorization"] == old
+    kept = file_of(operator.instance, recorded).read_bytes()
+    assert b"*" * len(old) in kept and old.encode() not in kept
+
+
+@one_mode
 def test_what_is_not_recorded_is_in_the_trace(operator, world):
     operator.set_policy("*.shop.test:*", OTHER, f"{PUBLIC}:80")
     recorded = operator.create(record=True)

@@ -96,12 +96,22 @@ void inject_prepare_mask(const struct injection *injection)
     }
 }
 
-void inject_learn_all(struct mask *mask, const struct secret_grants *grants)
+void inject_learn_all(struct mask *mask, const struct inspection *inspection)
 {
+    const struct secret_grants *grants = inspection->grants;
     for (size_t i = 0; i < json_array_size(grants->names); i++) {
         const struct secret *secret = secrets_granted(grants, i);
         if (secret)
             inject_learn_forms(mask, buf_span(&secret->value));
+    }
+    if (!inspection->exposed)
+        return;
+
+    mask->values.failed |= inspection->exposed->values.failed;
+    struct wire values = wire_of(buf_span(&inspection->exposed->values));
+    for (struct span value; (value = wire_get_bytes(&values)).length > 0;) {
+        inject_learn_forms(mask, value);
+        mask_add_lines(mask, value);
     }
 }
 

@@ -25,8 +25,8 @@ void inject_learn_forms(struct mask *mask, struct span value);
  */
 void inject_prepare_mask(const struct injection *injection);
 
-/* Teaches a mask that no host can watch all the granted values, the exposed ones too. */
-void inject_learn_all(struct mask *mask, const struct secret_grants *grants);
+/* Teaches a mask that no host can watch all the granted values, and all that were ever exposed. */
+void inject_learn_all(struct mask *mask, const struct inspection *inspection);
 
 /*
  * Appends the field, with the secrets for this host put in. Other placeholders stay as they are.

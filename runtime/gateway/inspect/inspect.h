@@ -7,6 +7,7 @@
 #include "runtime/gateway/secrets/secrets.h"
 #include "runtime/loop/socket.h"
 
+struct mask;
 struct recording;
 
 /* An allowed connection. All of it stays the caller's. */
@@ -27,6 +28,8 @@ struct inspection {
     /* Optional. It gets the responses, and `skip` hears of those that it doesn't: UNRECORDED_*. */
     struct recording *recording;
     void (*skip)(const struct inspection *inspection, const char *reason);
+    /* Optional. Values to keep out of the recording, even if they are no longer granted. */
+    const struct mask *exposed;
 };
 
 /*

@@ -118,7 +118,7 @@ static void start_capture(struct passage *passage, const struct buf *head)
     const struct inspection *inspection = passage->relay->inspection;
     if (!inspection->recording || passage->sent.status < HTTP_STATUS_OK || head->failed)
         return;
-    inject_learn_all(&passage->capture.mask, inspection->grants);
+    inject_learn_all(&passage->capture.mask, inspection);
     capture_start(&passage->capture, inspection->recording, buf_span(head), &passage->sent,
                   passage->has_body);
     passage->relay->sieve.capture = &passage->capture;
