@@ -38,7 +38,10 @@ static enum outcome refuse(struct session *session, const char *message)
     return channel_write_buf(&session->client, &refusal) < 0 ? OUTCOME_BROKEN : OUTCOME_LAST;
 }
 
-/* The query is left out, since it may hold a credential. */
+/*
+ * The query is left out, since it may hold a credential. The path is quoted whole or not at all,
+ * since the daemon can't mask a part of a secret.
+ */
 static enum outcome refuse_missing(struct session *session)
 {
     const struct http_head *head = &session->requests.head;
@@ -46,7 +49,12 @@ static enum outcome refuse_missing(struct session *session)
     OWNED_BUF message = {0};
     buf_printf(&message, "The network is off, and the recording of %s has no answer to %s ",
                session->playback->player->source.text, head->method);
-    text_append_printable(&message, span_of(target, MIN(strcspn(target, "?"), QUOTE_BYTES_MAX)));
+    OWNED_BUF path = {0};
+    text_append_printable(&path, span_of(target, strcspn(target, "?")));
+    if (path.length <= QUOTE_BYTES_MAX)
+        buf_append_span(&message, buf_span(&path));
+    else
+        buf_printf(&message, "with a path of %zu bytes", strcspn(target, "?"));
     buf_append_string(&message, ". The URL, Range and body must be as they were recorded.");
     return refuse(session, buf_string(&message));
 }
