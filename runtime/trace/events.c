@@ -108,6 +108,8 @@ static struct series *series_of(struct sandbox *sandbox, enum series_kind kind)
     remember_secrets(trace, sandbox->settings.secrets);
     trace->last_step = MAX(trace->last_step, history_last_step(sandbox));
     if (trace->standing != sandbox->standing) {
+        /* The next header keeps it for when the sandbox's record is gone. */
+        trace->series[SERIES_CALLS].wants_new_segment = true;
         json_decref(trace->standing);
         trace->standing = json_incref(sandbox->standing);
     }

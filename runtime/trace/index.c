@@ -7,6 +7,7 @@
 #include "runtime/base/log.h"
 #include "runtime/launcher/traces.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/standing.h"
 #include "runtime/trace/state.h"
 
 /* What a trace counts as beside its lines, which bounds their number too. */
@@ -203,12 +204,32 @@ bool trace_find_deleted(struct runtime *runtime, const char *owner, const char *
     return true;
 }
 
-static int read_identity(struct trace *trace, struct err *err)
+static int read_header(struct series *series, uint32_t number, json_t **out_header, struct err *err)
 {
     OWNED_FD fd = -1;
+    if (segment_open(series, number, false, &fd, err) < 0)
+        return -1;
+    return trace_file_header(fd, out_header, err);
+}
+
+/* Leaves `out_standing` alone if no later segment has one. A crash may leave the last one empty. */
+static int read_latest_standing(struct series *series, json_t **out_standing, struct err *err)
+{
+    for (size_t i = series->count; !*out_standing && i-- > 1 && i < series->count;) {
+        OWNED_JSON *header = NULL;
+        if (read_header(series, series->segments[i].number, &header, err) < 0)
+            return -1;
+        *out_standing = json_incref(json_object_get(header, "standing"));
+    }
+    return 0;
+}
+
+static int read_identity(struct trace *trace, struct err *err)
+{
     OWNED_JSON *header = NULL;
-    if (segment_open(&trace->series[SERIES_CALLS], 0, false, &fd, err) < 0 ||
-        trace_file_header(fd, &header, err) < 0)
+    OWNED_JSON *latest = NULL;
+    if (read_header(&trace->series[SERIES_CALLS], 0, &header, err) < 0 ||
+        read_latest_standing(&trace->series[SERIES_CALLS], &latest, err) < 0)
         return -1;
 
     const char *owner = json_get_string(header, "owner");
@@ -216,7 +237,8 @@ static int read_identity(struct trace *trace, struct err *err)
     json_t *standing = json_object_get(header, "standing");
     if (!owner || !name || !json_is_object(standing))
         return err_set(err, ERR_INTERNAL, "Its first line is damaged.");
-    return identify(trace, owner, name, standing) < 0 ? err_no_memory(err) : 0;
+    OWNED_JSON *followed = standing_follow(standing, latest ?: standing);
+    return !followed || identify(trace, owner, name, followed) < 0 ? err_no_memory(err) : 0;
 }
 
 /* A trace whose owner can't be learned is nobody's to read, and expires as any other. */

@@ -4,6 +4,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/sandbox/standing.h"
 #include "runtime/trace/state.h"
 
 #define OPEN_MAX 128
@@ -125,14 +126,22 @@ static int write_pending(struct series *series, struct err *err)
 static int write_header(struct series *series, struct err *err)
 {
     const struct trace *trace = series->trace;
-    bool is_head = series->kind == SERIES_CALLS && last_segment(series)->number == 0;
+    /* The first has all of the standing, and later ones what can change of it. */
+    OWNED_JSON *standing = NULL;
+    if (series->kind == SERIES_CALLS && trace->standing) {
+        OWNED_JSON *blank = json_object();
+        standing = standing_follow(last_segment(series)->number == 0 ? trace->standing : blank,
+                                   trace->standing);
+        if (!standing)
+            return err_no_memory(err);
+    }
     // clang-format off
     OWNED_JSON *header = json_pack("{s:i, s:s, s:s, s:s, s:O*}",
         "version", TRACE_VERSION,
         "sandbox", trace->id.text,
         "name", trace->name,
         "owner", trace->owner->name,
-        "standing", is_head ? trace->standing : NULL);
+        "standing", standing);
     // clang-format on
     if (!header)
         return err_no_memory(err);
