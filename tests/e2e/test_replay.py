@@ -375,3 +375,16 @@ def test_an_unknown_start_or_a_run_without_steps_is_no_match(instance, client):
         events = [{**created, member: "sb-0000000000"}, *rest]
         report = replay(instance, "-", input=lines(events))
         assert results(report) == ["not_run"] and words in report["stopped"]
+
+
+@one_mode
+def test_a_fork_starts_from_its_own_files_while_it_has_them(instance, client):
+    source = create(client)
+    source.run("echo one > a")
+    fork = Sandbox(client, source.call("sandbox_fork")["sandboxes"][0])
+    fork.run("cat a")
+    report = replay(instance, fork.id)
+    assert_matches(report)
+    assert report["warnings"] == []
+    fork.call("sandbox_delete")
+    assert "step 1 of its source" in replay(instance, fork.id)["warnings"][0]

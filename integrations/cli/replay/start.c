@@ -148,22 +148,25 @@ static int create(struct replay *replay, const json_t *arguments, json_t *origin
     return 0;
 }
 
-/* While a fork exists, its own step 0 has the same files as its source had. */
+/* Only a fork's own step 0 is exact: the source's step may have gone on after the fork. */
 static int create_as_fork(struct replay *replay, const json_t *arguments, struct err *err)
 {
     static const char *const keys[] = {"source", "source_step", NULL};
     const json_t *created = replay->recorded.created;
-    if (create(replay, arguments, replay_pick(created, keys), err) == 0)
+    json_t *own =
+        json_pack("{s:O, s:i}", "source", json_object_get(created, "sandbox"), "source_step", 0);
+    if (create(replay, arguments, own, err) == 0)
         return 0;
     if (replay->sandbox.text[0])
         return -1;
 
-    struct err second;
-    json_t *own =
-        json_pack("{s:O, s:i}", "source", json_object_get(created, "sandbox"), "source_step", 0);
-    if (create(replay, arguments, own, &second) == 0)
-        return 0;
-    return err_wrap(err, "It needs the files that it was forked from");
+    if (create(replay, arguments, replay_pick(created, keys), err) < 0)
+        return err_wrap(err, "It needs the files that it was forked from");
+    replay_warn(replay,
+                "The fork's own first files are gone, so it starts from step %lld of its source. "
+                "If the source was at work during the fork, those files may differ.",
+                (long long)json_get_integer(created, "source_step"));
+    return 0;
 }
 
 static int create_from_origin(struct replay *replay, const json_t *arguments, struct err *err)
