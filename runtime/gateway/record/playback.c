@@ -8,7 +8,7 @@
 
 #define TLS_HANDSHAKE_RECORD 0x16
 #define FIRST_BYTE_WAIT_MS 30000
-#define QUOTE_BYTES_MAX 100
+#define QUOTE_BYTES_MAX 160
 
 enum outcome {
     OUTCOME_BROKEN = -1,
