@@ -386,3 +386,26 @@ def test_a_full_disk_fails_no_call_and_is_reported(new_instance):
     (loss,) = read(sandbox, "dropped")
     assert loss["reason"] == "not_written"
     assert len(read(sandbox, "call") + read(sandbox, "exit")) - 2 + loss["count"] == 1 + 2 * 6
+
+
+@one_mode
+def test_a_deleted_sandboxs_trace_keeps_the_policy_that_it_last_followed(new_instance):
+    edge = Edge(new_instance({"spares": 0}))
+
+    def connect(token):
+        return edge.instance.connect("--url", edge.url, env={"PADDOCK_TOKEN": token})
+
+    first, narrow = edge.token("alice"), edge.token("alice", "--policy", "offline")
+    id = Sandbox.create(connect(first)).id
+    assert edge.instance.run("token", "revoke", first).returncode == 0
+    sandbox = Sandbox(connect(narrow), id)
+    sandbox.run("true")
+    sandbox.call("sandbox_delete")
+    read(sandbox)
+    wide = edge.token("alice")
+    edge.instance.shutdown()
+    edge.instance.run("token", "list")
+
+    # It has no recording, which only the policy that it follows may learn.
+    assert connect(wide).fail("sandbox_create", playback=id).code == "denied"
+    assert connect(narrow).fail("sandbox_create", playback=id).code == "not_found"
