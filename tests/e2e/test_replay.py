@@ -388,3 +388,16 @@ def test_a_fork_starts_from_its_own_files_while_it_has_them(instance, client):
     assert report["warnings"] == []
     fork.call("sandbox_delete")
     assert "step 1 of its source" in replay(instance, fork.id)["warnings"][0]
+
+
+@one_mode
+def test_a_stream_whose_client_left_is_not_compared(instance, client):
+    sandbox = create(client)
+    process = sandbox.spawn("echo unseen; exec sleep 600")
+    events = export(instance, sandbox)
+    [call] = [each for each in events if each.get("tool") == "exec"]
+    call["stream"] = True
+    end = {**{key: events[-1][key] for key in ("step", "time")}, "kind": "exit"}
+    events.append({**end, "process": process, "status": "lost"})
+    [step] = replay(instance, "-", input=lines(events))["steps"]
+    assert step["result"] == "not_compared" and "stream" in step["reason"]
