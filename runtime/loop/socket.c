@@ -73,8 +73,10 @@ static void on_events(uv_poll_t *watch UNUSED, int status UNUSED, int ready UNUS
     poller.count = 0;
 }
 
-static int poller_open(struct err *err)
+int socket_prepare(struct err *err)
 {
+    if (poller.fd >= 0)
+        return 0;
     OWNED_FD fd = epoll_create1(EPOLL_CLOEXEC);
     if (fd < 0)
         return err_from_errno(err, "watch sockets");
@@ -89,7 +91,7 @@ static int poller_open(struct err *err)
 int socket_new(int fd, struct socket **out_socket, struct err *err)
 {
     OWNED_FD owned_fd = fd;
-    if (poller.fd < 0 && poller_open(err) < 0)
+    if (socket_prepare(err) < 0)
         return -1;
     struct socket *socket = calloc(1, sizeof(*socket));
     if (!socket)

@@ -6,6 +6,9 @@
 
 struct socket;
 
+/* What the first socket would set up, for a program that confines itself before that. */
+int socket_prepare(struct err *err);
+
 /* Takes `fd`, also on failure. */
 int socket_new(int fd, struct socket **out_socket, struct err *err);
 /* No fiber may be waiting on it. Accepts a NULL socket. */
