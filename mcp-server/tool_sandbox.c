@@ -191,13 +191,34 @@ int call_create_sandbox(struct call *call, json_t *arguments, bool ephemeral, st
     return sandbox_await_creation(call->sandbox, clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS, err);
 }
 
+/* Before the creation makes them. Such a name is most likely a slip. */
+static json_t *warn_of_empty_volumes(const struct call *call)
+{
+    json_t *warnings = json_array();
+    const json_t *request = argument_of(call, call->arguments, "volumes");
+    size_t index;
+    const json_t *item;
+    json_array_foreach(request, index, item) {
+        const char *name = json_get_string(item, "name");
+        if (json_get_bool(item, "read_only") &&
+            !volume_find(call->runtime, call->caller->owner, name))
+            json_array_append_new(warnings,
+                                  json_sprintf("The read-only volume \"%s\" didn't exist, so it "
+                                               "was made empty. Check its name.",
+                                               name));
+    }
+    return warnings;
+}
+
 int tool_sandbox_create(struct call *call, struct err *err)
 {
+    OWNED_JSON *volume_warnings = warn_of_empty_volumes(call);
     if (call_create_sandbox(call, call->arguments, false, err) < 0)
         return -1;
 
     const struct sandbox *sandbox = call->sandbox;
     json_t *warnings = checks_warnings(sandbox, true);
+    json_array_extend(warnings, volume_warnings);
     buf_append_string(&call->text, "Created ");
     describe_briefly(&call->text, sandbox);
     buf_printf(&call->text, "%s. Pass sandbox: \"%s\" in each call.",
@@ -265,6 +286,10 @@ int tool_sandbox_control(struct call *call, struct err *err)
     describe_briefly(&call->text, sandbox);
     if (strcmp(action, "archive") == 0 && sandbox->state != SANDBOX_ARCHIVED)
         buf_append_string(&call->text, ". Archiving goes on: call again to wait for it.");
+    else if (strcmp(action, "archive") == 0)
+        buf_append_string(
+            &call->text,
+            ". Its checkpoints are gone: steps before its latest can no longer be rolled back to.");
     return call_set(call, err, "{s:s}", "state", sandbox_state_name(sandbox->state));
 }
 
