@@ -63,7 +63,8 @@ static int do_list(struct local_client *client, struct err *err)
             return err_no_memory(err);
         // clang-format on
     }
-    local_accept(client, json_pack("{s:O}", "archives", archives));
+    local_accept(client, json_pack("{s:O, s:s}", "archives", archives, "place",
+                                   archive_place(&client->server->runtime).text));
     return 0;
 }
 
@@ -81,8 +82,17 @@ static int find_object(struct runtime *runtime, const char *id, struct object_ke
             return 0;
         }
     }
+    for (size_t i = 0; i < listing.count; i++) {
+        struct object_origin origin = origin_of(&listing.entries[i].key);
+        if (strcmp(origin.name, id) == 0)
+            return err_set(err, ERR_NOT_FOUND,
+                           "\"%s\" is a name, not an id. For the newest archive of that name: "
+                           "paddock archive restore %s",
+                           id, origin.id.text);
+    }
     return err_set(err, ERR_NOT_FOUND,
-                   "No archive has the id \"%.100s\". See: paddock archive list", id);
+                   "No archive has the id \"%.100s\" in %s. See: paddock archive list", id,
+                   archive_place(runtime).text);
 }
 
 static int check_as_arguments(json_t *given, json_t **out_arguments, struct err *err)
@@ -93,6 +103,7 @@ static int check_as_arguments(json_t *given, json_t **out_arguments, struct err 
 
 struct adoption {
     const struct policy *policy;
+    json_t *description;
     json_t *arguments;
     json_t *allow;
 };
@@ -116,40 +127,50 @@ static int adopt_settings(struct sandbox_settings *settings, void *context, stru
     return 0;
 }
 
-/* Anyone who can write to the archive may have written the description. */
-static int complete(const struct caller *caller, struct sandbox *sandbox, json_t *warnings,
-                    struct err *err)
+static void adoption_free(struct adoption *adoption)
 {
-    OWNED_JSON *description = NULL;
-    OWNED_JSON *arguments = NULL;
-    if (archive_import(sandbox, &description, err) < 0)
-        return -1;
-    if (!json_is_object(description))
+    json_decref(adoption->description);
+    json_decref(adoption->arguments);
+    json_decref(adoption->allow);
+}
+
+/* Anyone who can write to the archive may have written the description. */
+static int read_adoption(const struct local_client *client, const struct object_key *key,
+                         struct adoption *out, json_t *warnings, struct err *err)
+{
+    struct runtime *runtime = &client->server->runtime;
+    if (archive_peek(runtime, key, &out->description, err) < 0)
+        return err_wrap(err, "%s in %s", key->text, archive_place(runtime).text);
+    if (!json_is_object(out->description))
         return err_set(err, ERR_INVALID_ARGUMENT, "That object is not a sandbox's archive.");
-    if (check_as_arguments(description, &arguments, err) < 0)
+    if (check_as_arguments(out->description, &out->arguments, err) < 0)
         return err_wrap(err, "The archive's settings can't be used");
 
-    OWNED_JSON *allow = NULL;
-    const json_t *wanted = json_object_get(arguments, "allow");
-    if (wanted && egress_check_allow(sandbox->runtime, caller->standing, wanted, &allow, err) < 0) {
-        err_prepend(err, "It has no network, since its \"allow\" was refused");
-        json_array_append_new(warnings, json_from_bytes(span_of_string(err->message)));
-        allow = json_array();
-        if (!allow)
-            return err_no_memory(err);
-    }
-    if (json_object_update_new(sandbox->env,
-                               json_incref(json_object_get(arguments, "env")) ?: json_object()) < 0)
-        return err_no_memory(err);
+    const json_t *wanted = json_object_get(out->arguments, "allow");
+    if (!wanted ||
+        egress_check_allow(runtime, client->caller.standing, wanted, &out->allow, err) == 0)
+        return 0;
+    err_prepend(err, "It has no network, since its \"allow\" was refused");
+    json_array_append_new(warnings, json_from_bytes(span_of_string(err->message)));
+    out->allow = json_array();
+    return out->allow ? 0 : err_no_memory(err);
+}
+
+static int complete(struct sandbox *sandbox, struct adoption *adoption, struct err *err)
+{
+    OWNED_JSON *description = NULL;
+    if (archive_import(sandbox, &description, err) < 0)
+        return -1;
+    if (!json_equal(description, adoption->description))
+        return err_set(err, ERR_CONFLICT, "The object changed while it was read. Try again.");
 
     /* The update's record is the first that lasts. */
     sandbox->ephemeral = false;
-    struct adoption adoption = {&caller->policy, arguments, allow};
-    return sandbox_update(sandbox, adopt_settings, &adoption, err);
+    return sandbox_update(sandbox, adopt_settings, adoption, err);
 }
 
 static int begin(const struct local_client *client, const struct object_key *key,
-                 struct sandbox **out_sandbox, struct err *err)
+                 struct adoption *adoption, struct sandbox **out_sandbox, struct err *err)
 {
     struct runtime *runtime = &client->server->runtime;
     struct object_origin origin = origin_of(key);
@@ -159,9 +180,10 @@ static int begin(const struct local_client *client, const struct object_key *key
                       ?: strcmp(origin.name, origin.id.text) != 0 ? json_string(origin.name)
                                                                   : NULL);
     OWNED_JSON *checked = NULL;
-    OWNED_JSON *env = json_object();
+    OWNED_JSON *env = json_copy(json_object_get(adoption->arguments, "env")) ?: json_object();
+    OWNED_JSON *lineage = json_pack("{s:s, s:s}", "archive", origin.id.text, "object", key->text);
     OWNED_JSON *labels = json_object();
-    if (!given || !env || !labels)
+    if (!given || !env || !lineage || !labels)
         return err_no_memory(err);
     if (check_as_arguments(given, &checked, err) < 0)
         return -1;
@@ -174,12 +196,14 @@ static int begin(const struct local_client *client, const struct object_key *key
         .ephemeral = true,
         .settings = sandbox_default_settings,
         .env = env,
+        .lineage = lineage,
         .standing = client->caller.standing,
     };
-    /* Its own limits are known only once it is unpacked. */
-    spec.settings.limits = client->caller.policy.limits;
     spec.settings.undo = !runtime->facts.freezes_trees_slowly;
     spec.settings.labels = labels;
+    if (adopt_settings(&spec.settings, adoption, err) < 0 ||
+        runtime_image(runtime, &spec.first_image, err) < 0)
+        return -1;
     return sandbox_create_archived(runtime, &spec, key, out_sandbox, err);
 }
 
@@ -187,13 +211,15 @@ static int do_restore(struct local_client *client, struct err *err)
 {
     struct object_key key;
     OWNED_SANDBOX *sandbox = NULL;
+    OWNED_JSON *warnings = json_array();
+    CLEANUP(adoption_free) struct adoption adoption = {.policy = &client->caller.policy};
     if (find_object(&client->server->runtime, json_get_string(client->hello, "id") ?: "", &key,
                     err) < 0 ||
-        begin(client, &key, &sandbox, err) < 0)
+        read_adoption(client, &key, &adoption, warnings, err) < 0 ||
+        begin(client, &key, &adoption, &sandbox, err) < 0)
         return -1;
 
-    OWNED_JSON *warnings = json_array();
-    if (complete(&client->caller, sandbox, warnings, err) < 0) {
+    if (complete(sandbox, &adoption, err) < 0) {
         struct err second;
         if (sandbox_delete(sandbox, &second) < 0)
             log_line("delete %s: %s", sandbox->id.text, second.message);

@@ -16,7 +16,8 @@ static int show_list(const struct arguments *arguments, json_t *answer, struct e
         return only ? print_json(only, err) : err_no_memory(err);
     }
     if (json_array_size(archives) == 0) {
-        print_error("There are no archives.");
+        print_error("There are no archives in %s.",
+                    json_get_string(answer, "place") ?: "its place");
         return 0;
     }
 

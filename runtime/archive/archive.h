@@ -48,5 +48,15 @@ int archive_start(struct runtime *runtime, struct err *err);
 /* Says that some object may no longer be needed. */
 void archive_collect(struct runtime *runtime);
 
+/* Where the objects are, for messages. */
+struct archive_place {
+    char text[512];
+};
+struct archive_place archive_place(const struct runtime *runtime);
+
+/* What archive_import() will give, from the object's head alone: so no hash has been checked. */
+int archive_peek(struct runtime *runtime, const struct object_key *key, json_t **out_description,
+                 struct err *err);
+
 /* All objects, whoever wrote them: appends each struct object_entry. */
 int archive_list(struct runtime *runtime, struct buf *out_entries, struct err *err);

@@ -7,6 +7,9 @@
 #define RETRY_LAST_MS 3600000
 /* What a call keeps of its time for all else that it does. */
 #define CALL_RESERVE_MS 5000
+/* Archiving shares its lane with exports, imports and restores, and must leave those room. */
+#define ARCHIVING_MAX 3
+#define ARCHIVING_MAX_PER_OWNER 2
 
 static void job_release(struct archive_job **place)
 {
@@ -45,14 +48,34 @@ static void note_outcome(struct archive_job *job)
                         json_from_bytes(span_of_string(job->failure.message))));
 }
 
+static bool has_room(const struct sandbox *sandbox)
+{
+    unsigned all = 0;
+    unsigned owners = 0;
+    list_for_each(struct archive_job, job, &sandbox->runtime->archives->jobs, link) {
+        all += job->has_turn;
+        owners += job->has_turn && strcmp(job->sandbox->owner, sandbox->owner) == 0;
+    }
+    return all < ARCHIVING_MAX && owners < ARCHIVING_MAX_PER_OWNER;
+}
+
+static int move_out_in_turn(struct archive_job *job, struct err *err)
+{
+    while (!has_room(job->sandbox))
+        if (!fiber_wait_cancellable(&job->sandbox->runtime->archives->job_ended, FIBER_FOREVER))
+            return err_set(err, ERR_CONFLICT, "Another call has started or changed it.");
+    job->has_turn = true;
+    return move_out(job, err);
+}
+
 static void job_main(void *context)
 {
     OWNED_JOB *job = context;
     struct sandbox *sandbox = job->sandbox;
-    job->has_failed = (job->is_restore ? move_in : move_out)(job, &job->failure) < 0;
+    job->has_failed = (job->is_restore ? move_in : move_out_in_turn)(job, &job->failure) < 0;
     if (job->has_failed && job->is_restore)
-        err_prepend(&job->failure, "Sandbox \"%s\" could not be restored from %s", sandbox->name,
-                    job->key.text);
+        err_prepend(&job->failure, "Sandbox \"%s\" could not be restored from %s in %s",
+                    sandbox->name, job->key.text, archive_place(sandbox->runtime).text);
     else if (job->has_failed)
         err_prepend(&job->failure, "Sandbox \"%s\" could not be archived, and keeps its files",
                     sandbox->name);
@@ -62,6 +85,7 @@ static void job_main(void *context)
     sandbox->archiving.job = NULL;
     list_remove(&job->link);
     fiber_wake_all(&job->done);
+    fiber_wake_all(&sandbox->runtime->archives->job_ended);
     archive_collect(sandbox->runtime);
     watch_schedule(sandbox);
 }

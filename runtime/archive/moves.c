@@ -2,6 +2,7 @@
  * Moving a sandbox's files out to an object, and back in. In each direction one write of its record
  * decides where they are, and the other copy goes only after that.
  */
+#include <inttypes.h>
 #include <nettle/sha2.h>
 #include <stdio.h>
 
@@ -82,7 +83,8 @@ static int upload(struct archive_job *job, const struct frozen_id *tree, struct 
     OWNED_BUNDLE_READER *reader = NULL;
     OWNED_ARCHIVER *archiver = NULL;
     if (runtime_image(runtime, &image, err) < 0 || object_claim(runtime, &job->key, err) < 0 ||
-        bundle_reader_open(runtime, tree, &image, description, &reader, err) < 0 ||
+        bundle_reader_open(runtime, tree, &image, job->sandbox->settings.limits.disk_mb * MIB,
+                           description, &reader, err) < 0 ||
         archiver_open(runtime, ARCHIVER_PUT, &job->key, FIBER_FOREVER, &archiver, err) < 0)
         return -1;
 
@@ -204,12 +206,30 @@ int move_out(struct archive_job *job, struct err *err)
     }
 }
 
+/* Otherwise it is being imported. */
+static bool is_own(const struct sandbox_archive *archive)
+{
+    return archive->hash[0] != '\0';
+}
+
+/* What was left out has no other copy. */
+static int keep_object(struct archive_job *job, struct bundle_result *result, struct err *err)
+{
+    json_t *warning = json_sprintf(
+        "Some files in /usr (%" PRIu64 ") were not restored, since the host now has its own there, "
+        "which sandboxes can't change. They are in the archive's %s, which is kept.",
+        result->skipped, job->key.text);
+    if (json_array_append_new(result->warnings, warning) < 0)
+        return err_no_memory(err);
+    return object_disclaim(job->sandbox->runtime, &job->key, err);
+}
+
 static int download(struct archive_job *job, struct bundle_result *out, uint64_t *out_size_bytes,
                     struct err *err)
 {
     struct sandbox *sandbox = job->sandbox;
     struct runtime *runtime = sandbox->runtime;
-    /* It may have been over its limit, and must still come back. */
+    /* It may have been somewhat over its limit, and must still come back. */
     uint64_t limit_bytes =
         MAX(sandbox->settings.limits.disk_mb * MIB, sandbox->archive.files_bytes);
 
@@ -217,7 +237,8 @@ static int download(struct archive_job *job, struct bundle_result *out, uint64_t
     OWNED_BUNDLE_WRITER *writer = NULL;
     OWNED_ARCHIVER *archiver = NULL;
     if (runtime_image(runtime, &image, err) < 0 ||
-        bundle_writer_open(runtime, &sandbox->id, &image, limit_bytes, &writer, err) < 0 ||
+        bundle_writer_open(runtime, &sandbox->id, &image, limit_bytes, is_own(&sandbox->archive),
+                           &writer, err) < 0 ||
         archiver_open(runtime, ARCHIVER_GET, &job->key, FIBER_FOREVER, &archiver, err) < 0)
         return -1;
     for (struct span piece;; *out_size_bytes += piece.length) {
@@ -240,11 +261,12 @@ static int take_back(struct archive_job *job, struct err *err)
     OWNED_BUNDLE_RESULT result = {0};
     if (download(job, &result, &found.size_bytes, err) < 0)
         return -1;
-    if (archive.hash[0] != '\0' && strcmp(archive.hash, result.hash) != 0)
+    if (is_own(&archive) && strcmp(archive.hash, result.hash) != 0)
         return err_set(err, ERR_CONFLICT,
                        "Its hash is not that of the archive that was written: another has taken "
                        "its place.");
-    if (history_adopt_files(sandbox, err) < 0 || runtime_flush(sandbox->runtime, err) < 0)
+    if (history_adopt_files(sandbox, err) < 0 || runtime_flush(sandbox->runtime, err) < 0 ||
+        (result.skipped > 0 && keep_object(job, &result, err) < 0))
         return -1;
 
     sandbox->state = SANDBOX_STOPPED;

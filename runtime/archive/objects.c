@@ -2,10 +2,14 @@
  * The objects that this Paddock has written, and the collection of those that it no longer needs.
  * The store has each one's key, with an empty JSON object: see STORE_FORMAT_VERSION.
  */
+#include <stdio.h>
+
 #include "runtime/archive/client.h"
 #include "runtime/archive/state.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/layers/envelope.h"
+#include "runtime/sandbox/layers_bundle.h"
 
 #define RETRY_FIRST_MS 1000
 #define RETRY_LAST_MS 3600000
@@ -15,6 +19,11 @@ int object_claim(struct runtime *runtime, const struct object_key *key, struct e
 {
     return store_put(runtime->store, STORE_ARCHIVES, span_of_string(key->text),
                      span_of_string("{}"), err);
+}
+
+int object_disclaim(struct runtime *runtime, const struct object_key *key, struct err *err)
+{
+    return store_delete(runtime->store, STORE_ARCHIVES, span_of_string(key->text), err);
 }
 
 static int delete_object(struct runtime *runtime, const struct object_key *key, int64_t deadline_ms,
@@ -112,7 +121,43 @@ int archive_start(struct runtime *runtime, struct err *err)
         return err_no_memory(err);
     list_init(&runtime->archives->jobs);
     fiber_queue_init(&runtime->archives->wanted);
+    fiber_queue_init(&runtime->archives->job_ended);
     return runtime->facts.blocker[0] != '\0' ? 0 : fiber_start(collect_main, runtime, NULL, err);
+}
+
+struct archive_place archive_place(const struct runtime *runtime)
+{
+    struct archive_place place;
+    const char *given = json_get_string(runtime->config.document, "archive");
+    snprintf(place.text, sizeof(place.text), "%.400s (\"archive\" in config.json%s)",
+             given ?: "the state folder's archives/", given ? "" : " names another place");
+    return place;
+}
+
+int archive_peek(struct runtime *runtime, const struct object_key *key, json_t **out_description,
+                 struct err *err)
+{
+    CLEANUP(envelope_free) struct envelope envelope = {0};
+    OWNED_ARCHIVER *archiver = NULL;
+    if (archiver_open(runtime, ARCHIVER_GET, key, FIBER_FOREVER, &archiver, err) < 0)
+        return -1;
+    while (!envelope.has_manifest) {
+        struct span piece;
+        struct span layer;
+        if (archiver_read(archiver, ARCHIVER_DATA, &piece, err) < 0)
+            return -1;
+        if (piece.length == 0)
+            return err_set(err, ERR_INVALID_ARGUMENT, "The bundle is damaged: it was cut short.");
+        if (envelope_take(&envelope, piece, &layer, err) < 0)
+            return -1;
+    }
+
+    OWNED_JSON *manifest = NULL;
+    if (bundle_parse_manifest(buf_span(&envelope.manifest), &manifest, err) < 0)
+        return -1;
+    *out_description =
+        json_incref(json_object_get(json_object_get(manifest, "description"), "sandbox"));
+    return 0;
 }
 
 int archive_list(struct runtime *runtime, struct buf *out_entries, struct err *err)

@@ -24,7 +24,7 @@ int snapshot_export(const struct catalog_entry *snapshot, struct bundle_reader *
         return -1;
     return bundle_reader_open(snapshot->runtime,
                               &(struct frozen_id){snapshot->id, snapshot->snapshot.serial}, &image,
-                              description, out_reader, err);
+                              snapshot->disk_mb * MIB, description, out_reader, err);
 }
 
 /* The program must be gone before the entry's folder is removed. */
@@ -52,7 +52,7 @@ int snapshot_import_begin(struct snapshot_import *import, struct runtime *runtim
     if (runtime_image(runtime, &snapshot->snapshot.image, err) < 0 || entry_save(snapshot, err) < 0)
         return -1;
     return bundle_writer_open(runtime, &snapshot->id, &snapshot->snapshot.image,
-                              snapshot->disk_mb * MIB, &import->writer, err);
+                              snapshot->disk_mb * MIB, false, &import->writer, err);
 }
 
 int snapshot_import_write(struct snapshot_import *import, struct span bytes, int64_t deadline_ms,

@@ -64,7 +64,8 @@ static int take_manifest(struct envelope *envelope, struct err *err)
     size_t length = le32toh(header[1]);
     if (le32toh(header[0]) != MAGIC_MANIFEST || length > ENVELOPE_MANIFEST_MAX)
         return err_set(err, ERR_INVALID_ARGUMENT,
-                       "This is no bundle of Paddock's, or its start is damaged.");
+                       "This is no bundle of Paddock's, or its start is damaged. Make one with: "
+                       "paddock snapshot export");
     if (held.length < HEADER_BYTES + length)
         return 0;
 

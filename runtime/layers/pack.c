@@ -16,14 +16,44 @@
 
 /* libarchive reads no header of over 1 MiB, and may triple a name's length. */
 #define ATTRIBUTES_MAX_BYTES (768 * KIB)
+/* Its newer versions ignore a header unless each record's length and key fit in 512 bytes. */
+#define ENCODED_NAME_MAX 480
+/* Unpacking must fit in the memory and processor time that runtime/launcher/layers.c allows. */
+#define ENTRIES_MAX 1000000
+/* Holes take no room, but libarchive takes time to pass them. */
+#define HOLES_MAX_TIB 16
 
 struct packer {
     struct reply *reply;
     struct archive *archive;
     struct inodes linked;
     struct err *err;
+    uint64_t max_bytes;
+    uint64_t entries;
+    uint64_t hole_bytes;
     bool has_send_failed;
 };
+
+/* Counts as unpacking will. Copies that share their blocks here would each have their own there. */
+static int charge(struct packer *packer, uint64_t bytes, struct err *err)
+{
+    if (bytes > packer->max_bytes - packer->reply->end.size_bytes)
+        return err_set(err, ERR_LIMIT,
+                       "Unpacked, the files would take far more than disk_mb, since every copy "
+                       "counts in full. Raise the sandbox's disk_mb, or delete some.");
+    packer->reply->end.size_bytes += bytes;
+    return 0;
+}
+
+static int charge_hole(struct packer *packer, uint64_t bytes, struct err *err)
+{
+    if (bytes > ((uint64_t)HOLES_MAX_TIB << 40) - packer->hole_bytes)
+        return err_set(err, ERR_LIMIT,
+                       "The sparse files have over %d TB of holes. Shorten or delete them.",
+                       HOLES_MAX_TIB);
+    packer->hole_bytes += bytes;
+    return 0;
+}
 
 static la_ssize_t send_piece(struct archive *archive UNUSED, void *context, const void *data,
                              size_t length)
@@ -61,6 +91,14 @@ static int find_first_name(struct packer *packer, const struct stat *info, const
     return *out_first ? 0 : inodes_add(&packer->linked, key, name, err);
 }
 
+static size_t encoded_length(const char *name)
+{
+    size_t length = 0;
+    for (; *name != '\0'; name++)
+        length += *name <= ' ' || *name > '~' || *name == '%' || *name == '=' ? 3 : 1;
+    return length;
+}
+
 /* The view doesn't show the overlay's own. */
 static int add_attributes(struct packer *packer, const struct entry *entry,
                           struct archive_entry *header, struct err *err)
@@ -75,6 +113,8 @@ static int add_attributes(struct packer *packer, const struct entry *entry,
     for (const char *name = list; name - list < length; name += strlen(name) + 1) {
         if (strcmp(name, ENTRY_LABEL_NAME) == 0)
             continue;
+        if (encoded_length(name) > ENCODED_NAME_MAX)
+            return err_set(err, ERR_LIMIT, "An extended attribute's name is too long. Remove it.");
         ssize_t size = lgetxattr(entry->name, name, value, sizeof(value));
         if (size < 0)
             return err_from_errno(err, "read an extended attribute");
@@ -83,8 +123,7 @@ static int add_attributes(struct packer *packer, const struct entry *entry,
             return err_set(err, ERR_LIMIT, "Its extended attributes are too large. Remove some.");
         tar.entry_xattr_add_entry(header, name, value, (size_t)size);
     }
-    packer->reply->end.size_bytes += bytes;
-    return 0;
+    return charge(packer, bytes, err);
 }
 
 struct extent {
@@ -107,11 +146,12 @@ static int add_extents(struct packer *packer, int fd, off_t size, struct archive
 {
     for (struct extent extent = {0}; extent.end < size;) {
         uint64_t previous_end = (uint64_t)extent.end;
-        if (next_extent(fd, size, &extent, err) < 0)
+        if (next_extent(fd, size, &extent, err) < 0 ||
+            charge_hole(packer, (uint64_t)extent.start - previous_end, err) < 0)
             return -1;
-        if (extent.start < extent.end)
-            packer->reply->end.size_bytes +=
-                tar_data_cost(previous_end, (uint64_t)extent.start, (uint64_t)extent.end);
+        uint64_t cost = tar_data_cost(previous_end, (uint64_t)extent.start, (uint64_t)extent.end);
+        if (extent.start < extent.end && charge(packer, cost, err) < 0)
+            return -1;
         if (extent.start > 0 || extent.end < size)
             tar.entry_sparse_add_entry(header, extent.start, extent.end - extent.start);
     }
@@ -171,9 +211,9 @@ static int write_entry(struct packer *packer, const struct entry *entry, const c
         tar.entry_xattr_add_entry(header, TAR_MARK_LITERAL, "1", 1);
 
     const char *first_name = NULL;
-    if (find_first_name(packer, info, name, &first_name, err) < 0)
+    if (find_first_name(packer, info, name, &first_name, err) < 0 ||
+        charge(packer, tar_entry_cost(first_name ? S_IFREG : info->st_mode), err) < 0)
         return -1;
-    packer->reply->end.size_bytes += tar_entry_cost(first_name ? S_IFREG : info->st_mode);
     if (first_name) {
         tar.entry_copy_hardlink(header, first_name);
         return write_header(packer, header, err);
@@ -204,12 +244,19 @@ static int write_whiteout(struct packer *packer, const char *name, struct archiv
         return err_set(err, ERR_UNSUPPORTED, "A layer can't say that this was deleted.");
     tar.entry_copy_pathname(header, buf_string(&whiteout));
     tar.entry_set_mode(header, S_IFREG | 0600);
-    packer->reply->end.size_bytes += tar_entry_cost(S_IFREG);
+    if (charge(packer, tar_entry_cost(S_IFREG), err) < 0)
+        return -1;
     return write_header(packer, header, err);
 }
 
-static int add(const struct difference *difference, void *packer, struct err *err)
+static int add(const struct difference *difference, void *context, struct err *err)
 {
+    struct packer *packer = context;
+    if (++packer->entries > ENTRIES_MAX)
+        return err_set(err, ERR_LIMIT,
+                       "There are over %d files, which is more than can be unpacked. Delete some, "
+                       "or put them in a tar file.",
+                       ENTRIES_MAX);
     if (difference->is_too_deep)
         return err_set(err, ERR_LIMIT,
                        "Its folders lie too deep to be packed. Move them up, or delete them.");
@@ -246,7 +293,8 @@ int pack_serve(const struct layers_request *request, struct reply *reply, struct
         return err_set(err, ERR_UNSUPPORTED,
                        "The files have changes to /usr, which this host can no longer mount.");
 
-    CLEANUP(packer_free) struct packer packer = {reply, tar.write_new(), .err = err};
+    CLEANUP(packer_free)
+    struct packer packer = {reply, tar.write_new(), .err = err, .max_bytes = request->max_bytes};
     struct archive *archive = packer.archive;
     if (!archive)
         return err_no_memory(err);

@@ -76,6 +76,7 @@ void layers_end_put(struct buf *out, const struct layers_end *end)
     wire_put_u64(out, end->size_bytes);
     wire_put_u64(out, end->lost_owners);
     wire_put_u64(out, end->lost_attributes);
+    wire_put_u64(out, end->lost_entries);
 }
 
 int layers_end_get(struct wire *wire, struct layers_end *out)
@@ -87,6 +88,7 @@ int layers_end_get(struct wire *wire, struct layers_end *out)
     out->size_bytes = wire_get_u64(wire);
     out->lost_owners = wire_get_u64(wire);
     out->lost_attributes = wire_get_u64(wire);
+    out->lost_entries = wire_get_u64(wire);
     return wire_ok(wire) && out->total <= UINT32_MAX && out->size_bytes <= INT64_MAX ? 0 : -1;
 }
 

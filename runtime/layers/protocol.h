@@ -48,6 +48,8 @@ enum layers_flag {
     LAYERS_BINARY = 1 << 3, /* a patch holds binary files too, and fails unless it is whole */
     LAYERS_EXACT =
         1 << 4, /* all that may differ, if only in its times; of a deleted folder, just it */
+    LAYERS_USERXATTR = 1 << 5,  /* the overlays keep their marks in user.overlay.* */
+    LAYERS_SKIP_HOSTS = 1 << 6, /* leave out what can't be unpacked since it is the host's */
 };
 
 /* Paths are absolute and have no slash at their end, so the root is "". */
@@ -58,7 +60,7 @@ struct layers_request {
     const char *except; /* but not this. Here "" is nothing */
     const char *base;   /* what a patch's names are relative to: `path`, or a folder above it */
     uint32_t max_changes;
-    uint64_t max_bytes; /* to hash or to unpack, of all content together */
+    uint64_t max_bytes; /* to hash, pack or unpack, of all content together */
 };
 
 void layers_request_put(struct buf *out, const struct layers_request *request);
@@ -80,6 +82,7 @@ struct layers_end {
     uint64_t size_bytes;  /* what a layer takes when it is unpacked */
     uint64_t lost_owners; /* in unpacking */
     uint64_t lost_attributes;
+    uint64_t lost_entries; /* by LAYERS_SKIP_HOSTS */
 };
 
 void layers_change_put(struct buf *out, const struct change *change);

@@ -25,11 +25,13 @@ struct open_folder {
 
 struct unpacker {
     uint64_t max_bytes;
+    uint32_t flags;
     struct layers_end *end;
     struct archive *archive;
     struct inodes made; /* what may be linked to */
     struct open_folder folders[LAYERS_DEPTH_MAX + 2];
     size_t depth;
+    struct buf skipped; /* the latest path that was left out, with all below it */
 };
 
 static la_ssize_t receive_piece(struct archive *archive UNUSED, void *context UNUSED,
@@ -89,8 +91,9 @@ static int set_extended(struct unpacker *unpacker, const struct place *place,
         if (charge(unpacker, decoded.length + attribute.size, err) < 0)
             return -1;
 
-        bool is_allowed = !span_starts_with(buf_span(&decoded), "trusted.") &&
-                          !span_starts_with(buf_span(&decoded), "user.overlay.") &&
+        bool is_overlays = (unpacker->flags & LAYERS_USERXATTR) &&
+                           span_starts_with(buf_span(&decoded), "user.overlay.");
+        bool is_allowed = !span_starts_with(buf_span(&decoded), "trusted.") && !is_overlays &&
                           strcmp(name, ENTRY_LABEL_NAME) != 0;
         if (is_allowed && lsetxattr(place->name, name, attribute.value, attribute.size, 0) == 0)
             continue;
@@ -148,6 +151,27 @@ static int explain(const char *path, struct err *err)
     return err_wrap(err, "%.300s", shown.length > 0 ? buf_string(&shown) : "/");
 }
 
+/* After a failure at `path`. The host may have taken that place since the layer was written. */
+static int skip_or_explain(struct unpacker *unpacker, const char *path, struct err *err)
+{
+    if (!(unpacker->flags & LAYERS_SKIP_HOSTS) || !is_hosts(path, err))
+        return explain(path, err);
+    unpacker->end->lost_entries++;
+    buf_truncate(&unpacker->skipped, 0);
+    buf_append_string(&unpacker->skipped, path);
+    return unpacker->skipped.failed ? err_no_memory(err) : 0;
+}
+
+/* Whether a failure at `path` only follows from what was left out before. */
+static bool follows_skipped(const struct unpacker *unpacker, const char *path,
+                            struct archive_entry *header, const struct err *err)
+{
+    return unpacker->skipped.length > 0 &&
+           (layers_path_is_within(path, buf_string(&unpacker->skipped)) ||
+            (tar.entry_hardlink(header) && err->code == ERR_INVALID_ARGUMENT &&
+             layers_path_is_within(path, "/" LAYERS_VIEW_USR)));
+}
+
 static int finish_folder(struct unpacker *unpacker, const struct open_folder *folder,
                          struct err *err)
 {
@@ -162,7 +186,7 @@ static int finish_folder(struct unpacker *unpacker, const struct open_folder *fo
                         info.st_mode == tar.entry_mode(folder->header) &&
                         tar.entry_uid(folder->header) == 0 &&
                         tar.entry_xattr_reset(folder->header) == 0;
-    return is_as_wanted ? 0 : explain(path, err);
+    return is_as_wanted ? 0 : skip_or_explain(unpacker, path, err);
 }
 
 static void pop_folder(struct unpacker *unpacker)
@@ -306,24 +330,36 @@ static int apply(struct unpacker *unpacker, struct place *place, struct archive_
     return set_attributes(unpacker, place, header, err);
 }
 
+/* A name that isn't ASCII keeps its bytes. Any other warning means that something was ignored. */
+static bool warns_of_name(const struct unpacker *unpacker)
+{
+    return strstr(tar.error_string(unpacker->archive) ?: "", "can't be converted from");
+}
+
 static int apply_all(struct unpacker *unpacker, struct err *err)
 {
     for (;;) {
-        /* A warning is about a name that isn't ASCII, whose bytes we get all the same. */
         struct archive_entry *header;
         int status = tar.read_next_header(unpacker->archive, &header);
         if (status == ARCHIVE_EOF)
             return leave_folders(unpacker, NULL, err);
-        if (status != ARCHIVE_OK && status != ARCHIVE_WARN)
+        if (status != ARCHIVE_OK && !(status == ARCHIVE_WARN && warns_of_name(unpacker)))
             return malformed(unpacker, err);
 
         OWNED_PLACE place = PLACE_NONE;
-        if (place_open(&place, tar.entry_pathname(header), err) < 0)
-            return explain(tar.entry_pathname(header) ?: "", err);
-        if (leave_folders(unpacker, buf_string(&place.path), err) < 0)
+        if (place_open(&place, tar.entry_pathname(header), err) == 0) {
+            if (leave_folders(unpacker, buf_string(&place.path), err) < 0)
+                return -1;
+            if (apply(unpacker, &place, header, err) == 0)
+                continue;
+        }
+
+        const char *path =
+            place.path.length > 0 ? buf_string(&place.path) : tar.entry_pathname(header) ?: "";
+        if (follows_skipped(unpacker, path, header, err))
+            unpacker->end->lost_entries++;
+        else if (skip_or_explain(unpacker, path, err) < 0)
             return -1;
-        if (apply(unpacker, &place, header, err) < 0)
-            return explain(buf_string(&place.path), err);
     }
 }
 
@@ -332,13 +368,15 @@ static void unpacker_free(struct unpacker *unpacker)
     while (unpacker->depth > 0)
         pop_folder(unpacker);
     inodes_free(&unpacker->made);
+    buf_free(&unpacker->skipped);
     tar.free(unpacker->archive);
 }
 
 int unpack_serve(const struct layers_request *request, struct reply *reply, struct err *err)
 {
     CLEANUP(unpacker_free)
-    struct unpacker unpacker = {request->max_bytes, &reply->end, .archive = tar.read_new()};
+    struct unpacker unpacker = {request->max_bytes, request->flags, &reply->end,
+                                .archive = tar.read_new()};
     if (!unpacker.archive)
         return err_no_memory(err);
     if (tar.read_support_filter_zstd(unpacker.archive) != ARCHIVE_OK ||

@@ -247,7 +247,10 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
     sandbox->id = sandbox_id_new();
     take_spec(sandbox, spec);
     sandbox->state = SANDBOX_ARCHIVED;
+    sandbox->image = spec->first_image;
     sandbox->archive.key = *key;
+    /* It may have been over its own limit. */
+    sandbox->archive.files_bytes = spec->policy->limits.disk_mb * MIB;
     sandbox->stopped_ms = clock_wall_ms();
     history_lose_origin(sandbox);
     if (registry_add(sandbox, err) < 0)
@@ -258,7 +261,7 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
         registry_remove(sandbox);
         return -1;
     }
-    trace_add_creation(sandbox, json_pack("{s:s}", "object", key->text));
+    begin_trace(sandbox);
     *out_sandbox = sandbox_hold(sandbox);
     return 0;
 }

@@ -14,6 +14,8 @@
 #define FORMAT_VERSION 1
 /* For what the limit doesn't count, such as names. */
 #define SLACK_BYTES (16 * MIB)
+/* For what a sandbox's quota doesn't count, such as a renamed folder of the image. */
+#define PACKING_SLACK_BYTES (256 * MIB)
 
 /* An image that has been replaced may be pruned while it is mounted, and then seems to lack files.
  */
@@ -65,7 +67,7 @@ static int put_manifest(struct bundle_reader *reader, const struct image_id *ima
 }
 
 int bundle_reader_open(struct runtime *runtime, const struct frozen_id *tree,
-                       const struct image_id *image, const json_t *description,
+                       const struct image_id *image, uint64_t disk_bytes, const json_t *description,
                        struct bundle_reader **out_reader, struct err *err)
 {
     const struct launcher_request order = {.op = LAUNCHER_LAYERS,
@@ -74,11 +76,13 @@ int bundle_reader_open(struct runtime *runtime, const struct frozen_id *tree,
                                            .other = {tree->holder, FROZEN_EMPTY},
                                            .image_count = 1,
                                            .images = {*image}};
-    const struct layers_request request = {.operation = LAYERS_PACK, .flags = LAYERS_EXACT};
+    const struct layers_request request = {.operation = LAYERS_PACK,
+                                           .flags = LAYERS_EXACT,
+                                           .max_bytes = disk_bytes + PACKING_SLACK_BYTES};
     OWNED_BUNDLE_READER *reader = calloc(1, sizeof(*reader));
     if (!reader)
         return err_no_memory(err);
-    reader->watch = (struct image_watch){runtime, runtime->image};
+    reader->watch = (struct image_watch){runtime, *image};
     if (put_manifest(reader, image, description, err) < 0 ||
         layers_link_start(runtime, LANE_BUNDLES, &order, &request, &reader->program, err) < 0)
         return -1;
@@ -163,7 +167,7 @@ void bundle_writer_close(struct bundle_writer **place)
 }
 
 int bundle_writer_open(struct runtime *runtime, const struct sandbox_id *holder,
-                       const struct image_id *image, uint64_t limit_bytes,
+                       const struct image_id *image, uint64_t limit_bytes, bool may_skip,
                        struct bundle_writer **out_writer, struct err *err)
 {
     const struct frozen_id empty = {*holder, FROZEN_EMPTY};
@@ -173,11 +177,15 @@ int bundle_writer_open(struct runtime *runtime, const struct sandbox_id *holder,
                                            .other = empty,
                                            .image_count = 1,
                                            .images = {*image}};
-    const struct layers_request request = {.operation = LAYERS_UNPACK, .max_bytes = limit_bytes};
+    const struct layers_request request = {.operation = LAYERS_UNPACK,
+                                           .flags =
+                                               (runtime->facts.rootless ? LAYERS_USERXATTR : 0) |
+                                               (may_skip ? LAYERS_SKIP_HOSTS : 0),
+                                           .max_bytes = limit_bytes};
     OWNED_BUNDLE_WRITER *writer = calloc(1, sizeof(*writer));
     if (!writer)
         return err_no_memory(err);
-    writer->watch = (struct image_watch){runtime, runtime->image};
+    writer->watch = (struct image_watch){runtime, *image};
     writer->image = *image;
     writer->limit_bytes = limit_bytes;
     if (frozen_thaw(runtime, &empty, err) < 0 ||
@@ -187,21 +195,23 @@ int bundle_writer_open(struct runtime *runtime, const struct sandbox_id *holder,
     return 0;
 }
 
-static int read_manifest(struct bundle_writer *writer, struct err *err)
+int bundle_parse_manifest(struct span text, json_t **out_manifest, struct err *err)
 {
     struct image_id image;
-    bool is_json = json_parse(buf_span(&writer->envelope.manifest), &writer->manifest, err) == 0;
-    int64_t version = json_get_integer(writer->manifest, "version");
+    OWNED_JSON *manifest = NULL;
+    bool is_json = json_parse(text, &manifest, err) == 0;
+    int64_t version = json_get_integer(manifest, "version");
     if (version > FORMAT_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "The bundle has format %" PRId64 ", and this Paddock reads format %d. "
                        "Upgrade Paddock.",
                        version, FORMAT_VERSION);
     if (!is_json || version != FORMAT_VERSION ||
-        image_id_parse(json_get_string(writer->manifest, "image") ?: "", &image) < 0 ||
-        !json_is_object(json_object_get(writer->manifest, "description")))
+        image_id_parse(json_get_string(manifest, "image") ?: "", &image) < 0 ||
+        !json_is_object(json_object_get(manifest, "description")))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "The bundle is damaged: its manifest can't be read. Use an intact copy.");
+    *out_manifest = TAKE(manifest);
     return 0;
 }
 
@@ -242,7 +252,8 @@ int bundle_write(struct bundle_writer *writer, struct span bytes, int64_t deadli
         if (envelope_take(&writer->envelope, span_slice(bytes, at, LAYERS_PACKET_MAX), &layer,
                           err) < 0 ||
             (writer->envelope.has_manifest && !writer->manifest &&
-             read_manifest(writer, err) < 0) ||
+             bundle_parse_manifest(buf_span(&writer->envelope.manifest), &writer->manifest, err) <
+                 0) ||
             forward(writer, layer, deadline_ms, err) < 0)
             return -1;
     }
@@ -263,8 +274,10 @@ static json_t *list_warnings(const struct bundle_writer *writer)
     int result = 0;
     if (strcmp(json_get_string(writer->manifest, "image"), writer->image.text) != 0)
         result |= json_array_append_new(
-            warnings, json_string("The files were saved on top of another host image, so the "
-                                  "programs and libraries below them may differ."));
+            warnings,
+            json_string("The files were saved by another Paddock, or on another host image. "
+                        "If the host is another or was upgraded, the programs and libraries below "
+                        "them may differ."));
     if (end->lost_owners > 0)
         result |= json_array_append_new(
             warnings,
@@ -301,6 +314,7 @@ int bundle_finish(struct bundle_writer *writer, int64_t deadline_ms, struct bund
     *out = (struct bundle_result){
         .description = json_incref(json_object_get(writer->manifest, "description")),
         .warnings = warnings,
+        .skipped = writer->program->end.lost_entries,
         .size_bytes = MIN(writer->program->end.size_bytes, writer->limit_bytes)};
     text_encode_hex(out->hash, span_of(writer->envelope.hash, ENVELOPE_HASH_BYTES));
     return 0;

@@ -21,10 +21,11 @@ void bundle_reader_close(struct bundle_reader **place);
 
 /*
  * The caller keeps the tree pinned until it closes the reader. Its serial may be FROZEN_EMPTY.
- * `description` is an object of under 1 MB, which is only borrowed.
+ * `description` is an object of under 1 MB, which is only borrowed. Reading fails if the files
+ * would take far more than `disk_bytes` once unpacked.
  */
 int bundle_reader_open(struct runtime *runtime, const struct frozen_id *tree,
-                       const struct image_id *image, const json_t *description,
+                       const struct image_id *image, uint64_t disk_bytes, const json_t *description,
                        struct bundle_reader **out_reader, struct err *err);
 /*
  * The piece holds until the next call, and is empty only at the end. Files that a bundle cannot
@@ -40,6 +41,9 @@ const char *bundle_reader_hash(const struct bundle_reader *reader);
  */
 uint64_t bundle_reader_size_bytes(const struct bundle_reader *reader);
 
+/* Checks its version and shape. A writer does this by itself. */
+int bundle_parse_manifest(struct span text, json_t **out_manifest, struct err *err);
+
 /* Closing ends the program, and waits until it has let go of the folder. Accepts NULL. */
 struct bundle_writer;
 void bundle_writer_close(struct bundle_writer **place);
@@ -48,10 +52,11 @@ void bundle_writer_close(struct bundle_writer **place);
 /*
  * Empties or makes the holder's folder, in which nothing runs, to fill it on top of `image`. Its
  * frozen trees stay. The files may take `limit_bytes` of the disk. Unless bundle_finish() succeeds,
- * the folder holds anything, and the caller removes it.
+ * the folder holds anything, and the caller removes it. With `may_skip`, what sandboxes can't write
+ * in /usr is left out and counted, where it would otherwise be an error.
  */
 int bundle_writer_open(struct runtime *runtime, const struct sandbox_id *holder,
-                       const struct image_id *image, uint64_t limit_bytes,
+                       const struct image_id *image, uint64_t limit_bytes, bool may_skip,
                        struct bundle_writer **out_writer, struct err *err);
 /* In pieces of any size. */
 int bundle_write(struct bundle_writer *writer, struct span bytes, int64_t deadline_ms,
@@ -62,6 +67,7 @@ struct bundle_result {
     json_t *description; /* an object */
     json_t *warnings;    /* sentences: the image differs, owners could not be kept. May be empty */
     uint64_t size_bytes; /* about what the files take */
+    uint64_t skipped;    /* entries, by `may_skip` */
     char hash[BUNDLE_HASH_TEXT_SIZE];
 };
 

@@ -158,6 +158,10 @@ def test_another_home_restores_an_object_and_leaves_it_alone(instance, client, n
     assert copy.run("cat note; echo $WORD") == "kept\nhi\n"
     info = copy.info()
     assert (info["name"], info["limits"]["memory_mb"], info["allow"]) == ("first", 300, [])
+    (created,) = copy.call("trace_read", kind="created")["events"]
+    assert (created["archive"], created["memory_mb"]) == (sandbox.id, 300)
+    assert created["image_fingerprint"]
+    assert sandbox.id in other.run("archive", "restore", "first").stderr
     assert "exists" in other.run("archive", "restore", sandbox.id).stderr
 
     (path,) = objects(instance, sandbox)
@@ -276,3 +280,20 @@ def test_a_password_in_the_url_is_refused_and_not_repeated(new_instance):
     done = instance.run("call", "sandbox_list")
     assert done.returncode != 0 and "archive_credentials" in done.stderr
     assert "hunter2" not in done.stderr + instance.log()
+
+
+@pytest.mark.modes("system")
+def test_what_could_not_come_back_is_not_archived(client):
+    sandbox = with_note(client, disk_mb=64)
+    for command, cause in [
+        ("truncate -s 10T big1 big2", "holes"),
+        (
+            """touch big; python3 -c 'import os; os.setxattr("big", "user." + "=" * 200, b"")'""",
+            "name",
+        ),
+        ("head -c 16M /dev/zero > big; for i in $(seq 21); do cp big big$i; done", "disk_mb"),
+    ]:
+        sandbox.run(command)
+        assert cause in str(sandbox.fail("sandbox_control", action="archive"))
+        assert sandbox.run("cat note; rm big*") == "kept\n"
+    archive(sandbox)

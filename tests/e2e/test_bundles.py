@@ -181,7 +181,8 @@ def test_outward_names_and_links_leave_a_canary_alone(instance, client):
             member("var/.wh..wh..opq"),
         ),
     )
-    assert code == 0 and "attributes (2)" in warnings and "another host image" in warnings
+    lost = 2 if instance.mode.rootless else 1
+    assert code == 0 and f"attributes ({lost})" in warnings and "another host image" in warnings
     made = Sandbox.create(client, snapshot="made")
     assert made.run("cat file; ls -A /var; ls /etc/passwd") == "inside/etc/passwd\n"
     assert canary.read_text() == "alive" and canary.stat().st_nlink == 1
