@@ -19,7 +19,7 @@ static const char script[] =
     "find . -mindepth 1 -delete\n"
     "git clone --quiet ${3:+--config \"$3\"} -- \"$1\" .\n"
     "[ -z \"$2\" ] || git checkout --quiet \"$2\" -- 2>/dev/null ||\n"
-    "    { git fetch --quiet origin \"$2\" && git checkout --quiet FETCH_HEAD --; }\n"
+    "    { git fetch --quiet origin \"$2\" && git checkout --quiet FETCH_HEAD --; } || exit\n"
     "git rev-parse --quiet --verify HEAD || true\n";
 
 /* Of a URL: user@host:port. */
