@@ -57,8 +57,7 @@ int tool_trace_read(struct call *call, struct err *err)
 
     struct trace_subject subject;
     OWNED_JSON *page = NULL;
-    if (find_subject(call, &subject, err) < 0 ||
-        call_check_trace_access(call, &subject, err) < 0 ||
+    if (find_subject(call, &subject, err) < 0 || call_check_trace_access(call, &subject, err) < 0 ||
         trace_read(call->runtime, &subject.id, &query, &page, err) < 0)
         return -1;
 
