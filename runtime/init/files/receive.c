@@ -112,9 +112,11 @@ static int receive_tar(struct files_job *job, struct inflow *inflow,
 /* Where a draft has to have a name, a sandbox that stops would keep it. So the next read fails. */
 static void cut_input(int number UNUSED)
 {
+    // NOLINTBEGIN(bugprone-signal-handler,cert-sig30-c): errno is safe to use here
     int saved = errno;
     dup2(STDOUT_FILENO, STDIN_FILENO);
     errno = saved;
+    // NOLINTEND(bugprone-signal-handler,cert-sig30-c)
 }
 
 int files_receive(struct files_job *job, struct err *err)
@@ -122,7 +124,7 @@ int files_receive(struct files_job *job, struct err *err)
     if (job->input_fd == STDIN_FILENO)
         signal(SIGTERM, cut_input);
 
-    struct files_stat_reply destination;
+    struct files_stat_reply destination = {0};
     if (files_stat_destination(job->request.path, &destination, err) < 0)
         return -1;
     OWNED_INFLOW inflow = {.fd = job->input_fd, .size = job->request.receive.size};
