@@ -171,8 +171,9 @@ static inline void describe_folder(const char *folder, int depth, struct descrip
         char path[PATH_MAX];
         snprintf(path, sizeof(path), "%.3000s/%s", folder, entry->d_name);
         struct stat s = status_of(AT_FDCWD, path);
-        size_t place = description_find(out, s.st_ino);
-        if (place == out->inodes.length / sizeof(s.st_ino))
+        /* On an overlay, a folder may have the same number as a file. */
+        size_t place = S_ISDIR(s.st_mode) ? 0 : description_find(out, s.st_ino);
+        if (!S_ISDIR(s.st_mode) && place == out->inodes.length / sizeof(s.st_ino))
             buf_append(&out->inodes, &s.st_ino, sizeof(s.st_ino));
         buf_printf(&out->text, "%*s%s #%zu %o %u:%u %ld.%ld %" PRIx64 " %" PRIx64 "\n", depth, "",
                    entry->d_name, place, s.st_mode, s.st_uid, s.st_gid, s.st_mtim.tv_sec,
