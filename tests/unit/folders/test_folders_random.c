@@ -1,4 +1,7 @@
 /* Random trees through random mixes of freeze, thaw, share and drop. An argument sets how many. */
+#include <linux/magic.h>
+#include <sys/vfs.h>
+
 #include "tests/unit/folders/fixture.h"
 
 #define ROUNDS 40
@@ -116,8 +119,24 @@ static void play_round(struct run *run)
     assert_int_equal(usage(run->f, first), counted);
 }
 
+/* Storage is never on an overlay, where a folder and a file can have one inode number. */
+static bool is_on_overlay(void)
+{
+    void *fixture;
+    struct statfs filesystem;
+    if (fixture_set_up(&fixture) < 0)
+        abort();
+    assert_int_equal(fstatfs(((struct fixture *)fixture)->root_fd, &filesystem), 0);
+    fixture_tear_down(&fixture);
+    return filesystem.f_type == OVERLAYFS_SUPER_MAGIC;
+}
+
 static void test_random_trees_come_back_as_they_were(UNUSED void **state)
 {
+    if (is_on_overlay()) {
+        print_message("needs a temporary folder that is not on an overlay\n");
+        skip();
+    }
     for (unsigned seed = 0; seed < seed_count; seed++) {
         void *fixture;
         if (fixture_set_up(&fixture) < 0)
