@@ -81,6 +81,7 @@ def git_apply(folder, patch):
 @pytest.mark.core
 @pytest.mark.storage
 def test_a_diff_lists_every_change_and_patches_the_workspace(sandbox):
+    sandbox.call("sandbox_update", undo=True)  # not the default on btrfs before Linux 6.7
     assert diff(sandbox)["changes"] == []
     first = step(sandbox, "echo one > a; mkdir /opt/tool")
     step(sandbox, "echo two >> a; mkdir empty; rm /etc/profile")

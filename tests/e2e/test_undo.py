@@ -37,6 +37,7 @@ def test_each_call_that_can_change_files_is_a_step(sandbox):
 @pytest.mark.core
 @pytest.mark.storage
 def test_a_deleted_workspace_comes_back_whole(sandbox):
+    sandbox.call("sandbox_update", undo=True)  # not the default on btrfs before Linux 6.7
     sandbox.prove_contained()
     furnish(sandbox)
     before = census(sandbox, "/workspace")
