@@ -167,8 +167,8 @@ def test_pause_freezes_processes_until_a_call_wakes_them(client, sandbox):
     # The longest gap between two ticks of this loop shows whether it stood still.
     ticker = """
 import os, time
-print("ready", flush=True)
 longest, last = 0, time.monotonic()
+print("ready", flush=True)
 while True:
     stop = os.path.exists("stop")
     now = time.monotonic()
