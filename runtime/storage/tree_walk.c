@@ -161,6 +161,11 @@ static int walk_up(struct walk *walk, bool again)
     struct identity left = walk->here.folder;
     if (walk_open(walk, walk->fd, "..", true) < 0)
         return -1;
+    /* The top has changed its identity, as a btrfs subvolume does when it is removed. */
+    if (identity_equal(left, walk->here.folder)) {
+        errno = ESTALE;
+        return -1;
+    }
 
     const struct level *level = &walk->above[--walk->depth % LEVELS_KEPT];
     if (walk->levels_known == 0 || !identity_equal(level->folder, walk->here.folder)) {
