@@ -9,14 +9,11 @@
 
 static json_t *encode_snapshot(const struct catalog_entry *entry)
 {
-    OWNED_BUF created_by = {0};
-    text_encode_base64(&created_by,
-                       span_of(&entry->snapshot.created_by, sizeof(entry->snapshot.created_by)));
     // clang-format off
-    return created_by.failed ? NULL : json_pack("{s:I, s:I, s:s, s:I, s:I, s:s, s:s, s:O}",
+    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O}",
         "version", (json_int_t)entry->snapshot.version,
         "last_version", (json_int_t)entry->snapshot.last_version,
-        "created_by", buf_string(&created_by),
+        "created_by", json_from_request_id(&entry->snapshot.created_by),
         "serial", (json_int_t)entry->snapshot.serial,
         "size_bytes", (json_int_t)entry->snapshot.size_bytes,
         "source", entry->snapshot.source.text,
@@ -53,12 +50,9 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
     snprintf(entry->snapshot.image.text, sizeof(entry->snapshot.image.text), "%s",
              json_get_string(record, "image") ?: "");
 
-    OWNED_BUF created_by = {0};
-    if (text_decode_base64(&created_by, json_get_span(record, "created_by")) < 0 ||
-        created_by.length != sizeof(entry->snapshot.created_by) ||
+    if (json_get_request_id(record, "created_by", &entry->snapshot.created_by) < 0 ||
         !json_is_object(entry->snapshot.env))
         return -1;
-    memcpy(&entry->snapshot.created_by, created_by.data, created_by.length);
     return sandbox_id_parse(json_get_string(record, "source") ?: "", &entry->snapshot.source);
 }
 

@@ -5,7 +5,6 @@
  * recorded a moment later, and until then a new daemon learns of it from the trace.
  */
 #include "runtime/base/log.h"
-#include "runtime/base/text.h"
 #include "runtime/history/state.h"
 
 #define SAVE_DELAY_MS 200
@@ -36,17 +35,15 @@ static json_t *encode(struct history *history)
     list_for_each(struct checkpoint, checkpoint, &history->checkpoints, link)
         if (json_array_append_new(serials, json_integer(checkpoint->serial)) < 0)
             return NULL;
-    OWNED_BUF request = {0};
-    text_encode_base64(&request, span_of(&history->rolled_back_by, sizeof(struct request_id)));
     // clang-format off
-    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:s, s:I, s:I, s:s, s:I, s:I}",
+    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:o, s:I, s:I, s:s, s:I, s:I}",
         "first_step", (json_int_t)steps_first(history),
         "steps", encode_steps(history),
         "checkpoints", serials,
         "origin", (json_int_t)history->origin,
         "current", (json_int_t)history->current,
         "previous", (json_int_t)history->previous,
-        "rolled_back_by", buf_string(&request),
+        "rolled_back_by", json_from_request_id(&history->rolled_back_by),
         "undo_step", (json_int_t)history->undo_step,
         "base_bytes", (json_int_t)history->space.base_bytes,
         "lender", history->space.lender.text,
@@ -69,10 +66,7 @@ static int decode(const json_t *record, struct history *history, struct err *err
         if (!checkpoint_add(history, (uint32_t)json_integer_value(item), err))
             return -1;
     }
-    OWNED_BUF request = {0};
-    if (text_decode_base64(&request, json_get_span(record, "rolled_back_by")) == 0 &&
-        request.length == sizeof(history->rolled_back_by))
-        memcpy(&history->rolled_back_by, request.data, request.length);
+    json_get_request_id(record, "rolled_back_by", &history->rolled_back_by);
     history->undo_step = (uint64_t)json_get_integer(record, "undo_step");
     history->origin = (uint32_t)json_get_integer(record, "origin");
     history->current = (uint32_t)json_get_integer(record, "current");

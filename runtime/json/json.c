@@ -156,3 +156,19 @@ json_t *json_from_bytes(struct span bytes)
     text_append_valid(&text, bytes);
     return text.failed ? NULL : json_stringn_nocheck(buf_string(&text), text.length);
 }
+
+json_t *json_from_request_id(const struct request_id *id)
+{
+    OWNED_BUF text = {0};
+    text_encode_base64(&text, span_of(id, sizeof(*id)));
+    return text.failed ? NULL : json_string(buf_string(&text));
+}
+
+int json_get_request_id(const json_t *object, const char *key, struct request_id *out)
+{
+    OWNED_BUF bytes = {0};
+    if (text_decode_base64(&bytes, json_get_span(object, key)) < 0 || bytes.length != sizeof(*out))
+        return -1;
+    memcpy(out, buf_string(&bytes), sizeof(*out));
+    return 0;
+}

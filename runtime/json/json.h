@@ -5,6 +5,7 @@
 
 #include "runtime/base/buf.h"
 #include "runtime/base/err.h"
+#include "runtime/base/id.h"
 
 #define JSON_DEPTH_MAX 64
 /* A parsed value takes up to a hundred times the room of its text, so the count has a cap too. */
@@ -31,6 +32,10 @@ void json_append(struct buf *out, const json_t *value);
 
 /* A string from any bytes, with U+FFFD for NULs and invalid ones. NULL if memory ran out. */
 json_t *json_from_bytes(struct span bytes);
+
+/* As stored records have one, in base64. The second fails, leaving `out`, for any other member. */
+json_t *json_from_request_id(const struct request_id *id);
+int json_get_request_id(const json_t *object, const char *key, struct request_id *out);
 
 /* Members of an object. One that is absent or of another type gives NULL, 0, false or empty. */
 

@@ -29,16 +29,14 @@ static json_t *encode_archive(const struct sandbox_archive *archive)
 static json_t *encode(const struct sandbox *sandbox)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
-    OWNED_BUF created_by = {0};
-    text_encode_base64(&created_by, span_of(&sandbox->created_by, sizeof(sandbox->created_by)));
     // clang-format off
-    return json_pack("{s:s, s:s, s:s, s:s, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
+    return json_pack("{s:s, s:s, s:s, s:o, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
                      " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o,"
                      " s:f, s:f, s:I, s:I, s:o}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
-        "created_by", buf_string(&created_by),
+        "created_by", json_from_request_id(&sandbox->created_by),
         "created_us", (json_int_t)sandbox->created_us,
         "ephemeral", sandbox->ephemeral,
         "isolation", sandbox->isolation->name,
@@ -129,13 +127,11 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         decode_archive(json_object_get(record, "archive"), &sandbox->archive) < 0)
         return -1;
 
-    OWNED_BUF created_by = {0};
-    if (text_decode_base64(&created_by, json_get_span(record, "created_by")) < 0 ||
-        created_by.length != sizeof(sandbox->created_by) || !json_is_object(sandbox->env) ||
-        !json_is_object(sandbox->standing) || !json_is_object(sandbox->settings.labels) ||
+    if (json_get_request_id(record, "created_by", &sandbox->created_by) < 0 ||
+        !json_is_object(sandbox->env) || !json_is_object(sandbox->standing) ||
+        !json_is_object(sandbox->settings.labels) ||
         strcmp(json_get_string(record, "isolation") ?: "", sandbox->isolation->name) != 0)
         return -1;
-    memcpy(&sandbox->created_by, created_by.data, created_by.length);
     if (volumes_decode(sandbox, json_object_get(record, "volumes")) < 0)
         return -1;
     return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
