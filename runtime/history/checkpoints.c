@@ -104,6 +104,7 @@ int checkpoint_adopt(struct sandbox *sandbox, const struct pin *pin, uint32_t *o
         history->space.lender = pin->written_by;
         history->space.lent_bytes = pin->size_bytes;
     }
+    history->space.has_unwalked_files = true;
     *out_serial = tree.serial;
     return 0;
 }

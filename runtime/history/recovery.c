@@ -58,17 +58,17 @@ static int settle_steps(struct sandbox *sandbox, uint64_t last_traced, bool is_s
 
     bool is_pending = false;
     for (uint64_t step = steps_first(history); step <= history->last_step; step++)
-        is_pending |= history->trees[step % STEPS_KEPT] == TREE_PENDING;
+        is_pending |= steps_tree(history, step) == TREE_PENDING;
     if (!is_pending)
         return 0;
 
     int result = sandbox->settings.undo ? steps_catch_up(sandbox, false, err) : 0;
     uint32_t present = sandbox->settings.undo && result == 0 ? history->current : TREE_GONE;
     for (uint64_t step = steps_first(history); step <= history->last_step; step++)
-        if (history->trees[step % STEPS_KEPT] == TREE_PENDING)
+        if (steps_tree(history, step) == TREE_PENDING)
             history->trees[step % STEPS_KEPT] =
                 step > last_traced || present == recorded ? present : TREE_GONE;
-    if (present != TREE_GONE && history->trees[history->last_step % STEPS_KEPT] != present)
+    if (present != TREE_GONE && steps_tree(history, history->last_step) != present)
         steps_add(history, present);
     history_follow_up(sandbox);
     return result;

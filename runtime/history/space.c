@@ -59,6 +59,25 @@ static uint64_t budget_of(const struct sandbox *sandbox)
     return MAX(less(limit, space->files_bytes + next_step), limit / SMALL_SHARE);
 }
 
+/* Whatever a walk would find, no checkpoint must go, and the files have room for a while. */
+static bool is_roomy(const struct sandbox *sandbox)
+{
+    const struct space *space = &sandbox->history->space;
+    return MAX(total_of(space), space->counted_bytes) <= limit_of(sandbox) / 2;
+}
+
+static bool walks_quickly(const struct sandbox *sandbox)
+{
+    const struct space *space = &sandbox->history->space;
+    return is_small(sandbox) || (space->walk_ms <= QUICK_WALK_MS && !space->has_unwalked_files);
+}
+
+/* Growth is another reason: see needs_walk(). */
+static bool wants_walk(const struct sandbox *sandbox)
+{
+    return sandbox->history->space.is_stale && (walks_quickly(sandbox) || !is_roomy(sandbox));
+}
+
 static bool is_nearly_full(const struct sandbox *sandbox)
 {
     return total_of(&sandbox->history->space) > limit_of(sandbox) / 4 * 3;
@@ -137,6 +156,7 @@ static int measure(struct sandbox *sandbox, struct err *err)
         return -1;
     space->walked_ms = clock_monotonic_ms();
     space->walk_ms = space->walked_ms - began_ms;
+    space->has_unwalked_files &= is_small(sandbox);
     if (thaws != history->thaws)
         return 0;
 
@@ -223,7 +243,7 @@ static int review(struct sandbox *sandbox, struct err *err)
 {
     struct space *space = &sandbox->history->space;
     space->reviewed_serial = sandbox->history->current;
-    bool is_quick = space->walk_ms <= QUICK_WALK_MS;
+    bool is_quick = walks_quickly(sandbox);
     /* On folders, the count is a walk too. */
     if ((is_quick || sandbox->runtime->facts.btrfs || is_nearly_full(sandbox)) &&
         count(sandbox, err) < 0)
@@ -262,7 +282,7 @@ static bool needs_walk(const struct sandbox *sandbox)
     int64_t since_ms = clock_monotonic_ms() - space->walked_ms;
     if (less(space->counted_bytes, space->measured_bytes) > MIN(room, limit / SMALL_SHARE))
         return true;
-    return since_ms >= space->walk_ms * WALK_SHARE && (space->is_stale || room < limit / 8);
+    return since_ms >= space->walk_ms * WALK_SHARE && (wants_walk(sandbox) || room < limit / 8);
 }
 
 static int look(struct sandbox *sandbox, struct err *err)
@@ -286,7 +306,7 @@ static int look(struct sandbox *sandbox, struct err *err)
 static bool needs_watching(const struct sandbox *sandbox)
 {
     return !sandbox->deleted && !sandbox->runtime->closing &&
-           (sandbox->history->space.is_stale || may_need_room(sandbox));
+           (wants_walk(sandbox) || may_need_room(sandbox));
 }
 
 static void watch_main(void *context)
@@ -298,7 +318,7 @@ static void watch_main(void *context)
     for (int64_t idle_ms = 0; result == 0 && needs_watching(sandbox); idle_ms += STEP_POLL_MS) {
         fiber_sleep(STEP_POLL_MS);
         bool is_due =
-            history->open_steps > 0 || history->space.is_stale || idle_ms >= BACKGROUND_POLL_MS;
+            history->open_steps > 0 || wants_walk(sandbox) || idle_ms >= BACKGROUND_POLL_MS;
         if (is_due && needs_watching(sandbox) && !history->lock.held) {
             idle_ms = 0;
             result = look(sandbox, &err);
@@ -319,10 +339,12 @@ void space_watch(struct sandbox *sandbox)
 
 int history_disk_usage(struct sandbox *sandbox, struct disk_usage *out_usage, struct err *err)
 {
-    HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
-    if (!history || count(sandbox, err) < 0)
+    HISTORY_LOCKED *locked = history_lock(sandbox, sandbox_call_deadline(), err);
+    if (!locked || count(sandbox, err) < 0)
         return -1;
+    history_unlock(&locked); /* the walk may be long, and no step need wait for it */
 
+    struct history *history = sandbox->history;
     uint64_t total = total_of(&history->space);
     uint64_t files = total;
     if (!list_is_empty(&history->checkpoints) &&

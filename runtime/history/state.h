@@ -44,6 +44,7 @@ struct history {
         int64_t walked_ms;
         int64_t walk_ms;
         bool is_stale;
+        bool has_unwalked_files; /* it took them from another, so `walk_ms` says nothing */
         bool is_watched;
     } space;
 
@@ -69,6 +70,8 @@ void history_unlock(struct history **history);
 
 /* The lowest step that the ring has. */
 uint64_t steps_first(const struct history *history);
+/* The serial of a step that has begun, or one of the two that stand in for it. */
+uint32_t steps_tree(const struct history *history, uint64_t step);
 uint64_t steps_add(struct history *history, uint32_t serial);
 void steps_replace(struct history *history, uint32_t old_serial, uint32_t new_serial);
 /* Brings `current` up to date. If that takes a checkpoint and `as_step` is set, it gets a step. */

@@ -75,7 +75,7 @@ void steps_replace(struct history *history, uint32_t old_serial, uint32_t new_se
             history->trees[step % STEPS_KEPT] = new_serial;
 }
 
-static uint32_t tree_of(const struct history *history, uint64_t step)
+uint32_t steps_tree(const struct history *history, uint64_t step)
 {
     if (step == 0)
         return history->origin;
@@ -91,7 +91,7 @@ uint64_t history_oldest_step(const struct sandbox *sandbox)
 {
     const struct history *history = sandbox->history;
     for (uint64_t step = steps_first(history); step <= history->last_step; step++)
-        if (tree_of(history, step) != TREE_GONE)
+        if (steps_tree(history, step) != TREE_GONE)
             return step;
     return 0;
 }
@@ -168,7 +168,7 @@ int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *
 static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
-    if (!history || tree_of(history, step) != TREE_PENDING)
+    if (!history || steps_tree(history, step) != TREE_PENDING)
         return 0;
 
     /* On btrfs, comparing again later is as cheap as asking init now, and holds up no call. */
@@ -221,7 +221,7 @@ void history_end_step(struct sandbox *sandbox, uint64_t step)
 {
     struct history *history = sandbox->history;
     history->open_steps--;
-    if (tree_of(history, step) != TREE_PENDING)
+    if (steps_tree(history, step) != TREE_PENDING)
         return;
 
     struct err ignored;
@@ -239,10 +239,10 @@ static int explain_gone(const struct sandbox *sandbox, uint64_t step, struct err
     const struct history *history = sandbox->history;
     OWNED_BUF kept = {0};
     for (uint64_t at = 0; at <= history->last_step; at = MAX(at + 1, steps_first(history))) {
-        if (tree_of(history, at) >= TREE_PENDING)
+        if (steps_tree(history, at) >= TREE_PENDING)
             continue;
         uint64_t first = at;
-        while (at < history->last_step && tree_of(history, at + 1) < TREE_PENDING)
+        while (at < history->last_step && steps_tree(history, at + 1) < TREE_PENDING)
             at++;
         buf_printf(&kept, "%s%" PRIu64, kept.length > 0 ? ", " : "", first);
         if (at > first)
@@ -268,7 +268,7 @@ int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin
                        "Sandbox \"%s\" has no step %" PRIu64 " yet. Its latest is %" PRIu64 ".",
                        sandbox->name, step, history->last_step);
 
-    uint32_t serial = tree_of(history, step);
+    uint32_t serial = steps_tree(history, step);
     if (serial == TREE_PENDING)
         return err_set(err, ERR_CONFLICT,
                        "Step %" PRIu64 " is still under way. Wait for it, or name an earlier one.",
