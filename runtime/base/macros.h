@@ -18,6 +18,13 @@
 /* Calls `function(&variable)` when the variable leaves its scope. */
 #define CLEANUP(function) __attribute__((cleanup(function), unused))
 
+/* For qsort() and bsearch(). */
+static inline int compare_u64(const void *a, const void *b)
+{
+    return (*(const uint64_t *)a > *(const uint64_t *)b) -
+           (*(const uint64_t *)a < *(const uint64_t *)b);
+}
+
 static inline void owned_free(void *variable)
 {
     free(*(void **)variable);

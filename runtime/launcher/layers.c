@@ -15,6 +15,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/sealed.h"
 #include "runtime/launcher/child.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/launcher/layers_views.h"
@@ -88,6 +89,19 @@ static int give_up_privilege(const struct layers_views *views, struct err *err)
     return 0;
 }
 
+/* Where the storage can't tell, for whatever reason, the program looks everywhere. */
+static int list_touched(struct storage *storage, const struct layers_views *views, int *out_fd,
+                        struct err *err)
+{
+    OWNED_BUF inodes = {0};
+    if (storage->backend->list_touched &&
+        storage->backend->list_touched(storage, &views->trees[0], &views->trees[1], &inodes, err) <
+            0)
+        buf_free(&inodes);
+    *out_fd = sealed_make("touched", buf_span(&inodes));
+    return *out_fd < 0 ? err_from_errno(err, "list what may differ") : 0;
+}
+
 /* Returns only if it fails. `connection_fd` may have another number by then. */
 static int become_program(const struct exchange *x, int *connection_fd, struct err *err)
 {
@@ -99,7 +113,9 @@ static int become_program(const struct exchange *x, int *connection_fd, struct e
         .image = &request->images[0],
         .range = &range,
     };
-    if (ids_reserve(&x->launcher->ids, &range, err) < 0 ||
+    int touched_fd;
+    if (list_touched(x->storage, &views, &touched_fd, err) < 0 ||
+        ids_reserve(&x->launcher->ids, &range, err) < 0 ||
         make_user_namespace(x->launcher, &range, &views.user_namespace_fd, err) < 0 ||
         (request->flag ? layers_views_build_writable : layers_views_build)(&views, err) < 0 ||
         give_up_privilege(&views, err) < 0)
@@ -107,9 +123,13 @@ static int become_program(const struct exchange *x, int *connection_fd, struct e
 
     int null_fd = open("/dev/null", O_RDONLY | O_CLOEXEC);
     const int fds[FD_COUNT] = {
-        [STDIN_FILENO] = null_fd,         [STDOUT_FILENO] = null_fd,
-        [STDERR_FILENO] = null_fd,        [LAYERS_FD_CONNECTION] = *connection_fd,
-        [LAYERS_FD_HOLD] = range.hold_fd, [FD_PROGRAM] = x->launcher->layers_program_fd,
+        [STDIN_FILENO] = null_fd,
+        [STDOUT_FILENO] = null_fd,
+        [STDERR_FILENO] = null_fd,
+        [LAYERS_FD_CONNECTION] = *connection_fd,
+        [LAYERS_FD_HOLD] = range.hold_fd,
+        [LAYERS_FD_TOUCHED] = touched_fd,
+        [FD_PROGRAM] = x->launcher->layers_program_fd,
     };
     if (null_fd < 0 || fd_arrange(fds, FD_COUNT) < 0)
         return err_from_errno(err, "hand descriptors on");

@@ -5,6 +5,7 @@
  * - A name that neither tree has in its raw folder comes from the image. If both views list it with
  *   one inode, it is the same, and so is all below it. A redirect can make it another.
  * - A file that both raw folders have is the same if the storage kept its inode.
+ * - So is a folder, with all below it, if the storage also says that nothing there was touched.
  */
 #include "runtime/layers/compare.h"
 
@@ -15,10 +16,12 @@
 #include <sys/ioctl.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/sealed.h"
 #include "runtime/base/text.h"
 
 /* Two ticks of the slowest clock that files' times are taken from. */
 #define TICKS_NS 20000000
+#define TOUCHED_MAX_BYTES (16 * MIB)
 
 enum {
     BEFORE,
@@ -38,6 +41,7 @@ struct walk {
     void *context;
     struct folders top; /* the trees' own folders, in which the views are */
     int64_t settled_ns; /* a ctime below this tells one content from another; 0 if none does */
+    struct buf touched; /* see LAYERS_FD_TOUCHED */
     struct buf path;
     unsigned depth;
 };
@@ -140,9 +144,20 @@ static int64_t find_settled_ns(const struct folders *top)
     return settled_ns;
 }
 
+static bool is_untouched(const struct walk *walk, uint64_t inode)
+{
+    return walk->touched.length > 0 &&
+           !bsearch(&inode, walk->touched.data, walk->touched.length / sizeof(inode), sizeof(inode),
+                    compare_u64);
+}
+
 static bool is_same_inode(const struct walk *walk, const struct stat *a, const struct stat *b)
 {
-    if (a->st_mode != b->st_mode || S_ISDIR(a->st_mode) || a->st_ino != b->st_ino)
+    if (a->st_mode != b->st_mode || a->st_ino != b->st_ino)
+        return false;
+    if (is_untouched(walk, a->st_ino))
+        return true;
+    if (S_ISDIR(a->st_mode))
         return false;
     int64_t changed_ns = nanoseconds(a->st_ctim.tv_sec, a->st_ctim.tv_nsec);
     return a->st_dev == b->st_dev ||
@@ -276,6 +291,7 @@ static int walk_folders(struct walk *walk, const struct folders *folders, struct
 static void walk_free(struct walk *walk)
 {
     folders_close(&walk->top);
+    buf_free(&walk->touched);
     buf_free(&walk->path);
 }
 
@@ -291,6 +307,8 @@ int compare_trees(const struct layers_request *request, difference_visit *visit,
         if (walk.top.raw_fds[side] < 0)
             return err_from_errno(err, "open the tree from %s", trees[side]);
     }
+    if (sealed_read(LAYERS_FD_TOUCHED, TOUCHED_MAX_BYTES, &walk.touched) < 0)
+        return err_from_errno(err, "read what may differ");
     if (request->flags & LAYERS_ONE_HOLDER)
         walk.settled_ns = find_settled_ns(&walk.top);
 

@@ -18,6 +18,7 @@
 enum layers_fd {
     LAYERS_FD_CONNECTION = 3,
     LAYERS_FD_HOLD /* its range of ids */,
+    LAYERS_FD_TOUCHED, /* a sealed file: see `list_touched` in storage.h. Empty if all may differ */
     LAYERS_FD_COUNT
 };
 

@@ -21,6 +21,7 @@ struct storage_private {
     enum layout layout;
     int qgroups_fd;    /* btrfs: the filesystem's qgroups in sysfs */
     int removed_fd;    /* btrfs: names the qgroups that are left to the sweep */
+    int discarded_fd;  /* btrfs: see btrfs_discard.h */
     bool sees_changes; /* btrfs: this kernel tells whether a subvolume has changed */
 };
 

@@ -17,7 +17,9 @@
 #include "runtime/base/fd.h"
 #include "runtime/storage/backend.h"
 #include "runtime/storage/btrfs_changes.h"
+#include "runtime/storage/btrfs_discard.h"
 #include "runtime/storage/btrfs_quota.h"
+#include "runtime/storage/btrfs_touched.h"
 #include "runtime/storage/pool.h"
 #include "runtime/storage/quota.h"
 #include "runtime/storage/tree.h"
@@ -52,7 +54,8 @@ static int open_trees(struct storage *storage, const struct sandbox_id *holder)
 int storage_btrfs_prepare(struct storage_private *self, int root_fd, struct err *err)
 {
     if (quota_open(root_fd, &self->qgroups_fd, err) < 0 ||
-        folder_make_at(root_fd, REMOVED_NAME, 0700, &self->removed_fd, err) < 0)
+        folder_make_at(root_fd, REMOVED_NAME, 0700, &self->removed_fd, err) < 0 ||
+        folder_make_at(root_fd, DISCARDED_NAME, 0700, &self->discarded_fd, err) < 0)
         return -1;
     self->storage.freezes_slowly = !quota_is_simple(self->qgroups_fd);
 
@@ -151,8 +154,9 @@ static int btrfs_remove(struct storage *storage, const struct sandbox_id *id, st
     /* The sweep finds a folder's qgroup through the holder's. */
     uint64_t qgroup;
     struct err ignored;
-    find_qgroup(storage, id, &qgroup, &ignored);
-    if (subvolume_remove(storage->sandboxes_fd, id->text, err) < 0)
+    bool has_qgroup = find_qgroup(storage, id, &qgroup, &ignored) == 0;
+    if (discard_move(storage, storage->sandboxes_fd, id->text, err) < 0 ||
+        (has_qgroup && discard_finish(storage, qgroup, err) < 0))
         return -1;
 
     OWNED_FD trees_fd = open_trees(storage, id);
@@ -199,30 +203,27 @@ static int make_tree(struct storage *storage, const struct subvolume *source,
     return 0;
 }
 
-static bool is_unchanged(struct storage *storage, struct subvolume *live,
-                         const struct frozen_id *previous)
-{
-    if (previous->serial == FROZEN_EMPTY)
-        return changes_none_ever(live->fd);
-
-    struct err ignored;
-    OWNED_SUBVOLUME frozen = {.fd = -1};
-    const struct storage_private *self = storage_private_of(storage);
-    return self->sees_changes && open_tree_of(storage, previous, &frozen, &ignored) == 0 &&
-           changes_none_since(self->qgroups_fd, live, &frozen);
-}
-
 static int btrfs_freeze(struct storage *storage, const struct frozen_id *target, uint32_t previous,
                         bool *out_made, struct err *err)
 {
+    const struct storage_private *self = storage_private_of(storage);
     OWNED_SUBVOLUME live = {.fd = -1};
+    OWNED_SUBVOLUME last = {.fd = -1};
     if (subvolume_open(storage->sandboxes_fd, target->holder.text, &live, err) < 0)
         return -1;
 
-    bool is_needed = !is_unchanged(storage, &live, &(struct frozen_id){target->holder, previous});
-    if (is_needed && make_tree(storage, &live, target, err) < 0)
+    bool has_last =
+        previous != FROZEN_EMPTY &&
+        open_tree_of(storage, &(struct frozen_id){target->holder, previous}, &last, err) == 0;
+    bool is_unchanged =
+        previous == FROZEN_EMPTY
+            ? changes_none_ever(live.fd)
+            : has_last && self->sees_changes && changes_none_since(self->qgroups_fd, &live, &last);
+    if (!is_unchanged && has_last && subvolume_is_snapshot_of(&live, &last))
+        touched_note_source(&live, &last);
+    if (!is_unchanged && make_tree(storage, &live, target, err) < 0)
         return -1;
-    *out_made = is_needed;
+    *out_made = !is_unchanged;
     return 0;
 }
 
@@ -254,7 +255,7 @@ static int btrfs_thaw(struct storage *storage, const struct frozen_id *source, s
         result = err_from_errno(err, "replace the folder of %s", id->text);
 
     struct err ignored;
-    subvolume_remove(trees_fd, SWAP_NAME, &ignored);
+    discard_move(storage, trees_fd, SWAP_NAME, &ignored);
     holder_quota_settle(storage, &ignored);
     return result;
 }
@@ -273,12 +274,25 @@ static int btrfs_reclaim(struct storage *storage, const struct sandbox_id *id, s
     uint64_t qgroup;
     if (find_qgroup(storage, id, &qgroup, err) < 0)
         return err->code == ERR_NOT_FOUND ? 0 : -1;
-    return holder_quota_reclaim(storage, qgroup, err);
+    return discard_finish(storage, qgroup, err) < 0 ? -1
+                                                    : holder_quota_reclaim(storage, qgroup, err);
+}
+
+static int btrfs_list_touched(struct storage *storage, const struct frozen_id *a_id,
+                              const struct frozen_id *b_id, struct buf *out_inodes, struct err *err)
+{
+    OWNED_SUBVOLUME a = {.fd = -1};
+    OWNED_SUBVOLUME b = {.fd = -1};
+    if (a_id->serial == FROZEN_EMPTY || b_id->serial == FROZEN_EMPTY)
+        return err_set(err, ERR_UNSUPPORTED, "one of the trees is empty");
+    if (open_tree_of(storage, a_id, &a, err) < 0 || open_tree_of(storage, b_id, &b, err) < 0)
+        return -1;
+    return touched_list(&a, &b, out_inodes, err);
 }
 
 static int btrfs_tidy(struct storage *storage, struct err *err)
 {
-    if (holder_quota_sweep(storage, err) < 0)
+    if (discard_finish_all(storage, err) < 0 || holder_quota_sweep(storage, err) < 0)
         return -1;
     bool is_pool = storage_private_of(storage)->layout == LAYOUT_POOL;
     return is_pool ? pool_trim(storage->sandboxes_fd, err) : 0;
@@ -297,5 +311,6 @@ const struct storage_backend storage_btrfs_backend = {
     .thaw = btrfs_thaw,
     .drop = btrfs_drop,
     .reclaim = btrfs_reclaim,
+    .list_touched = btrfs_list_touched,
     .tidy = btrfs_tidy,
 };

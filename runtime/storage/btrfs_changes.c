@@ -28,11 +28,6 @@
 /* Too long to be kept in the inode. */
 #define TRIAL_BYTES (8 * KIB)
 
-static bool is_snapshot_of(const struct subvolume *child, const struct subvolume *parent)
-{
-    return memcmp(child->info.parent_uuid, parent->info.uuid, sizeof(parent->info.uuid)) == 0;
-}
-
 static bool has_reservations(int qgroups_fd, uint64_t subvolume)
 {
     static const char *const counters[] = {"rsv_data", "rsv_meta_prealloc", "rsv_meta_pertrans"};
@@ -48,7 +43,7 @@ static bool has_reservations(int qgroups_fd, uint64_t subvolume)
 bool changes_none_since(int qgroups_fd, struct subvolume *live, const struct subvolume *frozen)
 {
     struct err ignored;
-    return (is_snapshot_of(frozen, live) || is_snapshot_of(live, frozen)) &&
+    return (subvolume_is_snapshot_of(frozen, live) || subvolume_is_snapshot_of(live, frozen)) &&
            !has_reservations(qgroups_fd, live->info.treeid) &&
            subvolume_refresh(live, &ignored) == 0 && live->info.ctransid == frozen->info.ctransid;
 }

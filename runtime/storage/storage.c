@@ -64,6 +64,7 @@ static void close_layout(struct storage_private *self)
     fd_close(&self->storage.frozen_fd);
     fd_close(&self->qgroups_fd);
     fd_close(&self->removed_fd);
+    fd_close(&self->discarded_fd);
     self->storage.freezes_slowly = false;
     self->layout = LAYOUT_NONE;
 }
@@ -228,7 +229,8 @@ int storage_open(const struct storage_options *options, struct storage **out, st
     *self =
         (struct storage_private){.storage = {.sandboxes_fd = -1, .frozen_fd = -1, .host_fd = -1},
                                  .qgroups_fd = -1,
-                                 .removed_fd = -1};
+                                 .removed_fd = -1,
+                                 .discarded_fd = -1};
 
     if (open_storage(self, options, err) < 0) {
         storage_free(&self->storage);

@@ -87,8 +87,15 @@ struct storage_backend {
     int (*drop)(struct storage *, const struct frozen_id *tree, struct err *);
     /* Waits, for some seconds at most, until `usage` has stopped counting what was dropped. */
     int (*reclaim)(struct storage *, const struct sandbox_id *, struct err *);
+    /*
+     * Optional. Appends, as sorted uint64_t, the numbers of all inodes that may differ between two
+     * trees, and of all folders above those. Any other number is the same file in both, or the same
+     * folder with all that is below it. ERR_UNSUPPORTED if it can't tell.
+     */
+    int (*list_touched)(struct storage *, const struct frozen_id *, const struct frozen_id *,
+                        struct buf *out_inodes, struct err *);
 
-    /* Housekeeping, asked for every few minutes: gives freed space back to the host. */
+    /* Housekeeping, asked for now and then: gives freed space back to the host. */
     int (*tidy)(struct storage *, struct err *);
 };
 

@@ -41,6 +41,11 @@ void subvolume_close(struct subvolume *subvolume)
     fd_close(&subvolume->fd);
 }
 
+bool subvolume_is_snapshot_of(const struct subvolume *child, const struct subvolume *parent)
+{
+    return memcmp(child->info.parent_uuid, parent->info.uuid, sizeof(parent->info.uuid)) == 0;
+}
+
 static int make(unsigned long request, struct btrfs_ioctl_vol_args_v2 *arguments, int dir_fd,
                 const char *name, uint64_t qgroup, struct err *err)
 {

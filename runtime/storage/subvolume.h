@@ -20,6 +20,8 @@ int subvolume_refresh(struct subvolume *subvolume, struct err *err);
 void subvolume_close(struct subvolume *subvolume);
 #define OWNED_SUBVOLUME CLEANUP(subvolume_close) struct subvolume
 
+bool subvolume_is_snapshot_of(const struct subvolume *child, const struct subvolume *parent);
+
 /* What these make is in `qgroup` from birth. If the name is taken, `err->errnum` is EEXIST. */
 
 /* Empty, with mode 0700. */

@@ -1,4 +1,6 @@
 /* What only btrfs has: limits, qgroups and their sweep, with simple and with classic quotas. */
+#include <sys/wait.h>
+
 #include "runtime/storage/backend.h"
 #include "runtime/storage/subvolume.h"
 #include "tests/unit/storage/backends.h"
@@ -159,6 +161,94 @@ static void test_what_a_killed_thaw_left_is_cleared(void **state)
     assert_false(exists(trees_fd, "swap"));
 }
 
+static size_t count_discarded(struct storage *storage)
+{
+    size_t count = 0;
+    OWNED_DIR *listing = folder_list(storage_private_of(storage)->discarded_fd);
+    while (folder_next(listing))
+        count++;
+    return count;
+}
+
+static void test_what_a_thaw_replaced_goes_later(void **state)
+{
+    struct err err;
+    struct storage *storage = storage_or_skip(state);
+    OWNED_FD fd = start(storage, first);
+    thaw(storage, first, FROZEN_EMPTY, &fd);
+    assert_int_equal(count_discarded(storage), 1);
+    assert_ok(storage->backend->tidy(storage, &err), err);
+    assert_int_equal(count_discarded(storage), 0);
+
+    thaw(storage, first, FROZEN_EMPTY, &fd);
+    remove_holder(storage, first);
+    assert_int_equal(count_discarded(storage), 0);
+}
+
+/* Its device's number changes, so the walk no longer knows its top. */
+static void test_a_walk_ends_when_its_subvolume_is_removed(void **state)
+{
+    struct storage *storage = storage_or_skip(state);
+    OWNED_FD fd = start(storage, first);
+    for (int i = 0; i < 5000; i++) {
+        char path[32];
+        snprintf(path, sizeof(path), "root/%d/%d", i / 50, i);
+        put_file(fd, path, 0644, "");
+    }
+
+    pid_t walker = fork();
+    if (walker == 0) {
+        struct err err;
+        uint64_t bytes;
+        alarm(20);
+        while (storage->backend->measure(storage, &first, &bytes, &err) == 0)
+            continue;
+        _exit(EXIT_SUCCESS);
+    }
+    int status;
+    usleep(30000);
+    remove_holder(storage, first);
+    assert_int_equal(waitpid(walker, &status, 0), walker);
+    assert_int_equal(status, 0);
+}
+
+static bool is_touched(const struct buf *inodes, int dir_fd, const char *path)
+{
+    uint64_t inode = status_of(dir_fd, path).st_ino;
+    return bsearch(&inode, inodes->data, inodes->length / sizeof(inode), sizeof(inode),
+                   compare_u64);
+}
+
+static void test_few_inodes_are_touched_by_a_change_even_after_a_thaw(void **state)
+{
+    const int files = 3000;
+    struct storage *storage = storage_or_skip(state);
+    OWNED_FD fd = start(storage, first);
+    for (int i = 0; i < files; i++) {
+        char path[32];
+        snprintf(path, sizeof(path), "root/%d/in/%d", i / 100, i);
+        put_file(fd, path, 0644, "");
+    }
+    freeze(storage, first, 1, FROZEN_EMPTY);
+    assert_int_equal(fchmodat(fd, "root/5/in/550", 0600, 0), 0);
+    freeze(storage, first, 2, 1);
+    thaw(storage, first, 1, &fd);
+    assert_int_equal(fchmodat(fd, "root/25/in/2550", 0600, 0), 0);
+    freeze(storage, first, 3, 1);
+    drop(storage, first, 1);
+
+    struct err err;
+    OWNED_BUF inodes = {0};
+    assert_ok(storage->backend->list_touched(storage, &(struct frozen_id){first, 2},
+                                             &(struct frozen_id){first, 3}, &inodes, &err),
+              err);
+    const char *paths[] = {"root", "root/5", "root/5/in/550", "root/25", "root/25/in/2550"};
+    for (size_t i = 0; i < ARRAY_LENGTH(paths); i++)
+        assert_true(is_touched(&inodes, fd, paths[i]));
+    assert_false(is_touched(&inodes, fd, "root/15"));
+    assert_in_range(inodes.length / sizeof(uint64_t), 1, files / 5);
+}
+
 static void test_the_kind_is_fixed_while_it_holds_a_tree(void **state)
 {
     struct err err;
@@ -195,6 +285,9 @@ int main(void)
         ON(btrfs, test_a_long_history_is_reclaimed_and_swept),
         ON_BTRFS(test_a_subvolume_from_elsewhere_is_adopted_with_its_limit),
         ON(btrfs, test_what_a_killed_thaw_left_is_cleared),
+        ON(btrfs, test_what_a_thaw_replaced_goes_later),
+        ON(btrfs, test_a_walk_ends_when_its_subvolume_is_removed),
+        ON(btrfs, test_few_inodes_are_touched_by_a_change_even_after_a_thaw),
         ON_BTRFS(test_the_kind_is_fixed_while_it_holds_a_tree),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
