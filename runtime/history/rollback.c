@@ -13,8 +13,7 @@ static int keep_present(struct sandbox *sandbox, const struct request_id *reques
     if (steps_catch_up(sandbox, history->open_steps == 0, err) < 0)
         return -1;
     steps_replace(history, TREE_PENDING, history->current);
-    uint64_t last = history->last_step;
-    if ((last == 0 ? history->origin : history->trees[last % STEPS_KEPT]) != history->current)
+    if (steps_tree(history, history->last_step) != history->current)
         steps_add(history, history->current);
 
     /* A repeat may find the files rolled back already. */
@@ -32,26 +31,13 @@ static int replace_files(struct sandbox *sandbox, uint32_t serial, const struct 
                          struct rollback *out, struct err *err)
 {
     struct history *history = sandbox->history;
-    if ((sandbox_is_running(sandbox) && instance_kill(sandbox, err) < 0) ||
+    if ((sandbox_is_running(sandbox) && instance_kill(sandbox, true, err) < 0) ||
         keep_present(sandbox, request, err) < 0 ||
         checkpoint_thaw(sandbox, serial, history->last_step + 1, err) < 0)
         return -1;
     out->undo_step = history->undo_step;
     out->step = steps_add(history, serial);
     return 0;
-}
-
-static int start_again(struct sandbox *sandbox, struct err *err)
-{
-    sandbox->state = SANDBOX_CREATING;
-    if (instance_start(sandbox, err) == 0) {
-        sandbox->state = SANDBOX_STARTED;
-        return 0;
-    }
-    struct err ignored;
-    instance_end(sandbox, &ignored);
-    sandbox->state = SANDBOX_STOPPED;
-    return -1;
 }
 
 int history_roll_back(struct sandbox *sandbox, const struct pin *target,
@@ -82,8 +68,8 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
     space->is_stale = true;
 
     struct err second;
-    int restarted =
-        was_running ? start_again(sandbox, &second) : runtime_flush(sandbox->runtime, &second);
+    int restarted = was_running ? instance_start_again(sandbox, &second)
+                                : runtime_flush(sandbox->runtime, &second);
     history_unlock(&history);
     history_follow_up(sandbox);
     if (result < 0)

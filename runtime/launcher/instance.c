@@ -261,7 +261,7 @@ int instance_connect(const struct launcher *launcher, const struct sandbox_id *i
 
 /* Leaves `out_pidfd` alone if init is gone. */
 static int find_init(const struct launcher *launcher, const struct sandbox_id *id, int *out_pidfd,
-                     struct err *err)
+                     pid_t *out_pid, struct err *err)
 {
     OWNED_FD socket_fd = -1;
     if (instance_connect(launcher, id, &socket_fd, err) < 0)
@@ -279,15 +279,39 @@ static int find_init(const struct launcher *launcher, const struct sandbox_id *i
     if (instance_connect(launcher, id, &socket_fd, err) < 0)
         return err->code == ERR_NOT_FOUND ? 0 : -1;
     *out_pidfd = fd_take(&pidfd);
+    *out_pid = peer.pid;
     return 0;
 }
 
-int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, struct err *err)
+static int run_mounts_holder(int socket_fd, void *namespace_fd, struct err *err UNUSED)
+{
+    if (fd_arrange((int[]){socket_fd, *(int *)namespace_fd}, 2) == 0)
+        child_hold(0);
+    return 0;
+}
+
+/* Whoever lets go of a mount namespace last does the unmounting. Without a holder that is init. */
+static void hold_mounts(pid_t init, struct child *out_holder)
+{
+    char path[64];
+    struct err ignored;
+    snprintf(path, sizeof(path), "/proc/%d/ns/mnt", init);
+    OWNED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    if (fd >= 0)
+        child_start(CLONE_PARENT, run_mounts_holder, &fd, out_holder, &ignored);
+}
+
+int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, bool awaits_mounts,
+                  struct err *err)
 {
     /* The kernel kills the rest of the pid namespace, and init is the last to go. */
     OWNED_FD pidfd = -1;
-    if (find_init(launcher, id, &pidfd, err) < 0)
+    OWNED_CHILD mounts_holder = CHILD_NONE;
+    pid_t pid = 0;
+    if (find_init(launcher, id, &pidfd, &pid, err) < 0)
         return -1;
+    if (pidfd >= 0 && !awaits_mounts)
+        hold_mounts(pid, &mounts_holder);
     if (pidfd >= 0 && syscall(SYS_pidfd_send_signal, pidfd, SIGKILL, NULL, 0) < 0 && errno != ESRCH)
         return err_from_errno(err, "kill init");
 

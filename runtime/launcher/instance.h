@@ -13,5 +13,9 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
 int instance_connect(const struct launcher *launcher, const struct sandbox_id *id, int *out_fd,
                      struct err *err);
 
-/* Returns once its processes, mounts and cgroups are gone. Safe to repeat. */
-int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, struct err *err);
+/*
+ * Returns once its processes and cgroups are gone. Safe to repeat. Unmounting takes the longer the
+ * more files it has used, so it needn't be waited for unless the folder is to be mounted again.
+ */
+int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, bool awaits_mounts,
+                  struct err *err);

@@ -54,7 +54,7 @@ enum launcher_op {
     LAUNCHER_DISK,         /* -> bytes: all that its limit counts */
     LAUNCHER_MEASURE,      /* -> bytes: its present files */
     LAUNCHER_SET_DISK,     /* limits.disk_bytes; flag: it is a volume, to be made if need be */
-    LAUNCHER_STOP,         /* kills it, and keeps its files. Safe to repeat. */
+    LAUNCHER_STOP,         /* kills it, and keeps its files; flag: a thaw is to follow */
     LAUNCHER_REMOVE,       /* kills it, and removes its files; flag: only if it has written none */
     LAUNCHER_TRACE_OPEN,   /* serial; flag: to append -> that file of its trace */
     LAUNCHER_TRACE_REMOVE, /* serial */

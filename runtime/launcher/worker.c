@@ -93,7 +93,10 @@ static int do_attach(struct exchange *x, struct err *err)
 
 static int do_stop(struct exchange *x, struct err *err)
 {
-    return instance_stop(x->launcher, &x->request.sandbox, err);
+    /* On btrfs a thaw puts another folder in its place, and elsewhere it reuses the files. */
+    bool is_replaced =
+        x->request.op == LAUNCHER_STOP && x->request.flag && x->launcher->facts.btrfs;
+    return instance_stop(x->launcher, &x->request.sandbox, !is_replaced, err);
 }
 
 static int do_start(struct exchange *x, struct err *err)

@@ -68,17 +68,17 @@ static void announce_nap(struct sandbox *sandbox)
     fiber_wake_all(&sandbox->changed);
 }
 
-int instance_kill(struct sandbox *sandbox, struct err *err)
+int instance_kill(struct sandbox *sandbox, bool before_thaw, struct err *err)
 {
     announce_nap(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
-    return sandbox->isolation->stop(sandbox->runtime, &sandbox->id, err);
+    return sandbox->isolation->stop(sandbox->runtime, &sandbox->id, before_thaw, err);
 }
 
 int instance_end(struct sandbox *sandbox, struct err *err)
 {
-    if (instance_kill(sandbox, err) < 0 || history_settle(sandbox, err) < 0 ||
+    if (instance_kill(sandbox, false, err) < 0 || history_settle(sandbox, err) < 0 ||
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
     sandbox->state = SANDBOX_STOPPED;
@@ -146,6 +146,19 @@ int instance_start(struct sandbox *sandbox, struct err *err)
         return -1;
     instance_adopt(sandbox, link);
     return egress_apply(sandbox, err);
+}
+
+int instance_start_again(struct sandbox *sandbox, struct err *err)
+{
+    sandbox->state = SANDBOX_CREATING;
+    if (instance_start(sandbox, err) == 0) {
+        sandbox->state = SANDBOX_STARTED;
+        return 0;
+    }
+    struct err ignored;
+    instance_end(sandbox, &ignored);
+    sandbox->state = SANDBOX_STOPPED;
+    return -1;
 }
 
 static bool limits_equal(const struct limits *a, const struct limits *b)

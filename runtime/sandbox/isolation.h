@@ -24,8 +24,8 @@ struct isolation {
     int (*freeze)(struct runtime *, const struct sandbox_id *, bool frozen, struct err *);
     int (*memory_used)(struct runtime *, const struct sandbox_id *, uint64_t *out_bytes,
                        struct err *);
-    /* Kills it, and keeps its files. Safe to repeat. */
-    int (*stop)(struct runtime *, const struct sandbox_id *, struct err *);
+    /* Kills it, and keeps its files. Safe to repeat. It may be quicker if a thaw is to follow. */
+    int (*stop)(struct runtime *, const struct sandbox_id *, bool before_thaw, struct err *);
 };
 
 extern const struct isolation isolation_namespace;

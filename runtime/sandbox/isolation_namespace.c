@@ -63,9 +63,10 @@ static int memory_used(struct runtime *runtime, const struct sandbox_id *id, uin
     return 0;
 }
 
-static int stop(struct runtime *runtime, const struct sandbox_id *id, struct err *err)
+static int stop(struct runtime *runtime, const struct sandbox_id *id, bool before_thaw,
+                struct err *err)
 {
-    struct launcher_request request = {.op = LAUNCHER_STOP, .sandbox = *id};
+    struct launcher_request request = {.op = LAUNCHER_STOP, .sandbox = *id, .flag = before_thaw};
     return launcher_call(runtime->launcher, &request, NULL, NULL, err);
 }
 

@@ -30,8 +30,9 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     registry_remove(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
-    int result =
-        sandbox_is_running(sandbox) ? sandbox->isolation->stop(runtime, &sandbox->id, err) : 0;
+    int result = sandbox_is_running(sandbox)
+                     ? sandbox->isolation->stop(runtime, &sandbox->id, false, err)
+                     : 0;
     archive_interrupt(sandbox, true);
     if (sandbox->state == SANDBOX_ARCHIVED)
         archive_collect(runtime);
@@ -86,15 +87,9 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
     if (creation_check_allowed(runtime, sandbox->owner, policy, &sandbox->settings.limits, false,
                                err) < 0)
         return err_wrap(err, "Sandbox \"%s\" is stopped, and can't start", sandbox->name);
-    sandbox->state = SANDBOX_CREATING;
-    if (instance_start(sandbox, err) < 0) {
-        struct err ignored;
-        instance_end(sandbox, &ignored);
-        sandbox->state = SANDBOX_STOPPED;
+    if (instance_start_again(sandbox, err) < 0)
         return err_wrap(err, "start sandbox \"%s\"", sandbox->name);
-    }
     free(TAKE(sandbox->failure));
-    sandbox->state = SANDBOX_STARTED;
     *out_restarted = true;
     return 0;
 }
