@@ -3,6 +3,7 @@ add_subdirectory(json)
 add_subdirectory(network)
 add_subdirectory(config)
 add_subdirectory(seccomp)
+add_subdirectory(sync)
 
 add_subdirectory(init)
 

@@ -12,3 +12,4 @@ paddock_embed(paddock setup_files ${PROJECT_SOURCE_DIR}/integrations
 install(TARGETS paddock)
 
 add_subdirectory(replay)
+add_subdirectory(workspace)

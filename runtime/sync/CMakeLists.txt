@@ -1,0 +1,5 @@
+find_path(XXHASH_INCLUDE xxhash.h REQUIRED)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+add_library(paddock_sync STATIC ${sources})
+target_include_directories(paddock_sync SYSTEM PRIVATE ${XXHASH_INCLUDE})
+target_link_libraries(paddock_sync PUBLIC paddock_base)
