@@ -96,6 +96,8 @@ static int answer(struct files_job *job, struct buf *out_reply, struct err *err)
         return -1;
     job->request.path = buf_string(&path);
 
+    if (job->request.operation >= ARRAY_LENGTH(operations))
+        return err_set(err, ERR_UNSUPPORTED, "This sandbox lacks that file operation.");
     if (operations[job->request.operation](job, err) < 0)
         return -1;
     files_reply_put(out_reply, job->request.operation, &job->reply);

@@ -69,6 +69,10 @@ void files_request_put(struct buf *out, const struct files_request *request)
         wire_put_u64(&fields, request->receive.size);
         wire_put_u64(&fields, request->receive.room_bytes);
         break;
+    case FILES_SYNC:
+        wire_put_u8(&fields, request->sync.is_fresh);
+        wire_put_u64(&fields, request->sync.room_bytes);
+        break;
     }
     put_nested(out, &fields);
 }
@@ -126,6 +130,12 @@ int files_request_get(struct span bytes, struct files_request *out_request, stru
         request.receive.extract = wire_get_u8(&wire);
         request.receive.size = wire_get_u64(&wire);
         request.receive.room_bytes = wire_get_u64(&wire);
+        break;
+    case FILES_SYNC:
+        request.sync.is_fresh = wire_get_u8(&wire);
+        request.sync.room_bytes = wire_get_u64(&wire);
+        break;
+    case FILES_UNAPPLIED:
         break;
     default:
         return err_set(err, ERR_UNSUPPORTED,
@@ -185,9 +195,15 @@ void files_reply_put(struct buf *out, uint8_t operation, const struct files_repl
         break;
     case FILES_SEND:
     case FILES_RECEIVE:
+    case FILES_SYNC:
         wire_put_u64(out, reply->transfer.bytes);
         wire_put_u64(out, reply->transfer.entries);
         wire_put_u64(out, reply->transfer.skipped);
+        break;
+    case FILES_UNAPPLIED:
+        wire_put_u64(out, reply->unapplied.count);
+        wire_put_u8(out, reply->unapplied.has_commits);
+        wire_put_bytes(out, reply->unapplied.paths);
         break;
     }
 }
@@ -223,6 +239,18 @@ static void get_stat(struct wire *wire, struct files_stat_reply *stat)
     stat->length = get_count(wire);
     wire->failed |= strlen(stat->name) > NAME_MAX || stat->offset + stat->length > stat->size ||
                     (stat->size > INT64_MAX && stat->size != FILES_SIZE_UNKNOWN);
+}
+
+static void get_unapplied(struct wire *wire, struct files_unapplied_reply *unapplied)
+{
+    unapplied->count = get_count(wire);
+    unapplied->has_commits = wire_get_u8(wire);
+    unapplied->paths = wire_get_bytes(wire);
+
+    struct wire paths = wire_of(unapplied->paths);
+    for (int i = 0; i < FILES_UNAPPLIED_PATHS_MAX && paths.rest.length > 0; i++)
+        paths.failed |= strlen(wire_get_string(&paths)) >= PATH_MAX;
+    wire->failed |= paths.failed || paths.rest.length > 0;
 }
 
 static int get_error(struct wire *wire, struct err *err)
@@ -285,9 +313,13 @@ int files_reply_get(struct span bytes, uint8_t operation, struct files_reply *ou
         break;
     case FILES_SEND:
     case FILES_RECEIVE:
+    case FILES_SYNC:
         reply.transfer.bytes = get_count(&wire);
         reply.transfer.entries = get_count(&wire);
         reply.transfer.skipped = get_count(&wire);
+        break;
+    case FILES_UNAPPLIED:
+        get_unapplied(&wire, &reply.unapplied);
         break;
     }
 

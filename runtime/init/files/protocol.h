@@ -4,12 +4,14 @@
  *     stdin:   u32 length | u8 operation | the request's fields | a write's content, raw
  *     stdout:  u8 outcome | the reply's fields, or an error
  *
- * A transfer, which is FILES_SEND or FILES_RECEIVE, is of any length and takes any time:
+ * A transfer (FILES_SEND, FILES_RECEIVE or FILES_SYNC) is of any length and takes any time:
  *
  *     stdin:   the request, as above | what is received, in pieces: u32 length | bytes
  *              An empty piece says that all has come. Without it, nothing takes effect.
  *     stdout:  once it has begun, u32 length | a reply as to FILES_STAT | what is sent, raw
  *     stderr:  at its end, a reply or an error
+ *
+ * FILES_SYNC both receives and sends, in turns that only its client knows: runtime/sync/protocol.h.
  *
  * The job is init's code, which outlives upgrades of the daemon. So a later version only adds
  * operations, or fields at the end of a request, a reply or a row.
@@ -45,11 +47,13 @@ enum files_operation {
     FILES_STAT = 6,
     FILES_SEND = 7,
     FILES_RECEIVE = 8,
+    FILES_SYNC = 9,       /* its path is the project's, as is that of the next */
+    FILES_UNAPPLIED = 10, /* it changes nothing */
 };
 
 static inline bool files_is_transfer(uint8_t operation)
 {
-    return operation == FILES_SEND || operation == FILES_RECEIVE;
+    return operation == FILES_SEND || operation == FILES_RECEIVE || operation == FILES_SYNC;
 }
 
 struct files_read {
@@ -111,6 +115,11 @@ struct files_receive {
     uint64_t room_bytes; /* the most that it may store */
 };
 
+struct files_sync {
+    bool is_fresh;       /* nothing has run in the sandbox. Only then may it be without bases */
+    uint64_t room_bytes; /* the most that it may store */
+};
+
 struct files_request {
     uint8_t operation;
     const char *path;
@@ -124,6 +133,7 @@ struct files_request {
         struct files_stat stat;
         struct files_send send;
         struct files_receive receive;
+        struct files_sync sync;
     };
 };
 
@@ -194,6 +204,15 @@ struct files_transfer_reply {
     uint64_t skipped; /* devices and the like */
 };
 
+#define FILES_UNAPPLIED_PATHS_MAX 10
+
+/* The work that would be lost with the sandbox. If that can't be told in time, the job fails. */
+struct files_unapplied_reply {
+    uint64_t count;    /* of paths that differ from their bases */
+    bool has_commits;  /* the top repository's HEAD or a branch does */
+    struct span paths; /* the first few, for wire_get_string() */
+};
+
 struct files_reply {
     union {
         struct files_read_reply read;
@@ -201,6 +220,7 @@ struct files_reply {
         struct files_walk_reply walk;
         struct files_stat_reply stat;
         struct files_transfer_reply transfer;
+        struct files_unapplied_reply unapplied;
     };
 };
 

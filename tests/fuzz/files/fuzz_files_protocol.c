@@ -52,7 +52,7 @@ static void check_rows(struct span input)
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     check_request(span_of(data, size));
-    for (int operation = FILES_READ; operation <= FILES_RECEIVE; operation++)
+    for (int operation = FILES_READ; operation <= FILES_UNAPPLIED; operation++)
         check_reply(span_of(data, size), operation);
     check_rows(span_of(data, size));
     return 0;
