@@ -12,7 +12,7 @@ import pytest
 
 pytest.register_assert_rewrite("harness")
 
-from harness import MODES, Edge, Instance, Sandbox, Sleeper, require  # noqa: E402
+from harness import MODES, Edge, Instance, Project, Sandbox, Sleeper, require  # noqa: E402
 from harness.host import EXPECTED_SKIP, IS_ROOT  # noqa: E402
 from harness.instance import GROUP  # noqa: E402
 from harness.network import Operator  # noqa: E402
@@ -125,6 +125,13 @@ def edge(instance):
 def sandbox(client):
     """A new Sandbox with default limits."""
     return Sandbox.create(client)
+
+
+@pytest.fixture
+def project(instance):
+    """An empty Project of the shared instance's user."""
+    with closing(Project(instance)) as project:
+        yield project
 
 
 @pytest.fixture(scope="session")

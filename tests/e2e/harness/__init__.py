@@ -4,6 +4,7 @@ from .client import LATEST, REVISIONS, TOOLS, Client, RpcError, ToolError
 from .edge import Edge
 from .host import BUILD, HANG_SECONDS, REPO, Sleeper, eventually, require
 from .instance import MODES, Instance
+from .project import Project
 from .sandbox import Sandbox
 
 __all__ = [
@@ -17,6 +18,7 @@ __all__ = [
     "Client",
     "Edge",
     "Instance",
+    "Project",
     "RpcError",
     "Sandbox",
     "Sleeper",
