@@ -1,0 +1,23 @@
+/*
+ * Files that the host would run, or that steer its tools, without the user asking for anything but
+ * to open the folder, enter it or use git. Applying one would let a sandbox out, so it takes
+ * --insist. Names match in any case, and at any depth.
+ */
+#pragma once
+
+#include "integrations/cli/workspace/project.h"
+
+/* What is held in one project beside the well-known names. A zeroed one knows only those. */
+struct held {
+    struct buf places;
+};
+
+void held_free(struct held *held);
+#define OWNED_HELD CLEANUP(held_free) struct held
+
+/* Adds what the project's git config names, and where its held links lead. It has been refreshed.
+ */
+int held_learn(struct held *held, struct project *project, struct err *err);
+
+/* Why `path` is held, in a few words such as "a git hook"; or NULL. */
+const char *held_reason(const struct held *held, const char *path);
