@@ -1,6 +1,5 @@
 #include "runtime/storage/subvolume.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
@@ -93,7 +92,10 @@ int subvolume_remove(int dir_fd, const char *name, struct err *err)
     return err_from_errno(err, "remove the subvolume %s", name);
 }
 
-/* A removed subvolume has its root item, with no references, until all of it has been freed. */
+/*
+ * A removed subvolume has its root item until all of it has been freed. It loses its back reference
+ * at once, whereas the item's count of references is only written with the next commit.
+ */
 int subvolume_state(int fs_fd, uint64_t id, enum subvolume_state *out_state, struct err *err)
 {
     struct btrfs_ioctl_search_args search = {
@@ -101,19 +103,17 @@ int subvolume_state(int fs_fd, uint64_t id, enum subvolume_state *out_state, str
         .key.min_objectid = id,
         .key.max_objectid = id,
         .key.min_type = BTRFS_ROOT_ITEM_KEY,
-        .key.max_type = BTRFS_ROOT_ITEM_KEY,
+        .key.max_type = BTRFS_ROOT_BACKREF_KEY,
         .key.max_offset = UINT64_MAX,
         .key.max_transid = UINT64_MAX,
-        .key.nr_items = 1,
+        .key.nr_items = 2,
     };
     if (ioctl(fs_fd, BTRFS_IOC_TREE_SEARCH, &search) < 0)
         return err_from_errno(err, "look for subvolume %" PRIu64, id);
 
-    struct btrfs_root_item item;
-    memcpy(&item, search.buf + sizeof(struct btrfs_ioctl_search_header), sizeof(item));
-    *out_state = search.key.nr_items == 0  ? SUBVOLUME_FREED
-                 : le32toh(item.refs) == 0 ? SUBVOLUME_REMOVED
-                                           : SUBVOLUME_PRESENT;
+    *out_state = search.key.nr_items == 0   ? SUBVOLUME_FREED
+                 : search.key.nr_items == 1 ? SUBVOLUME_REMOVED
+                                            : SUBVOLUME_PRESENT;
     return 0;
 }
 
