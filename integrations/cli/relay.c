@@ -18,8 +18,9 @@
 struct message {
     struct list link;
     unsigned losses;
+    bool is_answer;
     size_t length;
-    char line[]; /* the ticket, a space, the JSON and a newline */
+    char line[]; /* the ticket or an answer's mark, a space, the JSON and a newline */
 };
 
 static struct span message_json(const struct message *message)
@@ -50,6 +51,7 @@ void relay_free(struct relay *relay)
     connection_close(&relay->connection);
     json_decref(TAKE(relay->hello));
     buf_free(&relay->incoming);
+    buf_free(&relay->asks);
     buf_free(&relay->output);
 }
 
@@ -62,22 +64,48 @@ int relay_connect(struct relay *relay, struct err *err)
     return result;
 }
 
-int relay_send(struct relay *relay, struct span message, struct err *err)
+static struct message *queue(struct relay *relay, struct span mark, struct span json)
 {
-    size_t length = TICKET_LENGTH + message.length + 2;
+    size_t length = mark.length + json.length + 2;
     struct message *kept = malloc(sizeof(*kept) + length);
     if (!kept)
-        return err_no_memory(err);
+        return NULL;
     *kept = (struct message){.length = length};
-
-    struct request_id ticket = request_id_new();
-    text_encode_hex(kept->line, span_of(ticket.bytes, sizeof(ticket.bytes)));
-    kept->line[TICKET_LENGTH] = ' ';
-    memcpy(kept->line + TICKET_LENGTH + 1, message.data, message.length);
+    memcpy(kept->line, mark.data, mark.length);
+    kept->line[mark.length] = ' ';
+    memcpy(kept->line + mark.length + 1, json.data, json.length);
     kept->line[length - 1] = '\n';
 
     list_append(&relay->unsent, &kept->link);
     relay->held_bytes += sizeof(*kept) + length;
+    return kept;
+}
+
+int relay_send(struct relay *relay, struct span message, struct err *err)
+{
+    char text[TICKET_LENGTH + 1];
+    struct request_id ticket = request_id_new();
+    text_encode_hex(text, span_of(ticket.bytes, sizeof(ticket.bytes)));
+    return queue(relay, span_of(text, TICKET_LENGTH), message) ? 0 : err_no_memory(err);
+}
+
+bool relay_take_ask(struct relay *relay, struct buf *out)
+{
+    const uint8_t *newline = memchr(buf_string(&relay->asks), '\n', relay->asks.length);
+    if (!newline)
+        return false;
+    size_t length = (size_t)(newline + 1 - relay->asks.data);
+    buf_append(out, relay->asks.data, length);
+    buf_consume(&relay->asks, length);
+    return true;
+}
+
+int relay_answer(struct relay *relay, struct span answer, struct err *err)
+{
+    struct message *kept = queue(relay, span_of_string("!"), answer);
+    if (!kept)
+        return err_no_memory(err);
+    kept->is_answer = true;
     return 0;
 }
 
@@ -156,7 +184,12 @@ static void lose_connection(struct relay *relay)
 {
     connection_close(&relay->connection);
     buf_truncate(&relay->incoming, 0);
+    buf_truncate(&relay->asks, 0);
     relay->written = 0;
+    relay->loss_count++;
+    list_for_each(struct message, message, &relay->unsent, link)
+        if (message->is_answer)
+            forget(relay, message);
 
     /* The oldest unsent message counts too, or one that is never read whole would never end. */
     struct message *next = list_first(&relay->unsent, struct message, link);
@@ -181,6 +214,11 @@ static void take_line(struct relay *relay, struct span line)
 {
     if (span_starts_with(line, "{") || span_starts_with(line, "[")) {
         output_line(relay, line);
+        return;
+    }
+    if (span_starts_with(line, "? {") && json_has(relay->hello, "workspace")) {
+        buf_append_span(&relay->asks, span_slice(line, 2, SIZE_MAX));
+        buf_append_byte(&relay->asks, '\n');
         return;
     }
     if (span_starts_with(line, "= ")) {
@@ -241,6 +279,10 @@ static void transmit(struct relay *relay)
         if (relay->written < message->length)
             return;
         relay->written = 0;
+        if (message->is_answer) {
+            forget(relay, message);
+            continue;
+        }
         list_remove(&message->link);
         list_append(&relay->sent, &message->link);
     }
@@ -281,5 +323,7 @@ int relay_step(struct relay *relay, short revents, struct err *err)
     transmit(relay);
     shrink(&relay->incoming);
     shrink(&relay->output);
-    return relay->incoming.failed || relay->output.failed ? err_no_memory(err) : 0;
+    if (relay->incoming.failed || relay->output.failed || relay->asks.failed)
+        return err_no_memory(err);
+    return 0;
 }

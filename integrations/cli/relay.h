@@ -26,6 +26,8 @@ struct relay {
     size_t written;      /* of the first unsent one */
     size_t held_bytes;   /* in both lists */
     struct buf incoming; /* the start of a line */
+    struct buf asks;     /* of this connection, one a line */
+    unsigned loss_count; /* of connections */
 
     struct buf output; /* whole messages for the owner to consume, one a line */
 };
@@ -41,6 +43,11 @@ int relay_connect(struct relay *relay, struct err *err);
 int relay_send(struct relay *relay, struct span message, struct err *err);
 /* Adds an error reply of our own to the output. `id` may be NULL. */
 void relay_reply_error(struct relay *relay, json_t *id, int code, const char *message);
+
+/* Appends the daemon's oldest ask and a newline, if there is one: see workspace-protocol.md. */
+bool relay_take_ask(struct relay *relay, struct buf *out);
+/* Queues an answer, which has no newline. It is dropped if the connection is lost. */
+int relay_answer(struct relay *relay, struct span answer, struct err *err);
 
 /* Whether no message waits for the daemon. */
 bool relay_is_idle(const struct relay *relay);

@@ -1,0 +1,7 @@
+/* What the sidecar does for each of the daemon's asks: see docs/workspace-protocol.md. */
+#pragma once
+
+#include "integrations/cli/workspace/sidecar.h"
+
+/* Answers each line from `fd` with one, until the end of its input. */
+int answer_asks(const struct sidecar_options *options, int fd, struct err *err);
