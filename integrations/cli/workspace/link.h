@@ -16,7 +16,7 @@ struct link_target {
     const char *key;    /* project_key() */
 };
 
-/* Closing drops what is not committed, as far as it can. Accepts NULL. */
+/* Of puts that are not committed, some may take effect, each as a whole. Accepts NULL. */
 struct link;
 void link_close(struct link **link);
 #define OWNED_LINK CLEANUP(link_close) struct link
@@ -36,9 +36,9 @@ const struct sync_entry *link_find(const struct link *link, const char *path);
 /* Reading. Each waits for its answer, and sees the puts before it. */
 
 enum link_side {
-    LINK_SANDBOX,
-    LINK_BASE,   /* ERR_NOT_FOUND if its content is not kept */
-    LINK_THEIRS, /* the copy in SYNC_THEIRS_FOLDER */
+    LINK_SANDBOX = SYNC_SANDBOX,
+    LINK_BASE = SYNC_BASE,     /* ERR_NOT_FOUND if its content is not kept */
+    LINK_THEIRS = SYNC_THEIRS, /* the copy in SYNC_THEIRS_FOLDER */
 };
 typedef int link_sink(void *context, struct span piece, struct err *err);
 /*
@@ -63,9 +63,12 @@ int link_changes(struct link *link, const struct sync_change **out_changes, size
 /* Changing. These only queue, so that thousands need no more round trips than one. */
 
 enum link_effect {
-    LINK_WRITES = 1 << 0,      /* the sandbox's file becomes it. Folders that this empties go too */
-    LINK_SETS_BASE = 1 << 1,   /* which ends any conflict. A base of nothing removes the entry */
-    LINK_SETS_THEIRS = 1 << 2, /* the path is in conflict, and this is the host's version */
+    /* The sandbox's file becomes it. Folders that this empties go too. */
+    LINK_WRITES = SYNC_WRITES,
+    /* This ends any conflict. A base of nothing removes the entry. */
+    LINK_SETS_BASE = SYNC_SETS_BASE,
+    /* The path is in conflict, and this is the host's version. */
+    LINK_SETS_THEIRS = SYNC_SETS_THEIRS,
 };
 
 struct link_put {
@@ -87,13 +90,13 @@ int link_put(struct link *link, const struct link_put *put, struct err *err);
 /* For an entry whose versions stay. */
 int link_restamp(struct link *link, const char *path, uint8_t flags, uint64_t stamp,
                  struct err *err);
-/* Ends a conflict that the agent has resolved: `theirs` becomes the base, with no content kept. */
+/* Ends a conflict that the agent has resolved: `theirs` becomes the base. */
 int link_resolve(struct link *link, const char *path, struct err *err);
 /* Rules for the top, below those of .gitignore files. They are kept with the bases. */
 int link_set_excludes(struct link *link, struct span rules, struct err *err);
 
 /*
- * Waits for all that is queued, and then stores the entries, all or none. Gives the puts that were
+ * Waits for all that is queued, and then stores the entries. Gives the puts that were
  * refused, with what the sandbox has there; those hold until the link is closed.
  */
 int link_commit(struct link *link, const struct sync_change **out_refused, size_t *out_count,

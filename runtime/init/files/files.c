@@ -12,9 +12,10 @@
 #define TRANSFER_PIPE_BYTES ((int)(512 * KIB))
 
 static int (*const operations[])(struct files_job *job, struct err *err) = {
-    [FILES_READ] = files_read, [FILES_WRITE] = files_write,     [FILES_EDIT] = files_edit,
-    [FILES_LIST] = files_list, [FILES_SEARCH] = files_search,   [FILES_STAT] = files_stat,
-    [FILES_SEND] = files_send, [FILES_RECEIVE] = files_receive,
+    [FILES_READ] = files_read,           [FILES_WRITE] = files_write,     [FILES_EDIT] = files_edit,
+    [FILES_LIST] = files_list,           [FILES_SEARCH] = files_search,   [FILES_STAT] = files_stat,
+    [FILES_SEND] = files_send,           [FILES_RECEIVE] = files_receive, [FILES_SYNC] = files_sync,
+    [FILES_UNAPPLIED] = files_unapplied,
 };
 
 static int read_exactly(int fd, size_t length, struct buf *out, struct err *err)

@@ -23,6 +23,9 @@ int files_search(struct files_job *job, struct err *err);
 int files_stat(struct files_job *job, struct err *err);
 int files_send(struct files_job *job, struct err *err);
 int files_receive(struct files_job *job, struct err *err);
+/* runtime/init/files/sync/ */
+int files_sync(struct files_job *job, struct err *err);
+int files_unapplied(struct files_job *job, struct err *err);
 
 /* What an upload to `path` would go to. */
 int files_stat_destination(const char *path, struct files_stat_reply *out_stat, struct err *err);

@@ -116,7 +116,7 @@ struct files_receive {
 };
 
 struct files_sync {
-    bool is_fresh;       /* nothing has run in the sandbox. Only then may it be without bases */
+    bool is_fresh;       /* nothing has run in the sandbox, so files needn't be written aside */
     uint64_t room_bytes; /* the most that it may store */
 };
 
