@@ -15,6 +15,7 @@ void call_free(struct call *call)
     json_decref(call->arguments);
     json_decref(call->result);
     json_decref(call->image);
+    json_decref(call->workspace_news);
     buf_free(&call->text);
 }
 
@@ -92,7 +93,7 @@ int call_claim_sandbox(struct call *call, struct err *err)
 
 int call_wake_sandbox(struct call *call, struct err *err)
 {
-    if (call_claim_sandbox(call, err) < 0)
+    if (call_claim_sandbox(call, err) < 0 || workspace_check_ready(call->sandbox, err) < 0)
         return -1;
     return sandbox_wake(call->sandbox, &call->caller->policy, &call->restarted, err);
 }
@@ -128,7 +129,16 @@ int call_find_sandbox(struct call *call, struct err *err)
     }
 
     OWNED_JSON *arguments = json_pack("{s:s}", "name", wanted);
-    return arguments ? call_create_sandbox(call, arguments, false, err) : err_no_memory(err);
+    if (!arguments)
+        return err_no_memory(err);
+    int result = call_create_sandbox(call, arguments, false, err);
+
+    /* Another call may have made it while this one asked about the workspace. */
+    if (result < 0 && err->code == ERR_CONFLICT && !call->sandbox)
+        call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, wanted));
+    else
+        return result;
+    return call->sandbox ? call_check_policy(call, standing_oversees, err) : -1;
 }
 
 json_t *call_listening_ports(const struct call *call, struct buf *sentence)

@@ -30,8 +30,9 @@ struct call {
 
     json_t *result; /* an object, which gets "sandbox" and "restarted" added */
     struct buf text;
-    json_t *image; /* optional: an MCP image block */
-    json_t *exit;  /* optional: the end of its command, which call_trace() takes */
+    json_t *image;          /* optional: an MCP image block */
+    json_t *exit;           /* optional: the end of its command, which call_trace() takes */
+    json_t *workspace_news; /* optional: what the client has said, for the result */
 };
 
 typedef int tool_handler(struct call *call, struct err *err);
@@ -97,6 +98,8 @@ tool_handler tool_sandbox_rollback, tool_sandbox_diff, tool_trace_read;
 tool_handler tool_sandbox_fork, tool_snapshot_create, tool_catalog, tool_catalog_delete;
 /* tool_process.c */
 tool_handler tool_exec, tool_process_read, tool_process_write, tool_process_kill;
+/* tool_workspace.c */
+tool_handler tool_workspace_apply;
 /* tool_preview.c */
 tool_handler tool_preview_link;
 /* tool_files.c */

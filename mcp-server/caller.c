@@ -1,5 +1,6 @@
 #include "mcp-server/caller.h"
 
+#include <ctype.h>
 #include <errno.h>
 #include <openssl/sha.h>
 #include <stdio.h>
@@ -11,6 +12,7 @@
 
 #define DEFAULT_SANDBOX "default"
 #define CHOICE_HASH_BYTES 4
+#define PROJECT_NAME_MAX 40
 
 int caller_identify(struct caller *caller, const struct runtime *runtime, int socket_fd,
                     struct err *err)
@@ -61,8 +63,8 @@ int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *
 }
 
 /* Each choice of policy has a default sandbox of its own, since it can use no other's. */
-static int name_default_sandbox(char out_name[SANDBOX_NAME_MAX + 1], const char *choice,
-                                const json_t *document, struct err *err)
+static int name_default_sandbox(char out_name[SANDBOX_NAME_MAX + 1], const char *stem,
+                                const char *choice, const json_t *document, struct err *err)
 {
     OWNED_BUF identity = {0};
     buf_append_string(&identity, choice);
@@ -74,7 +76,7 @@ static int name_default_sandbox(char out_name[SANDBOX_NAME_MAX + 1], const char 
     if (identity.failed || !SHA256(identity.data, identity.length, hash))
         return err_no_memory(err);
     text_encode_hex(digits, span_of(hash, CHOICE_HASH_BYTES));
-    snprintf(out_name, SANDBOX_NAME_MAX + 1, DEFAULT_SANDBOX "-%s", digits);
+    snprintf(out_name, SANDBOX_NAME_MAX + 1, "%s-%s", stem, digits);
     return 0;
 }
 
@@ -109,14 +111,59 @@ bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandb
     return caller_is_kept_from(caller, sandbox->runtime, sandbox->standing);
 }
 
-/* So has a token that is kept out of its owner's. Once it has made that, it stays with it. */
+/* After the project's folder, and apart for each policy that a caller chooses or is bound to. */
+static int name_for_project(const struct caller *caller, const json_t *project,
+                            char out_name[SANDBOX_NAME_MAX + 1])
+{
+    const char *path = json_get_string(project, "path");
+    char stem[PROJECT_NAME_MAX + 1] = "";
+    size_t length = 0;
+    for (const char *at = strrchr(path, '/') ?: path; *at && length < PROJECT_NAME_MAX; at++) {
+        if (isascii(*at) && isalnum(*at))
+            stem[length++] = *at;
+        else if (length > 0 && stem[length - 1] != '-')
+            stem[length++] = '-';
+    }
+    if (length > 0 && stem[length - 1] == '-')
+        stem[length - 1] = '\0';
+
+    struct err ignored;
+    OWNED_JSON *policy = json_pack("[O?, O?, O?]", json_object_get(caller->standing, "choice"),
+                                   json_object_get(caller->standing, "document"),
+                                   json_object_get(caller->standing, "bound"));
+    return policy ? name_default_sandbox(out_name, length > 0 ? stem : "project",
+                                         json_get_string(project, "key"), policy, &ignored)
+                  : -1;
+}
+
+bool caller_has_as_default(const struct caller *caller, const struct sandbox *sandbox)
+{
+    char name[SANDBOX_NAME_MAX + 1];
+    return name_for_project(caller, sandbox->workspace.project, name) == 0 &&
+           strcmp(name, sandbox->name) == 0;
+}
+
+int caller_take_workspace(struct caller *caller, const json_t *workspace, asker_send *send,
+                          void *context, struct err *err)
+{
+    if (caller->is_limited)
+        return err_set(err, ERR_DENIED, "This token works only in sandbox %s, without --workspace.",
+                       caller->default_sandbox);
+    if (asker_new(workspace, send, context, &caller->asker, err) < 0)
+        return -1;
+    return name_for_project(caller, caller->asker->project, caller->default_sandbox) < 0
+               ? err_no_memory(err)
+               : 0;
+}
+
+/* A token that is kept out of its owner's has its own. Once it has made that, it stays with it. */
 const char *caller_default_sandbox(struct caller *caller, struct runtime *runtime)
 {
     json_t *bound = json_object_get(caller->standing, "bound");
     char own[SANDBOX_NAME_MAX + 1];
     struct err ignored;
     if (!bound || strcmp(caller->default_sandbox, DEFAULT_SANDBOX) != 0 ||
-        name_default_sandbox(own, "", bound, &ignored) < 0)
+        name_default_sandbox(own, DEFAULT_SANDBOX, "", bound, &ignored) < 0)
         return caller->default_sandbox;
 
     const struct sandbox *shared = registry_find(runtime, caller->owner, DEFAULT_SANDBOX);
@@ -140,7 +187,7 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
     if (json_object_update_new(caller->standing,
                                json_pack("{s:s, s:O*}", "choice", name, "document", document)) < 0)
         return err_no_memory(err);
-    if (name_default_sandbox(caller->default_sandbox, name, document, err) < 0)
+    if (name_default_sandbox(caller->default_sandbox, DEFAULT_SANDBOX, name, document, err) < 0)
         return -1;
     return caller_refresh(caller, runtime, err);
 }
@@ -168,4 +215,5 @@ void caller_free(struct caller *caller)
     policy_free(&caller->policy);
     json_decref(TAKE(caller->standing));
     json_decref(TAKE(caller->credential));
+    asker_free(&caller->asker);
 }

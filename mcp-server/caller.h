@@ -1,6 +1,7 @@
 /* Who is on the other end of a connection, and what they may do. */
 #pragma once
 
+#include "mcp-server/asker.h"
 #include "mcp-server/budget.h"
 #include "runtime/sandbox/sandbox.h"
 
@@ -16,7 +17,8 @@ struct caller {
     json_t *standing;     /* runtime/sandbox/standing.h */
     struct policy policy; /* what that came to at the latest caller_refresh() */
     char default_sandbox[SANDBOX_NAME_MAX + 1];
-    bool has_created; /* a sandbox, on this connection: there is no default one any more */
+    bool has_created;    /* a sandbox, on this connection: there is no default one any more */
+    struct asker *asker; /* if the client has a workspace */
 };
 
 /* By the peer credentials of a unix socket. */
@@ -31,6 +33,10 @@ int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *
 int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
                          const json_t *text, struct err *err);
 
+/* After any choice of policy. `workspace` is the member of the hello. */
+int caller_take_workspace(struct caller *caller, const json_t *workspace, asker_send *send,
+                          void *context, struct err *err);
+
 /* Whether another of its owner's tokens keeps the sandbox under a policy that isn't the caller's.
  */
 bool caller_is_kept_out(const struct caller *caller, const struct sandbox *sandbox);
@@ -39,6 +45,8 @@ bool caller_is_kept_from(const struct caller *caller, struct runtime *runtime,
                          const json_t *standing);
 /* The name of the sandbox that it gets by naming none. */
 const char *caller_default_sandbox(struct caller *caller, struct runtime *runtime);
+/* Whether it would get that one by naming none, if it had that one's workspace. */
+bool caller_has_as_default(const struct caller *caller, const struct sandbox *sandbox);
 
 /* Follows the config, which may have changed. Fails once its token has ended. */
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err);

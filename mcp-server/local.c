@@ -110,6 +110,7 @@ static const struct service {
     {"mcp", FOR_OWNERS | FOR_LIMITED, local_serve_mcp, NULL},
     {"process", FOR_OWNERS | FOR_LIMITED, local_serve_process, NULL},
     {"file", FOR_OWNERS | FOR_LIMITED | FOR_LINK, local_serve_file, NULL},
+    {"workspace", FOR_OWNERS, local_serve_workspace, NULL},
     {"export", FOR_OWNERS, local_serve_export, NULL},
     {"import", FOR_OWNERS, local_serve_import, NULL},
     {"port", FOR_OWNERS | FOR_LINK, local_serve_port, NULL},
@@ -259,9 +260,8 @@ static int serve(struct connection *connection, struct err *err)
         return check_audience(&services[i], &client->caller, err) ?: services[i].serve(client, err);
     }
     return err_set(err, ERR_INVALID_ARGUMENT,
-                   "\"open\" must be mcp, process, port, file, export, import, status, metrics, "
-                   "tokens, reload or "
-                   "shutdown.");
+                   "\"open\" must be mcp, process, port, file, workspace, export, import, status, "
+                   "metrics, tokens, archive, reload or shutdown.");
 }
 
 static void connection_main(void *context)

@@ -51,5 +51,7 @@ local_service local_serve_archive;
 local_service local_serve_port, local_serve_preview;
 /* local_snapshot.c */
 local_service local_serve_export, local_serve_import;
+/* local_workspace.c */
+local_service local_serve_workspace;
 /* local_status.c */
 local_service local_serve_status, local_serve_metrics, local_serve_reload, local_serve_shutdown;

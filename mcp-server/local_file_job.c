@@ -1,135 +1,21 @@
-/* Files and folders, up and down: carries bytes between the client and a job that is a transfer. */
+/* Files and folders, up and down. */
 #include <inttypes.h>
 
-#include "mcp-server/local_file.h"
+#include "mcp-server/local_file_carrier.h"
 #include "runtime/base/clock.h"
 
-#define REPLY_MAX_BYTES (8 * KIB)
-#define LOCK_WAIT_MS 30000
-#define BUSY_RETRY_MS 20
 /* Measuring the disk may be a walk of all files. Up to this size, finding out is quicker. */
 #define UNMEASURED_BYTES (16 * MIB)
 
-struct carrier {
-    struct transfer *transfer;
-    uint8_t operation;
-    uint64_t cursor;
-    uint64_t written_bytes;
-    uint64_t room_bytes;     /* for an upload, and those beside it */
-    uint64_t uploaded_bytes; /* without their framing */
-    struct buf reply;        /* init's latest */
-    struct span data;        /* what that had of stdout, and is not yet taken */
-    struct buf end_bytes;    /* stderr */
-    bool has_ended;
-};
-
-static void carrier_free(struct carrier *carrier)
-{
-    if (carrier->transfer->job.init)
-        job_forget(&carrier->transfer->job);
-    buf_free(&carrier->reply);
-    buf_free(&carrier->end_bytes);
-}
-#define OWNED_CARRIER CLEANUP(carrier_free) struct carrier
-
-static int64_t stall_deadline_ms(void)
-{
-    return clock_monotonic_ms() + TRANSFER_STALL_MS;
-}
-
-static int stalled(struct err *err)
-{
-    return err_set(err, ERR_UNAVAILABLE,
-                   "The sandbox has held the transfer up for too long. It may be paused.");
-}
-
-static int read_more(struct carrier *carrier, uint32_t wait_ms, struct err *err)
-{
-    struct transfer *transfer = carrier->transfer;
-    struct init_read read = {.flags = INIT_READ_ANY,
-                             .cursor = carrier->cursor,
-                             .max_bytes = TRANSFER_CHUNK_BYTES,
-                             .wait_ms = wait_ms};
-    struct init_output output;
-    if (job_read(&transfer->job, read, &carrier->reply, &output, err) < 0)
-        return -1;
-    if (output.dropped_bytes > 0)
-        return err_set(err, ERR_UNAVAILABLE, "Bytes were lost, since the host's disk is full.");
-    if (output.state != INIT_JOB_RUNNING && (output.state != INIT_JOB_EXITED || output.exit_code))
-        return call_explain_file_job(&transfer->call, &output, err);
-    if (output.out.head.length > read.max_bytes ||
-        output.err.head.length > REPLY_MAX_BYTES - carrier->end_bytes.length)
-        return init_link_garbled(err);
-
-    carrier->cursor = output.cursor;
-    carrier->data = output.out.head;
-    carrier->has_ended = output.state != INIT_JOB_RUNNING && output.cursor >= output.total_bytes;
-    buf_append_span(&carrier->end_bytes, output.err.head);
-    bool has_moved = output.out.head.length + output.err.head.length > 0;
-    return has_moved || carrier->has_ended ? 0 : stalled(err);
-}
-
-static int take_end(struct carrier *carrier, struct err *err)
-{
-    struct files_reply reply;
-    if (files_reply_get(buf_span(&carrier->end_bytes), carrier->operation, &reply, err) < 0)
-        return -1;
-    carrier->transfer->end = json_pack("{s:I, s:I, s:I}", "bytes", (json_int_t)reply.transfer.bytes,
-                                       "entries", (json_int_t)reply.transfer.entries, "skipped",
-                                       (json_int_t)reply.transfer.skipped);
-    return 0;
-}
-
-/* A job that can't read its request, as that of an older init, says so on stdout. */
-static int fail_unbegun(const struct carrier *carrier, const struct buf *said, struct err *err)
-{
-    struct files_reply reply;
-    struct span bytes = buf_span(said->length > 0 ? said : &carrier->end_bytes);
-    return files_reply_get(bytes, carrier->operation, &reply, err) < 0 ? -1
-                                                                       : init_link_garbled(err);
-}
-
-/* Starts the job, and accepts the client once that has begun. */
+/* Accepts the client once the job has begun. */
 static int begin(struct carrier *carrier, struct files_request request, struct err *err)
 {
     struct transfer *transfer = carrier->transfer;
-    OWNED_BUF input = {0};
-    carrier->operation = request.operation;
-    request.path = json_get_string(transfer->call.arguments, "path") ?: ".";
-    request.time_ms = LOCK_WAIT_MS;
-    files_request_put(&input, &request);
-    if (input.failed)
-        return err_no_memory(err);
-    carrier->written_bytes = input.length;
-
-    const struct init_start start = {.request = transfer->call.id,
-                                     .kind = INIT_JOB_FILES,
-                                     .flags = INIT_START_LOSSLESS,
-                                     .input = buf_span(&input)};
-    if (job_start(transfer->call.sandbox, start, &transfer->job, err) < 0)
+    struct files_stat_reply stat;
+    if (carrier_begin(carrier, request, &stat, err) < 0)
         return -1;
-
-    for (OWNED_BUF said = {0};;) {
-        if (read_more(carrier, RUNTIME_CALL_WAIT_MS, err) < 0)
-            return -1;
-        size_t earlier_bytes = said.length;
-        buf_append_span(&said, span_slice(carrier->data, 0, REPLY_MAX_BYTES - earlier_bytes));
-        struct wire wire = wire_of(buf_span(&said));
-        struct span head = wire_get_bytes(&wire);
-        if (!wire_ok(&wire)) {
-            if (carrier->has_ended || said.length == REPLY_MAX_BYTES || said.failed)
-                return fail_unbegun(carrier, &said, err);
-            continue;
-        }
-
-        struct files_reply reply;
-        if (files_reply_get(head, FILES_STAT, &reply, err) < 0)
-            return -1;
-        carrier->data =
-            span_slice(carrier->data, said.length - wire.rest.length - earlier_bytes, SIZE_MAX);
-        transfer_accept(transfer, tool_files_description(&transfer->call, &reply.stat));
-        return 0;
-    }
+    transfer_accept(transfer, tool_files_description(&transfer->call, &stat));
+    return 0;
 }
 
 static uint64_t count_or(const json_t *hello, const char *key, uint64_t absent)
@@ -150,9 +36,9 @@ int transfer_download(struct transfer *transfer, struct err *err)
     for (;;) {
         local_frames_send(&transfer->frames, FRAME_STDOUT, carrier.data);
         if (carrier.has_ended)
-            return take_end(&carrier, err);
-        if (local_frames_await_room(&transfer->frames, stall_deadline_ms(), err) < 0 ||
-            read_more(&carrier, TRANSFER_STALL_MS, err) < 0)
+            return carrier_take_end(&carrier, err);
+        if (local_frames_await_room(&transfer->frames, carrier_stall_deadline_ms(), err) < 0 ||
+            carrier_read(&carrier, TRANSFER_STALL_MS, err) < 0)
             return -1;
     }
 }
@@ -170,8 +56,8 @@ static int measure_room(const struct sandbox *sandbox, uint64_t *out_bytes, stru
 /* Only the sandbox sees how much a tar unpacks to, so two could each use all the room. */
 static int take_turn_to_unpack(struct transfer *transfer, struct err *err)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + LOCK_WAIT_MS;
-    for (; transfer_is_other_unpacking(transfer); fiber_sleep(BUSY_RETRY_MS))
+    int64_t deadline_ms = clock_monotonic_ms() + CARRIER_LOCK_WAIT_MS;
+    for (; transfer_is_other_unpacking(transfer); fiber_sleep(CARRIER_RETRY_MS))
         if (clock_monotonic_ms() >= deadline_ms)
             return err_set(err, ERR_UNAVAILABLE,
                            "The sandbox is unpacking another upload. Try again when that is done.");
@@ -250,42 +136,19 @@ static int gather(struct carrier *carrier, struct buf *pieces, struct err *err)
     return 0;
 }
 
-static int write_all(struct carrier *carrier, struct span data, struct err *err)
-{
-    struct transfer *transfer = carrier->transfer;
-    for (int64_t deadline_ms = stall_deadline_ms(); data.length > 0;) {
-        const struct init_write write = {.request = transfer->call.id,
-                                         .offset = carrier->written_bytes,
-                                         .wait_ms = TRANSFER_STALL_MS,
-                                         .data = data};
-        size_t taken;
-        if (job_write(&transfer->job, write, &taken, err) < 0)
-            return -1;
-        carrier->written_bytes += taken;
-        data = span_slice(data, taken, SIZE_MAX);
-
-        /* An init that holds the data of many writes answers at once. */
-        if (taken == 0 && clock_monotonic_ms() >= deadline_ms)
-            return stalled(err);
-        if (taken == 0)
-            fiber_sleep(BUSY_RETRY_MS);
-    }
-    return 0;
-}
-
 static int carry_input(struct carrier *carrier, struct err *err)
 {
     struct local_frames *frames = &carrier->transfer->frames;
     OWNED_BUF pieces = {0};
     for (int is_last = 0; !is_last;) {
         buf_truncate(&pieces, 0);
-        if (local_frames_await_frame(frames, stall_deadline_ms(), err) < 0)
+        if (local_frames_await_frame(frames, carrier_stall_deadline_ms(), err) < 0)
             return -1;
         is_last = gather(carrier, &pieces, err);
         if (is_last < 0)
             return -1;
         /* A job that takes no more has failed, and its end says why. */
-        if (write_all(carrier, buf_span(&pieces), err) < 0)
+        if (carrier_write(carrier, buf_span(&pieces), err) < 0)
             return err->code == ERR_CONFLICT ? 0 : -1;
     }
     return 0;
@@ -304,10 +167,10 @@ int transfer_upload(struct transfer *transfer, struct err *err)
         return -1;
 
     while (!carrier.has_ended) {
-        if (read_more(&carrier, TRANSFER_STALL_MS, err) < 0)
+        if (carrier_read(&carrier, TRANSFER_STALL_MS, err) < 0)
             return -1;
         if (carrier.data.length > 0)
             return init_link_garbled(err);
     }
-    return take_end(&carrier, err);
+    return carrier_take_end(&carrier, err);
 }

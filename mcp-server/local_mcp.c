@@ -24,6 +24,7 @@
 struct link {
     struct local_client *client;
     struct session *session;
+    struct asker *asker; /* the session's, or NULL */
     bool is_remote;
     struct claim claim; /* the partial line and the unread replies. The session has the rest. */
     struct json_lines lines;
@@ -93,6 +94,11 @@ static void on_save(void *link, const char *state)
     send_line(link, "=", span_of_string(state));
 }
 
+static void on_ask(void *link, struct span json)
+{
+    send_line(link, "?", json);
+}
+
 /* Takes the ticket off the line, if it has one. */
 static struct ticket take_ticket(struct span *line)
 {
@@ -146,6 +152,10 @@ static int receive_line(struct link *link)
     if (link->lines.too_long)
         return refuse_line(link);
     struct span line = buf_span(&link->lines.line);
+    if (link->asker && span_starts_with(line, "! ")) {
+        asker_receive(link->asker, span_slice(line, strlen("! "), SIZE_MAX));
+        return 0;
+    }
     struct ticket ticket = take_ticket(&line);
     return session_receive(link->session, line, &ticket);
 }
@@ -168,6 +178,7 @@ static void on_end(void *context, bool broken UNUSED)
 {
     struct link *link = context;
     link->client->has_ended = true;
+    asker_hang_up(link->asker);
     review(link);
 }
 
@@ -216,6 +227,12 @@ int local_serve_mcp(struct local_client *client, struct err *err)
                         .claim = caller_claim(&client->caller),
                         .lines.max_bytes = JSON_MESSAGE_MAX + TICKET_DIGITS + 1};
     fiber_queue_init(&link.changed);
+    const json_t *workspace = json_object_get(client->hello, "workspace");
+    if (workspace && caller_take_workspace(&client->caller, workspace, on_ask, &link, err) < 0)
+        return -1;
+    link.asker = client->caller.asker;
+    if (client->has_ended)
+        asker_hang_up(link.asker);
     if (session_new(client->server, &client->caller, strcmp(tools, "core") == 0,
                     json_get_string(client->hello, "session"), &transport, &link, &link.session,
                     err) < 0)
@@ -228,6 +245,7 @@ int local_serve_mcp(struct local_client *client, struct err *err)
 
     await_end(&link);
     claim_set(&link.claim, 0);
+    asker_hang_up(link.asker);
     session_close(link.session);
     json_lines_free(&link.lines);
     return 0;

@@ -1,5 +1,6 @@
 #include "mcp-server/session.h"
 
+#include "mcp-server/instructions.h"
 #include "mcp-server/revisions.h"
 #include "mcp-server/rpc.h"
 #include "runtime/base/clock.h"
@@ -10,27 +11,6 @@
 #define CALLS_MAX 1024
 #define PROGRESS_INTERVAL_MS 2000
 #define CACHE_TTL_MS 3600000
-
-static const char instructions[] =
-    "Paddock gives you real Linux machines (sandboxes) that are safe to run anything in.\n"
-    "- Just call exec and the file tools. Your default sandbox is made on first use. It keeps its "
-    "files, and the user's other conversations share it.\n"
-    "- You are root there, and relative paths start at /workspace. It has the host's compilers and "
-    "interpreters, and none of the user's files.\n"
-    "- It reaches only allowed hosts, usually the package registries and git hosts, with no proxy "
-    "settings. If a result has `blocked`, pass its fix on to the user rather than retrying.\n"
-    "- A secret is an environment variable that holds a placeholder. Send it in an HTTPS header, "
-    "and the real value is put in on the way out. sandbox_info lists them.\n"
-    "- Each exec is a new shell. Give it a `shell` name to keep cwd and variables.\n"
-    "- Start servers with background: true, then process_read with wait_for. A command that "
-    "outlasts wait_seconds goes on running; process_read waits for it, and process_kill ends it.\n"
-    "- Change files with file_edit rather than rewriting them.\n"
-    "- Each change is a numbered step. sandbox_diff shows what changed, and sandbox_rollback "
-    "undoes it.\n"
-    "- snapshot_create keeps the files under a name, to start from later; sandbox_fork copies a "
-    "sandbox.\n"
-    "- For a clean machine or other limits, call sandbox_create, and pass `sandbox` in every call "
-    "from then on. Delete it when you are done.";
 
 struct session {
     unsigned holders; /* the transport, and each open message */
@@ -102,19 +82,24 @@ static json_t *complete(json_t *result, bool cacheable)
     return result;
 }
 
+static json_t *instructions(const struct rpc_request *request)
+{
+    return instructions_for(message_of(request)->session->caller.asker != NULL);
+}
+
 static void do_initialize(const struct rpc_request *request)
 {
     int version = find_version(json_object_get(request->params, "protocolVersion"));
-    rpc_answer(request, json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion",
+    rpc_answer(request, json_pack("{s:s, s:{s:{}}, s:o, s:o}", "protocolVersion",
                                   revisions[MAX(version, 1)], "capabilities", "tools", "serverInfo",
-                                  server_info(), "instructions", instructions));
+                                  server_info(), "instructions", instructions(request)));
 }
 
 static void do_discover(const struct rpc_request *request)
 {
     rpc_answer(request,
-               complete(json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", revisions_list(),
-                                  "capabilities", "tools", "instructions", instructions),
+               complete(json_pack("{s:o, s:{s:{}}, s:o}", "supportedVersions", revisions_list(),
+                                  "capabilities", "tools", "instructions", instructions(request)),
                         true));
 }
 

@@ -2,6 +2,7 @@
 #include "mcp-server/tool_catalog.h"
 
 #include "mcp-server/caller.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/standing.h"
 
 static int check_policy(const struct call *call, const struct catalog_entry *entry,
@@ -30,6 +31,19 @@ int call_claim_entry(const struct call *call, const struct catalog_entry *entry,
                        "another. Use the token that made it.",
                        entry_kind_name(entry->kind), entry_label(entry).text,
                        standing_bound(&call->runtime->config, entry->standing));
+    return 0;
+}
+
+int call_claim_volumes(const struct call *call, const json_t *request, struct err *err)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(request, index, item) {
+        const struct catalog_entry *volume =
+            volume_find(call->runtime, call->caller->owner, json_get_string(item, "name"));
+        if (volume && call_claim_entry(call, volume, err) < 0)
+            return -1;
+    }
     return 0;
 }
 

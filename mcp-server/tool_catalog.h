@@ -20,3 +20,6 @@ int call_claim_snapshot_name(const struct call *call, const char *name, struct e
 
 /* Fails if the call asks for `memory`, which namespaces can't keep. */
 int call_refuse_memory(const struct call *call, struct err *err);
+
+/* Claims each volume of a request that exists. */
+int call_claim_volumes(const struct call *call, const json_t *request, struct err *err);

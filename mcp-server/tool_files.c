@@ -5,6 +5,8 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
+#include "mcp-server/tool_workspace.h"
+
 /* Well inside the time that a call may take, so that a long scan still has its say. */
 #define JOB_TIME_MS 30000
 
@@ -78,7 +80,9 @@ int tool_file_write(struct call *call, struct err *err)
     request.write.append = json_get_bool(call->arguments, "append");
     request.write.text =
         !span_equal(json_get_span(call->arguments, "encoding"), span_of_string("base64"));
-    if (parse_mode(json_get_string(call->arguments, "mode"), &request.write.mode, err) < 0)
+    if (parse_mode(json_get_string(call->arguments, "mode"), &request.write.mode, err) < 0 ||
+        (!request.write.append &&
+         call_check_unpulled(call, json_get_string(call->arguments, "path") ?: "", err) < 0))
         return -1;
 
     OWNED_BUF decoded = {0};

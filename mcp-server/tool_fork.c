@@ -74,6 +74,7 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
             .origin = &origin,
             .first_image = source->first_image,
             .lineage = lineage,
+            .workspace = source->workspace.project,
         };
         if (sandbox_create(call->runtime, &spec, &forks->items[forks->count], err) < 0)
             return -1;

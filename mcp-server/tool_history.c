@@ -16,6 +16,22 @@ void call_end_step(struct call *call)
         history_end_step(call->sandbox, call->step);
 }
 
+/* Another project's files would pass for changes to this one. */
+static int pin_snapshot(struct call *call, const char *name, struct pin *out_pin, struct err *err)
+{
+    OWNED_ENTRY *snapshot = NULL;
+    if (call_find_snapshot(call, name, &snapshot, err) < 0)
+        return -1;
+    if (call->sandbox->workspace.project && !snapshot_suits(snapshot, workspace_key(call->sandbox)))
+        return err_set(
+            err, ERR_CONFLICT,
+            "Snapshot %s has another project than sandbox \"%s\". To look at it, pass it "
+            "to sandbox_create.",
+            entry_label(snapshot).text, call->sandbox->name);
+    snapshot_pin(snapshot, out_pin);
+    return 0;
+}
+
 static int pin_target(struct call *call, struct pin *out_pin, struct err *err)
 {
     const char *snapshot = json_get_string(call->arguments, "snapshot");
@@ -25,7 +41,7 @@ static int pin_target(struct call *call, struct pin *out_pin, struct err *err)
                        "%" PRIu64 ", and 0 is the sandbox's creation.",
                        history_last_step(call->sandbox));
     if (snapshot)
-        return call_pin_snapshot(call, snapshot, out_pin, err);
+        return pin_snapshot(call, snapshot, out_pin, err);
     return history_pin_step(call->sandbox, (uint64_t)json_get_integer(call->arguments, "step"),
                             out_pin, err);
 }

@@ -4,6 +4,7 @@
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_recording.h"
 #include "mcp-server/tool_source.h"
+#include "mcp-server/tool_workspace.h"
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
@@ -94,19 +95,6 @@ static int find_source(const struct call *call, const json_t *arguments,
     return 0;
 }
 
-static int claim_volumes(const struct call *call, const json_t *request, struct err *err)
-{
-    size_t index;
-    const json_t *item;
-    json_array_foreach(request, index, item) {
-        const struct catalog_entry *volume =
-            volume_find(call->runtime, call->caller->owner, json_get_string(item, "name"));
-        if (volume && call_claim_entry(call, volume, err) < 0)
-            return -1;
-    }
-    return 0;
-}
-
 static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
                           struct err *err)
 {
@@ -119,7 +107,8 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
     const struct policy *policy = &call->caller->policy;
     const json_t *volumes = argument_of(call, arguments, "volumes");
     OWNED_ENTRY *snapshot = NULL;
-    if (find_source(call, arguments, &snapshot, err) < 0 || claim_volumes(call, volumes, err) < 0)
+    if (find_source(call, arguments, &snapshot, err) < 0 ||
+        call_claim_volumes(call, volumes, err) < 0)
         return -1;
 
     OWNED_JSON *env =
@@ -156,6 +145,12 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         .volumes = volumes,
     };
     spec.settings.undo = !ephemeral && !call->runtime->facts.freezes_trees_slowly;
+    bool has_workspace =
+        call_gives_workspace(call, json_get_string(arguments, "repo"), snapshot, source.lineage);
+    if (has_workspace) {
+        spec.settings.limits = call_workspace_limits();
+        spec.clone = NULL;
+    }
     /* A default gives way to the ceiling. Only what the caller asks for can be too much. */
     read_settings(&spec.settings, policy->defaults);
     OWNED_PIN origin = {0};
@@ -179,6 +174,12 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
     spec.settings.secrets = argument_of(call, arguments, "secrets");
     spec.settings.record = json_get_bool(arguments, "record");
     spec.settings.playback = playback;
+
+    /* The spec borrows from the policy, which another call may replace while the client answers. */
+    OWNED_JSON *defaults = json_incref(policy->defaults);
+    OWNED_CALL_WORKSPACE workspace = {0};
+    if (has_workspace && call_prepare_workspace(call, arguments, &spec, &workspace, err) < 0)
+        return -1;
     return sandbox_create(call->runtime, &spec, &call->sandbox, err);
 }
 
@@ -210,15 +211,35 @@ static json_t *warn_of_empty_volumes(const struct call *call)
     return warnings;
 }
 
+/* An import that takes long goes on, and the next call waits for it. */
+static int fill_workspace(struct call *call, json_t *warnings, struct err *err)
+{
+    if (call->sandbox->state != SANDBOX_STARTED)
+        return 0;
+    watch_call_begin(call->sandbox);
+    int result = call_pull_workspace(call, err);
+    watch_call_end(call->sandbox);
+    if (result == 0)
+        return 0;
+    if (err->retry_after_seconds > 0)
+        return json_array_append_new(warnings, json_string("The project is still being copied."));
+
+    struct err ignored;
+    if (call->sandbox->workspace.is_fresh)
+        sandbox_delete(call->sandbox, &ignored);
+    return -1;
+}
+
 int tool_sandbox_create(struct call *call, struct err *err)
 {
-    OWNED_JSON *volume_warnings = warn_of_empty_volumes(call);
-    if (call_create_sandbox(call, call->arguments, false, err) < 0)
+    OWNED_JSON *own_warnings = warn_of_empty_volumes(call);
+    if (call_create_sandbox(call, call->arguments, false, err) < 0 ||
+        fill_workspace(call, own_warnings, err) < 0)
         return -1;
 
     const struct sandbox *sandbox = call->sandbox;
     json_t *warnings = checks_warnings(sandbox, true);
-    json_array_extend(warnings, volume_warnings);
+    json_array_extend(warnings, own_warnings);
     buf_append_string(&call->text, "Created ");
     describe_briefly(&call->text, sandbox);
     buf_printf(&call->text, "%s. Pass sandbox: \"%s\" in each call.",
@@ -308,9 +329,15 @@ static int delete_named(struct call *call, const char *name, json_t *deleted, st
     call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, name));
     if (call->sandbox)
         return call_check_policy(call, standing_oversees, err)
-                   ?: delete_one(call, call->sandbox, deleted, err);
+                   ?: call_check_applied(call, call->sandbox, err) ?: delete_one(call, call->sandbox, deleted, err);
     buf_printf(&call->text, "Nothing to delete: you have no sandbox named \"%s\"", name);
     return call_set(call, err, "{s:s}", "sandbox", name);
+}
+
+static bool is_labelled(const struct call *call, const struct sandbox *sandbox, json_t *labels)
+{
+    return sandbox_matches(sandbox, call->caller->owner, labels) &&
+           standing_oversees(call->caller->standing, sandbox->standing);
 }
 
 static int delete_labelled(struct call *call, json_t *labels, json_t *deleted, struct err *err)
@@ -319,8 +346,11 @@ static int delete_labelled(struct call *call, json_t *labels, json_t *deleted, s
     if (registry_snapshot(call->runtime, &all, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
-        if (sandbox_matches(all.items[i], call->caller->owner, labels) &&
-            standing_oversees(call->caller->standing, all.items[i]->standing) &&
+        if (is_labelled(call, all.items[i], labels) &&
+            call_check_applied(call, all.items[i], err) < 0)
+            return err_wrap(err, "None was deleted");
+    for (size_t i = 0; i < all.count; i++)
+        if (is_labelled(call, all.items[i], labels) &&
             delete_one(call, all.items[i], deleted, err) < 0)
             return -1;
     if (json_array_size(deleted) == 0)

@@ -31,9 +31,13 @@ static json_t *summarise(struct buf *text, const struct sandbox *sandbox)
         buf_append_string(text, ", labels ");
         json_append(text, sandbox->settings.labels);
     }
-    return json_pack("{s:s, s:s, s:s, s:O, s:s}", "sandbox", sandbox->id.text, "name",
-                     sandbox->name, "state", sandbox_state_name(sandbox->state), "labels",
-                     sandbox->settings.labels, "created", created.text);
+    const char *workspace = json_get_string(sandbox->workspace.project, "path");
+    if (workspace)
+        buf_printf(text, ", with a copy of %s", workspace);
+    return json_pack("{s:s*, s:s, s:s, s:s, s:O, s:s}", "workspace", workspace, "sandbox",
+                     sandbox->id.text, "name", sandbox->name, "state",
+                     sandbox_state_name(sandbox->state), "labels", sandbox->settings.labels,
+                     "created", created.text);
 }
 
 /* 2 rather than 2.0. */

@@ -26,7 +26,7 @@ static int check_source(const struct call *call, struct sandbox *sandbox, struct
     if (sandbox->clone)
         return err_set(err, ERR_CONFLICT, "Sandbox \"%s\" hasn't got its repository.",
                        sandbox->name);
-    return 0;
+    return workspace_check_ready(sandbox, err);
 }
 
 int call_pin_source(const struct call *call, const json_t *arguments, struct call_source *source,

@@ -5,6 +5,7 @@
 
 #include "mcp-server/caller.h"
 #include "mcp-server/metrics.h"
+#include "mcp-server/tool_workspace.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/history/history.h"
@@ -43,6 +44,7 @@ static struct tool tools[] = {
     {"file_search", NEEDS_STARTED, tool_file_search, NULL},
     {"file_link", NEEDS_STARTED, tool_file_link, NULL},
     {"preview_link", NEEDS_ACTIVITY, tool_preview_link, NULL},
+    {"workspace_apply", NEEDS_NOTHING, tool_workspace_apply, NULL},
     {"sandbox_create", NEEDS_NOTHING, tool_sandbox_create, NULL},
     {"sandbox_list", NEEDS_NOTHING, tool_sandbox_list, NULL},
     {"sandbox_info", NEEDS_SANDBOX, tool_sandbox_info, NULL},
@@ -204,7 +206,7 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
     int result = 0;
     watch_call_begin(call->sandbox);
     if (tool->needs >= NEEDS_STARTED)
-        result = call_wake_sandbox(call, err);
+        result = call_pull_workspace(call, err) ?: call_wake_sandbox(call, err);
     if (result == 0 && tool->needs == NEEDS_STEP)
         result = call_begin_step(call, err);
     if (result == 0 && fiber_is_cancelled())
@@ -314,6 +316,7 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
 {
     int64_t began_us = clock_read_us(CLOCK_MONOTONIC);
     int result = build_result(tool, call, err);
+    call_report_workspace(call, result < 0 ? err : NULL);
     metrics_count_call(tool->name, result < 0, clock_read_us(CLOCK_MONOTONIC) - began_us);
     /* Or else reading a trace to its end would never end. */
     if (tool->handler != tool_trace_read)

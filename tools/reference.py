@@ -21,6 +21,7 @@ TOOLS_INTRO = """\
 - `sandbox` is an id or a name. Left out, it is your default sandbox, which is made on first use.
   Once a connection has called `sandbox_create`, leaving it out is an error that lists the choices.
 - Relative paths start at `/workspace`.
+- With a [workspace](workspaces.md), results may have [further members](#with-a-workspace).
 - A result has `structuredContent` and a text block, each complete alone. A command's non-zero exit
   is a result, not a failure.
 - A failure has `isError`, a text, and a code in `_meta["paddock/error"].code`: `invalid_argument`,
@@ -103,6 +104,10 @@ def tools_page() -> Iterator[str]:
         arguments = key_rows(tool["inputSchema"], " (required)")
         yield table(["Argument", "Type", "Meaning"], list(arguments))
         yield table(["Result", "Type", "Meaning"], list(key_rows(tool["outputSchema"], "")))
+    workspace = load(REPO / "schemas" / "workspace.json")
+    yield f"## {workspace['title']}"
+    yield prose(workspace["description"])
+    yield table(["Result", "Type", "Meaning"], list(key_rows(workspace, "")))
 
 
 def config_page() -> Iterator[str]:

@@ -19,6 +19,7 @@
 enum entry_kind {
     ENTRY_SNAPSHOT,
     ENTRY_VOLUME,
+    ENTRY_BASE, /* see bases.c. It has the members of a snapshot. */
 };
 
 enum entry_state {
@@ -48,6 +49,8 @@ struct catalog_entry {
         struct sandbox_id source;
         struct image_id image;
         json_t *env;
+        char workspace[WORKSPACE_KEY_LENGTH + 1]; /* whose project it has; or "" */
+        char digest[WORKSPACE_DIGEST_MAX + 1];    /* a base's */
     } snapshot;
 
     struct {
@@ -124,8 +127,22 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
 int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
                   struct catalog_entry **out_snapshot, struct err *err);
 void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin);
+/* Whether it has no other project than that one. */
+bool snapshot_suits(const struct catalog_entry *snapshot, const char *workspace_key);
+/* For one that is being made, under its lock: gives it those files, and publishes it. */
+int snapshot_fill(struct catalog_entry *snapshot, const struct sandbox *sandbox,
+                  const struct pin *files, struct err *err);
 /* For one that is being made: numbers it; and, under its lock, records it as ready. */
 void snapshot_take_next_version(struct catalog_entry *snapshot);
 int snapshot_publish(struct catalog_entry *snapshot, struct err *err);
 /* For entry_delete(): has another version remember which numbers are taken. */
 int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err);
+
+/* bases.c */
+
+/* On a fiber. A reference, or NULL. One that is still being made is waited for. */
+struct catalog_entry *base_find(struct runtime *runtime, const char *owner, const char *key);
+/* In the background, makes those files the base of the sandbox's project. It may take the pin. */
+void base_keep(struct sandbox *sandbox, struct pin *files, const char *digest);
+/* Deletes those that are replaced, old or too many; and all, if the disk is almost full. */
+int bases_prune(struct runtime *runtime, struct err *err);

@@ -8,7 +8,9 @@
 
 const char *entry_kind_name(enum entry_kind kind)
 {
-    return kind == ENTRY_SNAPSHOT ? "snapshot" : "volume";
+    static const char *const names[] = {
+        [ENTRY_SNAPSHOT] = "snapshot", [ENTRY_VOLUME] = "volume", [ENTRY_BASE] = "base"};
+    return names[kind];
 }
 
 struct entry_label entry_label(const struct catalog_entry *entry)
@@ -96,7 +98,8 @@ uint64_t catalog_count(struct runtime *runtime, const char *owner)
 {
     uint64_t count = 0;
     list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
-        count += entry->state != ENTRY_DELETED && strcmp(entry->owner, owner) == 0;
+        count += entry->kind != ENTRY_BASE && entry->state != ENTRY_DELETED &&
+                 strcmp(entry->owner, owner) == 0;
     return count;
 }
 

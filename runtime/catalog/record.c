@@ -10,7 +10,7 @@
 static json_t *encode_snapshot(const struct catalog_entry *entry)
 {
     // clang-format off
-    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O}",
+    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O, s:s, s:s}",
         "version", (json_int_t)entry->snapshot.version,
         "last_version", (json_int_t)entry->snapshot.last_version,
         "created_by", json_from_request_id(&entry->snapshot.created_by),
@@ -18,7 +18,9 @@ static json_t *encode_snapshot(const struct catalog_entry *entry)
         "size_bytes", (json_int_t)entry->snapshot.size_bytes,
         "source", entry->snapshot.source.text,
         "image", entry->snapshot.image.text,
-        "env", entry->snapshot.env);
+        "env", entry->snapshot.env,
+        "workspace", entry->snapshot.workspace,
+        "digest", entry->snapshot.digest);
     // clang-format on
 }
 
@@ -35,7 +37,7 @@ static json_t *encode(const struct catalog_entry *entry)
         "standing", entry->standing,
         "disk_mb", (json_int_t)entry->disk_mb);
     // clang-format on
-    if (entry->kind == ENTRY_SNAPSHOT && json_object_update_new(record, encode_snapshot(entry)) < 0)
+    if (entry->kind != ENTRY_VOLUME && json_object_update_new(record, encode_snapshot(entry)) < 0)
         return NULL;
     return TAKE(record);
 }
@@ -49,6 +51,10 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
     entry->snapshot.env = json_incref(json_object_get(record, "env"));
     snprintf(entry->snapshot.image.text, sizeof(entry->snapshot.image.text), "%s",
              json_get_string(record, "image") ?: "");
+    snprintf(entry->snapshot.workspace, sizeof(entry->snapshot.workspace), "%s",
+             json_get_string(record, "workspace") ?: "");
+    snprintf(entry->snapshot.digest, sizeof(entry->snapshot.digest), "%s",
+             json_get_string(record, "digest") ?: "");
 
     if (json_get_request_id(record, "created_by", &entry->snapshot.created_by) < 0 ||
         !json_is_object(entry->snapshot.env))
@@ -62,8 +68,9 @@ static int decode(const json_t *record, struct runtime *runtime)
     const char *owner = json_get_string(record, "owner");
     const char *name = json_get_string(record, "name");
     json_t *standing = json_object_get(record, "standing");
-    enum entry_kind kind =
-        strcmp(kind_name, entry_kind_name(ENTRY_VOLUME)) == 0 ? ENTRY_VOLUME : ENTRY_SNAPSHOT;
+    enum entry_kind kind = ENTRY_BASE;
+    while (kind > ENTRY_SNAPSHOT && strcmp(kind_name, entry_kind_name(kind)) != 0)
+        kind--;
     if (strcmp(kind_name, entry_kind_name(kind)) != 0 || !owner || !name ||
         !json_is_object(standing) || !json_is_boolean(json_object_get(record, "ready")))
         return -1;
@@ -74,7 +81,7 @@ static int decode(const json_t *record, struct runtime *runtime)
     entry->state = json_get_bool(record, "ready") ? ENTRY_READY : ENTRY_DELETED;
     entry->created_ms = json_get_integer(record, "created_ms");
     entry->disk_mb = entry->volume.saved_mb = (uint64_t)json_get_integer(record, "disk_mb");
-    return kind == ENTRY_SNAPSHOT ? decode_snapshot(record, entry) : 0;
+    return kind != ENTRY_VOLUME ? decode_snapshot(record, entry) : 0;
 }
 
 int entry_save(const struct catalog_entry *entry, struct err *err)

@@ -1,4 +1,6 @@
 /* Snapshots: making, numbering and finding them. */
+#include <stdio.h>
+
 #include "runtime/catalog/catalog.h"
 #include "runtime/sandbox/frozen.h"
 
@@ -45,25 +47,25 @@ int snapshot_publish(struct catalog_entry *snapshot, struct err *err)
 }
 
 /* The first record is a tombstone, so the daemon may die at any point before the second. */
-static int fill(struct catalog_entry *snapshot, struct sandbox *sandbox, struct err *err)
+int snapshot_fill(struct catalog_entry *snapshot, const struct sandbox *sandbox,
+                  const struct pin *files, struct err *err)
 {
-    OWNED_PIN files = {0};
-    if (sandbox_pin_files(sandbox, &files, err) < 0)
-        return -1;
-
     struct frozen_id tree = {snapshot->id,
-                             files.tree.serial == FROZEN_EMPTY ? FROZEN_EMPTY : SNAPSHOT_SERIAL};
+                             files->tree.serial == FROZEN_EMPTY ? FROZEN_EMPTY : SNAPSHOT_SERIAL};
     snapshot->disk_mb = sandbox->settings.limits.disk_mb;
     snapshot->snapshot.serial = tree.serial;
-    snapshot->snapshot.size_bytes = files.size_bytes;
-    snapshot->snapshot.source = files.written_by;
+    snapshot->snapshot.size_bytes = files->size_bytes;
+    snapshot->snapshot.source = files->written_by;
     snapshot->snapshot.image = sandbox->first_image;
-    snapshot->snapshot.env = json_incref(sandbox->env);
+    snapshot->snapshot.env =
+        snapshot->kind == ENTRY_BASE ? json_object() : json_incref(sandbox->env);
+    snprintf(snapshot->snapshot.workspace, sizeof(snapshot->snapshot.workspace), "%s",
+             workspace_key(sandbox));
 
     /* On btrfs, sharing commits. A flush would only wait for what other sandboxes have written. */
     if (tree.serial != FROZEN_EMPTY &&
         (entry_save(snapshot, err) < 0 ||
-         frozen_share(sandbox->runtime, &files.tree, &tree, err) < 0 ||
+         frozen_share(sandbox->runtime, &files->tree, &tree, err) < 0 ||
          (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)))
         return -1;
 
@@ -106,8 +108,10 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
     snapshot->snapshot.created_by = *request;
     snapshot_take_next_version(snapshot);
 
+    OWNED_PIN files = {0};
     fiber_lock(&snapshot->lock, FIBER_FOREVER);
-    int result = fill(snapshot, sandbox, err);
+    int result =
+        sandbox_pin_files(sandbox, &files, err) ?: snapshot_fill(snapshot, sandbox, &files, err);
     fiber_unlock(&snapshot->lock);
     if (result == 0)
         *out_snapshot = TAKE(snapshot);
@@ -145,6 +149,12 @@ int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
     }
     *out_snapshot = entry_hold(versions.items[versions.count - 1]);
     return 0;
+}
+
+bool snapshot_suits(const struct catalog_entry *snapshot, const char *workspace_key)
+{
+    const char *own = snapshot->snapshot.workspace;
+    return own[0] == '\0' || strcmp(own, workspace_key) == 0;
 }
 
 static void unpin(struct pin *pin)

@@ -21,6 +21,13 @@ void history_free(struct history *history);
 int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err);
 void history_end_step(struct sandbox *sandbox, uint64_t step);
 
+/*
+ * For a change that is no call's: no step begins and no checkpoint is taken between these two. What
+ * it changes becomes a step of its own when the next one begins.
+ */
+int history_hold(struct sandbox *sandbox, struct err *err);
+void history_let_go(struct sandbox *sandbox);
+
 /* The latest that has begun. Creation is step 0. */
 uint64_t history_last_step(const struct sandbox *sandbox);
 /* Beside step 0, the oldest that can be returned to; 0 if there is none. */

@@ -44,7 +44,8 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
                       const struct request_id *request, struct rollback *out, struct err *err)
 {
     LOCKED *locked = sandbox_lock_files(sandbox, err);
-    if (!locked || runtime_check_usable(sandbox->runtime, err) < 0)
+    if (!locked || runtime_check_usable(sandbox->runtime, err) < 0 ||
+        workspace_check_ready(sandbox, err) < 0)
         return -1;
     HISTORY_LOCKED *history = history_lock(sandbox, sandbox_call_deadline(), err);
 
@@ -59,6 +60,7 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
         out->status = (struct init_status){0};
 
     bool was_running = sandbox_is_running(sandbox);
+    sandbox->workspace.digest[0] = '\0';
     int result = replace_files(sandbox, serial, request, out, err);
 
     /* Until a walk says more, all that is there may be history. */

@@ -130,7 +130,7 @@ static int64_t lent_bytes_of(const struct sandbox *sandbox)
 {
     uint64_t bytes = 0;
     list_for_each(struct catalog_entry, entry, &sandbox->runtime->catalog->entries, link)
-        if (entry->kind == ENTRY_SNAPSHOT &&
+        if (entry->kind != ENTRY_VOLUME &&
             strcmp(entry->snapshot.source.text, sandbox->id.text) == 0)
             bytes += entry->snapshot.size_bytes;
     list_for_each(struct sandbox, other, &sandbox->runtime->sandboxes, link)

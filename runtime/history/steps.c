@@ -165,6 +165,20 @@ int history_begin_step(struct sandbox *sandbox, uint64_t *out_step, struct err *
     return 0;
 }
 
+int history_hold(struct sandbox *sandbox, struct err *err)
+{
+    return history_lock(sandbox, sandbox_call_deadline(), err) ? 0 : -1;
+}
+
+void history_let_go(struct sandbox *sandbox)
+{
+    struct history *history = sandbox->history;
+    history->is_quiet = false;
+    history->compared_ms = 0;
+    space_watch(sandbox);
+    history_unlock(&history);
+}
+
 static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);

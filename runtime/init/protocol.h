@@ -45,6 +45,9 @@
 /* The most descriptors that are ahead of their frames. */
 #define INIT_DESCRIPTORS_MAX 64
 
+/* For a job whose environment has none. */
+#define INIT_DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
 /* Init starts with these descriptors. Those that the host can't give are closed. */
 enum init_fd {
     INIT_FD_LISTEN = 3,

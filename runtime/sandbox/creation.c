@@ -89,7 +89,7 @@ static void create_main(void *context)
     OWNED_SANDBOX *sandbox = context;
     LOCKED *locked = sandbox;
     struct err err;
-    bool is_blank = !sandbox->origin && !sandbox->clone;
+    bool is_blank = !sandbox->origin && !sandbox->clone && !sandbox->workspace.is_fresh;
     bool is_furnished = furnish(sandbox, &err) == 0;
     int result = is_furnished ? start_first_instance(sandbox, is_blank, &err) : -1;
     begin_trace(sandbox);
@@ -187,6 +187,10 @@ static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
     sandbox->env = json_incref(spec->env);
     sandbox->first_image = spec->first_image;
     sandbox->lineage = json_incref(spec->lineage);
+    sandbox->workspace.project = json_incref(spec->workspace);
+    sandbox->workspace.is_fresh = spec->is_fresh;
+    snprintf(sandbox->workspace.digest, sizeof(sandbox->workspace.digest), "%s",
+             spec->workspace_digest ?: "");
 }
 
 int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
@@ -290,7 +294,7 @@ static int check_complete(struct sandbox *sandbox, struct err *err)
         return err_set(err, ERR_CONFLICT,
                        "Sandbox \"%s\" never got its repository. Delete it, and create it again.",
                        sandbox->name);
-    return 0;
+    return workspace_check_ready(sandbox, err);
 }
 
 int sandbox_pin_files(struct sandbox *sandbox, struct pin *out_pin, struct err *err)

@@ -165,6 +165,9 @@ int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *contex
 
     if (apply_limits(sandbox, &new.limits, err) == 0) {
         sandbox->settings = new;
+        if (new.ttl_minutes != old.ttl_minutes ||
+            new.auto_delete_minutes != old.auto_delete_minutes)
+            sandbox->workspace.spared_instance = 0;
         if (record_save(sandbox, err) == 0) {
             sandbox_settings_hold(&sandbox->settings);
             sandbox_settings_release(&old);

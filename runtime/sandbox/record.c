@@ -32,7 +32,7 @@ static json_t *encode(const struct sandbox *sandbox)
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:o, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
                      " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o,"
-                     " s:f, s:f, s:I, s:I, s:o}",
+                     " s:f, s:f, s:I, s:I, s:o, s:O*, s:b, s:I}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -66,7 +66,10 @@ static json_t *encode(const struct sandbox *sandbox)
         "auto_delete_minutes", settings->auto_delete_minutes,
         "stopped_ms", (json_int_t)sandbox->stopped_ms,
         "restored_ms", (json_int_t)sandbox->restored_ms,
-        "archive", encode_archive(&sandbox->archive));
+        "archive", encode_archive(&sandbox->archive),
+        "workspace", sandbox->workspace.project,
+        "fresh", sandbox->workspace.is_fresh,
+        "spared_instance", (json_int_t)sandbox->workspace.spared_instance);
     // clang-format on
 }
 
@@ -99,6 +102,9 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->env = json_incref(json_object_get(record, "env"));
     sandbox->standing = json_incref(json_object_get(record, "standing"));
     sandbox->clone = json_incref(json_object_get(record, "clone"));
+    sandbox->workspace.project = json_incref(json_object_get(record, "workspace"));
+    sandbox->workspace.is_fresh = json_get_bool(record, "fresh");
+    sandbox->workspace.spared_instance = (uint32_t)json_get_integer(record, "spared_instance");
     sandbox->settings = (struct sandbox_settings){
         .limits.cpus = json_get_number(record, "cpus"),
         .limits.memory_mb = (uint64_t)json_get_integer(record, "memory_mb"),

@@ -50,6 +50,7 @@ struct sandbox *sandbox_new(struct runtime *runtime)
     sandbox->isolation = &isolation_namespace;
     list_init(&sandbox->link);
     fiber_lock_init(&sandbox->lock);
+    fiber_lock_init(&sandbox->workspace.lock);
     fiber_queue_init(&sandbox->changed);
     uv_timer_init(uv_default_loop(), &sandbox->watch.timer);
     return sandbox;
@@ -69,6 +70,8 @@ static void sandbox_free(uv_handle_t *timer)
     json_decref(sandbox->standing);
     json_decref(sandbox->clone);
     json_decref(sandbox->lineage);
+    json_decref(sandbox->workspace.project);
+    json_decref(sandbox->workspace.pulled);
     free(sandbox->denials);
     history_free(sandbox->history);
     volumes_detach(sandbox);

@@ -11,6 +11,7 @@
 #include "runtime/sandbox/isolation.h"
 #include "runtime/sandbox/layers_bundle.h"
 #include "runtime/sandbox/runtime.h"
+#include "runtime/sandbox/workspace.h"
 
 #define SANDBOX_OWNER_MAX 63
 #define SANDBOX_NAME_MAX 63
@@ -76,6 +77,7 @@ struct sandbox {
     int64_t stopped_ms;          /* since the epoch, as is the next */
     int64_t restored_ms;
     struct sandbox_archive archive;
+    struct sandbox_workspace workspace;
 
     struct runtime *runtime;
     struct list link;
@@ -109,7 +111,8 @@ struct sandbox {
     struct sandbox_watch {
         uv_timer_t timer;
         bool looking;
-        unsigned calls;
+        unsigned calls; /* under way */
+        unsigned begun_calls;
         int64_t active_ms;
         int64_t sampled_ms;
         uint64_t cpu_us;
@@ -190,10 +193,13 @@ struct sandbox_spec {
     json_t *env;
     json_t *standing;
     json_t *clone;
-    const json_t *volumes;       /* optional: a request, as in runtime/catalog/volumes.h */
-    struct pin *origin;          /* optional: its first files. The sandbox takes the pin over. */
-    struct image_id first_image; /* what those were written on */
-    json_t *lineage;             /* whose those are, as members of the trace's first event */
+    const json_t *volumes;        /* optional: a request, as in runtime/catalog/volumes.h */
+    struct pin *origin;           /* optional: its first files. The sandbox takes the pin over. */
+    struct image_id first_image;  /* what those were written on */
+    json_t *lineage;              /* whose those are, as members of the trace's first event */
+    json_t *workspace;            /* optional: its project, as in workspace.h */
+    bool is_fresh;                /* it has yet to get that */
+    const char *workspace_digest; /* optional: what `origin` has of it */
 };
 
 /* Returns at once, with a reference to a sandbox that is being created. */

@@ -153,6 +153,7 @@ static struct task {
     {"flush the sandboxes' files", 5000, flush, NULL},
     {"check the host image", 5000, glance_at_image, NULL},
     {"examine the host image", 300000, examine_image, NULL},
+    {"prune the workspaces' bases", 10000, bases_prune, NULL},
     {"tidy the storage", 10000, tidy, NULL},
 };
 

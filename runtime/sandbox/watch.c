@@ -58,6 +58,8 @@ static int64_t ms_until_expiry(const struct sandbox *sandbox)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
     int64_t since_ms = MAX(sandbox->stopped_ms, sandbox->restored_ms);
+    if (workspace_is_spared(sandbox))
+        return NEVER;
     return MIN(ms_until(sandbox->created_us / 1000, settings->ttl_minutes),
                is_at_rest(sandbox) ? ms_until(since_ms, settings->auto_delete_minutes) : NEVER);
 }
@@ -163,6 +165,8 @@ bool watch_is_over_disk(struct sandbox *sandbox)
 
 static int look(struct sandbox *sandbox, struct err *err)
 {
+    if (has_expired(sandbox) && sandbox->workspace.project && !sandbox->workspace.is_fresh)
+        return workspace_expire(sandbox, err);
     if (has_expired(sandbox))
         return sandbox_delete_if(sandbox, has_expired, err);
     if (!sandbox->lock.held && ms_until_archiving(sandbox) <= 0)
@@ -235,6 +239,7 @@ void watch_call_begin(struct sandbox *sandbox)
 {
     struct sandbox_watch *watch = &sandbox->watch;
     watch->calls++;
+    watch->begun_calls++;
     if (is_disk_watched(sandbox) && !watch->disk_stale &&
         watch->disk_interval_ms <= DISK_INTERVAL_IDLE_MS) {
         watch->disk_interval_ms = DISK_INTERVAL_MIN_MS;

@@ -121,8 +121,7 @@ def time_operations(paddock: Paddock, sandbox: str, rounds: int) -> dict[str, fl
 
 def time_copy(paddock: Paddock, sandbox: str) -> float:
     """On the pool itself, with no overlay in the way. There `cp` shares data instead of copying."""
-    storage = Path(f"/proc/{paddock.status()['launcher_pid']}/root{paddock.home}/storage")
-    top = storage / "pool" if (storage / "pool").exists() else storage
+    top = paddock.pool()
     source = top / "sandboxes" / sandbox / "root" / "workspace" / "tree"
     times: Times = []
     for _ in range(3):

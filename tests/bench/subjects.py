@@ -26,11 +26,14 @@ META = {
 class Client:
     """One `paddock mcp`, which starts the daemon if there is none."""
 
-    def __init__(self, home: Path) -> None:
+    def __init__(self, home: Path, *flags: str) -> None:
         self.home = home
         self.env = {**os.environ, "PADDOCK_HOME": str(home)}
         self.bridge = subprocess.Popen(
-            [BUILD / "paddock", "mcp"], stdin=subprocess.PIPE, stdout=subprocess.PIPE, env=self.env
+            [str(BUILD / "paddock"), "mcp", *flags],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            env=self.env,
         )
         self.count = 0
 
@@ -70,6 +73,11 @@ class Paddock(Client):
         command = [str(BUILD / "paddock"), "doctor", "--json"]
         status: Json = json.loads(subprocess.check_output(command, env=self.env))
         return status
+
+    def pool(self) -> Path:
+        """The top of the sandboxes' file system, which only the launcher has mounted."""
+        storage = Path(f"/proc/{self.status()['launcher_pid']}/root{self.home}/storage")
+        return storage / "pool" if (storage / "pool").exists() else storage
 
     def set_secret(self, name: str, value: str, host: str) -> None:
         command = [str(BUILD / "paddock"), "secret", "set", name, "--host", host]

@@ -102,7 +102,7 @@ def test_every_tool_answers_as_the_document_says(api):
         "sandbox_delete": {},
     }
     others = {"sandbox_create", "exec", "sandbox_fork", "sandbox_list", "catalog", "catalog_delete"}
-    assert {*steps, *others} == set(TOOLS)
+    assert {*steps, *others, "workspace_apply"} == set(TOOLS)  # which takes `paddock mcp`
     api.call("sandbox_delete", sandbox=api.call("sandbox_fork", **box)["sandboxes"][0])
     results = {tool: api.call(tool, **box, **steps[tool]) for tool in steps}
     assert results["file_read"]["content"] == "hello\n"

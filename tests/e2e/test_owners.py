@@ -59,6 +59,7 @@ def test_no_tool_reaches_another_owners_sandbox(owners):
         "sandbox_fork": {},
         "sandbox_rollback": {"step": 0},
         "trace_read": {},
+        "workspace_apply": {},
     }
     listed = {tool["name"] for tool in bob.request("tools/list")["tools"]}
     others = {"sandbox_create", "sandbox_list", "sandbox_delete", "catalog", "catalog_delete"}

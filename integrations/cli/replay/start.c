@@ -148,14 +148,28 @@ static int create(struct replay *replay, const json_t *arguments, json_t *origin
     return 0;
 }
 
+static int create_from_step_0(struct replay *replay, const json_t *arguments, struct err *err)
+{
+    json_t *sandbox = json_object_get(replay->recorded.created, "sandbox");
+    return create(replay, arguments, json_pack("{s:O, s:i}", "source", sandbox, "source_step", 0),
+                  err);
+}
+
+static int create_with_project(struct replay *replay, const json_t *arguments, struct err *err)
+{
+    if (create_from_step_0(replay, arguments, err) < 0)
+        return err_wrap(err, "It needs the project as its sandbox first had it");
+    replay_warn(replay, "The user's later edits are not pulled again, so a step that brought some "
+                        "differs.");
+    return 0;
+}
+
 /* Only a fork's own step 0 is exact: the source's step may have gone on after the fork. */
 static int create_as_fork(struct replay *replay, const json_t *arguments, struct err *err)
 {
     static const char *const keys[] = {"source", "source_step", NULL};
     const json_t *created = replay->recorded.created;
-    json_t *own =
-        json_pack("{s:O, s:i}", "source", json_object_get(created, "sandbox"), "source_step", 0);
-    if (create(replay, arguments, own, err) == 0)
+    if (create_from_step_0(replay, arguments, err) == 0)
         return 0;
     if (replay->sandbox.text[0])
         return -1;
@@ -176,6 +190,8 @@ static int create_from_origin(struct replay *replay, const json_t *arguments, st
     const char *snapshot = json_get_string(created, "snapshot");
     if (json_has(created, "source"))
         return create_as_fork(replay, arguments, err);
+    if (json_has(created, "workspace"))
+        return create_with_project(replay, arguments, err);
     if (!snapshot)
         return create(replay, arguments, replay_pick(created, keys), err);
 
@@ -245,6 +261,7 @@ static int check_origin(const json_t *created, struct err *err)
                                        "snapshot",
                                        "source",
                                        "source_step",
+                                       "workspace",
                                        "volumes",
                                        "env",
                                        "cpus",

@@ -8,12 +8,15 @@
 
 /* Of a frame's 1 MiB. */
 #define EVENT_MAX_BYTES (512 * KIB)
+#define PULLED_MAX_BYTES (64 * KIB) /* JSON may take six bytes for one */
 
 struct link {
     struct link_stream stream;
     struct buf rows;
     struct buf entries; /* they point into `rows` */
     struct buf kept;    /* of struct buf: what was handed out until the link is closed */
+    struct buf pulled;
+    bool has_moved_head;
 };
 
 void link_close(struct link **link)
@@ -24,6 +27,7 @@ void link_close(struct link **link)
     link_stream_free(&closed->stream);
     buf_free(&closed->rows);
     buf_free(&closed->entries);
+    buf_free(&closed->pulled);
     for (size_t i = 0; i < closed->kept.length / sizeof(struct buf); i++)
         buf_free((struct buf *)closed->kept.data + i);
     buf_free(&closed->kept);
@@ -130,6 +134,11 @@ const char *link_sandbox_id(const struct link *link)
 const char *link_sandbox_name(const struct link *link)
 {
     return json_get_string(link->stream.connection.answer, "name");
+}
+
+const json_t *link_others(const struct link *link)
+{
+    return json_object_get(link->stream.connection.answer, "others");
 }
 
 bool link_is_fresh(const struct link *link)
@@ -312,12 +321,33 @@ int link_set_excludes(struct link *link, struct span rules, struct err *err)
     return link_stream_send_some(&link->stream, err);
 }
 
+void link_note_pulled(struct link *link, const struct buf *paths, bool has_moved_head)
+{
+    buf_append_span(&link->pulled, buf_span(paths));
+    link->has_moved_head |= has_moved_head;
+}
+
 int link_finish(struct link *link, const char *digest, const json_t *event, struct err *err)
 {
-    OWNED_JSON *last = json_pack("{s:s, s:o*}", "digest", digest, "event", json_deep_copy(event));
-    if (!last)
-        return err_no_memory(err);
-    if (json_dumpb(last, NULL, 0, JSON_COMPACT) > EVENT_MAX_BYTES)
-        json_array_clear(json_object_get(json_object_get(last, "event"), "paths"));
-    return link_stream_finish(&link->stream, last, err);
+    OWNED_JSON *pulled = json_array();
+    OWNED_JSON *told = json_deep_copy(event);
+    json_int_t count = 0;
+    for (size_t at = 0; at < link->pulled.length; count++) {
+        struct span path = span_of_string(buf_string(&link->pulled) + at);
+        at += path.length + 1;
+        if (at <= PULLED_MAX_BYTES)
+            json_array_append_new(pulled, json_from_bytes(path));
+    }
+    if (told && json_dumpb(told, NULL, 0, JSON_COMPACT) > EVENT_MAX_BYTES)
+        json_array_clear(json_object_get(told, "paths"));
+
+    // clang-format off
+    OWNED_JSON *last = json_pack("{s:s, s:O, s:I, s:b, s:O*}",
+        "digest", digest,
+        "pulled", pulled,
+        "pulled_count", count,
+        "moved_head", link->has_moved_head,
+        "event", told);
+    // clang-format on
+    return last ? link_stream_finish(&link->stream, last, err) : err_no_memory(err);
 }

@@ -26,6 +26,8 @@ int link_open(const struct link_target *target, const char *sandbox, struct link
               struct err *err);
 const char *link_sandbox_id(const struct link *link);
 const char *link_sandbox_name(const struct link *link);
+/* An array of the names of the project's other sandboxes. */
+const json_t *link_others(const struct link *link);
 /* Nothing has run there yet, so its files are their bases, and may become a base for others. */
 bool link_is_fresh(const struct link *link);
 
@@ -101,6 +103,9 @@ int link_set_excludes(struct link *link, struct span rules, struct err *err);
  */
 int link_commit(struct link *link, const struct sync_change **out_refused, size_t *out_count,
                 struct err *err);
+
+/* For the agent's next result, once the link is finished. Each path has a NUL. */
+void link_note_pulled(struct link *link, const struct buf *paths, bool has_moved_head);
 
 /*
  * After the last commit. `digest` says what of the host the sandbox now has all of. It

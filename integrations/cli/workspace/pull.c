@@ -222,6 +222,8 @@ int pull_run(struct project *project, struct link *link, struct pull *out, struc
         repositories_pull(repositories, count, link, &out->has_moved_head, err) < 0)
         return -1;
 
+    link_note_pulled(link, &out->pulled, out->has_moved_head);
+
     /* The agent may end a conflict at any time, which only another pull can see. */
     if (out->conflicts.length > 0)
         out->is_whole = false;

@@ -9,7 +9,6 @@
 #include "runtime/base/fd.h"
 #include "runtime/json/lines.h"
 
-#define PULLED_MAX 1000
 #define LISTED_MAX 100
 #define BLOCKED_MAX 5
 /* Of an answer's 1 MiB, for each list. JSON may take six bytes for one. */
@@ -113,18 +112,10 @@ static int answer_pull(struct answerer *self, const json_t *ask, json_t *answer,
         pull_run(self->project, link, &pull, err) < 0)
         return -1;
 
-    add_paths(answer, "pulled", "pulled_count", &pull.pulled, PULLED_MAX);
     add_paths(answer, "conflicts", "conflict_count", &pull.conflicts, LISTED_MAX);
-    json_object_set_new(answer, "moved_head", json_boolean(pull.has_moved_head));
     json_object_set_new(answer, "warnings", warn_of_blocked(&pull));
-
-    OWNED_JSON *event = NULL;
-    if (!link_is_fresh(link) && (pull.pulled.length > 0 || pull.has_moved_head)) {
-        event = json_pack("{ss}", "action", "pull");
-        add_paths(event, "paths", "pulled", &pull.pulled, LISTED_MAX);
-    }
     pull_digest(self->project, &pull, digest);
-    return link_finish(link, digest, event, err);
+    return link_finish(link, digest, NULL, err);
 }
 
 static int answer_apply(struct answerer *self, const json_t *ask, json_t *answer, struct err *err)

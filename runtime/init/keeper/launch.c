@@ -12,7 +12,6 @@
 #include "runtime/base/fd.h"
 #include "runtime/init/files/files.h"
 
-#define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define SHELL_PATH "/bin:/usr/bin:/usr/local/bin"
 
 /* The kernel's limit on one argument or variable, with its NUL. It always takes as much in all. */
@@ -55,7 +54,7 @@ static void build_environment(struct launch *launch)
         for (const char *variable; (variable = init_strings_next(&lists[i]));)
             words_put(environment, variable);
 
-    words_set_default(environment, "PATH", DEFAULT_PATH);
+    words_set_default(environment, "PATH", INIT_DEFAULT_PATH);
     words_set_default(environment, "HOME", launch->user.home);
     words_set_default(environment, "USER", launch->user.name);
     words_set_default(environment, "LOGNAME", launch->user.name);

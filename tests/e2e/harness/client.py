@@ -28,10 +28,13 @@ def closed(schema):
     return schema
 
 
-VALIDATORS = {
-    name: jsonschema.Draft202012Validator(closed(tool["outputSchema"]))
-    for name, tool in TOOLS.items()
-}
+def validator(schema):
+    workspace = json.loads((REPO / "schemas/workspace.json").read_text())
+    properties = {**workspace["properties"], **schema["properties"]}
+    return jsonschema.Draft202012Validator(closed({**schema, "properties": properties}))
+
+
+VALIDATORS = {name: validator(tool["outputSchema"]) for name, tool in TOOLS.items()}
 
 
 class RpcError(Exception):

@@ -197,7 +197,7 @@ class Instance:
         client = self.connect()
         while sandboxes := client.call("sandbox_list")["sandboxes"]:
             for entry in sandboxes:
-                client.call("sandbox_delete", sandbox=entry["sandbox"])
+                client.call("sandbox_delete", sandbox=entry["sandbox"], force=True)
         catalog = client.call("catalog")
         for kind in ("snapshot", "volume"):
             for name in {entry["name"] for entry in catalog[f"{kind}s"]}:
