@@ -1,8 +1,14 @@
 /* Applying: a sandbox's changes go to the user's folder. */
 #pragma once
 
-#include "integrations/cli/workspace/link.h"
-#include "integrations/cli/workspace/project.h"
+#include "integrations/cli/workspace/apply_plan.h"
+
+/*
+ * Pulls, applies, and finishes the link. `out_plan` then says what became of each change. A file
+ * that can't be written fails by itself, and the others go on.
+ */
+int apply_run(struct project *project, struct link *link, const struct plan_options *options,
+              struct plan *out_plan, struct err *err);
 
 /*
  * For the tool workspace_apply: pulls, applies what needs no insisting, and finishes the link.
@@ -11,3 +17,10 @@
  */
 int apply_for_tool(struct project *project, struct link *link, const json_t *paths,
                    json_t **out_result, struct err *err);
+
+/*
+ * Restores what the last apply replaced. Files that were edited since are conflicts in `out_plan`.
+ * `target` may be NULL. If the sandbox exists but can't be told, `out_warning` gets a sentence.
+ */
+int apply_undo(struct project *project, const struct link_target *target, struct plan *out_plan,
+               struct buf *out_warning, struct err *err);

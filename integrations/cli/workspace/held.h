@@ -21,3 +21,6 @@ int held_learn(struct held *held, struct project *project, struct err *err);
 
 /* Why `path` is held, in a few words such as "a git hook"; or NULL. */
 const char *held_reason(const struct held *held, const char *path);
+
+/* Whether a link at `path` in the project at `root` would lead out of it, or could come to. */
+bool held_link_leaves(const char *root, const char *path, const char *target);
