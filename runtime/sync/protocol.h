@@ -23,7 +23,7 @@
 #define SYNC_ROWS_MAX_BYTES (512 * MIB)
 /* Of content in one message. A file that may be merged needs only one. */
 #define SYNC_CONTENT_MAX_BYTES SYNC_MERGE_MAX_BYTES
-#define SYNC_MESSAGE_MAX_BYTES (SYNC_CONTENT_MAX_BYTES + 2 * SYNC_PATH_MAX)
+#define SYNC_MESSAGE_MAX_BYTES (SYNC_CONTENT_MAX_BYTES + SYNC_PATH_MAX + KIB)
 
 enum sync_message {
     SYNC_LIST = 1,     /* answer: entries */

@@ -19,6 +19,7 @@ from previews import compare_with_nginx
 from state import bench_state
 from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
 from transfer import bench_transfer
+from workspace import bench_workspace
 
 COMMAND = ["/usr/bin/echo", "ok"]
 OUTPUT = "ok\n"
@@ -26,7 +27,17 @@ PACE_SECONDS = 0.1
 WARM_UP_ROUNDS = 5
 DEFAULT_SPARES = 8
 NETWORK_TURNS = 7
-PARTS = ["network", "previews", "clients", "transfer", "state", "create", "exec", "memory"]
+PARTS = [
+    "network",
+    "previews",
+    "clients",
+    "transfer",
+    "state",
+    "workspace",
+    "create",
+    "exec",
+    "memory",
+]
 
 # Returns the command's output, and what to do once the clock has stopped.
 Trial = Callable[[], tuple[str, Callable[[], object]]]
@@ -191,6 +202,8 @@ def main() -> None:
             bench_transfer(scratch / "transfer", judge)
         if options.only in (None, "state"):
             bench_state(scratch / "state", judge)
+        if options.only in (None, "workspace"):
+            bench_workspace(scratch / "workspace", judge)
 
         confine_peers()  # only now: a daemon that started after this would see other cgroups
 

@@ -12,9 +12,11 @@
 /* A process in the sandbox may keep changing the very file that is being merged. */
 #define SETTLE_ROUNDS 3
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `path` makes a declaration
 #define for_each_path(path, paths)                                                         \
     for (const char *path = buf_string(paths); path < buf_string(paths) + (paths)->length; \
          path += strlen(path) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 struct run {
     struct project *project;

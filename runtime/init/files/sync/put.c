@@ -270,6 +270,11 @@ static int record(struct work *work, struct err *err)
     if (bases_get(work->putter->bases, put->path, &base, err) < 0)
         return -1;
 
+    /* A fresh sandbox has these from an earlier import, and the user may have meant them gone. */
+    if (work->putter->is_fresh &&
+        texts_erase(&work->putter->bases->texts, base->base_text, base->entry.base.size, err) < 0)
+        return -1;
+
     /* The file has changed by now, so the base follows even if its text can't be kept. */
     int result = keep_text(work, &text, err);
     if (put->effects & SYNC_SETS_THEIRS) {

@@ -1,12 +1,11 @@
 /* FILES_SYNC: does what the client asks, as runtime/sync/protocol.h has it. */
-#include "runtime/init/files/sync/serve.h"
-
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <unistd.h>
 
 #include "runtime/init/files/inflow.h"
+#include "runtime/init/files/job.h"
 #include "runtime/init/files/outflow.h"
 #include "runtime/init/files/path.h"
 #include "runtime/init/files/sync/changes.h"
@@ -315,7 +314,7 @@ static int handle(struct server *server, struct wire *message, struct err *err)
     return send_message(server, result < 0 ? SYNC_FAILED : SYNC_DONE, buf_span(&server->done), err);
 }
 
-int sync_serve(struct files_job *job, const char *state_folder, struct err *err)
+int files_sync(struct files_job *job, struct err *err)
 {
     CLEANUP(server_free)
     struct server server = {.root_fd = -1,
@@ -324,7 +323,7 @@ int sync_serve(struct files_job *job, const char *state_folder, struct err *err)
                             .inflow = {.fd = job->input_fd, .size = FILES_SIZE_UNKNOWN},
                             .outflow.fd = job->output_fd};
     if (folder_make_path(job->request.path, 0777, &server.root_fd, err) < 0 ||
-        bases_load(&server.bases, state_folder, true, err) < 0 ||
+        bases_load(&server.bases, SYNC_STATE_FOLDER, true, err) < 0 ||
         files_job_begin(job, &(struct files_stat_reply){true, "", .size = FILES_SIZE_UNKNOWN},
                         err) < 0)
         return -1;
@@ -346,9 +345,4 @@ int sync_serve(struct files_job *job, const char *state_folder, struct err *err)
         return -1;
     job->reply.transfer.bytes = server.inflow.received_bytes;
     return result;
-}
-
-int files_sync(struct files_job *job, struct err *err)
-{
-    return sync_serve(job, SYNC_STATE_FOLDER, err);
 }

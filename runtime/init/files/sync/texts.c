@@ -82,6 +82,23 @@ int texts_read(struct texts *texts, struct text_place place, const struct sync_v
     return 0;
 }
 
+int texts_erase(struct texts *texts, struct text_place place, uint64_t size, struct err *err)
+{
+    if (place.pack == 0)
+        return 0;
+    if (place.pack == texts->pack && texts_flush(texts, err) < 0)
+        return -1;
+    size = MIN(size, SYNC_MERGE_MAX_BYTES);
+    OWNED uint8_t *zeros = calloc(1, size + 1);
+    if (!zeros)
+        return err_no_memory(err);
+    OWNED_FD fd = sync_path_open(texts->state_fd, name_of(place.pack).text, O_WRONLY, 0);
+    if (fd < 0 || lseek(fd, (off_t)place.offset, SEEK_SET) < 0 ||
+        fd_write_all(fd, span_of(zeros, size)) < 0)
+        return path_explain(SYNC_STATE_FOLDER, "write", errno, err);
+    return 0;
+}
+
 bool texts_is_wasteful(const struct texts *texts, const struct pack_use *use)
 {
     struct stat status;

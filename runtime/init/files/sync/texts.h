@@ -1,5 +1,5 @@
 /*
- * The content of bases, kept for merging. It lies in numbered packs, and a pack is never changed
+ * The content of bases, kept for merging. It lies in numbered packs, and a pack doesn't grow
  * once its job has ended. So where checkpoints copy whole files, a pull costs only what it brings.
  */
 #pragma once
@@ -30,6 +30,8 @@ int texts_flush(struct texts *texts, struct err *err);
 /* Appends the content. ERR_NOT_FOUND if it is gone, or is not that version's. */
 int texts_read(struct texts *texts, struct text_place place, const struct sync_version *version,
                struct buf *out, struct err *err);
+/* The one change to a pack: for a copy of another sandbox's, which must not know that content. */
+int texts_erase(struct texts *texts, struct text_place place, uint64_t size, struct err *err);
 
 struct pack_use {
     uint32_t pack;

@@ -3,9 +3,9 @@
 #include <fcntl.h>
 #include <stdio.h>
 
+#include "runtime/init/files/job.h"
 #include "runtime/init/files/path.h"
 #include "runtime/init/files/sync/changes.h"
-#include "runtime/init/files/sync/serve.h"
 
 #define BRANCHES "refs/heads"
 #define REFS_MAX_BYTES (64 * MIB)
@@ -83,14 +83,14 @@ static bool is_work(const struct bases *bases, const struct sync_change *change)
                       (base->entry.base.kind == SYNC_FOLDER && change->version.kind == SYNC_NONE));
 }
 
-int sync_find_unapplied(struct files_job *job, const char *state_folder, struct err *err)
+int files_unapplied(struct files_job *job, struct err *err)
 {
     CLEANUP(bases_free) struct bases bases = BASES_NONE;
     OWNED_CHANGES changes = {0};
     OWNED_FD root_fd = open(job->request.path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (root_fd < 0 && errno != ENOENT)
         return path_explain(job->request.path, "list", errno, err);
-    if (bases_load(&bases, state_folder, false, err) < 0 ||
+    if (bases_load(&bases, SYNC_STATE_FOLDER, false, err) < 0 ||
         changes_find(root_fd, &bases, job->deadline_ms, &changes, err) < 0)
         return -1;
 
@@ -101,9 +101,4 @@ int sync_find_unapplied(struct files_job *job, const char *state_folder, struct 
     reply->paths = buf_span(&job->data);
     reply->has_commits = has_new_commits(&bases, root_fd);
     return 0;
-}
-
-int files_unapplied(struct files_job *job, struct err *err)
-{
-    return sync_find_unapplied(job, SYNC_STATE_FOLDER, err);
 }

@@ -1,0 +1,1 @@
+paddock_fuzzer(sync_protocol paddock_sync)

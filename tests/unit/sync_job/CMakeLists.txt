@@ -1,0 +1,1 @@
+paddock_unit_test(sync_bases files_test_support)
