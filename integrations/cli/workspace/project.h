@@ -69,6 +69,9 @@ int project_check_size(const struct project *project, uint64_t limit_bytes, stru
 
 /* Changes whenever the file may have. It is never 0. */
 uint64_t project_stamp(const struct stat *status);
+uint64_t project_stamp_of(struct span bytes);
+/* Whether a write could still follow without changing it. */
+bool project_stamp_is_racy(const struct stat *status);
 /*
  * Opens a file for reading, by no link. It waits a moment if a write could still follow without
  * changing `out_status`, or else sets `out_stamp` to 0. ERR_NOT_FOUND if it is no file any more.

@@ -5,6 +5,7 @@
 #pragma once
 
 #include "integrations/cli/workspace/link.h"
+#include "integrations/cli/workspace/project_watch.h"
 
 struct repository;
 void repository_free(struct repository **repository);
@@ -15,20 +16,31 @@ int repository_open(const char *root, const char *folder, struct repository **ou
                     struct err *err);
 const char *repository_folder(const struct repository *repository);
 
-/* Appends the host's folders in which a change calls for a refresh: absolute, each with a NUL. */
-void repository_list_watched(const struct repository *repository, struct buf *out_folders);
-/* Cheap if only its index was rewritten, as editors do all the time. That leaves the digest too. */
-int repository_refresh(struct repository *repository, struct err *err);
+/*
+ * Adds to `set` all in which a change calls for another refresh. It runs git only for what has
+ * changed, and an index that is rewritten as it was, as editors do all the time, leaves the digest.
+ * ERR_NOT_FOUND if it is no repository any more. All that follows needs a refresh.
+ */
+int repository_refresh(struct repository *repository, struct watch *watch, struct watch_set *set,
+                       struct err *err);
 struct sync_hash repository_digest(const struct repository *repository);
-/* What it takes in a sandbox. It needs no refresh first. */
-uint64_t repository_size(struct repository *repository);
+/* Why git can't read it, so that sandboxes get only its files; or NULL. */
+const char *repository_problem(const struct repository *repository);
+/* About what it takes in a sandbox. */
+uint64_t repository_size(const struct repository *repository);
 
-/* Appends what it tracks though its rules ignore it: paths below its folder, each with a NUL. */
-int repository_list_forced(const struct repository *repository, struct buf *out_paths,
-                           struct err *err);
-/* Appends the rules of core.excludesFile, and then of info/exclude. */
-int repository_read_excludes(const struct repository *repository, struct buf *out_rules,
-                             struct err *err);
+enum tracking {
+    TRACKS_NONE,
+    TRACKS_FILE,
+    TRACKS_SUBMODULE,
+    TRACKS_BELOW
+};
+/* What its index has for a path below its folder. */
+enum tracking repository_tracks(const struct repository *repository, const char *path);
+/* The rules of core.excludesFile, and then of info/exclude. */
+struct span repository_excludes(const struct repository *repository);
+/* Changes with the answers of those two. It is never 0. */
+uint64_t repository_rules_stamp(const struct repository *repository);
 /* Appends to an array, in a few words each, what sandboxes don't get of it. */
 void repository_list_left_out(const struct repository *repository, json_t *list);
 

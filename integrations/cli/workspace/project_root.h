@@ -1,0 +1,10 @@
+/* Which folder a name means, and whether it may be a project. */
+#pragma once
+
+#include <limits.h>
+
+#include "runtime/base/err.h"
+
+/* Gives its absolute path, with no links, and opens it. */
+int project_root_open(const char *folder, char out_path[static PATH_MAX], int *out_fd,
+                      struct err *err);
