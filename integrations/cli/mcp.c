@@ -7,6 +7,7 @@
 #include "integrations/cli/outlet.h"
 #include "integrations/cli/print.h"
 #include "integrations/cli/relay.h"
+#include "integrations/cli/workspace/sidecar_flags.h"
 #include "runtime/json/lines.h"
 
 #define READ_BYTES (64 * KIB)
@@ -19,6 +20,7 @@
 
 struct bridge {
     struct relay relay;
+    struct sidecar sidecar;
     struct json_lines lines;
     struct outlet outlet;
     size_t written; /* of the relay's output */
@@ -28,6 +30,7 @@ struct bridge {
 
 static void bridge_free(struct bridge *bridge)
 {
+    sidecar_free(&bridge->sidecar);
     relay_free(&bridge->relay);
     json_lines_free(&bridge->lines);
 }
@@ -100,13 +103,15 @@ static int bridge_run(struct bridge *bridge, struct err *err)
     enum {
         INPUT,
         OUTPUT,
-        DAEMON
+        DAEMON,
+        SIDECAR
     };
     while (!is_finished(bridge)) {
         struct pollfd fds[] = {
             [INPUT] = {.fd = STDIN_FILENO, .events = POLLIN},
             [OUTPUT] = {.fd = bridge->outlet.fd, .events = unwritten(bridge) > 0 ? POLLOUT : 0},
             [DAEMON] = relay_poll(&bridge->relay),
+            [SIDECAR] = sidecar_poll(&bridge->sidecar),
         };
         bool output_is_full = unwritten(bridge) > BACKLOG_MAX;
         if (output_is_full)
@@ -120,6 +125,7 @@ static int bridge_run(struct bridge *bridge, struct err *err)
             return 0;
         if ((fds[INPUT].revents && read_input(bridge, err) < 0) ||
             relay_step(&bridge->relay, fds[DAEMON].revents, err) < 0 ||
+            sidecar_step(&bridge->sidecar, &bridge->relay, fds[SIDECAR].revents, err) < 0 ||
             write_output(bridge, err) < 0)
             return -1;
     }
@@ -140,17 +146,33 @@ static int run(const struct arguments *arguments, struct err *err)
     if (tools && json_object_set_new(hello, "tools", json_string(tools)) < 0)
         return err_no_memory(err);
 
-    CLEANUP(bridge_free) struct bridge bridge = {.lines.max_bytes = JSON_MESSAGE_MAX};
+    CLEANUP(sidecar_flags_free) struct sidecar_flags workspace = {0};
+    if (sidecar_flags_read(&workspace, arguments, &daemon, hello, err) < 0)
+        return -1;
+
+    CLEANUP(bridge_free)
+    struct bridge bridge = {.lines.max_bytes = JSON_MESSAGE_MAX,
+                            .sidecar = {.options = &workspace.options, .fd = -1}};
     bridge.outlet = outlet_open(STDOUT_FILENO);
     relay_init(&bridge.relay, &daemon, hello);
 
-    /* Without a daemon we stay: clients show the errors that we answer with, but seldom stderr. */
+    /*
+     * Without a usable workspace or a daemon we stay: clients show the errors that we answer with,
+     * but seldom stderr.
+     */
+    bool is_refused = workspace.options.folder && sidecar_flags_check(&workspace, err) < 0;
+    if (is_refused)
+        print_error("%s", err->message);
+    else if (workspace.options.folder && sidecar_start(&bridge.sidecar, err) < 0)
+        return -1;
     if (relay_connect(&bridge.relay, err) < 0) {
         if (bridge.relay.connection.refused)
             return -1;
         print_error("%s", err->message);
     }
-    return bridge_run(&bridge, err);
+    if (bridge_run(&bridge, err) < 0)
+        return -1;
+    return is_refused ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static const struct flag flags[] = {
@@ -158,6 +180,13 @@ static const struct flag flags[] = {
      "Work under this policy. A file's name has a / or ends in .json. For anyone but the operator "
      "it can only narrow their own"},
     {"tools", 0, "core|all", "Which tools to offer. Default: all"},
+    {"workspace", 0, "DIR",
+     "Give sandboxes a copy of this project, and pull your edits in before each call"},
+    {"include", 0, "GLOB", "Copy these files too, although git ignores them. May be repeated"},
+    {"toolchain", 0, "DIR|none",
+     "Offer this folder read-only, with its bin on the PATH. May be repeated. With none, those of "
+     "nvm, pyenv, rustup and the like are not looked for"},
+    {"allow-apply", 0, NULL, "Let the agent write its changes to the project, by workspace_apply"},
     DAEMON_URL_FLAG,
     {0},
 };
