@@ -192,6 +192,14 @@ int tool_check_arguments(const struct tool *tool, json_t *given, json_t **out_ar
     return 0;
 }
 
+/* Any use of a sandbox's files waits for its import. Settings don't: it may need more room. */
+static bool wants_pull(const struct tool *tool, const struct sandbox *sandbox)
+{
+    return tool->needs >= NEEDS_STARTED ||
+           (sandbox->workspace.is_fresh && tool->handler != tool_sandbox_update &&
+            tool->handler != tool_sandbox_control);
+}
+
 static int run_handler(const struct tool *tool, struct call *call, struct err *err)
 {
     if (call->caller->is_limited && tool->needs < NEEDS_STARTED)
@@ -205,8 +213,10 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
 
     int result = 0;
     watch_call_begin(call->sandbox);
-    if (tool->needs >= NEEDS_STARTED)
-        result = call_pull_workspace(call, err) ?: call_wake_sandbox(call, err);
+    if (wants_pull(tool, call->sandbox))
+        result = call_pull_workspace(call, err);
+    if (result == 0 && tool->needs >= NEEDS_STARTED)
+        result = call_wake_sandbox(call, err);
     if (result == 0 && tool->needs == NEEDS_STEP)
         result = call_begin_step(call, err);
     if (result == 0 && fiber_is_cancelled())

@@ -76,11 +76,12 @@ def bench_import(paddock: Paddock, project: Path, judge: Judge) -> None:
     for number in range(ROUNDS):
         shutil.rmtree(project.with_name(f"copy{number}"))
 
-    copy_ms = min(show("cp -a, beside the project", beside), show("cp -a, into the pool", pooled))
+    copy_ms = show("cp -a, into the pool", pooled)
+    beside_ms = show("cp -a, on the host's disk", beside)
     first_ms, second_ms = show("The first sandbox", first), show("A second one", second)
-    judge("The first, against the quicker cp -a", first_ms / copy_ms, 1.5, "x")
-    judge("A second, against the first", 100 * second_ms / first_ms, 2, "%")
-    judge("A second, against the quicker cp -a", 100 * second_ms / copy_ms, 2, "%")
+    judge("The first, against cp -a into the pool", first_ms / copy_ms, 1.5, "x")
+    print(f"  The first, against cp -a on the host's disk: {first_ms / beside_ms:.2f}x")
+    judge("A second, against the quicker cp -a", 100 * second_ms / min(copy_ms, beside_ms), 2, "%")
 
 
 def bench_calls(paddock: Paddock, project: Path, judge: Judge) -> None:

@@ -40,6 +40,15 @@ def test_each_project_has_a_default_sandbox_that_its_connections_share(instance,
     ]
 
 
+def test_a_sandbox_is_used_only_once_it_has_the_project(client, project):
+    agent = project.connect()
+    sandbox = Sandbox(client, agent.call("sandbox_info")["sandbox"])
+    assert "has yet to get its copy" in sandbox.fail("exec", command="true").text
+    assert sandbox.fail("sandbox_fork").code == "conflict"
+    (fork,) = agent.call("sandbox_fork")["sandboxes"]
+    assert Sandbox(client, fork).run("cat a.txt") == sandbox.run("cat a.txt") == "a\n"
+
+
 def test_the_model_is_told_of_the_workspace(instance, project):
     def instructions(client):
         return client.request("server/discover")["instructions"]
