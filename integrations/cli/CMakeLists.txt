@@ -1,6 +1,6 @@
 # It links only libc and jansson, so that it starts in about a millisecond.
 add_executable(paddock
-    archive.c archive_config.c
+    apply.c archive.c archive_config.c diff.c
     arguments.c call.c daemon.c daemon_choice.c daemon_log.c doctor.c edge_config.c gateway_config.c install.c
     launch.c main.c manager_answer.c managers.c mcp.c mirrors.c outlet.c policy.c policy_edit.c
     policy_query.c print.c program.c relay.c remote.c run.c secret.c secret_advice.c secret_input.c serve.c

@@ -21,8 +21,10 @@ struct command {
 
 void command_print_help(const struct command *command);
 
+extern const struct command apply_command;
 extern const struct command archive_command;
 extern const struct command call_command;
+extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command fetch_command;
 extern const struct command mcp_command;

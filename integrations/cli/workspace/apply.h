@@ -20,7 +20,8 @@ int apply_for_tool(struct project *project, struct link *link, const json_t *pat
 
 /*
  * Restores what the last apply replaced. Files that were edited since are conflicts in `out_plan`.
- * `target` may be NULL. If the sandbox exists but can't be told, `out_warning` gets a sentence.
+ * `sandbox` is NULL, or names the one that the apply must have come from. If that exists but can't
+ * be told, `out_warning` gets a sentence.
  */
-int apply_undo(struct project *project, const struct link_target *target, struct plan *out_plan,
-               struct buf *out_warning, struct err *err);
+int apply_undo(struct project *project, const struct link_target *target, const char *sandbox,
+               struct plan *out_plan, struct buf *out_warning, struct err *err);

@@ -43,13 +43,13 @@ void journal_close(struct journal **journal)
 }
 
 /* PADDOCK_HOME may be that of a service, which the user only talks to. */
-static int find_state_folder(const struct project *project, struct buf *out, struct err *err)
+static int find_state_folder(const char *root, struct buf *out, struct err *err)
 {
     struct paths paths;
     struct stat status;
     if (paths_own(&paths, err) == 0 && paths.kind == PATHS_HOME &&
         stat(paths.state, &status) == 0 && status.st_uid == geteuid() &&
-        !place_contains(project_path(project), paths.state)) {
+        !place_contains(root, paths.state)) {
         buf_append_string(out, paths.state);
         return 0;
     }
@@ -64,18 +64,29 @@ static int find_state_folder(const struct project *project, struct buf *out, str
         buf_printf(out, "%s/paddock", state);
     else if (home)
         buf_printf(out, "%s/.local/state/paddock", home);
-    if (out->length == 0 || place_contains(project_path(project), buf_string(out)))
+    if (out->length == 0 || place_contains(root, buf_string(out)))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "The journal for --undo needs a folder outside the project. Set "
                        "XDG_STATE_HOME to one.");
     return 0;
 }
 
+bool journal_exists(const char *folder)
+{
+    char key[33];
+    struct err ignored;
+    OWNED_BUF path = {0};
+    if (find_state_folder(folder, &path, &ignored) < 0 || project_key_of(folder, key, &ignored) < 0)
+        return false;
+    buf_printf(&path, "/applied/%s", key);
+    return access(buf_string(&path), F_OK) == 0;
+}
+
 static int open_folder(struct journal *self, const struct project *project, struct err *err)
 {
     OWNED_FD state_fd = -1;
     OWNED_FD all_fd = -1;
-    if (find_state_folder(project, &self->path, err) < 0)
+    if (find_state_folder(project_path(project), &self->path, err) < 0)
         return -1;
     if (folder_make_path(buf_string(&self->path), 0700, &state_fd, err) < 0 ||
         folder_make_at(state_fd, "applied", 0700, &all_fd, err) < 0 ||

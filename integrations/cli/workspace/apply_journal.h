@@ -17,6 +17,9 @@ struct journal;
 void journal_close(struct journal **journal);
 #define OWNED_JOURNAL CLEANUP(journal_close) struct journal
 
+/* Whether anything was ever applied to that folder, whose path is absolute. */
+bool journal_exists(const char *folder);
+
 /* Waits for the lock, and then tidies up after an apply or an undo that was cut short. */
 int journal_open(const struct project *project, struct journal **out_journal, struct err *err);
 /* A nameless file that nothing else writes, for one content at a time. */

@@ -123,6 +123,20 @@ void report_append_applied(struct buf *out, const struct plan *plan, bool is_for
                                 : "Review with `paddock diff`, then: paddock apply --insist PATH");
 }
 
+void report_append_others(struct buf *out, const struct link *link)
+{
+    const json_t *others = link_others(link);
+    if (json_array_size(others) == 0)
+        return;
+    buf_append_string(out, "This is sandbox ");
+    report_append_visible(out, span_of_string(link_sandbox_name(link) ?: link_sandbox_id(link)));
+    for (size_t i = 0; i < json_array_size(others); i++) {
+        buf_append_string(out, i == 0 ? ". Choose another with --sandbox: " : ", ");
+        report_append_visible(out, span_of_string(json_string_value(json_array_get(others, i))));
+    }
+    buf_append_byte(out, '\n');
+}
+
 static json_t *list_paths(const struct plan *plan, unsigned fates, size_t max, bool has_kinds)
 {
     json_t *list = json_array();

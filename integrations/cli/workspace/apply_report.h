@@ -16,6 +16,9 @@ void report_append_items(struct buf *out, const struct plan *plan, size_t max);
 /* Appends the lines, a sum, and what can be done about the rest. */
 void report_append_applied(struct buf *out, const struct plan *plan, bool is_for_agent);
 
+/* Appends a line that names the project's other sandboxes, if it has any. */
+void report_append_others(struct buf *out, const struct link *link);
+
 /* The result of workspace_apply. NULL if memory ran out. */
 json_t *report_for_tool(const struct plan *plan);
 /* For link_finish(). NULL if nothing was taken. */

@@ -59,7 +59,7 @@ static int open_both(struct undoer *self, const struct link_target *target, stru
                                  "There is no apply to undo in %s. Name another project with "
                                  "--workspace DIR.",
                                  project_path(self->project));
-        if (!target || strcmp(reached.text, self->record.sandbox) == 0 ||
+        if (strcmp(reached.text, self->record.sandbox) == 0 ||
             sandbox_id_parse(self->record.sandbox, &reached) < 0)
             return 0;
         release(self);
@@ -159,12 +159,17 @@ static int undo_step(struct undoer *self, struct record_step *step, struct plan 
     return 0;
 }
 
-int apply_undo(struct project *project, const struct link_target *target, struct plan *out_plan,
-               struct buf *out_warning, struct err *err)
+int apply_undo(struct project *project, const struct link_target *target, const char *sandbox,
+               struct plan *out_plan, struct buf *out_warning, struct err *err)
 {
     CLEANUP(undoer_free) struct undoer self = {.project = project, .record.fd = -1};
     if (open_both(&self, target, out_warning, err) < 0)
         return -1;
+    if (sandbox && strcmp(sandbox, self.record.sandbox) != 0 &&
+        !(self.link && strcmp(sandbox, link_sandbox_name(self.link) ?: "") == 0))
+        return err_set(err, ERR_CONFLICT,
+                       "The last apply came from sandbox %s. To undo that, leave out --sandbox.",
+                       self.record.sandbox);
     if (self.link && reset_bases(&self, err) < 0)
         return err_wrap(err, "Nothing was undone. Try again");
 

@@ -7,6 +7,11 @@
 
 #include "integrations/cli/workspace/project.h"
 
+#define HELD_GIT_HOOK "a git hook"
+#define HELD_GIT_CONFIG "git's config"
+#define HELD_GIT_FOLDER "part of a git folder"
+#define HELD_GIT_RUNS "git's config runs it"
+
 /* What is held in one project beside the well-known names. A zeroed one knows only those. */
 struct held {
     struct buf places;
@@ -24,3 +29,10 @@ const char *held_reason(const struct held *held, const char *path);
 
 /* Whether a link at `path` in the project at `root` would lead out of it, or could come to. */
 bool held_link_leaves(const char *root, const char *path, const char *target);
+
+/*
+ * Resolves `path` from the folder `start` like realpath(), but it need not exist. Each link on the
+ * way is added to `held`, which may be NULL, and so is the end. Returns whether that is in `root`.
+ */
+bool held_follow(struct held *held, const char *root, const char *start, const char *path,
+                 const char *reason);

@@ -80,8 +80,7 @@ void settings_append_quoted(struct buf *out, struct span text)
     buf_append_byte(out, '"');
 }
 
-/* `section` is the heading that `out` ends under. */
-static void append_setting(struct buf *out, struct buf *section, const char *key, struct span value)
+void settings_append(struct buf *out, struct buf *section, const char *key, struct span value)
 {
     const char *first = strchr(key, '.');
     const char *last = strrchr(key, '.');
@@ -121,7 +120,7 @@ static void take_setting(struct settings *settings, struct buf *body, struct buf
         strcmp(key, "extensions.partialclone") == 0 || strcmp(strrchr(key, '.'), ".promisor") == 0;
     body->failed |= clean.failed;
     if (!is_secret && clean.length > 0)
-        append_setting(body, section, key, buf_span(&clean));
+        settings_append(body, section, key, buf_span(&clean));
 }
 
 static void append_path(struct buf *out, const char *folder, const char *path)

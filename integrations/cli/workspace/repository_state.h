@@ -74,5 +74,7 @@ void repository_list_tips(const struct repository *repository, struct buf *out_l
 
 void settings_append_quoted(struct buf *out, struct span text);
 void settings_free(struct settings *settings);
+/* Appends one to a config. `section` is the heading that `out` ends under, or empty. */
+void settings_append(struct buf *out, struct buf *section, const char *key, struct span value);
 /* Fills zeroed ones from `git config --list --null --show-origin --show-scope` in `path`. */
 int settings_parse(struct span listing, const char *path, struct settings *out, struct err *err);
