@@ -11,5 +11,6 @@ paddock_embed(paddock setup_files ${PROJECT_SOURCE_DIR}/integrations
     apparmor/paddock-launcher systemd/paddock.service)
 install(TARGETS paddock)
 
+add_subdirectory(clients)
 add_subdirectory(replay)
 add_subdirectory(workspace)

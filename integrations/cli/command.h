@@ -27,6 +27,7 @@ extern const struct command call_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
 extern const struct command fetch_command;
+extern const struct command install_command;
 extern const struct command mcp_command;
 extern const struct command policy_command;
 extern const struct command run_command;

@@ -49,12 +49,16 @@ bool daemon_is_listening(const struct paths *paths)
     return connect_to(paths, &fd, &err) == 0 || err.errnum == EAGAIN;
 }
 
+bool daemon_policy_is_file(const char *policy)
+{
+    const char *suffix = strrchr(policy, '.');
+    return strchr(policy, '/') || (suffix && strcmp(suffix, ".json") == 0);
+}
+
 static int add_policy(json_t *hello, const char *policy, struct err *err)
 {
-    /* The spelling decides, so that a stray file can't stand in for a policy of its name. */
-    const char *suffix = strrchr(policy, '.');
     json_object_set_new(hello, "policy", json_from_bytes(span_of_string(policy)));
-    if (!strchr(policy, '/') && !(suffix && strcmp(suffix, ".json") == 0))
+    if (!daemon_policy_is_file(policy))
         return 0;
 
     OWNED_BUF file = {0};
@@ -81,6 +85,21 @@ int daemon_hello(const char *what, const char *policy, json_t **out_hello, struc
         return err_no_memory(err);
     if (policy && add_policy(hello, policy, err) < 0)
         return -1;
+    *out_hello = TAKE(hello);
+    return 0;
+}
+
+int daemon_mcp_hello(const struct arguments *arguments, json_t **out_hello, struct err *err)
+{
+    const char *tools = arguments_value(arguments, "tools");
+    if (tools && strcmp(tools, "core") != 0 && strcmp(tools, "all") != 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "--tools takes core or all, not \"%s\".", tools);
+
+    OWNED_JSON *hello = NULL;
+    if (daemon_hello("mcp", arguments_value(arguments, "policy"), &hello, err) < 0)
+        return -1;
+    if (tools && json_object_set_new(hello, "tools", json_string(tools)) < 0)
+        return err_no_memory(err);
     *out_hello = TAKE(hello);
     return 0;
 }

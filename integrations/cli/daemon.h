@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "integrations/cli/arguments.h"
 #include "runtime/config/paths.h"
 #include "runtime/json/json.h"
 
@@ -45,6 +46,10 @@ bool daemon_is_listening(const struct paths *paths);
 
 /* A first line that opens `what`. `policy` is the value of --policy, a name or a file, or NULL. */
 int daemon_hello(const char *what, const char *policy, json_t **out_hello, struct err *err);
+/* That of `paddock mcp`, from --policy and --tools. */
+int daemon_mcp_hello(const struct arguments *arguments, json_t **out_hello, struct err *err);
+/* The spelling decides, so that a stray file can't stand in for a policy of its name. */
+bool daemon_policy_is_file(const char *policy);
 
 enum daemon_flag {
     DAEMON_SLOW_ANSWER = 1 << 0, /* it comes after work that may take any time */

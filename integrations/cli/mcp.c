@@ -134,20 +134,15 @@ static int bridge_run(struct bridge *bridge, struct err *err)
 
 static int run(const struct arguments *arguments, struct err *err)
 {
-    const char *tools = arguments_value(arguments, "tools");
-    if (tools && strcmp(tools, "core") != 0 && strcmp(tools, "all") != 0)
-        return err_set(err, ERR_INVALID_ARGUMENT, "--tools takes core or all, not \"%s\".", tools);
-
     struct daemon daemon;
     OWNED_JSON *hello = NULL;
     if (daemon_choose_any(arguments_value(arguments, "url"), &daemon, err) < 0 ||
-        daemon_hello("mcp", arguments_value(arguments, "policy"), &hello, err) < 0)
+        daemon_mcp_hello(arguments, &hello, err) < 0)
         return -1;
-    if (tools && json_object_set_new(hello, "tools", json_string(tools)) < 0)
-        return err_no_memory(err);
 
     CLEANUP(sidecar_flags_free) struct sidecar_flags workspace = {0};
-    if (sidecar_flags_read(&workspace, arguments, &daemon, hello, err) < 0)
+    if (sidecar_flags_read(&workspace, arguments_value(arguments, "workspace"), arguments, &daemon,
+                           hello, err) < 0)
         return -1;
 
     CLEANUP(bridge_free)

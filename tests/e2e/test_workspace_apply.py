@@ -187,7 +187,7 @@ def test_applies_wait_for_each_other(project):
 @pytest.mark.modes("system")
 def test_a_user_of_the_system_service_applies_and_undoes(new_instance):
     instance = new_instance({"socket_group": str(GROUP)})
-    instance.connect()
+    instance.status()
     with closing(Project(instance, user=ALICE)) as project:
         start(project).run("echo agent | tee README new")
         apply(project)

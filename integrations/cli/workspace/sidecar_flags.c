@@ -45,10 +45,10 @@ static int refuse_strays(const struct arguments *arguments, struct err *err)
     return 0;
 }
 
-int sidecar_flags_read(struct sidecar_flags *flags, const struct arguments *arguments,
-                       const struct daemon *daemon, json_t *hello, struct err *err)
+int sidecar_flags_read(struct sidecar_flags *flags, const char *folder,
+                       const struct arguments *arguments, const struct daemon *daemon,
+                       json_t *hello, struct err *err)
 {
-    const char *folder = arguments_value(arguments, "workspace");
     if (!folder)
         return refuse_strays(arguments, err);
 

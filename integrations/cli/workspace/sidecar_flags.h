@@ -12,9 +12,10 @@ struct sidecar_flags {
     struct buf toolchains;
 };
 
-/* Also adds the workspace to the daemon's `hello`. */
-int sidecar_flags_read(struct sidecar_flags *flags, const struct arguments *arguments,
-                       const struct daemon *daemon, json_t *hello, struct err *err);
+/* `folder` is the workspace, or NULL. Also adds it to the daemon's `hello`. */
+int sidecar_flags_read(struct sidecar_flags *flags, const char *folder,
+                       const struct arguments *arguments, const struct daemon *daemon,
+                       json_t *hello, struct err *err);
 void sidecar_flags_free(struct sidecar_flags *flags);
 
 /* Whether the folders that they name can be used, as far as that is quick to tell. */

@@ -1,0 +1,1 @@
+paddock_fuzzer(documents paddock_documents)
