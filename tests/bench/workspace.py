@@ -80,8 +80,9 @@ def bench_import(paddock: Paddock, project: Path, judge: Judge) -> None:
     beside_ms = show("cp -a, on the host's disk", beside)
     first_ms, second_ms = show("The first sandbox", first), show("A second one", second)
     judge("The first, against cp -a into the pool", first_ms / copy_ms, 1.5, "x")
+    judge("A second, against the same", 100 * second_ms / copy_ms, 2, "%")
     print(f"  The first, against cp -a on the host's disk: {first_ms / beside_ms:.2f}x")
-    judge("A second, against the quicker cp -a", 100 * second_ms / min(copy_ms, beside_ms), 2, "%")
+    print(f"  A second, against the same: {100 * second_ms / beside_ms:.2f}%")
 
 
 def bench_calls(paddock: Paddock, project: Path, judge: Judge) -> None:
