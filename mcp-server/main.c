@@ -1,4 +1,5 @@
 /* paddockd: the tools and the state. The launcher starts it, without any privilege. */
+#include <malloc.h>
 #include <signal.h>
 #include <sys/prctl.h>
 
@@ -92,6 +93,9 @@ int main(void)
 {
     static struct server server = {.exit_code = EXIT_FAILURE};
     struct err err;
+    /* A transfer's buffers are then reused, and not faulted in anew for each piece. */
+    mallopt(M_MMAP_THRESHOLD, 2 * MIB);
+    mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     /* Before there is any fiber, since each has a signal mask of its own. */
     if (watch_signals(&server, &err) < 0 || fiber_start(start_main, &server, NULL, &err) < 0) {
         log_line("%s", err.message);

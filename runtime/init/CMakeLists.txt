@@ -6,7 +6,7 @@ add_subdirectory(files)
 
 # All but main(), for tests and fuzzers too.
 add_library(paddock_init STATIC
-    capture.c channels.c children.c connection.c dial.c events.c excerpt.c finder.c handout.c input.c job.c
+    capture.c channels.c children.c connection.c dial.c events.c excerpt.c finder.c handout.c heap.c input.c job.c
     jobs.c keepers.c ports.c privileges.c processes.c requests.c spool.c status.c tape.c
     waits.c keeper/cpus.c keeper/keeper.c keeper/launch.c keeper/named_shell.c keeper/plain_file.c
     keeper/shell_script.c keeper/user.c keeper/words.c)

@@ -5,6 +5,7 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/init/events.h"
+#include "runtime/init/heap.h"
 
 /* A buffer that has grown past this is freed once it is empty. */
 #define KEPT_BUFFER_BYTES (16 * KIB)
@@ -49,6 +50,7 @@ static void consume(struct buf *buf, size_t length)
 
 static void queue(uint32_t tag, enum init_type type, struct span payload)
 {
+    heap_note_frame(payload.length);
     init_frame_put(&connection.queued, &(struct init_frame){tag, (uint8_t)type, payload});
 }
 
@@ -149,6 +151,7 @@ static int handle_frames(void)
     struct init_frame frame;
     long length;
     while ((length = init_frame_get(rest, &frame)) > 0) {
+        heap_note_frame(frame.payload.length);
         connection.handlers->on_frame(&frame);
         rest = span_slice(rest, (size_t)length, SIZE_MAX);
     }

@@ -11,6 +11,7 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/init/connection.h"
+#include "runtime/init/heap.h"
 #include "runtime/init/events.h"
 
 /* It is listed from its birth until init has reaped it. */
@@ -101,6 +102,7 @@ static int make_keeper(struct keeper **out_keeper, struct err *err)
     keeper->pid = watch_set(&keeper->socket, EPOLLIN) < 0 ? -1 : fork_into_cgroup();
     if (keeper->pid == 0) {
         connection_free_buffers();
+        heap_shrink();
         keeper_main(far_fd, cgroups.join_fds);
     }
     if (keeper->pid < 0) {

@@ -10,7 +10,6 @@
  * could have replaced. The launcher ends it with SIGKILL.
  */
 #include <fcntl.h>
-#include <malloc.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -19,13 +18,11 @@
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
 #include "runtime/init/handout.h"
+#include "runtime/init/heap.h"
 #include "runtime/init/jobs.h"
 #include "runtime/init/privileges.h"
 #include "runtime/init/requests.h"
 #include "runtime/init/waits.h"
-
-/* Left to itself, malloc raises this after the first large frame, and then keeps such memory. */
-#define OWN_MAPPING_BYTES (128 * KIB)
 
 static int given(int fd)
 {
@@ -46,7 +43,7 @@ static int start(struct err *err)
     if (getpid() != 1)
         return err_set(err, ERR_INVALID_ARGUMENT, "This program runs only inside a sandbox.");
     prctl(PR_SET_NAME, "paddock-init", 0, 0, 0);
-    mallopt(M_MMAP_THRESHOLD, OWN_MAPPING_BYTES);
+    heap_open();
     umask(022);
 
     /* Before anything is opened, which would take the number of one that is absent. */
