@@ -14,6 +14,8 @@
 
 #define DEPTH_MAX 256
 #define GIT_CONFIG ".git/config"
+#define GIT_EXCLUDES ".git/info/exclude"
+#define GIT_HEAD ".git/HEAD"
 #define GIT_HOOKS ".git/hooks"
 
 struct search {
@@ -83,6 +85,32 @@ static int open_folder(int folder_fd, const char *name)
 
 static int walk(struct search *search, int parent_fd, const char *name, int depth, struct err *err);
 
+/* One that the host has too. There as here, the rules around it don't reach into it. */
+static bool is_inner_repository(const struct search *search)
+{
+    char path[SYNC_PATH_MAX + sizeof(GIT_HEAD)];
+    stpcpy(stpcpy(stpcpy(path, search->path), "/"), GIT_HEAD);
+    return bases_find(search->bases, path) != NULL;
+}
+
+static int walk_repository(struct search *search, int parent_fd, const char *name, int depth,
+                           struct err *err)
+{
+    OWNED_BUF excludes = {0};
+    OWNED_FD folder_fd = open_folder(parent_fd, name);
+    OWNED_FD fd = sync_path_open(folder_fd, GIT_EXCLUDES, O_RDONLY | O_NONBLOCK | O_NOCTTY, 0);
+    if (fd >= 0)
+        fd_read_all(fd, IGNORE_FILE_MAX_BYTES, &excludes);
+
+    struct ignore outer = search->ignore;
+    search->ignore = (struct ignore){0};
+    int result = ignore_push(&search->ignore, search->path, buf_span(&excludes), err)
+                     ?: walk(search, parent_fd, name, depth, err);
+    ignore_free(&search->ignore);
+    search->ignore = outer;
+    return result;
+}
+
 static int visit(struct search *search, int folder_fd, const struct dirent *item, int depth,
                  struct err *err)
 {
@@ -97,6 +125,8 @@ static int visit(struct search *search, int folder_fd, const struct dirent *item
         base->is_seen = base->own_stamp == tree_stamp(&status);
         return 0;
     }
+    if (is_folder && depth < DEPTH_MAX && is_inner_repository(search))
+        return walk_repository(search, folder_fd, item->d_name, depth + 1, err);
     if (ignore_matches(&search->ignore, search->path, is_folder) || depth == DEPTH_MAX) {
         search->out->ignored_count++;
         return 0;
