@@ -359,3 +359,31 @@ def test_fetch_needs_a_repository(project):
     start(project)
     done = project.run("fetch")
     assert done.returncode == 1 and "paddock apply" in done.stderr
+
+
+@pytest.mark.parametrize("by", ["file", "link"])
+def test_a_git_folder_of_another_name_stays_out(project, by):
+    project.commit({"a.txt": "a\n"})
+    project.git("remote", "add", "origin", "https://user:sk_live@example.org/repo")
+    (project.path / ".git").rename(project.path / ".bare")
+    if by == "file":
+        project.write(".git", "gitdir: ./.bare\n")
+    else:
+        project.link(".git", ".bare")
+    assert start(project).run("git ls-files; ls -A; grep -rl sk_live . || true").split() == [
+        "a.txt",
+        ".git",
+        "a.txt",
+    ]
+
+
+def test_an_inner_repository_has_its_own_rules_for_new_files(project):
+    project.commit({".gitignore": "lib/\n"})
+    project.write("inner/lib/old.js", "old\n")
+    project.git("-C", "inner", "init", "-q")
+    project.write("inner/.git/info/exclude", "*.log\n")
+    sandbox = start(project)
+    sandbox.run("echo new | tee inner/lib/new.js inner/lib/run.log")
+    assert "1 file (inner/lib/new.js)" in sandbox.fail("sandbox_delete").text
+    project.succeed("apply")
+    assert project.read("inner/lib/new.js") == "new\n"

@@ -10,9 +10,9 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "integrations/cli/workspace/apply_swap.h"
 #include "runtime/base/fd.h"
 
-#define APPLY_PREFIX ".paddock-apply-"
 #define APPLY_DIGITS 16
 #define FOLDER_STAMP 1
 
@@ -146,8 +146,8 @@ static int add_file(struct listing *listing, const char *path, const char *name,
 
 static bool is_applys(const char *name)
 {
-    size_t length = strlen(APPLY_PREFIX);
-    return strncmp(name, APPLY_PREFIX, length) == 0 && strlen(name + length) == APPLY_DIGITS &&
+    size_t length = strlen(SWAP_PREFIX);
+    return strncmp(name, SWAP_PREFIX, length) == 0 && strlen(name + length) == APPLY_DIGITS &&
            strspn(name + length, "0123456789abcdef") == APPLY_DIGITS;
 }
 
@@ -166,7 +166,9 @@ static int add_entry(struct listing *listing, const struct dirent *entry, struct
          fstatat(listing->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISDIR(status.st_mode));
     char path[SYNC_PATH_MAX + NAME_MAX + 1];
     char *end = stpcpy(stpcpy(stpcpy(path, folder->path), *folder->path ? "/" : ""), name);
-    if (end - path >= SYNC_PATH_MAX || strcasecmp(name, ".git") == 0)
+    const struct repository *repository = listing->scope->repository;
+    if (end - path >= SYNC_PATH_MAX || strcasecmp(name, ".git") == 0 ||
+        (is_folder && repository && repository_is_stored_at(repository, project->path, path)))
         return leave_out(listing, path, is_folder);
 
     bool is_ignored =

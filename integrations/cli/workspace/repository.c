@@ -68,7 +68,8 @@ static bool follow(const char *folder, const char *name, const char *prefix,
 static int locate(struct repository *self, struct err *err)
 {
     char path[PATH_MAX];
-    if (!follow(self->path, ".git", "gitdir: ", self->git_path))
+    if (!follow(self->path, ".git", "gitdir: ", self->git_path) &&
+        !realpath(join(path, self->path, ".git"), self->git_path))
         join(self->git_path, self->path, ".git");
     if (!follow(self->git_path, "commondir", "", self->common_path))
         memcpy(self->common_path, self->git_path, PATH_MAX);
@@ -96,6 +97,14 @@ int repository_open(const char *root, const char *folder, struct repository **ou
 const char *repository_folder(const struct repository *repository)
 {
     return repository->folder;
+}
+
+bool repository_is_stored_at(const struct repository *repository, const char *root,
+                             const char *folder)
+{
+    char path[PATH_MAX];
+    join(path, root, folder);
+    return strcmp(path, repository->git_path) == 0 || strcmp(path, repository->common_path) == 0;
 }
 
 int repository_git(const struct repository *repository, const char *const *arguments,

@@ -15,6 +15,9 @@ void repository_free(struct repository **repository);
 int repository_open(const char *root, const char *folder, struct repository **out_repository,
                     struct err *err);
 const char *repository_folder(const struct repository *repository);
+/* Whether `folder` below `root` is its git folder, which need not be named .git. */
+bool repository_is_stored_at(const struct repository *repository, const char *root,
+                             const char *folder);
 
 /*
  * Adds to `set` all in which a change calls for another refresh. It runs git only for what has
