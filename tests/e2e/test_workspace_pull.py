@@ -196,3 +196,18 @@ def test_pulls_go_on_after_the_watcher_is_killed(project, agent):
     project.write("b.txt", "later\n")
     eventually(lambda: not agent.result("file_read", path="b.txt").get("isError"))
     assert agent.run("cat b.txt") == "later\n"
+
+
+def test_a_project_that_is_replaced_from_above_is_pulled(project):
+    project.write("outer/shop/a.txt", "old\n")
+    client = project.instance.connect("--workspace", project.path / "outer/shop", env=project.env)
+    agent = Sandbox.create(client)
+    (project.path / "outer").rename(project.path / "backup")
+    project.write("outer/shop/a.txt", "new\n")
+    assert agent.run("cat a.txt") == "new\n"
+
+
+def test_the_users_first_global_rules_count_at_once(project, agent):
+    project.write(project.home / ".config/git/ignore", "*.pem\n")
+    project.write("src/key.pem", "sk_live")
+    assert agent.run("ls src") == "c.txt\n"

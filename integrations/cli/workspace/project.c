@@ -99,9 +99,9 @@ static int summarize(struct project *project, struct err *err)
 
 int project_refresh(struct project *project, struct err *err)
 {
-    /* While we hold a folder open, its deletion shows only by that of its files, if it has any. */
+    /* No watch tells that a folder above has moved, or that this one is deleted while empty. */
     if (!watch_collect(&project->watch) && project->is_current && !project->is_blind)
-        return project->top->items.length > 0 ? 0 : check_in_place(project, err);
+        return check_in_place(project, err);
 
     bool reads_all = !project->is_current;
     project->is_current = false;

@@ -7,12 +7,14 @@
 #include <sys/vfs.h>
 #include <unistd.h>
 
+#include "integrations/cli/workspace/place.h"
 #include "runtime/base/fd.h"
 
 /* Writes through a mapping show only when it is closed. */
 #define EVENTS                                                                                   \
     (IN_MODIFY | IN_CLOSE_WRITE | IN_ATTRIB | IN_CREATE | IN_DELETE | IN_MOVE | IN_DELETE_SELF | \
      IN_MOVE_SELF | IN_EXCL_UNLINK)
+#define ARRIVALS (IN_CREATE | IN_MOVED_TO)
 /* Something that writes without a pause must not keep us reading. */
 #define READS_MAX 256
 
@@ -63,14 +65,15 @@ static bool is_shared(int fd)
 }
 
 /* Returns what is in the way, or NULL. */
-static const char *try_add(const struct watch *watch, struct watch_set *set, int fd)
+static const char *try_add(const struct watch *watch, struct watch_set *set, int fd,
+                           uint32_t events)
 {
     if (is_shared(fd))
         return "it is on a shared file system";
 
     char path[32];
     snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    int id = inotify_add_watch(watch->fd, path, EVENTS);
+    int id = inotify_add_watch(watch->fd, path, events | IN_MASK_ADD);
     if (id < 0 && errno == EACCES)
         return NULL; /* nor can it be read, and its folder hears if that changes */
     if (id < 0 && errno == ENOSPC)
@@ -79,19 +82,30 @@ static const char *try_add(const struct watch *watch, struct watch_set *set, int
     return id < 0 || set->ids.failed ? "inotify fails" : NULL;
 }
 
-void watch_add_fd(struct watch *watch, struct watch_set *set, int fd)
+static void add(struct watch *watch, struct watch_set *set, int fd, uint32_t events)
 {
-    const char *obstacle = watch->fd < 0 ? watch->obstacle : try_add(watch, set, fd);
+    const char *obstacle = watch->fd < 0 ? watch->obstacle : try_add(watch, set, fd, events);
     if (obstacle)
         watch->obstacle = obstacle;
     set->is_blind |= obstacle || watch->fd < 0;
 }
 
+void watch_add_fd(struct watch *watch, struct watch_set *set, int fd)
+{
+    add(watch, set, fd, EVENTS);
+}
+
 void watch_add_path(struct watch *watch, struct watch_set *set, const char *path)
 {
-    OWNED_FD fd = watch->fd < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
-    if (fd >= 0)
-        watch_add_fd(watch, set, fd);
+    char nearest[PATH_MAX];
+    snprintf(nearest, sizeof(nearest), "%s", path);
+    for (uint32_t events = EVENTS; watch->fd >= 0; events = ARRIVALS) {
+        OWNED_FD fd = open(nearest, O_PATH | O_CLOEXEC);
+        if (fd >= 0)
+            add(watch, set, fd, events);
+        if (fd >= 0 || errno != ENOENT || !place_go_up(nearest))
+            return;
+    }
 }
 
 void watch_set_clear(struct watch_set *set)

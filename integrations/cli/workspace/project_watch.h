@@ -22,7 +22,7 @@ void watch_free(struct watch *watch);
 
 /* Add a thing before reading it. For a folder, that covers its names and its files' contents. */
 void watch_add_fd(struct watch *watch, struct watch_set *set, int fd);
-/* Links are followed, and what is missing is no obstacle. */
+/* Links are followed, and for what is missing, its arrival is watched. */
 void watch_add_path(struct watch *watch, struct watch_set *set, const char *path);
 void watch_set_clear(struct watch_set *set);
 
