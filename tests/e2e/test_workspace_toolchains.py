@@ -57,6 +57,14 @@ def test_a_repository_cant_point_at_another_folder(project):
     assert result["exit_code"] != 0 and not result.get("toolchains")
 
 
+def test_a_link_cant_have_an_ignored_file_quoted(project):
+    add_program(project, f"{NVM}/v22.0.0", "node", "default")
+    project.write_all({".gitignore": "token\n", "token": "sk_live\n"})
+    project.link(".nvmrc", "token")
+    _, result = first_call(project, "true")
+    assert ".nvmrc asks" in str(result) and "sk_live" not in str(result)
+
+
 def test_a_named_one_comes_without_its_credentials(project):
     add_program(project, "sdk/my tool", "tool", "works")
     for name in ("etc/npmrc", "credentials.toml", ".git/config", "lib/.env"):

@@ -20,6 +20,7 @@
 /* A version as someone asks for it. It is empty if nobody does. */
 struct wish {
     char text[96];
+    bool is_linked; /* so it may be an ignored file's secret, which no model may be told */
 };
 
 static const struct manager {
@@ -80,7 +81,7 @@ static bool read_line(const char *line, struct wish *out)
     return true;
 }
 
-/* The wish may be quoted to a model, so no link may lead out of `folder`. */
+/* No link may lead out of `folder`. */
 static bool read_wish(const char *folder, const char *name, struct wish *out)
 {
     char real_folder[PATH_MAX];
@@ -95,6 +96,7 @@ static bool read_wish(const char *folder, const char *name, struct wish *out)
     OWNED_FD fd = open(real, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     if (fd < 0 || fd_read_all(fd, FILE_MAX_BYTES, &text) < 0)
         return false;
+    out->is_linked = strcmp(real + strlen(real_folder) + 1, name) != 0;
     for (char *rest = (char *)text.data; rest;)
         if (read_line(strsep(&rest, "\n"), out))
             return true;
@@ -218,9 +220,11 @@ static bool search(const struct manager *manager, const char *project_path, cons
                        choose(manager, buf_string(&root), users, out);
     if (file)
         json_array_append_new(
-            warnings, json_sprintf("%s asks for %s %s, which the user has not installed with %s.%s",
-                                   file, manager->language, projects.text, manager->name,
-                                   has_default ? " The sandbox has their default version." : ""));
+            warnings,
+            json_sprintf("%s asks for %s %s, which the user has not installed with %s.%s", file,
+                         manager->language, projects.is_linked ? "in a version" : projects.text,
+                         manager->name,
+                         has_default ? " The sandbox has their default version." : ""));
     return has_default;
 }
 
