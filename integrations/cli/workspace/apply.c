@@ -25,6 +25,7 @@ struct applier {
     struct plan *plan;
     struct journal *journal;
     struct record record;
+    uint64_t received_bytes;
 };
 
 static void applier_free(struct applier *self)
@@ -138,7 +139,7 @@ static int spool_piece(void *context, struct span piece, UNUSED struct err *err)
     return 0;
 }
 
-/* A sparse file takes no room in a sandbox. */
+/* Sparse files take no room in a sandbox, be they one large or many small ones. */
 static bool has_room(int fd, uint64_t size)
 {
     struct statvfs disk;
@@ -150,12 +151,15 @@ static bool has_room(int fd, uint64_t size)
 static int download(struct applier *self, struct plan_item *item, struct err *err)
 {
     struct spool spool = {.fd = journal_spool_fd(self->journal)};
-    if (!has_room(spool.fd, item->to.size) || !has_room(project_fd(self->project), item->to.size))
+    if (!has_room(spool.fd, item->to.size) ||
+        !has_room(project_fd(self->project), self->received_bytes + item->to.size))
         spool.errnum = ENOSPC;
     else if (ftruncate(spool.fd, 0) < 0 || lseek(spool.fd, 0, SEEK_SET) < 0)
         spool.errnum = errno;
 
     int result = spool.errnum ? 0 : plan_read(item, self->link, spool_piece, &spool, err);
+    if (result > 0 && item->to.size > item->from.size)
+        self->received_bytes += item->to.size - item->from.size;
     if (result < 0 || spool.errnum == 0)
         return result;
     plan_refuse(item, PLAN_FAILED, "receive it: %s", strerror(spool.errnum));
