@@ -115,6 +115,42 @@ def test_a_sandbox_cannot_have_a_secret_pulled_in(project):
     sandbox.run("test ! -e .env")
 
 
+def test_no_kind_of_ignored_file_is_uncovered(project):
+    inner = project.mkdir("inner")
+    project.write("inner/.gitignore", ".env\n")
+    project.git("-C", inner, "init", "-q")
+    project.write("inner/.git/info/exclude", "key\n")
+    project.write("local-rules", "*.pem\n")
+    project.write("odd/.gitignore", b"\xe9\n")
+    project.write("src/.gitignore", "included\n")
+    for name in ("inner/.env", "inner/deep/key", "a.pem", "odd/\udce9", "src/included"):
+        project.write(name, "sk_live")
+    project.write("inner/deep/code", "1\n")
+    project.git("-C", inner, "commit", "-q", "--allow-empty", "-m", "Start")
+    project.git("init", "-q")
+    project.git("config", "core.excludesFile", "local-rules")
+
+    sandbox = start(project, "--include", "src/included")
+    sandbox.run("truncate -s 0 inner/.gitignore local-rules odd/.gitignore src/.gitignore")
+    sandbox.run("echo '!key' | tee inner/deep/.gitignore > src/.GITIGNORE")
+    assert list(apply(project)) == ["held"]
+    assert sandbox.run("grep -rl sk_live .") == "./src/included\n"
+
+
+def test_rules_do_not_rest_on_another_file_of_the_same_apply(project):
+    project.write_all({"src/.gitignore": "key\n", "src/lib/key": "sk_live"})
+    start(project).run("mv src/.gitignore src/lib/")
+    assert apply(project) == {"added": ["src/lib/.gitignore"], "held": ["src/.gitignore"]}
+    assert apply(project) == {"deleted": ["src/.gitignore"]}
+
+
+def test_sparse_files_do_not_fill_the_disk(project):
+    Sandbox.create(project.connect()).run("truncate -s 1000K $(seq 30)")
+    script = 'mount -t tmpfs -o size=16M tmpfs "$PWD" && cd "$PWD" && "$0" apply; du -sm >&2'
+    done = project.run("-rm", "sh", "-c", script, project.instance.program, program="unshare")
+    assert "No space left" in done.stdout and 1 < int(done.stderr.split()[0]) <= 8
+
+
 def test_special_files_are_skipped(project):
     start(project).run("rm README; mkfifo README pipe; echo 1 > .paddock-apply-0123456789abcdef")
     before = project.snapshot()

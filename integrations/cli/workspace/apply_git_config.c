@@ -3,14 +3,11 @@
 #include <fcntl.h>
 
 #include "integrations/cli/workspace/git.h"
+#include "integrations/cli/workspace/place.h"
 #include "integrations/cli/workspace/repository_state.h"
 #include "runtime/base/fd.h"
 
 #define CONFIG_MAX_BYTES (256 * KIB)
-
-#define for_each_setting(setting, list)                                                       \
-    for (const char *setting = buf_string(list); setting < buf_string(list) + (list)->length; \
-         setting += strlen(setting) + 1)
 
 /* Each is "KEY\nVALUE", with a NUL. */
 static int list_settings(struct span text, struct buf *out, struct err *err)
@@ -21,7 +18,9 @@ static int list_settings(struct span text, struct buf *out, struct err *err)
 
 static bool has_setting(const struct buf *list, const char *wanted)
 {
-    for_each_setting(setting, list) if (strcmp(setting, wanted) == 0) return true;
+    for_each_path(setting, buf_span(list))
+        if (strcmp(setting, wanted) == 0)
+            return true;
     return false;
 }
 
@@ -34,8 +33,7 @@ static int add_settings(struct buf *config, struct span given, struct span chang
         list_settings(changed, &wanted, err) < 0)
         return -1;
 
-    for_each_setting(setting, &wanted)
-    {
+    for_each_path(setting, buf_span(&wanted)) {
         size_t length = strcspn(setting, "\n");
         OWNED char *key = strndup(setting, length);
         if (!key)

@@ -1,34 +1,35 @@
+/* An apply can be cut short, and each file can fail. So any part of the new rules must be safe. */
 #include "integrations/cli/workspace/apply_ignores.h"
 
-#include <fcntl.h>
 #include <stdio.h>
 
-#include "runtime/base/fd.h"
+#include "integrations/cli/workspace/place.h"
 #include "runtime/sync/ignore.h"
+
+#define WAY_CHANGES_MAX 6
+#define UNCHECKED "it has too many rules to check"
+
+/* The plan's rules on the way to one path, from the top down. */
+struct way {
+    struct plan_item *changes[WAY_CHANGES_MAX];
+    size_t count;
+    unsigned applied; /* a bit for each */
+};
 
 static bool changes_rules(const struct plan_item *item)
 {
-    const char *slash = strrchr(item->path, '/');
-    return item->fate == PLAN_TAKEN &&
-           strcmp(slash ? slash + 1 : item->path, IGNORE_FILE_NAME) == 0;
+    return item && item->fate == PLAN_TAKEN && strcmp(basename(item->path), IGNORE_FILE_NAME) == 0;
 }
 
-static struct plan_item *find_rules(const struct plan *plan, const char *folder)
+static size_t rules_size(const struct plan_item *item)
 {
-    char path[SYNC_PATH_MAX + sizeof(IGNORE_FILE_NAME)];
-    snprintf(path, sizeof(path), "%s%s" IGNORE_FILE_NAME, folder, folder[0] ? "/" : "");
-    struct plan_item *item = plan_find(plan, path);
-    return item && item->fate == PLAN_TAKEN ? item : NULL;
+    return sync_kind_is_file(item->to.kind) ? item->to.size : 0;
 }
 
 static int read_rules(struct plan_item *item, struct link *link, struct err *err)
 {
-    if (!sync_kind_is_file(item->to.kind))
+    if (item->content || rules_size(item) == 0)
         return 0;
-    if (item->to.size > IGNORE_FILE_MAX_BYTES) {
-        plan_refuse(item, PLAN_HELD, "it has too many rules to check");
-        return 0;
-    }
     OWNED_BUF text = {0};
     int result = plan_read(item, link, link_sink_buf, &text, err);
     if (result > 0)
@@ -36,83 +37,87 @@ static int read_rules(struct plan_item *item, struct link *link, struct err *err
     return MIN(result, 0);
 }
 
-static int push_rules(struct ignore *ignore, const struct project *project, const char *folder,
-                      const struct plan_item *change, struct err *err)
+/* Only these are read, so it is the user's folders that bound the memory, not the sandbox's. */
+static int find_way(struct plan *plan, struct link *link, const char *path, struct way *out,
+                    struct err *err)
 {
-    if (change) {
-        size_t size = sync_kind_is_file(change->to.kind) ? change->to.size : 0;
-        return ignore_push(ignore, folder, span_of(change->content ?: "", size), err);
-    }
-    OWNED_FD fd =
-        sync_path_open(project_fd(project), folder[0] ? folder : ".", O_PATH | O_DIRECTORY, 0);
-    return fd < 0 ? 0 : ignore_push_at(ignore, folder, fd, err);
-}
-
-/*
- * Returns 1 if `left_out`, as from project_left_out(), is ignored once `plan` is applied. Otherwise
- * `out_change` is the deepest of the plan's rules on the way, if there are any.
- */
-static int stays_ignored(const struct plan *plan, const struct project *project,
-                         const char *left_out, struct plan_item **out_change, struct err *err)
-{
-    OWNED_IGNORE ignore = {0};
-    char path[SYNC_PATH_MAX] = "";
-    if (ignore_push(&ignore, "", project_excludes(project), err) < 0)
-        return -1;
-    for (const char *rest = left_out; *rest; rest += strspn(rest, "/")) {
-        struct plan_item *change = find_rules(plan, path);
-        *out_change = change ?: *out_change;
-        if (push_rules(&ignore, project, path, change, err) < 0)
-            return -1;
+    for (const char *rest = path; *rest; rest += *rest == '/') {
+        char name[SYNC_PATH_MAX + sizeof(IGNORE_FILE_NAME)];
+        snprintf(name, sizeof(name), "%.*s" IGNORE_FILE_NAME, (int)(rest - path), path);
         rest += strcspn(rest, "/");
-        snprintf(path, sizeof(path), "%.*s", (int)(rest - left_out), left_out);
-        if (ignore_matches(&ignore, path, *rest == '/'))
-            return 1;
+        struct plan_item *item = plan_find(plan, name);
+        if (!changes_rules(item))
+            continue;
+        if (out->count == WAY_CHANGES_MAX)
+            plan_refuse(item, PLAN_HELD, UNCHECKED);
+        else if (read_rules(item, link, err) < 0)
+            return -1;
+        if (item->fate == PLAN_TAKEN)
+            out->changes[out->count++] = item;
     }
     return 0;
 }
 
-/* Returns 1 if it has held one. */
-static int check_path(struct plan *plan, const struct project *project, const char *left_out,
-                      struct err *err)
+static struct span rules_on_way(void *context, const char *folder, struct span present)
 {
-    struct plan_item *change = NULL;
-    struct plan_item *none = NULL;
-    int result = stays_ignored(plan, project, left_out, &change, err);
-    if (result != 0 || !change)
-        return MIN(result, 0);
-    /* It may be left out for another reason. */
-    result = stays_ignored(&(struct plan){0}, project, left_out, &none, err);
-    if (result > 0)
-        plan_refuse(change, PLAN_HELD, "it stops ignoring %s, which sandboxes would then get",
-                    left_out);
-    return result;
+    const struct way *way = context;
+    size_t length = strlen(folder) + (folder[0] != '\0');
+    for (size_t i = 0; i < way->count; i++) {
+        const struct plan_item *item = way->changes[i];
+        if ((way->applied & 1U << i) && item->fate == PLAN_TAKEN &&
+            strlen(item->path) == length + strlen(IGNORE_FILE_NAME))
+            return span_of(item->content ?: "", rules_size(item));
+    }
+    return present;
+}
+
+/* `listed` is as from project_list_withheld(). */
+static int check_path(struct plan *plan, const struct project *project, struct link *link,
+                      const char *listed, struct err *err)
+{
+    struct way way = {0};
+    bool is_folder = basename(listed)[0] == '\0';
+    OWNED char *path = strndup(listed, strlen(listed) - is_folder);
+    if (!path)
+        return err_no_memory(err);
+    if (find_way(plan, link, path, &way, err) < 0)
+        return -1;
+
+    for (; way.count > 0 && way.applied < 1U << way.count; way.applied++) {
+        int result = project_rules_match(project, path, is_folder, rules_on_way, &way, err);
+        if (result > 0)
+            continue;
+        /* With none applied, it is left out for another reason. */
+        if (result < 0 || way.applied == 0)
+            return result;
+
+        /* Without the deepest, it is a part that has passed. */
+        size_t deepest = way.count - 1;
+        while (!(way.applied & 1U << deepest))
+            deepest--;
+        plan_refuse(way.changes[deepest], PLAN_HELD,
+                    "it stops ignoring %s, which sandboxes would then get", listed);
+    }
+    return 0;
 }
 
 int ignores_hold(struct plan *plan, struct project *project, struct link *link, struct err *err)
 {
     bool needs_check = false;
-    for (size_t i = 0; i < plan->count; i++) {
-        if (!changes_rules(&plan->items[i]))
-            continue;
-        needs_check = true;
-        if (read_rules(&plan->items[i], link, err) < 0)
-            return -1;
+    for (struct plan_item *item = plan->items; item < plan->items + plan->count; item++) {
+        if (changes_rules(item) && rules_size(item) > IGNORE_FILE_MAX_BYTES)
+            plan_refuse(item, PLAN_HELD, UNCHECKED);
+        needs_check |= changes_rules(item);
     }
+    if (!needs_check)
+        return 0;
 
-    OWNED_JSON *left_out = needs_check ? project_left_out(project) : json_array();
-    if (!left_out)
+    OWNED_BUF paths = {0};
+    project_list_withheld(project, &paths);
+    if (paths.failed)
         return err_no_memory(err);
-    /* One that is held may have been what covered for another. */
-    while (needs_check) {
-        needs_check = false;
-        for (size_t i = 0; i < json_array_size(left_out); i++) {
-            const char *path = json_string_value(json_array_get(left_out, i));
-            int result = check_path(plan, project, path ?: "", err);
-            if (result < 0)
-                return -1;
-            needs_check |= result > 0;
-        }
-    }
+    for_each_path(path, buf_span(&paths))
+        if (check_path(plan, project, link, path, err) < 0)
+            return -1;
     return 0;
 }

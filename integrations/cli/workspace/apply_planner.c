@@ -11,10 +11,6 @@
 #include "integrations/cli/workspace/place.h"
 #include "integrations/cli/workspace/pull.h"
 
-#define for_each_path(path, paths)                      \
-    for (const char *path = (const char *)(paths).data; \
-         path && path < (const char *)(paths).data + (paths).length; path += strlen(path) + 1)
-
 static const struct sync_version nothing;
 
 struct planner {

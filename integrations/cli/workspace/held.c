@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "integrations/cli/workspace/place.h"
+#include "runtime/sync/ignore.h"
 
 #define LINKS_MAX 40 /* as in the kernel */
 
@@ -97,6 +98,10 @@ static const char *reason_of_name(const char *path)
             return HELD_GIT_HOOK;
         if (strcasecmp(name, ".git") == 0 && strcasecmp(part, "/config") == 0)
             return HELD_GIT_CONFIG;
+        /* Where case doesn't count it has rules, which apply_ignores.c would not check. */
+        if (strcasecmp(name, IGNORE_FILE_NAME) == 0 &&
+            strcmp(basename(path), IGNORE_FILE_NAME) != 0)
+            return HELD_GIT_CONFIG;
         /* With it, git takes any folder for a repository, and obeys the "config" there. */
         if (strcmp(name, "HEAD") == 0 && *part == '\0')
             return HELD_GIT_FOLDER;
@@ -146,7 +151,7 @@ bool held_follow(struct held *held, const char *root, const char *start, const c
     buf_printf(&rest, "%s/%s", path[0] == '/' ? "" : start, path);
     for (int links = 0; rest.length > 0 && links <= LINKS_MAX;) {
         char target[PATH_MAX];
-        struct span part = span_of(rest.data, strcspn(buf_string(&rest), "/"));
+        struct span part = span_of(buf_string(&rest), strcspn(buf_string(&rest), "/"));
         size_t parent_length = done.length;
         ssize_t length = -1;
         if (span_equal(part, span_of_string(".."))) {

@@ -64,6 +64,8 @@ static void learn_setting(struct held *held, const char *root, const char *top, 
 
     if (strcmp(key, "core.hookspath") == 0) {
         learn_hooks(held, root, top, setting);
+    } else if (strcmp(key, "core.excludesfile") == 0) {
+        follow_value(held, root, top, setting, HELD_GIT_CONFIG);
     } else if (fnmatch("include*.path", key, 0) == 0) {
         OWNED_BUF folder = {0};
         buf_printf(&folder, "%s/%s", origin[0] == '/' ? "" : top, origin);
@@ -132,10 +134,10 @@ int held_learn(struct held *held, struct project *project, struct err *err)
     }
 
     /* An ignored link, such as a private .envrc, can lead to a file that is not ignored. */
-    OWNED_JSON *left_out = project_left_out(project);
-    for (size_t i = 0; i < json_array_size(left_out); i++) {
-        const char *path = json_string_value(json_array_get(left_out, i));
-        const char *reason = path ? held_reason(held, path) : NULL;
+    OWNED_BUF withheld = {0};
+    project_list_withheld(project, &withheld);
+    for_each_path(path, buf_span(&withheld)) {
+        const char *reason = held_reason(held, path);
         if (reason)
             held_follow(held, root, root, path, reason);
     }
@@ -155,5 +157,5 @@ int held_learn(struct held *held, struct project *project, struct err *err)
             }
         }
     }
-    return !is_followed || held->places.failed ? err_no_memory(err) : 0;
+    return !is_followed || withheld.failed || held->places.failed ? err_no_memory(err) : 0;
 }

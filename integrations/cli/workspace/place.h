@@ -5,6 +5,11 @@
 #include "integrations/cli/workspace/link.h"
 #include "integrations/cli/workspace/project.h"
 
+/* Over a span of paths, each with a NUL. */
+#define for_each_path(path, paths)                      \
+    for (const char *path = (const char *)(paths).data; \
+         path && path < (const char *)(paths).data + (paths).length; path += strlen(path) + 1)
+
 /* Rows for a command's flags. */
 #define PLACE_FLAGS                                                                           \
     {"workspace", 0, "DIR",                                                                   \

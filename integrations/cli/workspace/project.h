@@ -40,8 +40,8 @@ int project_key_of(const char *folder, char out_key[static 33], struct err *err)
 
 /*
  * Brings the rest up to date with all that was written before this call. With `watches`, that takes
- * one system call if nothing has changed, and otherwise time for what has. Where changes can't be
- * watched, each call looks at all files, and a warning says so.
+ * three system calls if nothing has changed, and otherwise time for what has. Where changes can't
+ * be watched, each call looks at all files, and a warning says so.
  */
 int project_refresh(struct project *project, struct err *err);
 
@@ -55,6 +55,12 @@ struct repository *const *project_repositories(const struct project *project, si
 
 /* By the host's rules alone, whatever --include says, and whether or not it exists. */
 bool project_ignores(struct project *project, const char *path, bool is_folder);
+/* The text to take for the .gitignore in `folder`. */
+typedef struct span project_rules(void *context, const char *folder, struct span present);
+/* Returns 1 if the rules alone ignore it, whatever git tracks, and 0 if not. `rules` may be NULL.
+ */
+int project_rules_match(const struct project *project, const char *path, bool is_folder,
+                        project_rules *rules, void *context, struct err *err);
 /* Whether it exists, and is not a file of the project since it is ignored or can't be read. */
 bool project_leaves_out(struct project *project, const char *path);
 /* The rules that hold at the top beside .gitignore. */
@@ -62,6 +68,11 @@ struct span project_excludes(const struct project *project);
 
 /* A new array of all that is left out: paths, those of folders with a slash at their end. */
 json_t *project_left_out(const struct project *project);
+/*
+ * Appends the very bytes of what is left out, or would be but for --include: paths with a NUL,
+ * those of folders with a slash before that.
+ */
+void project_list_withheld(const struct project *project, struct buf *out_paths);
 /* A new array of sentences. */
 json_t *project_warnings(const struct project *project);
 /* ERR_LIMIT, naming the largest folders, if files and repositories would take more of a disk. */

@@ -179,37 +179,73 @@ static const struct item *find_step(const struct folder *folder, const char *pat
     return folder ? tree_find_item(folder, key) : NULL;
 }
 
+/* Leaves `scope` as it is for the path's folder. */
+static int match(const struct project *project, const char *path, bool is_folder,
+                 project_rules *rules, void *context, struct scope *scope, struct err *err)
+{
+    const struct folder *folder = project->top;
+    bool is_ignored = false;
+    for (const char *rest = path;; rest++) {
+        if (folder && (folder->repository || folder == project->top)) {
+            scope_free(scope);
+            is_ignored = false;
+            if (scope_start(scope, project, folder, err) < 0)
+                return -1;
+        }
+        if (folder) {
+            struct span text = buf_span(&folder->rules);
+            if (folder->is_unreadable)
+                return 1;
+            if (ignore_push(&scope->ignore, folder->path,
+                            rules ? rules(context, folder->path, text) : text, err) < 0)
+                return -1;
+        }
+        rest = strchr(rest, '/');
+        if (!rest)
+            return is_ignored || ignore_matches(&scope->ignore, path, is_folder);
+
+        char above[SYNC_PATH_MAX];
+        snprintf(above, sizeof(above), "%.*s", (int)(rest - path), path);
+        is_ignored = is_ignored || ignore_matches(&scope->ignore, above, true);
+        const struct item *item = find_step(folder, path, rest);
+        folder = item ? item->folder : NULL;
+    }
+}
+
+int project_rules_match(const struct project *project, const char *path, bool is_folder,
+                        project_rules *rules, void *context, struct err *err)
+{
+    OWNED_SCOPE scope = {0};
+    return match(project, path, is_folder, rules, context, &scope, err);
+}
+
 /* If memory runs out, it is taken for ignored, which keeps it from being written. */
 bool project_ignores(struct project *project, const char *path, bool is_folder)
 {
     struct err err;
     OWNED_SCOPE scope = {0};
-    const struct folder *folder = project->top;
-    bool is_ignored = false;
-    for (const char *rest = path;; rest++) {
-        if (folder && (folder->repository || folder == project->top)) {
-            scope_free(&scope);
-            is_ignored = false;
-            if (scope_start(&scope, project, folder, &err) < 0)
-                return true;
-        }
-        if (folder && (folder->is_unreadable || ignore_push(&scope.ignore, folder->path,
-                                                            buf_span(&folder->rules), &err) < 0))
-            return true;
-        rest = strchr(rest, '/');
-        if (!rest)
-            break;
-
-        char above[SYNC_PATH_MAX];
-        snprintf(above, sizeof(above), "%.*s", (int)(rest - path), path);
-        is_ignored = is_ignored || ignore_matches(&scope.ignore, above, true);
-        const struct item *item = find_step(folder, path, rest);
-        folder = item ? item->folder : NULL;
-    }
-    if (!is_ignored && !ignore_matches(&scope.ignore, path, is_folder))
-        return false;
+    int result = match(project, path, is_folder, NULL, NULL, &scope, &err);
+    if (result <= 0)
+        return result < 0;
     enum tracking tracking = scope_tracks(&scope, project, path);
     return tracking == TRACKS_NONE || is_folder == (tracking == TRACKS_FILE);
+}
+
+static void list_withheld(const struct folder *folder, struct buf *out_paths)
+{
+    for_each_item(item, folder) {
+        bool is_folder = item->role == ITEM_FOLDER;
+        if (item->role == ITEM_LEFT_OUT || (item->role == ITEM_FILE && item->file.is_included) ||
+            (is_folder && item->folder->is_ignored))
+            buf_append(out_paths, item->file.path, strlen(item->file.path) + 1);
+        if (is_folder && !item->folder->is_included)
+            list_withheld(item->folder, out_paths);
+    }
+}
+
+void project_list_withheld(const struct project *project, struct buf *out_paths)
+{
+    list_withheld(project->top, out_paths);
 }
 
 static bool meets_left_out(const struct folder *folder, const char *path)
