@@ -72,9 +72,11 @@ struct held_place {
     const char *reason;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `place` makes a declaration
 #define for_each_place(place, held)                                           \
     for (struct held_place *place = (struct held_place *)(held)->places.data; \
          place && (uint8_t *)place < (held)->places.data + (held)->places.length; place++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 void held_free(struct held *held)
 {

@@ -6,9 +6,11 @@
 #include "integrations/cli/workspace/project.h"
 
 /* Over a span of paths, each with a NUL. */
+// NOLINTBEGIN(bugprone-macro-parentheses): `path` makes a declaration
 #define for_each_path(path, paths)                      \
     for (const char *path = (const char *)(paths).data; \
          path && path < (const char *)(paths).data + (paths).length; path += strlen(path) + 1)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* Rows for a command's flags. */
 #define PLACE_FLAGS                                                                           \

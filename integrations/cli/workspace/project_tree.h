@@ -76,10 +76,12 @@ struct project {
     struct sync_hash digest;
 };
 
+// NOLINTBEGIN(bugprone-macro-parentheses): `item` makes a declaration
 #define for_each_item(item, folder)                                                       \
     for (struct item *item = (struct item *)(folder)->items.data,                         \
                      *end_ = item ? item + (folder)->items.length / sizeof(*item) : NULL; \
          item != end_; item++)
+// NOLINTEND(bugprone-macro-parentheses)
 
 /* project_tree.c */
 
