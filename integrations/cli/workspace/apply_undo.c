@@ -79,6 +79,14 @@ static bool host_has(const struct undoer *self, const char *path, const struct s
     return sync_version_equal(&found, wanted);
 }
 
+/* A file takes a folder's place in two steps, of which only the second has set a base. */
+static uint8_t kind_before(const struct record *record, const struct record_step *step)
+{
+    bool is_second = step > record->steps && step[-1].from.kind == SYNC_FOLDER &&
+                     strcmp(step[-1].path, step->path) == 0;
+    return is_second ? SYNC_FOLDER : step->from.kind;
+}
+
 /*
  * A base vouches that the sandbox has seen that version. So one that has moved since, as by a
  * rollback, stays. And what was forced gets none, which brings its conflict back.
@@ -96,7 +104,7 @@ static int reset_base(struct undoer *self, const struct record_step *step, struc
     char target[SYNC_PATH_MAX];
     int spool_fd = journal_spool_fd(self->journal);
     struct link_put put = {step->path, LINK_SETS_BASE, .content = span_of("", 0), .content_fd = -1};
-    put.kind = step->flags & RECORD_FORCED ? SYNC_NONE : step->from.kind;
+    put.kind = step->flags & RECORD_FORCED ? SYNC_NONE : kind_before(&self->record, step);
     if (record_extract(&self->record, step, spool_fd, err) < 0)
         return 0; /* and so will restoring it */
     if (sync_kind_is_file(put.kind))
