@@ -11,8 +11,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/init/connection.h"
-#include "runtime/init/heap.h"
 #include "runtime/init/events.h"
+#include "runtime/init/heap.h"
 
 /* It is listed from its birth until init has reaped it. */
 struct keeper {

@@ -188,7 +188,8 @@ int touched_list(const struct subvolume *a, const struct subvolume *b, struct bu
             add_folders_of(b, inodes_of(&touched.inodes)[i], &touched, err) < 0)
             return -1;
 
-    qsort(touched.inodes.data, touched.seen.count, sizeof(uint64_t), compare_u64);
+    if (touched.inodes.data)
+        qsort(touched.inodes.data, touched.seen.count, sizeof(uint64_t), compare_u64);
     buf_append_span(out_inodes, buf_span(&touched.inodes));
     return out_inodes->failed ? err_no_memory(err) : 0;
 }

@@ -137,8 +137,8 @@ int ignore_read_at(const char *folder, int folder_fd, struct buf *out_text, stru
     if (result == 0 || errno == ENOENT || errno == ELOOP)
         return 0;
     if (errno == EFBIG)
-        return err_set(err, ERR_LIMIT, "%s%s" IGNORE_FILE_NAME " is over 1 MiB. Shorten it.", folder,
-                       slash);
+        return err_set(err, ERR_LIMIT, "%s%s" IGNORE_FILE_NAME " is over 1 MiB. Shorten it.",
+                       folder, slash);
     return err_from_errno(err, "read %s%s" IGNORE_FILE_NAME, folder, slash);
 }
 

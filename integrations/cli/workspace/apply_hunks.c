@@ -27,9 +27,11 @@ static int split(struct span text, struct buf *storage, struct side *out)
         buf_append(storage, &line, sizeof(line));
         text = span_slice(text, line.text.length, SIZE_MAX);
     }
+    if (!buf_reserve(storage, 0) || !storage->data)
+        return -1;
     *out =
         (struct side){(struct line *)storage->data, (long)(storage->length / sizeof(struct line))};
-    return storage->failed ? -1 : 0;
+    return 0;
 }
 
 /* How many old lines are passed after so many edits, of which so many are deletions. */

@@ -23,11 +23,9 @@
 
 /* These outrank every config file, and so all that a repository could have git start. */
 static const char *const overrides[] = {
-    "core.hooksPath=/dev/null",
-    "core.fsmonitor=", /* not "false", which git before 2.36 would run */
-    "core.alternateRefsCommand=:",
-    "gc.auto=0",
-    "maintenance.auto=false",
+    "core.hooksPath=/dev/null",    "core.fsmonitor=", /* not "false", which git before 2.36 would
+                                                         run */
+    "core.alternateRefsCommand=:", "gc.auto=0",       "maintenance.auto=false",
 };
 
 static const struct {

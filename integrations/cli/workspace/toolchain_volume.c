@@ -192,8 +192,9 @@ int toolchain_copy(const struct toolchain *toolchain, const struct link_target *
     uint64_t bytes;
     if (toolchain_measure(toolchain->path, &bytes, err) < 0)
         return -1;
+    uint64_t disk_mb = (bytes + bytes / 8) / MIB + SPARE_MB;
     OWNED_JSON *volumes = json_pack("[{ss ss sI}]", "name", toolchain->volume, "path", MOUNTS "0",
-                                    "disk_mb", (json_int_t)((bytes + bytes / 8) / MIB + SPARE_MB));
+                                    "disk_mb", (json_int_t)disk_mb);
 
     CLEANUP(script_free) struct script script = {.connection.fd = -1};
     if (script_start(&script, target, copy_script, volumes, err) < 0)
