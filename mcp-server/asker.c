@@ -32,10 +32,10 @@ int asker_new(const json_t *workspace, asker_send *send, void *context, struct a
     CLEANUP(asker_free) struct asker *asker = malloc(sizeof(*asker));
     if (!asker)
         return err_no_memory(err);
-    *asker = (struct asker){json_pack("{s:s, s:s}", "key", key, "path", path), json_object(), send,
-                            .context = context};
+    *asker = (struct asker){json_pack("{s:s, s:s}", "key", key, "path", path), json_object(),
+                            json_object(), send, .context = context};
     list_init(&asker->asks);
-    if (!asker->project || !asker->announced)
+    if (!asker->project || !asker->announced || !asker->heard)
         return err_no_memory(err);
     *out_asker = TAKE(asker);
     return 0;
@@ -48,6 +48,7 @@ void asker_free(struct asker **asker)
         return;
     json_decref(freed->project);
     json_decref(freed->announced);
+    json_decref(freed->heard);
 }
 
 void asker_receive(struct asker *asker, struct span json)

@@ -11,6 +11,7 @@ typedef void asker_send(void *context, struct span json);
 struct asker {
     json_t *project;   /* {key, path} */
     json_t *announced; /* an object, whose keys are the sandboxes that results have introduced */
+    json_t *heard;     /* for each sandbox, the last pull that they have told of */
     asker_send *send;  /* NULL once no answer can come */
     void *context;
     uint64_t last_number;

@@ -12,7 +12,8 @@ static const char without_workspace[] =
 static const char with_workspace[] =
     "- You are root there, and relative paths start at /workspace: a private copy of the user's "
     "project, with its git history and uncommitted changes, but not what git ignores. Install its "
-    "dependencies there.\n"
+    "dependencies there. Those changes are the user's work: never stash, reset or clean them "
+    "away.\n"
     "- Edits in the user's own folder, by them or by your other tools, are pulled in before each "
     "call. Results list them in `pulled`, and those that clash with yours in `conflicts`.\n"
     "- What you change in the sandbox reaches the user only through workspace_apply, or when they "

@@ -175,24 +175,6 @@ static int carry(struct stream_state *self, struct err *err)
     return self->output_result ?: self->last ? 0 : init_link_garbled(err);
 }
 
-static void take_news(struct sandbox *sandbox, const json_t *last)
-{
-    struct sandbox_workspace *workspace = &sandbox->workspace;
-    const json_t *pulled = json_object_get(last, "pulled");
-    size_t index;
-    const json_t *path;
-    workspace->pulled = workspace->pulled ?: json_object();
-    json_array_foreach(pulled, index, path) {
-        if (json_object_size(workspace->pulled) >= WORKSPACE_PULLED_MAX ||
-            json_string_length(path) >= PATH_MAX ||
-            json_object_set_new(workspace->pulled, json_string_value(path), json_true()) < 0)
-            workspace->unlisted_count++;
-    }
-    int64_t count = MIN(json_get_integer(last, "pulled_count"), INT32_MAX);
-    workspace->unlisted_count += (uint64_t)(MAX(count, (int64_t)index) - (int64_t)index);
-    workspace->has_moved_head |= json_get_bool(last, "moved_head");
-}
-
 static void trace_action(struct sandbox *sandbox, const char *action, const json_t *paths,
                          int64_t total)
 {
@@ -206,7 +188,9 @@ static void trace_action(struct sandbox *sandbox, const char *action, const json
 static void conclude(struct sandbox *sandbox, const json_t *last)
 {
     const json_t *event = json_object_get(last, "event");
-    take_news(sandbox, last);
+    news_add(&sandbox->workspace.news, json_object_get(last, "pulled"),
+             json_get_integer(last, "pulled_count"), json_get_bool(last, "moved_head"),
+             json_object_get(last, "warnings"));
     if (json_get_integer(last, "pulled_count") > 0 || json_get_bool(last, "moved_head"))
         trace_action(sandbox, "pull", json_object_get(last, "pulled"),
                      json_get_integer(last, "pulled_count"));
@@ -275,8 +259,24 @@ static int serve(struct stream_state *self, json_t *description, struct err *err
     return result;
 }
 
+/* For a client whose project has moved. */
+static int locate(struct local_client *client, const char *name, struct err *err)
+{
+    const struct sandbox *sandbox =
+        registry_find(&client->server->runtime, client->caller.owner, name);
+    if (!sandbox || !sandbox->workspace.project ||
+        !is_candidate(&client->caller, sandbox, workspace_key(sandbox)))
+        return err_set(err, ERR_NOT_FOUND, "No such sandbox has a project.");
+    local_accept(client, json_pack("{s:s, s:O}", "key", workspace_key(sandbox), "path",
+                                   json_object_get(sandbox->workspace.project, "path")));
+    return 0;
+}
+
 int local_serve_workspace(struct local_client *client, struct err *err)
 {
+    if (json_get_string(client->hello, "locate"))
+        return locate(client, json_get_string(client->hello, "locate"), err);
+
     struct stream_state self = {.transfer.client = client, .carrier.transfer = &self.transfer};
     struct call *call = &self.transfer.call;
     *call = (struct call){

@@ -5,8 +5,6 @@
 #include "mcp-server/call.h"
 #include "runtime/catalog/catalog.h"
 
-#define WORKSPACE_PULLED_MAX 1000
-
 /* Whether the sandbox has the project of the call's connection. */
 bool call_shares_workspace(const struct call *call, const struct sandbox *sandbox);
 
@@ -40,9 +38,7 @@ int call_prepare_workspace(struct call *call, const json_t *arguments, struct sa
 int call_pull_workspace(struct call *call, struct err *err);
 /* Before a file is replaced whole: fails if the caller has yet to hear of the user's edit to it. */
 int call_check_unpulled(const struct call *call, const char *path, struct err *err);
-/* Tells the caller what was left out, pulled or is in conflict: in the result, or else in
- * `failure`.
- */
+/* Tells what was left out, pulled or is in conflict: in the result, or else in `failure`. */
 void call_report_workspace(struct call *call, struct err *failure);
 
 /* tool_workspace.c */

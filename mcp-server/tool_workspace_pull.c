@@ -60,8 +60,9 @@ int call_pull_workspace(struct call *call, struct err *err)
         return -1;
 
     OWNED_JSON *answer = NULL;
-    json_t *ask = json_pack("{s:s, s:s, s:s}", "do", "pull", "sandbox", sandbox->id.text, "digest",
-                            sandbox->workspace.digest);
+    json_t *ask = json_pack("{s:s, s:s, s:s, s:O*}", "do", "pull", "sandbox", sandbox->id.text,
+                            "digest", sandbox->workspace.digest, "toolchains",
+                            json_object_get(sandbox->workspace.project, "toolchains"));
     if (asker_ask(call->caller->asker, ask, call->deadline_ms, &answer, err) < 0)
         return go_on_stale(call, err);
     sandbox->workspace.is_known_stale = false;
@@ -74,6 +75,13 @@ int call_pull_workspace(struct call *call, struct err *err)
     return sandbox->workspace.is_fresh ? accept_base(sandbox, err) : 0;
 }
 
+/* A connection that is new to the sandbox hears what no other has. */
+static int64_t last_heard(const struct call *call)
+{
+    const json_t *heard = json_object_get(call->caller->asker->heard, call->sandbox->id.text);
+    return heard ? json_integer_value(heard) : call->sandbox->workspace.news.told_pull;
+}
+
 int call_check_unpulled(const struct call *call, const char *path, struct err *err)
 {
     if (span_starts_with(span_of_string(path), SANDBOX_WORKDIR "/"))
@@ -81,7 +89,7 @@ int call_check_unpulled(const struct call *call, const char *path, struct err *e
     while (span_starts_with(span_of_string(path), "./"))
         path += strlen("./");
     if (!call_shares_workspace(call, call->sandbox) ||
-        !json_has(call->sandbox->workspace.pulled, path))
+        !news_may_have_changed(&call->sandbox->workspace.news, last_heard(call), path))
         return 0;
     return err_set(err, ERR_CONFLICT,
                    "Nothing was written, since the user has just changed %.200s. Read it again, or "
@@ -114,18 +122,19 @@ static void introduce(const struct sandbox *sandbox, json_t *members, struct buf
     }
 }
 
-static void report_pulled(struct sandbox_workspace *workspace, json_t *members, struct buf *text,
-                          size_t max)
+static void report_pulled(struct call *call, json_t *members, struct buf *text, size_t max)
 {
-    OWNED_JSON *paths = TAKE(workspace->pulled);
-    OWNED_JSON *list = json_array();
-    const char *path;
-    const json_t *unused;
-    json_object_foreach(paths, path, unused) {
-        if (json_array_size(list) < LISTED_MAX)
-            json_array_append_new(list, json_string(path));
-    }
-    uint64_t count = json_object_size(paths) + workspace->unlisted_count;
+    struct news *news = &call->sandbox->workspace.news;
+    int64_t heard = last_heard(call);
+    json_object_set_new(call->caller->asker->heard, call->sandbox->id.text,
+                        json_integer(news->told_pull = news->last_pull));
+    if (heard == news->last_pull)
+        return;
+
+    uint64_t count;
+    OWNED_JSON *list = news_paths(news, heard, LISTED_MAX, &count);
+    OWNED_JSON *warnings = news_warnings(news, heard);
+    workspace_add_strings(call->workspace_news, "warnings", warnings, LISTED_MAX);
     if (count > 0) {
         json_object_set(members, "pulled", list);
         json_object_set_new(members, "pulled_count", json_integer((json_int_t)count));
@@ -133,12 +142,10 @@ static void report_pulled(struct sandbox_workspace *workspace, json_t *members, 
         workspace_print_strings(text, list, count, max);
         buf_append_byte(text, '.');
     }
-    if (workspace->has_moved_head) {
+    if (news->moved_pull > heard) {
         json_object_set_new(members, "moved_head", json_true());
         buf_append_string(text, "\nGit's HEAD has followed the user's.");
     }
-    workspace->unlisted_count = 0;
-    workspace->has_moved_head = false;
 }
 
 static void report_conflicts(json_t *news, json_t *members, struct buf *text, size_t max)
@@ -170,16 +177,18 @@ void call_report_workspace(struct call *call, struct err *failure)
     size_t max = failure ? PRINTED_IN_ERROR_MAX : PRINTED_MAX;
     if (!json_has(announced, sandbox->id.text))
         introduce(sandbox, members, &text, max);
-    report_pulled(&sandbox->workspace, members, &text, max);
+    report_pulled(call, members, &text, max);
     report_conflicts(news, members, &text, max);
+    json_t *warnings = json_object_get(news, "warnings");
     if (failure) {
+        for (size_t i = 0; i < json_array_size(warnings); i++)
+            buf_printf(&text, "\nWarning: %s", json_string_value(json_array_get(warnings, i)));
         size_t length = strlen(failure->message);
         snprintf(failure->message + length, sizeof(failure->message) - length, "%s",
                  buf_string(&text));
         return;
     }
 
-    json_t *warnings = json_object_get(news, "warnings");
     json_object_set_new(announced, sandbox->id.text, json_true());
     json_object_update_missing(call->result, members);
     buf_append_span(&call->text, buf_span(&text));

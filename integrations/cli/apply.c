@@ -36,7 +36,7 @@ static int apply(const struct arguments *arguments, struct err *err)
 
     OWNED_BUF text = {0};
     report_append_applied(&text, &plan, false);
-    if (plan.count == 0)
+    if (!place.sandbox || plan.count == 0)
         report_append_others(&text, link);
     link_close(&link);
     fputs(buf_string(&text), stdout);

@@ -106,12 +106,12 @@ static int append_patch(struct differ *self, const struct plan_item *item,
     /* git refuses a patch for its own folder. */
     bool is_live = item->fate == PLAN_TAKEN && patch && !sync_path_is_gits(item->path) &&
                    (patch->old_kind != SYNC_NONE || patch->new_kind != SYNC_NONE);
-    if (is_live && !self->is_terminal)
-        return patch_append(&self->out, patch, project_path(self->project), err);
-    if (!is_live) {
+    if (!is_live || item->reason) {
         buf_append_string(&self->out, "# ");
         report_append_item(&self->out, item);
     }
+    if (is_live && !self->is_terminal)
+        return patch_append(&self->out, patch, project_path(self->project), err);
     if (!patch && MAX(item->from.size, item->to.size) > FILE_MAX_BYTES) {
         buf_printf(&self->out, "# Too large to show: %" PRIu64 " -> %" PRIu64 " bytes\n",
                    item->from.size, item->to.size);

@@ -71,7 +71,7 @@ static void sandbox_free(uv_handle_t *timer)
     json_decref(sandbox->clone);
     json_decref(sandbox->lineage);
     json_decref(sandbox->workspace.project);
-    json_decref(sandbox->workspace.pulled);
+    news_free(&sandbox->workspace.news);
     free(sandbox->denials);
     history_free(sandbox->history);
     volumes_detach(sandbox);

@@ -7,6 +7,7 @@
 
 #include "runtime/json/json.h"
 #include "runtime/loop/fiber.h"
+#include "runtime/sandbox/news.h"
 
 #define WORKSPACE_KEY_LENGTH 32
 #define WORKSPACE_DIGEST_MAX 64
@@ -22,10 +23,7 @@ struct sandbox_workspace {
     char digest[WORKSPACE_DIGEST_MAX + 1]; /* of what it has of the project; "" if unknown */
     struct fiber_lock lock;                /* held by a stream. It is taken before the sandbox's. */
 
-    /* What its next result is to say. */
-    json_t *pulled; /* an object, whose keys are paths */
-    uint64_t unlisted_count;
-    bool has_moved_head;
+    struct news news;
     bool is_known_stale; /* a call has failed, since the user's edits couldn't be pulled */
 };
 

@@ -57,6 +57,7 @@ enum sync_effect {
 enum sync_flag {
     SYNC_IGNORED = 1 << 0, /* by git, and there by --include: it is pulled, but never applied */
     SYNC_GITS = 1 << 1,    /* part of a git folder: no content is kept, and changes are not work */
+    SYNC_AGENTS = 1 << 2,  /* applied, and with no uncommitted work of the user's in it */
 };
 
 struct sync_entry {

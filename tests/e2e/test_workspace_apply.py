@@ -224,3 +224,47 @@ def test_the_tool_applies_what_needs_no_insisting(project):
 
     apply(project, "--undo")
     assert project.read("README") == "Read me\n"
+
+
+@pytest.mark.parametrize("cleanup", ["git reset -q --hard; git clean -fdq", "git stash -qu"])
+def test_a_cleanup_in_the_sandbox_does_not_pass_for_a_change(project, cleanup):
+    sandbox = start(project)
+    project.write_all({"README": "Unfinished\n", "notes": "Mine\n"})
+    sandbox.run("echo more >> README")
+    apply(project)
+    sandbox.run(cleanup)
+
+    assert "# deleted   notes: what it has here is not committed" in project.succeed("diff")
+    assert apply(project, "README", code=1) == {"conflict": ["README"]}
+    assert project.read("README") == "Unfinished\nmore\n"
+    assert "undoes the uncommitted changes" in project.succeed("apply", "--force", "README")
+    assert project.read("README") == "Read me\n"
+
+
+def test_the_agent_can_take_its_own_applied_work_back(project):
+    sandbox = start(project, "--allow-apply")
+    for _ in range(2):
+        sandbox.run("echo more | tee -a README scratch")
+        sandbox.call("workspace_apply")
+    sandbox.run("git checkout -q README; rm scratch")
+    assert project.succeed("apply").startswith("modified  README\ndeleted   scratch\n")
+
+
+def test_naming_an_ignored_path_is_an_error(project):
+    start(project).run("mkdir build; touch build/out")
+    for name in ("build", "build/out", ".env"):
+        done = project.run("apply", name)
+        assert done.returncode == 1 and f"git ignores {name}" in done.stderr
+
+
+def test_work_can_be_applied_to_a_project_that_has_moved(project):
+    sandbox = start(project)
+    sandbox.run("echo work > new")
+    with closing(project.sibling("other")) as other:
+        assert other.run("apply", "--workspace", ".", "--sandbox", sandbox.id).returncode == 1
+
+    project.path = project.path.rename(project.path.with_name("moved"))
+    assert "--sandbox NAME" in project.run("apply").stderr
+    assert "new place with --workspace" in project.run("apply", "--sandbox", sandbox.id).stderr
+    assert apply(project, "--workspace", ".", "--sandbox", sandbox.id) == {"added": ["new"]}
+    assert project.read("new") == "work\n"

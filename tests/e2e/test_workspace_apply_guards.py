@@ -1,7 +1,7 @@
 """What an apply holds back, skips, and never writes through."""
 
 import pytest
-from harness import Sandbox
+from harness import Edge, Sandbox
 from harness.applying import FILES, apply, start
 
 pytestmark = pytest.mark.modes("rootless")
@@ -170,3 +170,18 @@ def test_bases_from_another_time_lose_nothing(project):
     sandbox.run("find /var/lib/paddock -type f -exec sh -c 'echo junk > \"$0\"' {} ';'")
     assert apply(project, code=1) == {"conflict": ["README"]}
     assert project.read("README") == "user\n"
+
+
+def test_paddocks_own_folder_neither_goes_in_nor_is_written(project):
+    done = project.run("mcp", "--workspace", project.instance.home)
+    assert done.returncode == 1 and "Paddock's own" in done.stderr
+
+    edge = Edge(project.instance)
+    env = {"PADDOCK_URL": edge.url, "PADDOCK_TOKEN": edge.token("own-folder")}
+    env["PADDOCK_HOME"] = str(project.write(".paddock/config.json", "{}").parent)
+    sandbox = Sandbox.create(project.connect(env=env))
+    sandbox.run("mkdir .paddock && touch .paddock/config.json .paddock/new")
+    assert apply(project, "--insist", "--force", env=env) == {
+        "skipped": [".paddock/config.json", ".paddock/new"]
+    }
+    sandbox.call("sandbox_delete", force=True)

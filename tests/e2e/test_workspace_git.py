@@ -387,3 +387,62 @@ def test_an_inner_repository_has_its_own_rules_for_new_files(project):
     assert "1 file (inner/lib/new.js)" in sandbox.fail("sandbox_delete").text
     project.succeed("apply")
     assert project.read("inner/lib/new.js") == "new\n"
+
+
+@pytest.mark.parametrize("version", ["2", "4"])
+def test_what_the_agent_has_staged_outlasts_the_users_git_add(project, version):
+    project.commit({"a": "1", "dir/b": "1", "dir/c": "1"})
+    sandbox = start(project)
+    sandbox.run(f"touch a; git update-index --index-version {version}; git status")
+    project.write("dir/b", "2")
+    project.git("add", "dir/b")
+    done = sandbox.exec("echo 2 > a; git add a; git diff --cached --name-only")
+    assert (done["stdout"], "warnings" in done) == ("a\ndir/b\n", False)
+
+    project.write("dir/c", "2")
+    project.git("add", "dir/c")
+    done = sandbox.exec("git status -s")
+    assert done["stdout"] == "M  a\nM  dir/b\n M dir/c\n" and "is kept" in done["warnings"][0]
+
+    project.commit()
+    done = sandbox.exec("git status -s")
+    assert done["stdout"] == " M a\n" and "`git add` again" in done["warnings"][0]
+
+
+@pytest.mark.parametrize("way", ["git commit -qam All; git merge -q --no-edit", "git reset -q"])
+def test_the_agent_is_told_once_how_to_join_the_users_commits(project, way):
+    project.commit({"a": "1"})
+    sandbox = start(project)
+    agent_commit(sandbox, "b")
+    users = project.commit({"a": "2"})[:12]
+    project.succeed("diff")
+    (warning,) = sandbox.exec("true")["warnings"]
+    assert f"git merge {users}" in warning and f"git reset {users}" in warning
+
+    project.git("tag", "v1")
+    assert "warnings" not in sandbox.exec("true")
+    assert sandbox.run(f"{way} {users} >&2; cat a b; git diff {users} -- a") == "2b\n"
+
+
+def test_commits_in_submodules_are_work_and_are_fetched(project, origin):
+    project.commit()
+    for name in ("one", "idle"):
+        project.git("submodule", "add", "-q", origin.path, name)
+    project.commit()
+    sandbox = start(project, name="box")
+    inner = sandbox.run("cd one; echo x > a; git commit -qam In; git rev-parse HEAD").strip()
+    project.succeed("apply")
+    assert "paddock fetch" in sandbox.fail("sandbox_delete").text
+
+    sandbox.run("git commit -qam Out; git -C one checkout -qb side; git -C one checkout -q main")
+    told = project.succeed("fetch")
+    assert "In one:" in told and "idle" not in told
+    assert project.git("-C", "one", "rev-parse", "paddock/box").strip() == inner
+    assert rev(project, "paddock/box:one") == inner
+
+    sandbox.run(
+        "cd one; git checkout -q side; git commit -q --allow-empty -m Side; git checkout -q -"
+    )
+    assert "  side\n" in project.succeed("fetch")
+    project.succeed("fetch", "--from", "side", "--branch", "side", cwd=project.path / "one")
+    sandbox.call("sandbox_delete")

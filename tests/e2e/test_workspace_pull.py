@@ -211,3 +211,21 @@ def test_the_users_first_global_rules_count_at_once(project, agent):
     project.write(project.home / ".config/git/ignore", "*.pem\n")
     project.write("src/key.pem", "sk_live")
     assert agent.run("ls src") == "c.txt\n"
+
+
+def test_each_connection_hears_of_an_edit(project, agent):
+    other = Sandbox(project.connect(), agent.id)
+    agent.call("file_read", path="b.txt")
+    project.write("b.txt", "the user's\n")
+    assert other.exec("true")["pulled"] == ["b.txt"]
+    assert "pulled" not in Sandbox(project.connect(), agent.id).exec("true")
+    assert agent.fail("file_write", path="b.txt", content="stale\n").code == "conflict"
+    assert "pulled" not in agent.exec("true")
+
+
+def test_the_guard_holds_for_more_edits_than_are_listed(project, agent):
+    project.write_all({f"many/{number}": "" for number in range(1100)} | {"z.txt": "theirs"})
+    project.succeed("diff")
+    error = agent.fail("file_write", path="z.txt", content="stale")
+    assert error.code == "conflict" and "and 1096 more" in error.text
+    agent.call("file_write", path="z.txt", content="informed")

@@ -106,3 +106,21 @@ def test_a_folder_that_is_no_toolchain_is_refused(project, folder, cause):
     project.mkdir(project.home / ".ssh")
     done = project.run("mcp", "--workspace", ".", "--toolchain", folder)
     assert done.returncode == 1 and cause in done.stderr
+
+
+def test_a_sandbox_that_lacks_one_says_so_once(project):
+    for version in ("v18.0.0", "v20.0.0"):
+        add_program(project, f"{NVM}/{version}", "node", version)
+    add_program(project, "sdk", "tool", "works")
+    project.write(".nvmrc", "18\n")
+    client, result = first_call(project, "node")
+    assert "made without" not in str(result)
+
+    project.write(".nvmrc", "20\n")
+    assert "made without the user's node v20" in client.call("exec", command="node")["warnings"][0]
+    project.write("other", "")
+    assert "warnings" not in client.call("exec", command="node")
+    assert "/sdk. A new one" in str(first_call(project, "tool", "--toolchain", "~/sdk")[1])
+
+    client.call("sandbox_delete", sandbox=result["sandbox"])
+    assert client.call("exec", command="node")["stdout"] == "v20.0.0\n"

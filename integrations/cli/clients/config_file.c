@@ -26,7 +26,7 @@ static int resolve(const char *path, char out[static PATH_MAX], struct err *err)
     while (!realpath(head, out)) {
         struct stat status;
         if (errno != ENOENT)
-            return err_from_errno(err, "open %s", head);
+            return err_from_errno(err, "can't open %s", head);
         if (lstat(head, &status) == 0 || !place_go_up(head))
             return err_set(err, ERR_INVALID_ARGUMENT, "%s is a link that leads nowhere", head);
     }
@@ -49,10 +49,11 @@ int config_file_read(struct config_file *file, const char *path, const char *ins
     if (fd < 0 && errno == ENOENT)
         return 0;
     if (fd < 0 || fstat(fd, &file->status) < 0)
-        return err_from_errno(err, "open it");
+        return err_from_errno(err, "can't open it");
     if (!S_ISREG(file->status.st_mode))
         return err_set(err, ERR_INVALID_ARGUMENT, "it is not a file");
-    return fd_read_all(fd, CONFIG_MAX_BYTES, &file->text) < 0 ? err_from_errno(err, "read it") : 0;
+    return fd_read_all(fd, CONFIG_MAX_BYTES, &file->text) < 0 ? err_from_errno(err, "can't read it")
+                                                              : 0;
 }
 
 static bool is_unchanged(const struct config_file *file)
@@ -68,10 +69,10 @@ static int fill(int fd, const struct stat *old, struct span text, mode_t mode, s
     mode_t mask = umask(0);
     umask(mask);
     if (old->st_mode && fchown(fd, old->st_uid, old->st_gid) < 0)
-        return err_from_errno(err, "keep its owner");
+        return err_from_errno(err, "can't keep its owner");
     if (fchmod(fd, old->st_mode ? old->st_mode & 0777 : mode & ~mask) < 0 ||
         fd_write_all(fd, text) < 0 || fsync(fd) < 0)
-        return err_from_errno(err, "write it");
+        return err_from_errno(err, "can't write it");
     return 0;
 }
 
@@ -79,14 +80,14 @@ static int swap_in(const struct config_file *file, const char *draft, struct err
 {
     if (!is_unchanged(file))
         return err_set(err, ERR_CONFLICT, "another program keeps writing it");
-    return rename(draft, file->path) < 0 ? err_from_errno(err, "replace it") : 0;
+    return rename(draft, file->path) < 0 ? err_from_errno(err, "can't replace it") : 0;
 }
 
 int config_file_write(const struct config_file *file, struct span text, mode_t mode,
                       struct err *err)
 {
     if (file->status.st_mode && access(file->path, W_OK) < 0)
-        return err_from_errno(err, "write it");
+        return err_from_errno(err, "can't write it");
 
     char draft[PATH_MAX + sizeof(".XXXXXX")];
     OWNED_FD folder_fd = -1;
@@ -97,7 +98,7 @@ int config_file_write(const struct config_file *file, struct span text, mode_t m
     snprintf(draft, sizeof(draft), "%s.XXXXXX", file->path);
     OWNED_FD fd = mkostemp(draft, O_CLOEXEC);
     if (fd < 0)
-        return err_from_errno(err, "create a file beside it");
+        return err_from_errno(err, "can't create a file beside it");
     if (fill(fd, &file->status, text, mode, err) < 0 || swap_in(file, draft, err) < 0) {
         unlink(draft);
         return -1;

@@ -145,6 +145,8 @@ static void report(const struct job *job, const struct server *server)
         puts("Sandboxes start empty. To give them a project, run this there, or add --workspace "
              "DIR.");
 
+    if (job->changed && job->project && client->project_file)
+        puts("The entry has this machine's paths, so keep it out of your commits.");
     if (server->needs_token && (client->token || client->inherit_key))
         printf("Set PADDOCK_TOKEN in the environment that %s starts in.\n", client->title);
     else if (server->needs_token)

@@ -170,6 +170,7 @@ static int download(struct applier *self, struct plan_item *item, struct err *er
 static int set_base(struct applier *self, const struct plan_item *item, struct err *err)
 {
     struct link_put put = {item->path, LINK_SETS_BASE, .kind = item->to.kind, .content_fd = -1};
+    put.flags = item->has_users_work ? 0 : SYNC_AGENTS;
     if (sync_kind_is_file(item->to.kind))
         put.content_fd = journal_spool_fd(self->journal);
     else

@@ -18,9 +18,10 @@ struct plan_item {
     struct sync_version from; /* a file, a link, an empty folder or nothing */
     struct sync_version to;   /* a file, a link or nothing */
     enum plan_fate fate;
-    char *reason;   /* unless it is taken. NULL if memory ran out. */
-    bool is_forced; /* `from` has an edit that the sandbox lacks */
-    char *content;  /* of `to`, if that was read for planning. It is what must be written. */
+    char *reason;        /* why it is not taken, or a remark; or NULL */
+    bool is_forced;      /* `from` has an edit that the sandbox lacks */
+    bool has_users_work; /* `from` has edits of theirs that are not committed */
+    char *content;       /* of `to`, if that was read for planning. It is what must be written. */
 };
 
 struct plan_options {

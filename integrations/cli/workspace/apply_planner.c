@@ -7,6 +7,7 @@
 #include "integrations/cli/workspace/apply_git_config.h"
 #include "integrations/cli/workspace/apply_ignores.h"
 #include "integrations/cli/workspace/apply_swap.h"
+#include "integrations/cli/workspace/apply_uncommitted.h"
 #include "integrations/cli/workspace/held.h"
 #include "integrations/cli/workspace/place.h"
 #include "integrations/cli/workspace/pull.h"
@@ -55,6 +56,13 @@ static int check_named_paths(const struct planner *self, struct err *err)
             is_known = place_contains(named, self->plan->items[i].path);
         if (is_known || sync_version_at(project_fd(self->project), named, &version) < 0)
             continue;
+        if (project_ignores(self->project, named, false) ||
+            (version.kind != SYNC_FILE && version.kind != SYNC_PROGRAM &&
+             project_ignores(self->project, named, true)))
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "git ignores %s, so it is never applied. To copy it out, see: paddock "
+                           "call file_link --help",
+                           named);
         if (version.kind == SYNC_NONE && look_in_sandbox(self->link, named, &version, err) < 0)
             return -1;
         if (version.kind == SYNC_NONE)
@@ -84,6 +92,8 @@ static const char *why_never(const struct planner *self, const char *path)
 {
     if (!sync_path_is_plain(path) || strcasestr(path, SWAP_PREFIX))
         return "its name is reserved";
+    if (project_is_paddocks(self->project, path))
+        return "Paddock keeps its own files there";
     if (sync_path_is_gits(path))
         return why_never_in_git(self, path);
 
@@ -164,7 +174,7 @@ static void compare_with_host(struct planner *self, struct plan_item *item)
     const struct sync_entry *entry = link_find(self->link, item->path);
     struct sync_version base = entry ? entry->base : nothing;
     if (sync_version_at(project_fd(self->project), item->path, &item->from) < 0) {
-        plan_refuse(item, PLAN_FAILED, "read it here: %s", strerror(errno));
+        plan_refuse(item, PLAN_FAILED, "can't read it here: %s", strerror(errno));
         return;
     }
 
@@ -284,5 +294,7 @@ int plan_make(struct project *project, struct link *link, const struct plan_opti
         if (out->items[i].fate == PLAN_TAKEN && out->items[i].to.kind != SYNC_NONE)
             judge(&self, &out->items[i]);
     drop_idle(out);
+    if (uncommitted_judge(out, project, link, options->forces, err) < 0)
+        return -1;
     return options->insists ? 0 : ignores_hold(out, project, link, err);
 }

@@ -158,7 +158,7 @@ int record_load(struct record *record, struct err *err)
     uint8_t header[HEADER_BYTES];
     ssize_t length = pread(record->fd, header, sizeof(header), 0);
     if (length < 0)
-        return err_from_errno(err, "read it");
+        return err_from_errno(err, "can't read it");
     if (length != sizeof(header) || memcmp(header, MAGIC, MAGIC_BYTES) != 0)
         return damaged(err);
 
@@ -170,7 +170,7 @@ int record_load(struct record *record, struct err *err)
     if (index_offset < HEADER_BYTES || lseek(record->fd, (off_t)index_offset, SEEK_SET) < 0)
         return damaged(err);
     if (fd_read_all(record->fd, INDEX_MAX_BYTES, &record->index) < 0)
-        return err_from_errno(err, "read it");
+        return err_from_errno(err, "can't read it");
     return parse_index(record, index_offset, err);
 }
 

@@ -251,7 +251,7 @@ static int delete_file(const struct site *site, const struct swap *swap, struct 
     if (!has_version(site, site->name, &swap->from))
         return changed(err);
     if (renameat(site->folder_fd, site->name, site->folder_fd, site->spare) < 0)
-        return errno == ENOENT ? changed(err) : err_from_errno(err, "delete it");
+        return errno == ENOENT ? changed(err) : err_from_errno(err, "can't delete it");
     return check_displaced(site, swap, err);
 }
 
@@ -277,8 +277,9 @@ static int write_file(const struct site *site, const struct swap *swap, int cont
     if (result == 0)
         return 0;
 
-    result = errno == EEXIST || errno == ENOENT || errno == ELOOP ? changed(err)
-                                                                  : err_from_errno(err, "write it");
+    result = errno == EEXIST || errno == ENOENT || errno == ELOOP
+                 ? changed(err)
+                 : err_from_errno(err, "can't write it");
     unlinkat(fd, site->draft, 0);
     unlinkat(fd, site->spare, 0);
     return result;
@@ -287,7 +288,7 @@ static int write_file(const struct site *site, const struct swap *swap, int cont
 static int make_folder(const struct site *site, const struct swap *swap, struct err *err)
 {
     if (mkdirat(site->folder_fd, site->name, swap->mode & 0777) < 0)
-        return errno == EEXIST ? changed(err) : err_from_errno(err, "create it");
+        return errno == EEXIST ? changed(err) : err_from_errno(err, "can't create it");
     inherit_owner(site->folder_fd, site->name);
     if (swap->mode != SWAP_USUAL_MODE)
         (void)!fchmodat(site->folder_fd, site->name, swap->mode, AT_SYMLINK_NOFOLLOW);
@@ -300,7 +301,8 @@ static int delete_folder(const struct site *site, struct err *err)
         return 0;
     if (errno == ENOTEMPTY || errno == EEXIST)
         return err_set(err, ERR_CONFLICT, "the folder here has other files");
-    return errno == ENOENT || errno == ENOTDIR ? changed(err) : err_from_errno(err, "delete it");
+    return errno == ENOENT || errno == ENOTDIR ? changed(err)
+                                               : err_from_errno(err, "can't delete it");
 }
 
 int swap_run(int root_fd, const struct swap *swap, int content_fd, struct err *err)

@@ -39,6 +39,7 @@ static const struct {
     {".mise", ON_ENTERING},
     {".mise.*toml", ON_ENTERING},
     {"mise.*toml", ON_ENTERING},
+    {"mise", ON_ENTERING},
     {".vscode", EDITOR},
     {"*.code-workspace", EDITOR},
     {".idea", EDITOR},
@@ -65,6 +66,10 @@ static const struct {
     {".continue", AGENT},
     {".roo", AGENT},
     {".kiro", AGENT},
+    {".kilocode", AGENT},
+    {".amazonq", AGENT},
+    {".qwen", AGENT},
+    {".aider.conf.yml", AGENT},
 };
 
 struct held_place {
@@ -100,6 +105,8 @@ static const char *reason_of_name(const char *path)
             return HELD_GIT_HOOK;
         if (strcasecmp(name, ".git") == 0 && strcasecmp(part, "/config") == 0)
             return HELD_GIT_CONFIG;
+        if (strcasecmp(name, ".github") == 0 && strncasecmp(part, "/hooks", strlen("/hooks")) == 0)
+            return AGENT;
         /* Where case doesn't count it has rules, which apply_ignores.c would not check. */
         if (strcasecmp(name, IGNORE_FILE_NAME) == 0 &&
             strcmp(basename(path), IGNORE_FILE_NAME) != 0)

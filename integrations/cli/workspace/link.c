@@ -8,6 +8,7 @@
 
 /* Of a frame's 1 MiB. */
 #define EVENT_MAX_BYTES (512 * KIB)
+#define WARNINGS_MAX 8
 #define PULLED_MAX_BYTES (64 * KIB) /* JSON may take six bytes for one */
 
 struct link {
@@ -17,6 +18,7 @@ struct link {
     struct buf kept;    /* of struct buf: what was handed out until the link is closed */
     struct buf pulled;
     bool has_moved_head;
+    json_t *warnings;
 };
 
 void link_close(struct link **link)
@@ -28,6 +30,7 @@ void link_close(struct link **link)
     buf_free(&closed->rows);
     buf_free(&closed->entries);
     buf_free(&closed->pulled);
+    json_decref(closed->warnings);
     for (size_t i = 0; i < closed->kept.length / sizeof(struct buf); i++)
         buf_free((struct buf *)closed->kept.data + i);
     buf_free(&closed->kept);
@@ -327,6 +330,13 @@ void link_note_pulled(struct link *link, const struct buf *paths, bool has_moved
     link->has_moved_head |= has_moved_head;
 }
 
+void link_warn(struct link *link, struct span sentence)
+{
+    link->warnings = link->warnings ?: json_array();
+    if (json_array_size(link->warnings) < WARNINGS_MAX)
+        json_array_append_new(link->warnings, json_from_bytes(span_slice(sentence, 0, KIB)));
+}
+
 int link_finish(struct link *link, const char *digest, const json_t *event, struct err *err)
 {
     OWNED_JSON *pulled = json_array();
@@ -342,11 +352,12 @@ int link_finish(struct link *link, const char *digest, const json_t *event, stru
         json_array_clear(json_object_get(told, "paths"));
 
     // clang-format off
-    OWNED_JSON *last = json_pack("{s:s, s:O, s:I, s:b, s:O*}",
+    OWNED_JSON *last = json_pack("{s:s, s:O, s:I, s:b, s:O*, s:O*}",
         "digest", digest,
         "pulled", pulled,
         "pulled_count", count,
         "moved_head", link->has_moved_head,
+        "warnings", link->warnings,
         "event", told);
     // clang-format on
     return last ? link_stream_finish(&link->stream, last, err) : err_no_memory(err);

@@ -106,6 +106,7 @@ int link_commit(struct link *link, const struct sync_change **out_refused, size_
 
 /* For the agent's next result, once the link is finished. Each path has a NUL. */
 void link_note_pulled(struct link *link, const struct buf *paths, bool has_moved_head);
+void link_warn(struct link *link, struct span sentence);
 
 /*
  * After the last commit. `digest` says what of the host the sandbox now has all of. It

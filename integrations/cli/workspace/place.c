@@ -1,5 +1,7 @@
 #include "integrations/cli/workspace/place.h"
 
+#include <errno.h>
+#include <stdio.h>
 #include <unistd.h>
 
 void place_close(struct place *place)
@@ -34,17 +36,39 @@ static int probe(const struct place *place, const char *folder, struct err *err)
     return daemon_open(&place->daemon, hello, 0, &connection, err);
 }
 
-static int explain_absence(const struct place *place, const char *folder, bool went_up,
-                           struct err *err)
+/* Where the named sandbox's project was, if that was on this machine and is there no more. */
+static bool find_former(struct place *place, char out_path[static PATH_MAX])
 {
+    struct err ignored;
+    OWNED_JSON *hello = NULL;
+    OWNED_CONNECTION connection = {.fd = -1};
+    if (!place->sandbox || daemon_hello("workspace", place->target.policy, &hello, &ignored) < 0 ||
+        json_object_set_new(hello, "locate", json_from_bytes(span_of_string(place->sandbox))) < 0 ||
+        daemon_open(&place->daemon, hello, 0, &connection, &ignored) < 0)
+        return false;
+    snprintf(out_path, PATH_MAX, "%s", json_get_string(connection.answer, "path") ?: "");
+    return access(out_path, F_OK) < 0 && errno == ENOENT &&
+           project_key_of(out_path, place->former_key, &ignored) == 0 &&
+           strcmp(place->former_key, json_get_string(connection.answer, "key") ?: "") == 0;
+}
+
+static int explain_absence(struct place *place, const char *folder, bool went_up, struct err *err)
+{
+    char former[PATH_MAX];
     const char *others = went_up ? " or a folder above it" : "";
+    if (find_former(place, former))
+        return err_set(err, ERR_NOT_FOUND,
+                       "Sandbox \"%s\" worked on %s, which is gone. If you have moved that, name "
+                       "its new place with --workspace DIR.",
+                       place->sandbox, former);
     if (place->sandbox)
         return err_set(err, ERR_NOT_FOUND,
                        "No sandbox \"%s\" works on %s%s. See: paddock call sandbox_list",
                        place->sandbox, folder, others);
     return err_set(err, ERR_NOT_FOUND,
                    "No sandbox works on %s%s. An agent gets one through `paddock mcp --workspace "
-                   "DIR`. Name another project with --workspace DIR.",
+                   "DIR`.\nName another project with --workspace DIR, a remote Paddock with --url "
+                   "URL, or the sandbox of a project that has moved with --sandbox NAME.",
                    folder, others);
 }
 
@@ -63,7 +87,14 @@ static int find_named(struct place *place, const char *named, struct err *err)
     const char *folder = project_path(place->project);
     if (probe(place, folder, err) == 0)
         return 0;
-    return err->code == ERR_NOT_FOUND ? explain_absence(place, folder, false, err) : -1;
+    if (err->code != ERR_NOT_FOUND)
+        return -1;
+
+    char former[PATH_MAX];
+    if (!find_former(place, former))
+        return explain_absence(place, folder, false, err);
+    place->target.key = place->former_key;
+    return 0;
 }
 
 static int find_nearest(struct place *place, struct err *err)

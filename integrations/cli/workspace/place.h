@@ -23,7 +23,8 @@
 struct place {
     struct daemon daemon;
     struct link_target target;
-    const char *sandbox;     /* the value of --sandbox, or NULL */
+    const char *sandbox; /* the value of --sandbox, or NULL */
+    char former_key[33];
     struct project *project; /* open, but not yet refreshed */
 };
 

@@ -1,3 +1,4 @@
+#include "integrations/cli/workspace/place.h"
 #include "integrations/cli/workspace/project_root.h"
 #include "integrations/cli/workspace/project_tree.h"
 #include "runtime/base/fd.h"
@@ -12,6 +13,7 @@ void project_free(struct project **project)
     ignore_free(&self->includes);
     watch_free(&self->watch);
     buf_free(&self->excludes);
+    buf_free(&self->paddocks);
     buf_free(&self->files);
     buf_free(&self->repositories);
     fd_close(&self->fd);
@@ -30,6 +32,9 @@ int project_open(const struct project_options *options, struct project **out_pro
         project_key_of(project->path, project->key, err) < 0 ||
         rules_set_includes(project, options->includes, err) < 0)
         return -1;
+    project_root_list_paddocks(&project->paddocks);
+    if (project->paddocks.failed)
+        return err_no_memory(err);
     if (options->watches)
         watch_start(&project->watch);
     *out_project = TAKE(project);
@@ -39,6 +44,16 @@ int project_open(const struct project_options *options, struct project **out_pro
 const char *project_path(const struct project *project)
 {
     return project->path;
+}
+
+bool project_is_paddocks(const struct project *project, const char *path)
+{
+    size_t length = strlen(project->path);
+    for_each_path(folder, project->paddocks)
+        if (place_contains(project->path, folder) && folder[length] == '/' &&
+            place_contains(folder + length + 1, path))
+            return true;
+    return false;
 }
 
 int project_fd(const struct project *project)

@@ -61,6 +61,8 @@ typedef struct span project_rules(void *context, const char *folder, struct span
  */
 int project_rules_match(const struct project *project, const char *path, bool is_folder,
                         project_rules *rules, void *context, struct err *err);
+/* Whether it is in Paddock's own state or config, as when PADDOCK_HOME is in the project. */
+bool project_is_paddocks(const struct project *project, const char *path);
 /* Whether it exists, and is not a file of the project since it is ignored or can't be read. */
 bool project_leaves_out(struct project *project, const char *path);
 /* The rules that hold at the top beside .gitignore. */

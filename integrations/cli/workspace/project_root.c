@@ -10,6 +10,7 @@
 #include "integrations/cli/workspace/place.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
+#include "runtime/config/paths.h"
 
 #define ADVICE "Name one project's folder with --workspace DIR."
 
@@ -86,6 +87,26 @@ static const char *object_for_home(const char *path, const char *home)
     return NULL;
 }
 
+static void add_real(struct buf *paths, const char *path)
+{
+    char real[PATH_MAX];
+    path = realpath(path, real) ?: path;
+    buf_append(paths, path, strlen(path) + 1);
+}
+
+void project_root_list_paddocks(struct buf *out_paths)
+{
+    struct err ignored;
+    struct paths paths;
+    paths_system(&paths);
+    add_real(out_paths, paths.state);
+    add_real(out_paths, paths.config);
+    if (paths_own(&paths, &ignored) == 0) {
+        add_real(out_paths, paths.state);
+        add_real(out_paths, paths.config);
+    }
+}
+
 /* Returns why not, or NULL. */
 static const char *object(const char *path)
 {
@@ -96,6 +117,12 @@ static const char *object(const char *path)
         return "is a home folder";
     if (sync_path_is_gits(path + 1))
         return "is git's own folder";
+
+    OWNED_BUF paddocks = {0};
+    project_root_list_paddocks(&paddocks);
+    for_each_path(folder, paddocks)
+        if (strcmp(folder, path) == 0)
+            return "holds Paddock's own state or config";
 
     const char *reason =
         object_for_home(path, getenv("HOME")) ?: object_for_home(path, home_of(getuid()));

@@ -168,6 +168,7 @@ static int add_entry(struct listing *listing, const struct dirent *entry, struct
     char *end = stpcpy(stpcpy(stpcpy(path, folder->path), *folder->path ? "/" : ""), name);
     const struct repository *repository = listing->scope->repository;
     if (end - path >= SYNC_PATH_MAX || strcasecmp(name, ".git") == 0 ||
+        (is_folder && project_is_paddocks(project, path)) ||
         (is_folder && repository && repository_is_stored_at(repository, project->path, path)))
         return leave_out(listing, path, is_folder);
 

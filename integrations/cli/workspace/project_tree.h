@@ -61,6 +61,7 @@ struct project {
     bool is_current; /* unless the watch has fired */
     bool is_blind;
 
+    struct buf paddocks; /* project_root_list_paddocks() */
     struct ignore includes;
     bool has_includes;
     struct buf excludes;

@@ -5,18 +5,13 @@
  */
 #include "integrations/cli/workspace/pull.h"
 
+#include "integrations/cli/workspace/place.h"
 #include "integrations/cli/workspace/pull_merge.h"
 #include "integrations/cli/workspace/repository.h"
 #include "runtime/base/text.h"
 
 /* A process in the sandbox may keep changing the very file that is being merged. */
 #define SETTLE_ROUNDS 3
-
-// NOLINTBEGIN(bugprone-macro-parentheses): `path` makes a declaration
-#define for_each_path(path, paths)                                                         \
-    for (const char *path = buf_string(paths); path < buf_string(paths) + (paths)->length; \
-         path += strlen(path) + 1)
-// NOLINTEND(bugprone-macro-parentheses)
 
 struct run {
     struct project *project;
@@ -114,7 +109,8 @@ static int send_file(struct run *run, const struct project_file *file,
         add_path(&run->unsettled, file->path);
         return 0;
     }
-    if (entry && entry->stamp == file->stamp && entry->flags == source_flags_of(file))
+    if (entry && entry->stamp == file->stamp &&
+        (entry->flags & ~SYNC_AGENTS) == source_flags_of(file))
         return 0;
 
     struct source *source = &run->source;
@@ -124,7 +120,8 @@ static int send_file(struct run *run, const struct project_file *file,
     if (entry && source_hash(source, err) < 0)
         return -1;
     if (entry && sync_version_equal(&source->version, &entry->base))
-        return link_restamp(run->link, file->path, source->flags, source->stamp, err);
+        return link_restamp(run->link, file->path, source->flags | (entry->flags & SYNC_AGENTS),
+                            source->stamp, err);
     return send_source(run, entry, err);
 }
 
@@ -168,7 +165,7 @@ static int commit(struct run *run, struct err *err)
     for (size_t i = 0; i < count; i++)
         if (i == 0 || strcmp(refused[i - 1], refused[i]) != 0)
             add_path(&run->unsettled, refused[i]);
-    for_each_path(path, &run->written)
+    for_each_path(path, run->written)
         if (count == 0 || !bsearch((const void *)&path, (const void *)refused, count,
                                    sizeof(*refused), compare_paths))
             add_path(&run->out->pulled, path);
@@ -202,7 +199,7 @@ static int settle_all(struct run *run, struct err *err)
     for (int round = 0; round < SETTLE_ROUNDS && run->unsettled.length > 0; round++) {
         OWNED_BUF paths = run->unsettled;
         run->unsettled = (struct buf){0};
-        for_each_path(path, &paths)
+        for_each_path(path, paths)
             if (settle(run, path, err) < 0)
                 return -1;
         if (commit(run, err) < 0)
@@ -245,7 +242,7 @@ json_t *pull_list(const struct buf *paths, size_t max, size_t *out_count)
 {
     json_t *list = json_array();
     *out_count = 0;
-    for_each_path(path, paths)
+    for_each_path(path, *paths)
         if (++*out_count <= max)
             json_array_append_new(list, json_from_bytes(span_of_string(path)));
     return list;

@@ -72,6 +72,15 @@ int copy_write(struct copy *copy, const char *name, struct span content,
     return link_put(copy->link, &put, err);
 }
 
+void copy_warn(struct copy *copy, const char *sentence)
+{
+    OWNED_BUF text = {0};
+    if (copy->repository->folder[0])
+        buf_printf(&text, "In the repository %.200s: ", copy->repository->folder);
+    buf_append_string(&text, sentence);
+    link_warn(copy->link, buf_span(&text));
+}
+
 bool oid_parse(struct span line, char out_oid[static OID_SIZE])
 {
     out_oid[0] = '\0';

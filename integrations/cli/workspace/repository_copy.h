@@ -33,6 +33,8 @@ int copy_read(struct copy *copy, const char *name, size_t max_bytes, struct buf 
 /* Writes a file and its base. Empty content deletes both. `expected` is optional. */
 int copy_write(struct copy *copy, const char *name, struct span content,
                const struct sync_version *expected, uint64_t stamp, struct err *err);
+/* For the agent's next result. It names the repository, unless that is at the top. */
+void copy_warn(struct copy *copy, const char *sentence);
 /* The version of a file with this content, or for an empty one nothing. */
 struct sync_version copy_version_of(struct span content);
 
@@ -52,3 +54,8 @@ int copy_mark_sent(struct copy *copy, uint64_t stamp, struct err *err);
 
 /* Updates refs, HEAD and the index. It sets `out_has_moved` if HEAD now is another. */
 int copy_follow(struct copy *copy, struct span index, bool *out_has_moved, struct err *err);
+
+/* repository_staging.c */
+
+/* For a HEAD that is the user's, or `has_moved` to be. */
+int copy_follow_index(struct copy *copy, struct span index, bool has_moved, struct err *err);

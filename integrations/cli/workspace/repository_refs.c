@@ -8,6 +8,7 @@
 
 #define HEADS "refs/heads/"
 #define HOSTS "refs/host/"
+#define USERS_HEAD_NAME "paddock-head"
 #define PACKED_MAX_BYTES (64 * MIB)
 #define NOT_AN_OBJECT 128
 
@@ -217,18 +218,42 @@ static int may_follow(struct copy *copy, const struct head *old, const struct he
 static int write_head(struct copy *copy, const struct sync_version *expected, struct span index,
                       bool has_moved, struct err *err)
 {
-    const struct repository *repository = copy->repository;
-    const struct sync_entry *entry = copy_find(copy, "index");
-
-    /* What the agent has staged stays, until the user stages something. */
-    if ((has_moved || !entry || entry->stamp != repository->index.stamp) &&
-        copy_write(copy, "index", index, NULL, repository->index.stamp, err) < 0)
+    if (copy_follow_index(copy, index, has_moved, err) < 0)
         return -1;
-    return copy_write(copy, "HEAD", buf_span(&repository->refs.head), expected, 0, err);
+    return copy_write(copy, "HEAD", buf_span(&copy->repository->refs.head), expected, 0, err);
+}
+
+/* Returns 1 if the user's HEAD is another than at the last pull. */
+static int note_users_head(struct copy *copy, struct err *err)
+{
+    OWNED_BUF text = {0};
+    buf_printf(&text, "%s %s", copy->repository->refs.head_oid,
+               buf_string(&copy->repository->refs.head));
+    if (copy_has_base(copy, USERS_HEAD_NAME, buf_span(&text)))
+        return 0;
+    return copy_write(copy, USERS_HEAD_NAME, buf_span(&text), NULL, 0, err) ?: 1;
+}
+
+static void warn_of_parting(struct copy *copy, const struct head *users)
+{
+    const char *oid = copy->repository->refs.head_oid;
+    OWNED_BUF text = {0};
+    buf_printf(&text,
+               "The user is now at %.12s (%.200s). HEAD here stays, since it has your own work. "
+               "Their changes are in the files, where git shows them as uncommitted. To join them, "
+               "commit all and run `git merge %.12s`; or run `git reset %.12s`, which keeps the "
+               "files and drops your commits.",
+               oid,
+               users->branch.length > 0 ? buf_string(&users->branch) + strlen(HEADS) : "detached",
+               oid, oid);
+    copy_warn(copy, buf_string(&text));
 }
 
 int copy_follow(struct copy *copy, struct span index, bool *out_has_moved, struct err *err)
 {
+    int has_user_moved = note_users_head(copy, err);
+    if (has_user_moved < 0)
+        return -1;
     if (copy->is_ours)
         return update_refs(copy, "", err) < 0 ? -1 : write_head(copy, NULL, index, true, err);
 
@@ -242,6 +267,8 @@ int copy_follow(struct copy *copy, struct span index, bool *out_has_moved, struc
     int follows = may_follow(copy, &old, &new, err);
     if (follows < 0 || update_refs(copy, follows ? "" : buf_string(&old.branch), err) < 0)
         return -1;
+    if (!follows && has_user_moved && oid[0] && !is_at(&old, oid))
+        warn_of_parting(copy, &new);
     if (!follows)
         return 0;
 

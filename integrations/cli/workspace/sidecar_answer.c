@@ -18,12 +18,14 @@ struct answerer {
     const struct sidecar_options *options;
     struct project *project;
     struct toolchains *toolchains;
+    json_t *missing; /* for each sandbox, the toolchains that it was last found to lack */
 };
 
 static void answerer_free(struct answerer *self)
 {
     project_free(&self->project);
     toolchains_free(&self->toolchains);
+    json_decref(self->missing);
 }
 
 /* A failure may pass, as when the folder is put back, so the next ask starts afresh. */
@@ -67,6 +69,14 @@ static void add_paths(json_t *answer, const char *name, const char *count_name,
     add_list(answer, name, count_name, list, max, count);
 }
 
+/* The project may ask for other versions by now. */
+static int find_toolchains(struct answerer *self, struct err *err)
+{
+    toolchains_free(&self->toolchains);
+    return toolchains_find(project_path(self->project), self->options->toolchains,
+                           self->options->finds_toolchains, &self->toolchains, err);
+}
+
 static int answer_prepare(struct answerer *self, const json_t *ask, json_t *answer, struct err *err)
 {
     const struct sidecar_options *options = self->options;
@@ -78,10 +88,7 @@ static int answer_prepare(struct answerer *self, const json_t *ask, json_t *answ
     add_list(answer, "left_out", "left_out_count", left_out, LISTED_MAX, json_array_size(left_out));
     json_object_set_new(answer, "warnings", project_warnings(self->project));
 
-    /* The project may ask for other versions by now. */
-    toolchains_free(&self->toolchains);
-    if (toolchains_find(project_path(self->project), options->toolchains, options->finds_toolchains,
-                        &self->toolchains, err) < 0)
+    if (find_toolchains(self, err) < 0)
         return -1;
     return toolchains_offer(self->toolchains, &options->target, answer, err);
 }
@@ -99,12 +106,37 @@ static json_t *warn_of_blocked(const struct pull *pull)
     return warnings;
 }
 
+/* Volumes are fixed when a sandbox is made, while flags and an .nvmrc can change. */
+static void warn_of_toolchains(struct answerer *self, const json_t *ask, json_t *answer)
+{
+    struct err ignored;
+    const char *sandbox = json_get_string(ask, "sandbox") ?: "";
+    if (find_toolchains(self, &ignored) < 0)
+        return;
+    OWNED_JSON *missing =
+        toolchains_list_missing(self->toolchains, json_object_get(ask, "toolchains"));
+    if (json_equal(missing, json_object_get(self->missing, sandbox)))
+        return;
+    json_object_set(self->missing, sandbox, missing);
+    if (!json_has(answer, "warnings"))
+        json_object_set_new(answer, "warnings", json_array());
+    for (size_t i = 0; i < json_array_size(missing); i++)
+        json_array_append_new(
+            json_object_get(answer, "warnings"),
+            json_sprintf("This sandbox was made without the user's %s. A new one gets it: call "
+                         "sandbox_create, or delete this one once its work is applied.",
+                         json_string_value(json_array_get(missing, i))));
+}
+
 static int answer_pull(struct answerer *self, const json_t *ask, json_t *answer, struct err *err)
 {
     char digest[PULL_DIGEST_SIZE];
     pull_digest(self->project, NULL, digest);
-    if (span_equal(json_get_span(ask, "digest"), span_of_string(digest)))
+    if (span_equal(json_get_span(ask, "digest"), span_of_string(digest))) {
+        if (!json_has(self->missing, json_get_string(ask, "sandbox") ?: ""))
+            warn_of_toolchains(self, ask, answer);
         return 0;
+    }
 
     OWNED_LINK *link = NULL;
     OWNED_PULL pull = {0};
@@ -114,6 +146,7 @@ static int answer_pull(struct answerer *self, const json_t *ask, json_t *answer,
 
     add_paths(answer, "conflicts", "conflict_count", &pull.conflicts, LISTED_MAX);
     json_object_set_new(answer, "warnings", warn_of_blocked(&pull));
+    warn_of_toolchains(self, ask, answer);
     pull_digest(self->project, &pull, digest);
     return link_finish(link, digest, NULL, err);
 }
@@ -179,7 +212,7 @@ static int answer_line(struct answerer *self, struct span line, int fd, struct e
 
 int answer_asks(const struct sidecar_options *options, int fd, struct err *err)
 {
-    CLEANUP(answerer_free) struct answerer self = {.options = options};
+    CLEANUP(answerer_free) struct answerer self = {.options = options, .missing = json_object()};
     CLEANUP(json_lines_free) struct json_lines lines = {.max_bytes = JSON_MESSAGE_MAX};
 
     /* The first scan is done by the time that a model has thought of its first call. */

@@ -164,16 +164,34 @@ int toolchains_find(const char *project_path, const char *const *named, bool fin
     return 0;
 }
 
+static json_t *name_of(const struct toolchain *toolchain)
+{
+    return toolchain->language ? json_sprintf("%s %s in %s", toolchain->language,
+                                              toolchain->version, toolchain->path)
+                               : json_string(toolchain->path);
+}
+
+json_t *toolchains_list_missing(const struct toolchains *toolchains, const json_t *had)
+{
+    json_t *missing = json_array();
+    for (size_t i = 0; i < toolchains->count; i++) {
+        OWNED_JSON *name = name_of(&toolchains->list[i]);
+        size_t k = 0;
+        while (k < json_array_size(had) && !json_equal(json_array_get(had, k), name))
+            k++;
+        if (k == json_array_size(had))
+            json_array_append(missing, name);
+    }
+    return missing;
+}
+
 static void describe(const struct toolchain *toolchain, json_t *answer)
 {
     json_array_append_new(json_object_get(answer, "volumes"),
                           json_pack("{ss ss sb}", "name", toolchain->volume, "path",
                                     toolchain->path, "read_only", true));
     json_array_append_new(json_object_get(answer, "path"), json_string(toolchain->bin));
-    json_array_append_new(json_object_get(answer, "toolchains"),
-                          toolchain->language ? json_sprintf("%s %s in %s", toolchain->language,
-                                                             toolchain->version, toolchain->path)
-                                              : json_string(toolchain->path));
+    json_array_append_new(json_object_get(answer, "toolchains"), name_of(toolchain));
 
     /* `npm install -g` would write beside node. pip finds another place by itself. */
     if (toolchain->language && strcmp(toolchain->language, "node") == 0)

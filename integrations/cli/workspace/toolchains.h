@@ -23,3 +23,6 @@ int toolchains_find(const char *project_path, const char *const *named, bool fin
  */
 int toolchains_offer(struct toolchains *toolchains, const struct link_target *target,
                      json_t *answer, struct err *err);
+
+/* A new array of the words on those that are not among `had`, an earlier answer's "toolchains". */
+json_t *toolchains_list_missing(const struct toolchains *toolchains, const json_t *had);

@@ -8,6 +8,7 @@
 #include "runtime/init/files/sync/changes.h"
 
 #define BRANCHES "refs/heads"
+#define INNER_HEAD "/.git/HEAD"
 #define REFS_MAX_BYTES (64 * MIB)
 #define BRANCH_DEPTH_MAX 32
 
@@ -50,10 +51,10 @@ static bool ref_is_new(const struct bases *bases, int folder_fd, const char *nam
     return id.length > 0 && is_new_commit(bases, id);
 }
 
-static bool has_new_commits(const struct bases *bases, int root_fd)
+static bool has_new_commits(const struct bases *bases, int root_fd, const char *git_path)
 {
     OWNED_BUF packed = {0};
-    OWNED_FD git_fd = sync_path_open(root_fd, ".git", O_PATH | O_DIRECTORY, 0);
+    OWNED_FD git_fd = sync_path_open(root_fd, git_path, O_PATH | O_DIRECTORY, 0);
     if (git_fd < 0)
         return false;
     if (ref_is_new(bases, git_fd, "HEAD", 0) || ref_is_new(bases, git_fd, BRANCHES, 0) ||
@@ -69,6 +70,23 @@ static bool has_new_commits(const struct bases *bases, int root_fd)
             continue;
         OWNED_FD loose_fd = sync_path_open(git_fd, name, O_PATH, 0);
         if (loose_fd < 0 && is_new_commit(bases, id))
+            return true;
+    }
+    return false;
+}
+
+/* Submodules and the like, which the host has too. */
+static bool any_inner_has_new_commits(const struct bases *bases, int root_fd)
+{
+    for (size_t i = 0; i < bases->count; i++) {
+        char git_path[SYNC_PATH_MAX];
+        const char *path = bases->items[i]->entry.path;
+        size_t length = strlen(path);
+        if (length <= strlen(INNER_HEAD) ||
+            strcmp(path + length - strlen(INNER_HEAD), INNER_HEAD) != 0)
+            continue;
+        snprintf(git_path, sizeof(git_path), "%.*s", (int)(length - strlen("/HEAD")), path);
+        if (has_new_commits(bases, root_fd, git_path))
             return true;
     }
     return false;
@@ -99,6 +117,7 @@ int files_unapplied(struct files_job *job, struct err *err)
         if (is_work(&bases, changes_at(&changes, i)) && ++reply->count <= FILES_UNAPPLIED_PATHS_MAX)
             wire_put_string(&job->data, changes_at(&changes, i)->path);
     reply->paths = buf_span(&job->data);
-    reply->has_commits = has_new_commits(&bases, root_fd);
+    reply->has_commits =
+        has_new_commits(&bases, root_fd, ".git") || any_inner_has_new_commits(&bases, root_fd);
     return 0;
 }

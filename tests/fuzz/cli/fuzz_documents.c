@@ -1,4 +1,4 @@
-/* Any bytes as a client's config. In one that parses, a server can be added, changed and removed. */
+/* Any bytes as a client's config. If it parses, a server can be added, changed and removed. */
 #include "integrations/cli/clients/document.h"
 #include "tests/fuzz/fuzz.h"
 

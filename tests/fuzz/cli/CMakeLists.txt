@@ -1,0 +1,2 @@
+paddock_fuzzer(documents paddock_documents)
+paddock_fuzzer(git_index paddock_cli_workspace)

@@ -1,1 +1,0 @@
-paddock_fuzzer(documents paddock_documents)
