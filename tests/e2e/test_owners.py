@@ -82,6 +82,7 @@ def test_no_tool_reaches_another_owners_sandbox(owners):
 
     assert hers.run("cat file") == "secret\n"
     assert hers.call("process_read", process=process)["status"] == "running"
+    assert hers.fail("workspace_apply", **calls.pop("workspace_apply")).code == "conflict"
     for tool, arguments in calls.items():
         hers.call(tool, **arguments)
 
