@@ -17,7 +17,7 @@ PIECE_BYTES = 65536
 CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
 
 numbers = itertools.count()
-counts = Counter()
+seen = []  # the threads may append to a list at once, but not add to a count
 released = threading.Event()
 
 
@@ -40,7 +40,7 @@ class Connection(socketserver.StreamRequestHandler):
             self.fields = self.read_fields()
             self.named = {name.lower(): value for name, value in self.fields}
             self.trailers = []
-            counts[f"{self.method} {path}"] += 1
+            seen.append(f"{self.method} {path}")
             if self.is_doomed:
                 return
             if self.named["host"] != f"localhost:{self.server.server_address[1]}":
@@ -83,7 +83,7 @@ class Connection(socketserver.StreamRequestHandler):
         return self.reply(json.dumps(seen).encode())
 
     def serve_counts(self):
-        return self.reply(json.dumps(counts).encode())
+        return self.reply(json.dumps(Counter(seen.copy())).encode())
 
     def serve_say(self):
         """The bytes that the query gives."""
@@ -122,7 +122,7 @@ class Connection(socketserver.StreamRequestHandler):
 
     def serve_silent(self):
         self.rfile.read()
-        counts["left"] += 1
+        seen.append("left")
 
     def serve_socket(self):
         """Speaks first, echoes, and has the last word."""
