@@ -118,10 +118,8 @@ try {
   assert.ok(failure.isError && failure.content[0].text.includes(sandbox));
   await assert.rejects(callTool({ name: "exce", arguments: {} }), { code: -32602 });
 
-  const { sandbox: plain } = await call("sandbox_create");
-  const refusal = await callTool({ name: "workspace_apply", arguments: { sandbox: plain } });
+  const refusal = await callTool({ name: "workspace_apply", arguments: {} });
   assert.ok(refusal.isError && refusal.content[0].text.includes("--workspace"));
-  await call("sandbox_delete", { sandbox: plain });
   undriven.delete("workspace_apply");
 
   assert.deepEqual([...undriven], []);
