@@ -101,6 +101,17 @@ def test_resolving_vouches_only_for_the_version_that_the_agent_saw(project, agen
     assert project.read("b.txt") == "second\n"
 
 
+def test_an_edit_during_a_conflict_is_merged_only_after_the_resolution(project, agent):
+    agent.call("file_edit", path="a.txt", old_text="line 2\n", new_text="agent\n")
+    edit(project, "a.txt", "line 2\n", "user\n")
+    assert agent.exec("true")["conflicts"] == ["a.txt"]
+
+    project.write("a.txt", LINES.replace("line 12", "later"))
+    agent.exec(f"cat > a.txt; rm {THEIRS}/a.txt", stdin=LINES.replace("line 2\n", "user\n") + "x\n")
+    agent.call("workspace_apply")
+    assert project.read("a.txt") == LINES.replace("line 12", "later") + "x\n"
+
+
 def test_the_user_can_end_a_conflict_by_taking_their_edit_back(project, agent):
     agent.run("echo agent > b.txt")
     project.write("b.txt", "user\n")

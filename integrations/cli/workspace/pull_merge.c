@@ -147,15 +147,19 @@ int merge_settle(struct link *link, const struct source *host, enum merge_outcom
         *out_outcome = MERGE_BLOCKED;
         return 0;
     }
+
+    /*
+     * The agent may be about to write its resolution, which would wipe out what is merged now. And
+     * its copy stays as it is, or deleting that would vouch for edits never seen.
+     */
+    *out_outcome = MERGE_CONFLICT;
+    if (sides.has_conflict)
+        return 0;
+
     if (sync_version_equal(&sides.sandbox, &sides.base)) {
         *out_outcome = MERGE_WRITTEN;
         return put_host(&sides, LINK_WRITES | LINK_SETS_BASE, &sides.sandbox, err);
     }
     int merged = merge_files(&sides, out_outcome, err);
-    if (merged != 0)
-        return MIN(merged, 0);
-
-    /* A copy that is there stays as it is, or deleting it would vouch for edits never seen. */
-    *out_outcome = MERGE_CONFLICT;
-    return sides.has_conflict ? 0 : put_host(&sides, LINK_SETS_THEIRS, NULL, err);
+    return merged != 0 ? MIN(merged, 0) : put_host(&sides, LINK_SETS_THEIRS, NULL, err);
 }
