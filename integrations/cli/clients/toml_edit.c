@@ -177,7 +177,8 @@ static int add(struct buf *text, const struct key_path *path, json_t *value, str
     struct key_path parent = *path;
     parent.length--;
     const struct toml_item *neighbour = NULL;
-    for (const struct toml_item *item = toml.items; item < toml.items + toml.count; item++) {
+    for (size_t i = 0; i < toml.count; i++) {
+        const struct toml_item *item = &toml.items[i];
         size_t shared = shared_count(item, &parent);
         size_t count = json_array_size(item->path);
         /* Of nested braces, the innermost end first. */
