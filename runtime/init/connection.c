@@ -12,6 +12,14 @@
 #define RECEIVE_MIN_BYTES (4 * KIB)
 #define CONGESTED_BYTES (256 * KIB)
 #define ACCEPT_RETRY_MS 100
+/* As many as a sandbox's previews may have open, and some for its streams. */
+#define PASSINGS_MAX 320
+
+/* A descriptor that waits to be sent. */
+struct passing {
+    int fd;
+    size_t frame_at; /* in `queued` */
+};
 
 static struct {
     const struct connection_handlers *handlers;
@@ -20,9 +28,9 @@ static struct {
     struct watch peer;
     struct buf received;
     struct buf queued;
-    size_t sent_bytes;             /* of `queued` */
-    int fds[INIT_DESCRIPTORS_MAX]; /* to be sent, oldest first */
-    size_t fd_count;
+    size_t sent_bytes; /* of `queued` */
+    size_t passing_count;
+    struct passing passings[PASSINGS_MAX]; /* oldest first */
 } connection;
 
 void connection_free_buffers(void)
@@ -35,8 +43,8 @@ void connection_free_buffers(void)
 static void disconnect(void)
 {
     watch_close(&connection.peer);
-    while (connection.fd_count > 0)
-        fd_close(&connection.fds[--connection.fd_count]);
+    while (connection.passing_count > 0)
+        fd_close(&connection.passings[--connection.passing_count].fd);
     connection.handlers->on_lost();
     connection_free_buffers();
 }
@@ -94,29 +102,37 @@ static struct span unsent(void)
     return span_slice(buf_span(&connection.queued), connection.sent_bytes, SIZE_MAX);
 }
 
-/* Each goes with the next byte, whichever that is, so none is later than its own frame. */
+/* Each goes with the first byte of its own frame, or the daemon would have to hold many. */
 static int send_descriptors(void)
 {
-    while (connection.fd_count > 0) {
-        if (fd_send(connection.peer.fd, span_slice(unsent(), 0, 1), connection.fds, 1) < 0)
+    for (struct passing *first = connection.passings; connection.passing_count > 0;) {
+        while (connection.sent_bytes < first->frame_at) {
+            ssize_t sent = send(connection.peer.fd, unsent().data,
+                                first->frame_at - connection.sent_bytes, MSG_NOSIGNAL);
+            if (sent < 0)
+                return -1;
+            connection.sent_bytes += (size_t)sent;
+        }
+        if (fd_send(connection.peer.fd, span_slice(unsent(), 0, 1), &first->fd, 1) < 0)
             return -1;
         connection.sent_bytes++;
-        fd_close(&connection.fds[0]);
-        memmove(connection.fds, connection.fds + 1, --connection.fd_count * sizeof(int));
+        fd_close(&first->fd);
+        memmove(first, first + 1, --connection.passing_count * sizeof(*first));
     }
     return 0;
 }
 
 int connection_answer_descriptor(uint32_t tag, int fd, struct err *err)
 {
-    if (connection.fd_count == INIT_DESCRIPTORS_MAX) {
+    if (connection.passing_count == PASSINGS_MAX) {
         fd_close(&fd);
         err_set(err, ERR_LIMIT, "Too many connections are being opened to this sandbox at once.");
         err->retry_after_seconds = 1;
         return -1;
     }
+    connection.passings[connection.passing_count++] =
+        (struct passing){fd, connection.queued.length};
     queue(tag, INIT_DESCRIPTOR, span_of("", 0));
-    connection.fds[connection.fd_count++] = fd;
     if (!connection.queued.failed)
         send_descriptors(); /* a failure shows again at the flush */
     return 0;

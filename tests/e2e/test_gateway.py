@@ -3,25 +3,14 @@
 import os
 import signal
 import socket
-from contextlib import contextmanager
 
 import pytest
 from harness import HANG_SECONDS, Sandbox, eventually, require
-from harness.host import is_alive, proc_status
+from harness.host import is_alive, proc_status, suspended
 from harness.network import Held, Operator, blocked, reach, script
 from harness.world import API, GREETER, OTHER_PUBLIC, PRIVATE, PUBLIC
 
 PINNED = "service.internal"
-
-
-@contextmanager
-def suspended(pid):
-    os.kill(pid, signal.SIGSTOP)
-    try:
-        eventually(lambda: proc_status(pid)["State"][0] == "T", f"{pid} to stop")
-        yield
-    finally:
-        os.kill(pid, signal.SIGCONT)
 
 
 @pytest.fixture

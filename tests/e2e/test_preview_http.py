@@ -1,6 +1,7 @@
 """What a preview carries: HTTP's forms, streams and large bodies, and apps that misbehave."""
 
 import hashlib
+import os
 import socket
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -8,7 +9,7 @@ from http.client import HTTPResponse, IncompleteRead
 
 import pytest
 from harness import Sandbox, eventually
-from harness.host import proc_status
+from harness.host import proc_status, proc_text, suspended
 from harness.preview import Preview, read_all, read_response, read_until, saying, start_app
 
 pytestmark = pytest.mark.modes("system")
@@ -160,6 +161,20 @@ def test_an_answer_that_comes_before_the_body_is_read_arrives(preview):
         assert read_until(connection, b"\r\n\r\n").startswith(b"HTTP/1.1 100 ")
         connection.sendall(b"go")
         assert read_response(connection).body == b"go"
+
+
+def test_a_burst_of_connections_that_finds_the_daemon_busy_is_served(instance, preview, sleeper):
+    preview.sandbox.spawn(f"exec {sleeper}")
+    init, daemon = sleeper.find_init(), instance.pid("daemon")
+    known = len(os.listdir(f"/proc/{daemon}/fd"))
+    with ExitStack() as stack, ExitStack() as busy:
+        with suspended(init):
+            burst = [stack.enter_context(preview.send("GET /")) for _ in range(CONNECTIONS_MAX)]
+            eventually(lambda: len(os.listdir(f"/proc/{daemon}/fd")) > known + 240, "the dials")
+            busy.enter_context(suspended(daemon))
+        eventually(lambda: proc_text(init, "net/tcp").count("\n") > 2 * 220, "the connections")
+        busy.close()
+        assert {read_response(connection).status for connection in burst} == {200}
 
 
 def test_a_silent_app_holds_only_its_sandboxs_share_and_only_while_clients_wait(edge, preview):

@@ -2,7 +2,9 @@
 
 import os
 import secrets
+import signal
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
@@ -53,6 +55,16 @@ def proc_status(pid):
 
 def is_alive(pid):
     return proc_status(pid).get("State", ["Z"])[0] not in "ZX"
+
+
+@contextmanager
+def suspended(pid):
+    os.kill(pid, signal.SIGSTOP)
+    try:
+        eventually(lambda: proc_status(pid)["State"][0] == "T", f"{pid} to stop")
+        yield
+    finally:
+        os.kill(pid, signal.SIGCONT)
 
 
 def all_pids():
