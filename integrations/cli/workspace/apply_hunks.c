@@ -61,6 +61,7 @@ static void mark_some(long *table, struct side *old, struct side *new)
     long best_edits = 0;
     long best_deletions = 0;
     long best_sum = -1;
+    long passed = 0;
     for (long edits = 0; edits <= EDITS_MAX && best_sum < old->count + new->count; edits++) {
         for (long deletions = 0; deletions <= edits; deletions++) {
             long x = edits == 0 ? 0 : arrive(table, *old, *new, edits, deletions, &deletes);
@@ -72,6 +73,7 @@ static void mark_some(long *table, struct side *old, struct side *new)
             *reach(table, edits, deletions) = x;
             if (x != UNREACHED && x + y > best_sum) {
                 best_sum = x + y;
+                passed = x;
                 best_edits = edits;
                 best_deletions = deletions;
             }
@@ -84,7 +86,6 @@ static void mark_some(long *table, struct side *old, struct side *new)
             true;
         deletions -= deletes;
     }
-    long passed = *reach(table, best_edits, best_deletions);
     *old = (struct side){old->lines + passed, old->count - passed};
     *new = (struct side){new->lines + (best_sum - passed), new->count - (best_sum - passed)};
 }
