@@ -49,9 +49,13 @@ def test_a_bug_is_fixed_tested_shown_and_applied(new_instance, mode):
         assert project.uid != 0
         project.commit(COMMITTED)
         project.write_all(UNCOMMITTED)
+        project.succeed("install", "claude")
         before = project.snapshot(git=True)
 
-        client = project.connect()
+        entry = json.loads(project.read(".mcp.json"))["mcpServers"]["paddock"]
+        assert entry["command"] == str(instance.program)
+        assert entry["args"] == ["mcp", "--workspace", str(project.path)]
+        client = project.connect(env=entry["env"])
         first = client.call("exec", command="npm install --offline --no-audit && git status -s")
         assert first["exit_code"] == 0 and "?? test.js" in first["stdout"], first
         assert {".env", "node_modules/"} <= set(first["left_out"])
