@@ -45,7 +45,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     OWNED_BUF whole = {0};
     wrap(span_slice(input, 0, data[1]), span_slice(input, data[1], SIZE_MAX), &whole);
     FUZZ_REQUIRE(is_accepted(buf_span(&whole), step));
-    FUZZ_REQUIRE(!is_accepted(span_slice(buf_span(&whole), 0, size), step));
+    /* A cut is whole if the layer holds a true tail, whose hash the fuzzer learns from memcmp. */
+    struct span tail_header =
+        span_slice(buf_span(&whole), whole.length - ENVELOPE_HASH_BYTES - 8, 8);
+    if (!memmem(input.data, input.length, tail_header.data, tail_header.length))
+        FUZZ_REQUIRE(!is_accepted(span_slice(buf_span(&whole), 0, size), step));
     whole.data[step * data[1] % whole.length] ^= 1;
     FUZZ_REQUIRE(!is_accepted(buf_span(&whole), step));
     return 0;
