@@ -180,9 +180,7 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
         return err_set(err, ERR_DENIED,
                        "This token works under its sandbox's policy, and can choose no other.");
     OWNED_JSON *document = NULL;
-    if (json_is_string(text) &&
-        policy_parse(span_of(json_string_value(text), json_string_length(text)), name, &document,
-                     err) < 0)
+    if (json_is_string(text) && policy_parse(json_span(text), name, &document, err) < 0)
         return -1;
     if (json_object_update_new(caller->standing,
                                json_pack("{s:s, s:O*}", "choice", name, "document", document)) < 0)

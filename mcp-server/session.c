@@ -55,7 +55,7 @@ static json_t *meta_of(const struct rpc_request *request, const char *key)
 
 static int find_version(const json_t *version)
 {
-    return revision_find(span_of(json_string_value(version), json_string_length(version)));
+    return revision_find(json_span(version));
 }
 
 static bool is_stateless(const struct rpc_request *request)
@@ -164,9 +164,8 @@ static int run_call(const struct tool_call *tool_call, json_t **out_result, stru
     if (json_string_length(key) == 0)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        META_REQUEST_KEY " must be a string that isn't empty.");
-    return request_keys_run(session->server->request_keys,
-                            span_of(json_string_value(key), json_string_length(key)),
-                            tool_call->tool, &call, out_result, err);
+    return request_keys_run(session->server->request_keys, json_span(key), tool_call->tool, &call,
+                            out_result, err);
 }
 
 static void note_creation(struct session *session)

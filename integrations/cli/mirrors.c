@@ -204,7 +204,7 @@ static int merge(json_t *mirrors, const json_t *entry)
     size_t index;
     json_t *rule;
     json_array_foreach(json_object_get(entry, "allow"), index, rule) {
-        if (policy_list_find(allow, rule) < 0 && json_array_append(allow, rule) < 0)
+        if (json_find_element(allow, rule) < 0 && json_array_append(allow, rule) < 0)
             return -1;
     }
     json_t *env = json_object_get(entry, "env");

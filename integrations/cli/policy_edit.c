@@ -217,7 +217,7 @@ int policy_remove(struct policy_task *task, struct err *err)
 
 static int add_once(json_t *list, json_t *name)
 {
-    return policy_list_find(list, name) >= 0 ? 0 : json_array_append(list, name);
+    return json_find_element(list, name) >= 0 ? 0 : json_array_append(list, name);
 }
 
 static bool has_secret(const json_t *secrets, const json_t *name)
@@ -257,7 +257,7 @@ int policy_grant(struct policy_task *task, struct err *err)
 static bool remove_all(json_t *list, const json_t *name)
 {
     size_t count = json_array_size(list);
-    for (ssize_t index; (index = policy_list_find(list, name)) >= 0;)
+    for (ssize_t index; (index = json_find_element(list, name)) >= 0;)
         json_array_remove(list, (size_t)index);
     return json_array_size(list) < count;
 }

@@ -32,7 +32,7 @@ static int check_default_secrets(const json_t *document, struct span text, const
     const json_t *given = json_object_get(json_object_get(document, "defaults"), "secrets");
     for (size_t i = 0; i < json_array_size(given); i++) {
         const json_t *name = json_array_get(given, i);
-        if (policy_list_find(json_object_get(document, "secrets"), name) >= 0)
+        if (json_find_element(json_object_get(document, "secrets"), name) >= 0)
             continue;
         err_record(err, ERR_INVALID_ARGUMENT,
                    "%.100s is not in \"secrets\". Add it there, or take it out here.",
@@ -105,14 +105,6 @@ void limits_lower_to(struct limits *limits, const struct limits *ceiling)
     limits->pids = MIN(limits->pids, ceiling->pids);
 }
 
-ssize_t policy_list_find(const json_t *list, const json_t *value)
-{
-    for (size_t i = 0; i < json_array_size(list); i++)
-        if (json_equal(value, json_array_get(list, i)))
-            return (ssize_t)i;
-    return -1;
-}
-
 /* A new array of the members of `names` that `others` has too. */
 static json_t *intersect(const json_t *names, const json_t *others)
 {
@@ -120,7 +112,7 @@ static json_t *intersect(const json_t *names, const json_t *others)
     size_t index;
     json_t *name;
     json_array_foreach(names, index, name) {
-        if (policy_list_find(others, name) >= 0 && json_array_append(common, name) < 0)
+        if (json_find_element(others, name) >= 0 && json_array_append(common, name) < 0)
             return NULL;
     }
     return TAKE(common);

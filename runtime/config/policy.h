@@ -45,8 +45,5 @@ void policy_free(struct policy *policy);
  */
 int policy_narrow(struct policy *policy, const struct policy *other, struct err *err);
 
-/* The index of `value` in one of a policy's arrays, or -1. */
-ssize_t policy_list_find(const json_t *list, const json_t *value);
-
 /* An error names the limit that is too high, and the ceiling. */
 int policy_check_limits(const struct policy *policy, const struct limits *limits, struct err *err);

@@ -157,6 +157,14 @@ json_t *json_from_bytes(struct span bytes)
     return text.failed ? NULL : json_stringn_nocheck(buf_string(&text), text.length);
 }
 
+ssize_t json_find_element(const json_t *array, const json_t *value)
+{
+    for (size_t i = 0; i < json_array_size(array); i++)
+        if (json_equal(value, json_array_get(array, i)))
+            return (ssize_t)i;
+    return -1;
+}
+
 json_t *json_from_request_id(const struct request_id *id)
 {
     OWNED_BUF text = {0};

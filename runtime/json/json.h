@@ -2,6 +2,7 @@
 #pragma once
 
 #include <jansson.h>
+#include <sys/types.h>
 
 #include "runtime/base/buf.h"
 #include "runtime/base/err.h"
@@ -33,6 +34,16 @@ void json_append(struct buf *out, const json_t *value);
 /* A string from any bytes, with U+FFFD for NULs and invalid ones. NULL if memory ran out. */
 json_t *json_from_bytes(struct span bytes);
 
+/* The bytes of a string. Any other value gives an empty span. */
+static inline struct span json_span(const json_t *value)
+{
+    return span_of(json_is_string(value) ? json_string_value(value) : "",
+                   json_string_length(value));
+}
+
+/* The index of the first element that equals `value`, or -1. */
+ssize_t json_find_element(const json_t *array, const json_t *value);
+
 /* As stored records have one, in base64. The second fails, leaving `out`, for any other member. */
 json_t *json_from_request_id(const struct request_id *id);
 int json_get_request_id(const json_t *object, const char *key, struct request_id *out);
@@ -49,9 +60,7 @@ static inline const char *json_get_string(const json_t *object, const char *key)
 
 static inline struct span json_get_span(const json_t *object, const char *key)
 {
-    const json_t *value = json_object_get(object, key);
-    return span_of(json_is_string(value) ? json_string_value(value) : "",
-                   json_string_length(value));
+    return json_span(json_object_get(object, key));
 }
 
 static inline int64_t json_get_integer(const json_t *object, const char *key)

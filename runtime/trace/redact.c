@@ -201,7 +201,7 @@ static json_t *copy_value(struct walk *walk, json_t *value)
 {
     walk->room -= VALUE_BYTES;
     if (json_is_string(value))
-        return copy_text(walk, span_of(json_string_value(value), json_string_length(value)));
+        return copy_text(walk, json_span(value));
     if (!json_is_object(value) && !json_is_array(value))
         return json_incref(value);
 

@@ -115,11 +115,8 @@ static json_t *join_lists(json_t *theirs, json_t *ours)
 {
     json_t *joined = json_copy(theirs);
     for (size_t i = 0; i < json_array_size(ours); i++) {
-        size_t k = 0;
-        while (k < json_array_size(theirs) &&
-               !json_equal(json_array_get(theirs, k), json_array_get(ours, i)))
-            k++;
-        if (k == json_array_size(theirs) && json_array_append(joined, json_array_get(ours, i)) < 0)
+        json_t *element = json_array_get(ours, i);
+        if (json_find_element(theirs, element) < 0 && json_array_append(joined, element) < 0)
             json_decref(TAKE(joined));
     }
     return joined;

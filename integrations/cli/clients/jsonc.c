@@ -93,7 +93,7 @@ static int read_member(struct scanner *scanner, json_t *object, struct outline *
     if (read_comma(scanner, "}", &member.comma) < 0)
         return -1;
 
-    struct span name = span_of(json_string_value(key), json_string_length(key));
+    struct span name = json_span(key);
     if (outline->key && span_equal(name, span_of_string(outline->key))) {
         outline->before_found = outline->last;
         outline->found = member;

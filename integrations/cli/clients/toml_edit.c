@@ -21,8 +21,7 @@ static size_t shared_count(const struct toml_item *item, const struct key_path *
     size_t count = 0;
     for (; count < path->length; count++) {
         const json_t *key = json_array_get(item->path, count);
-        if (!span_equal(span_of(json_string_value(key), json_string_length(key)),
-                        span_of_string(path->keys[count])))
+        if (!span_equal(json_span(key), span_of_string(path->keys[count])))
             break;
     }
     return count;
@@ -68,7 +67,7 @@ static void write_value(struct buf *out, json_t *value)
         }
         buf_append_byte(out, ']');
     } else {
-        write_string(out, span_of(json_string_value(value), json_string_length(value)));
+        write_string(out, json_span(value));
     }
 }
 

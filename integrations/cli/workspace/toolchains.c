@@ -176,10 +176,7 @@ json_t *toolchains_list_missing(const struct toolchains *toolchains, const json_
     json_t *missing = json_array();
     for (size_t i = 0; i < toolchains->count; i++) {
         OWNED_JSON *name = name_of(&toolchains->list[i]);
-        size_t k = 0;
-        while (k < json_array_size(had) && !json_equal(json_array_get(had, k), name))
-            k++;
-        if (k == json_array_size(had))
+        if (json_find_element(had, name) < 0)
             json_array_append(missing, name);
     }
     return missing;
