@@ -42,7 +42,7 @@ void wire_put_err(struct buf *out, const struct err *err)
     wire_put_string(out, err->message);
 }
 
-static struct span take(struct wire *wire, size_t length)
+struct span wire_take(struct wire *wire, size_t length)
 {
     if (wire->failed || length > wire->rest.length) {
         wire->failed = true;
@@ -55,7 +55,7 @@ static struct span take(struct wire *wire, size_t length)
 
 void wire_get_raw(struct wire *wire, void *out, size_t length)
 {
-    struct span taken = take(wire, length);
+    struct span taken = wire_take(wire, length);
     if (wire->failed)
         memset(out, 0, length);
     else
@@ -85,7 +85,7 @@ uint64_t wire_get_u64(struct wire *wire)
 
 struct span wire_get_bytes(struct wire *wire)
 {
-    return take(wire, wire_get_u32(wire));
+    return wire_take(wire, wire_get_u32(wire));
 }
 
 const char *wire_get_string(struct wire *wire)

@@ -39,7 +39,8 @@ uint32_t wire_get_u32(struct wire *wire);
 uint64_t wire_get_u64(struct wire *wire);
 struct span wire_get_bytes(struct wire *wire);
 const char *wire_get_string(struct wire *wire);
-/* Copies exactly `length` bytes that have no length in front. */
+/* Exactly `length` bytes that have no length in front. The second copies them. */
+struct span wire_take(struct wire *wire, size_t length);
 void wire_get_raw(struct wire *wire, void *out, size_t length);
 /* Always fills `out_err`, and returns -1. */
 int wire_get_err(struct wire *wire, struct err *out_err);

@@ -9,14 +9,6 @@
 #define STAGE_BITS 0x30
 #define ALIGNMENT 8
 
-static struct span take(struct wire *wire, size_t length)
-{
-    struct span taken = span_slice(wire->rest, 0, length);
-    wire->failed |= taken.length < length;
-    wire->rest = span_slice(wire->rest, length, SIZE_MAX);
-    return taken;
-}
-
 /* In version 4 a path starts as the one before, less so many bytes. */
 static size_t get_strip_count(struct wire *wire, size_t max)
 {
@@ -34,17 +26,18 @@ static void list_entry(struct wire *wire, uint32_t version, size_t oid_bytes, st
                        struct buf *out)
 {
     size_t start_length = wire->rest.length;
-    take(wire, BYTES_BEFORE_MODE);
+    wire_take(wire, BYTES_BEFORE_MODE);
     wire_put_u32(out, wire_get_u32(wire));
-    take(wire, BYTES_AFTER_MODE);
-    buf_append_span(out, take(wire, oid_bytes));
+    wire_take(wire, BYTES_AFTER_MODE);
+    buf_append_span(out, wire_take(wire, oid_bytes));
     uint8_t flags = wire_get_u8(wire);
-    take(wire, flags & EXTENDED_BIT ? 3 : 1);
+    wire_take(wire, flags & EXTENDED_BIT ? 3 : 1);
     wire_put_u8(out, flags & STAGE_BITS);
 
     buf_truncate(path, version == 4 ? path->length - get_strip_count(wire, path->length) : 0);
-    buf_append_span(path, take(wire, strnlen((const char *)wire->rest.data, wire->rest.length)));
-    take(wire, version == 4 ? 1 : ALIGNMENT - (start_length - wire->rest.length) % ALIGNMENT);
+    buf_append_span(path,
+                    wire_take(wire, strnlen((const char *)wire->rest.data, wire->rest.length)));
+    wire_take(wire, version == 4 ? 1 : ALIGNMENT - (start_length - wire->rest.length) % ALIGNMENT);
     wire_put_bytes(out, buf_span(path));
 }
 
