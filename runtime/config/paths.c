@@ -12,28 +12,33 @@ static int join(char out[PATH_MAX], const char *folder, const char *rest, struct
     return 0;
 }
 
-static const char *absolute_from_environment(const char *name)
+const char *paths_from_environment(const char *name)
 {
     const char *value = getenv(name);
     return value && value[0] == '/' ? value : NULL;
 }
 
+const char *paths_home_folder(void)
+{
+    const char *home = paths_from_environment("HOME");
+    if (home)
+        return home;
+    const struct passwd *account = getpwuid(geteuid());
+    return account ? account->pw_dir : NULL;
+}
+
 static int in_home_folder(char out[PATH_MAX], const char *rest, struct err *err)
 {
-    const char *home = absolute_from_environment("HOME");
-    if (!home) {
-        const struct passwd *account = getpwuid(geteuid());
-        if (!account)
-            return err_set(err, ERR_INVALID_ARGUMENT,
-                           "This user has no home folder. Set HOME or PADDOCK_HOME.");
-        home = account->pw_dir;
-    }
+    const char *home = paths_home_folder();
+    if (!home)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "This user has no home folder. Set HOME or PADDOCK_HOME.");
     return join(out, home, rest, err);
 }
 
 static int xdg_path(char out[PATH_MAX], const char *variable, const char *fallback, struct err *err)
 {
-    const char *folder = absolute_from_environment(variable);
+    const char *folder = paths_from_environment(variable);
     return folder ? join(out, folder, "/paddock", err) : in_home_folder(out, fallback, err);
 }
 

@@ -27,5 +27,10 @@ struct paths {
 int paths_own(struct paths *out_paths, struct err *err);
 void paths_system(struct paths *out_paths);
 
+/* The variable's value if that is an absolute path, or NULL. */
+const char *paths_from_environment(const char *name);
+/* HOME, or else the account's, which holds until the next look-up of one. NULL if there is none. */
+const char *paths_home_folder(void);
+
 /* Finds another of our programs: beside this one, or in ../libexec/paddock. */
 int paths_program(const char *name, char out_path[PATH_MAX], struct err *err);

@@ -1,10 +1,10 @@
 #include "integrations/cli/clients/client.h"
 
-#include <pwd.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "runtime/base/text.h"
+#include "runtime/config/paths.h"
 
 static const struct client clients[] = {
     {
@@ -125,17 +125,10 @@ int client_find(const char *name, const struct client **out_client, struct err *
                    buf_string(&names));
 }
 
-static const char *absolute_from_environment(const char *variable)
-{
-    const char *value = variable ? getenv(variable) : NULL;
-    return value && value[0] == '/' ? value : NULL;
-}
-
 static int put_user_path(struct buf *out, const struct user_file *file, struct err *err)
 {
-    const char *moved = absolute_from_environment(file->variable);
-    const struct passwd *account = getpwuid(geteuid());
-    const char *home = absolute_from_environment("HOME") ?: account ? account->pw_dir : NULL;
+    const char *moved = file->variable ? paths_from_environment(file->variable) : NULL;
+    const char *home = paths_home_folder();
     if (!moved && !home)
         return err_set(err, ERR_INVALID_ARGUMENT, "This user has no home folder. Set HOME.");
     buf_printf(out, "%s%s/%s", moved ?: home, moved ? "" : file->folder, file->name);

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <time.h>
@@ -54,13 +53,9 @@ static int find_state_folder(const char *root, struct buf *out, struct err *err)
         return 0;
     }
 
-    const char *state = getenv("XDG_STATE_HOME");
-    const char *home = getenv("HOME");
-    if (!home || home[0] != '/') {
-        const struct passwd *account = getpwuid(geteuid());
-        home = account ? account->pw_dir : NULL;
-    }
-    if (state && state[0] == '/')
+    const char *state = paths_from_environment("XDG_STATE_HOME");
+    const char *home = paths_home_folder();
+    if (state)
         buf_printf(out, "%s/paddock", state);
     else if (home)
         buf_printf(out, "%s/.local/state/paddock", home);
