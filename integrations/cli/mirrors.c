@@ -37,14 +37,9 @@ struct inquiry {
 /* PATH comes first, since version managers put the one that is in use there. */
 static bool find_program(const char *name, char out_path[PATH_MAX])
 {
-    for (const char *rest = getenv("PATH") ?: ""; *rest; rest += strspn(rest, ":")) {
-        int length = (int)strcspn(rest, ":");
-        if (rest[0] == '/' &&
-            snprintf(out_path, PATH_MAX, "%.*s/%s", length, rest, name) < PATH_MAX &&
-            access(out_path, X_OK) == 0)
+    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, name, out_path);)
+        if (access(out_path, X_OK) == 0)
             return true;
-        rest += length;
-    }
     return program_find(name, out_path);
 }
 

@@ -28,6 +28,19 @@ bool program_find(const char *name, char out_path[PATH_MAX])
     return false;
 }
 
+bool program_next_on_path(const char **rest, const char *name, char out_path[PATH_MAX])
+{
+    while (**rest) {
+        const char *folder = *rest;
+        int length = (int)strcspn(folder, ":");
+        *rest += length + (folder[length] == ':');
+        if (folder[0] == '/' &&
+            snprintf(out_path, PATH_MAX, "%.*s/%s", length, folder, name) < PATH_MAX)
+            return true;
+    }
+    return false;
+}
+
 int program_exec(const char *path, const char *const *argv, struct err *err)
 {
     sigset_t none;

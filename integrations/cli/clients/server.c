@@ -4,6 +4,7 @@
 #include <unistd.h>
 
 #include "integrations/cli/daemon.h"
+#include "integrations/cli/program.h"
 #include "integrations/cli/workspace/sidecar_flags.h"
 #include "integrations/remote/url.h"
 #include "runtime/base/text.h"
@@ -44,15 +45,11 @@ static int add_program(json_t *words, struct err *err)
     if (!realpath("/proc/self/exe", self))
         return err_from_errno(err, "find this program through /proc/self/exe");
 
-    for (const char *rest = getenv("PATH") ?: ""; *rest; rest += *rest == ':') {
-        char real[PATH_MAX];
-        size_t length = strcspn(rest, ":");
-        OWNED_BUF path = {0};
-        buf_printf(&path, "%.*s/paddock", (int)length, rest);
-        if (rest[0] == '/' && realpath(buf_string(&path), real) && strcmp(real, self) == 0)
-            return server_add_word(words, buf_string(&path), err);
-        rest += length;
-    }
+    char path[PATH_MAX];
+    char real[PATH_MAX];
+    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, "paddock", path);)
+        if (realpath(path, real) && strcmp(real, self) == 0)
+            return server_add_word(words, path, err);
     return server_add_word(words, self, err);
 }
 

@@ -73,14 +73,10 @@ static int settle_environment(void)
 /* PATH comes first, since the user's repositories may need a newer git than the system's. */
 static bool find_git(char out_path[PATH_MAX])
 {
-    for (const char *rest = getenv("PATH") ?: ""; *rest; rest += strspn(rest, ":")) {
-        int length = (int)strcspn(rest, ":");
-        struct stat status;
-        if (rest[0] == '/' && snprintf(out_path, PATH_MAX, "%.*s/git", length, rest) < PATH_MAX &&
-            stat(out_path, &status) == 0 && S_ISREG(status.st_mode) && access(out_path, X_OK) == 0)
+    struct stat status;
+    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, "git", out_path);)
+        if (stat(out_path, &status) == 0 && S_ISREG(status.st_mode) && access(out_path, X_OK) == 0)
             return true;
-        rest += length;
-    }
     return program_find("git", out_path);
 }
 
