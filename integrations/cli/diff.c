@@ -157,11 +157,9 @@ static int run(const struct arguments *arguments, struct err *err)
 {
     OWNED_PLACE place = {0};
     OWNED_BUF paths = {0};
-    if (place_find(arguments, &place, err) < 0)
+    if (place_find(arguments, &place, err) < 0 ||
+        place_add_operands(&place, arguments, &paths, err) < 0)
         return -1;
-    for (size_t i = 0; i < arguments->operand_count; i++)
-        if (place_add_path(project_path(place.project), arguments->operands[i], &paths, err) < 0)
-            return -1;
 
     CLEANUP(differ_free)
     struct differ self = {place.project, .is_stat = arguments_has(arguments, "stat"),

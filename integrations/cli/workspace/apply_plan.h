@@ -25,7 +25,7 @@ struct plan_item {
 };
 
 struct plan_options {
-    struct span paths; /* as from place_add_path(). None means all. */
+    struct span paths; /* as from place_add_operands(). None means all. */
     bool forces;
     bool insists;
 };

@@ -186,9 +186,15 @@ int place_add_path_from(const char *root, const char *start, const char *operand
     return out_paths->failed ? err_no_memory(err) : 0;
 }
 
-int place_add_path(const char *root, const char *operand, struct buf *out_paths, struct err *err)
+int place_add_operands(const struct place *place, const struct arguments *arguments,
+                       struct buf *out_paths, struct err *err)
 {
     char current[PATH_MAX];
-    bool is_inside = getcwd(current, sizeof(current)) && place_contains(root, current);
-    return place_add_path_from(root, is_inside ? current : root, operand, out_paths, err);
+    const char *root = project_path(place->project);
+    const char *start =
+        getcwd(current, sizeof(current)) && place_contains(root, current) ? current : root;
+    for (size_t i = 0; i < arguments->operand_count; i++)
+        if (place_add_path_from(root, start, arguments->operands[i], out_paths, err) < 0)
+            return -1;
+    return 0;
 }

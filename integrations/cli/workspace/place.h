@@ -38,10 +38,11 @@ int place_find(const struct arguments *arguments, struct place *place, struct er
 bool place_go_up(char *path);
 
 /*
- * Appends an operand as a path below `root`, with a NUL; "" is all of it. Inside the project, it is
- * relative to the current folder as with git, and elsewhere to `root`. It need not exist.
+ * Appends each operand as a path in the project, with a NUL; "" is all of it. Inside the project,
+ * it is relative to the current folder as with git, and elsewhere to its top. It need not exist.
  */
-int place_add_path(const char *root, const char *operand, struct buf *out_paths, struct err *err);
+int place_add_operands(const struct place *place, const struct arguments *arguments,
+                       struct buf *out_paths, struct err *err);
 /* The same for one that is relative to `start`, which is absolute. */
 int place_add_path_from(const char *root, const char *start, const char *operand,
                         struct buf *out_paths, struct err *err);
