@@ -6,6 +6,7 @@ add_subdirectory(seccomp)
 add_subdirectory(sync)
 
 add_subdirectory(init)
+add_subdirectory(vm)
 
 add_subdirectory(storage)
 add_subdirectory(image)

@@ -46,6 +46,8 @@ enum launcher_op {
     LAUNCHER_PULLER,     /* -> a connection to a new paddock-puller */
     LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
     LAUNCHER_TRUST_DATE, /* -> date: it changes when the gateway's certificates do */
+    /* flag: LAUNCHER_START_KVM or 0. ERR_UNSUPPORTED, with the fix, unless a VM can start now. */
+    LAUNCHER_VM_CHECK,
 
     /* The files of OCI images: see runtime/image/oci_store.h. images[0] is a draft or a stack. */
     LAUNCHER_OCI_LIST,    /* -> a file of the names there */
@@ -57,9 +59,10 @@ enum launcher_op {
     LAUNCHER_OCI_FLUSH,
 
     /* These name a sandbox. */
-    /* images[0], limits, volumes; flag: it may make containers -> usr_access, and a link to init */
+    /* images[0], limits, volumes; flag: enum launcher_start -> usr_access, and a link to init */
     LAUNCHER_START,
     LAUNCHER_ATTACH,       /* -> a connection to its init; ERR_NOT_FOUND if none runs */
+    LAUNCHER_VM_ATTACH,    /* -> one to its paddock-vm: see runtime/vm/protocol.h */
     LAUNCHER_SET_LIMITS,   /* limits, for one that runs */
     LAUNCHER_FREEZE,       /* flag: frozen or not */
     LAUNCHER_MEMORY,       /* -> bytes */
@@ -82,6 +85,12 @@ enum launcher_op {
      */
     LAUNCHER_LAYERS,
     LAUNCHER_OP_COUNT
+};
+
+enum launcher_start {
+    LAUNCHER_START_NESTS = 1 << 0, /* it may make containers */
+    LAUNCHER_START_VM = 1 << 1,  /* its PID 1 is paddock-vm. The limits are those around the VM. */
+    LAUNCHER_START_KVM = 1 << 2, /* with that: not under emulation */
 };
 
 enum layers_access {
