@@ -3,10 +3,14 @@ Fixtures for tests that drive the real programs.
 
 A test runs once in each of the modes `system` and `rootless`. The mark `storage` adds
 `system-folders`, and `modes(...)` names the modes outright. `--mode NAME` keeps only that one.
+
+With `--vms required`, every sandbox is a VM. A test then runs in the first of its modes only,
+unless it is marked `core`, and not at all if it is marked `namespaces`.
 """
 
 import os
 from contextlib import ExitStack, closing
+from dataclasses import replace
 
 import pytest
 
@@ -15,6 +19,7 @@ from .host import EXPECTED_SKIP, IS_ROOT
 from .instance import GROUP
 from .network import Operator
 from .registry import Registry
+from .vms import require_vms
 from .world import World
 
 INSTANCES = pytest.StashKey[list]()
@@ -22,12 +27,14 @@ INSTANCES = pytest.StashKey[list]()
 
 def pytest_addoption(parser):
     parser.addoption("--mode", action="append", choices=MODES, help="run only in this mode")
+    parser.addoption("--vms", choices=["offered", "required"], help="set the daemons up for VMs")
 
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "core: quick, and also run in an emulated guest")
     config.addinivalue_line("markers", "storage: also run as root on the folders back end")
     config.addinivalue_line("markers", "modes(*names): run in exactly these modes")
+    config.addinivalue_line("markers", "namespaces(reason): says nothing of a VM, for this reason")
 
 
 def pytest_generate_tests(metafunc):
@@ -40,11 +47,16 @@ def pytest_generate_tests(metafunc):
         names = mark.args
     # A user runs the modes that a user can. A test that has none is skipped, and says why.
     usable = [name for name in names if IS_ROOT or not MODES[name].needs_root]
+    if metafunc.config.getoption("vms", None) and not metafunc.config.getoption("mode", None):
+        is_core = metafunc.definition.get_closest_marker("core")
+        usable = usable[:1] + [name for name in usable[1:] if is_core and MODES[name].rootless]
     metafunc.parametrize("mode", usable or names[:1], indirect=True)
 
 
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
+        if config.getoption("vms", None) == "required" and item.get_closest_marker("namespaces"):
+            return False
         mode = item.callspec.params.get("mode") if hasattr(item, "callspec") else None
         return mode is None or mode in (config.getoption("mode", None) or MODES)
 
@@ -69,6 +81,9 @@ def mode(request):
     """The Mode of this run of the test."""
     mode = MODES[request.param]
     require(IS_ROOT or not mode.needs_root, "root", expected=True)
+    if vms := request.config.getoption("vms", None):
+        require_vms()
+        return replace(mode, vms=vms)
     return mode
 
 

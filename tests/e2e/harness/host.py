@@ -98,6 +98,8 @@ def pids_running(marker):
 class Sleeper:
     """A command that runs for hours, and that the host can tell from every other."""
 
+    finders = [pids_running]  # an Instance whose sandboxes are VMs adds its own
+
     def __init__(self):
         self._seconds = f"9999.{secrets.randbelow(10**12):012}"
 
@@ -105,7 +107,7 @@ class Sleeper:
         return f"sleep {self._seconds}"
 
     def pids(self):
-        return pids_running(f"sleep\0{self._seconds}")
+        return [pid for find in self.finders for pid in find(f"sleep\0{self._seconds}")]
 
     def wait_running(self, count=1):
         eventually(lambda: len(self.pids()) == count, f"{count} of `{self}`")

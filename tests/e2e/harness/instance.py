@@ -10,9 +10,10 @@ from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+from . import vms
 from .client import LATEST, Client
 from .host import BUILD, DELEGATED_CGROUP, HANG_SECONDS, IS_ROOT
-from .host import all_pids, descendants, eventually, is_alive, proc_text
+from .host import Sleeper, all_pids, descendants, eventually, is_alive, proc_text, require
 
 PROGRAMS = [
     "paddock",
@@ -25,6 +26,7 @@ PROGRAMS = [
     "paddock-archiver",
     "paddock-puller",
     "paddock-remote",
+    *(name for name in vms.VM_PROGRAMS if (BUILD / name).exists()),
 ]
 
 # Root drops to these ids, which need no entry in the host's /etc.
@@ -49,6 +51,7 @@ class Mode:
     rootless: bool = False
     storage: str = "auto"
     subuids: bool = False
+    vms: str = ""  # "offered" by the host, or also "required" by every policy
 
     @property
     def needs_root(self):
@@ -88,6 +91,7 @@ class Instance:
         self._clients = []
         self._server = None
         self._cgroup = None
+        self._watcher = None
 
         self.scratch = Path(tempfile.mkdtemp(prefix="paddock-test-"))
         self.scratch.chmod(0o755)
@@ -114,6 +118,11 @@ class Instance:
         # A key whose value is None is left out.
         config = {"storage": mode.storage, "listen": "127.0.0.1:0", **(config or {})}
         self.write(self.home / "config.json", {k: v for k, v in config.items() if v is not None})
+        if mode.vms:
+            vms.copy_kernel(self.home / "vm-kernel")
+        if mode.vms == "required":
+            Sleeper.finders.append(self._guest_pids_running)
+        self.reset_policies()
         for name, policy in (policies or {}).items():
             self.write(self.home / "policies" / f"{name}.json", policy)
         if mode.subuids:
@@ -121,13 +130,30 @@ class Instance:
 
     def write(self, path, content):
         """Writes bytes, text or JSON to a file that all may read. `path` starts at `work`."""
+        path = self.work / path
+        if isinstance(content, dict) and self.mode.vms:
+            content = self._adapt_to_vms(path, content)
         if not isinstance(content, (bytes, str)):
             content = json.dumps(content, indent=2)
-        path = self.work / path
         path.write_bytes(content.encode() if isinstance(content, str) else content)
         path.chmod(0o644)
         os.chown(path, self.uid, -1)
         return path
+
+    def reset_policies(self):
+        """Leaves only the shipped ones. It takes a reload for a running daemon to notice."""
+        for path in (self.home / "policies").iterdir():
+            path.unlink()
+        if self.mode.vms == "required":
+            for name, policy in vms.shipped_policies().items():
+                self.write(self.home / "policies" / f"{name}.json", policy)
+
+    def ask_for_kvm(self):
+        """Before the daemon starts: sets the default accelerator, on a host that refuses it."""
+        require(IS_ROOT, "root", expected=True)
+        self.entrance += ["unshare", "--mount", "sh", "-c", vms.FORBID_KVM, "sh"]
+        config = json.loads((self.home / "config.json").read_text())
+        self.write(self.home / "config.json", json.dumps({**config, "vm": {"accelerator": "kvm"}}))
 
     def command(self, *args, uid=None, groups=(), program=None):
         """The argv that runs `paddock ARGS`, or `program`, as the instance's user or as `uid`."""
@@ -223,6 +249,8 @@ class Instance:
 
     def close(self):
         """Ends all that the instance started and removes its files, whatever state it is in."""
+        with suppress(ValueError):
+            Sleeper.finders.remove(self._guest_pids_running)
         try:
             while self._clients:
                 self._clients.pop().drop()
@@ -235,6 +263,21 @@ class Instance:
             self._kill_leftovers()
             self._remove_cgroup()
             _remove(self.scratch)
+
+    def _adapt_to_vms(self, path, content):
+        """No test uses the host's KVM, and none gets a namespace sandbox by writing a policy."""
+        if path == self.home / "config.json":
+            return {**content, "vm": {**content.get("vm", {}), **vms.EMULATION}}
+        if path.parent == self.home / "policies" and self.mode.vms == "required":
+            return vms.requiring_vms(content)
+        return content
+
+    def _guest_pids_running(self, marker):
+        if not self.socket.exists():
+            return []
+        if self._watcher not in self._clients:
+            self._watcher = self.connect()
+        return vms.guest_pids_running(self._watcher, marker)
 
     def _kill_leftovers(self):
         own = tuple(f"{self.bin / name}\0" for name in PROGRAMS)

@@ -154,8 +154,7 @@ class Operator:
 
     def reset(self):
         """Leaves no sandbox, policy or secret for the next test."""
-        for path in self.policy_file.parent.iterdir():
-            path.unlink()
+        self.instance.reset_policies()
         self.paddock("policy", "reload")
         self.instance.reset()
         for secret in self.list_secrets():
