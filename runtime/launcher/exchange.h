@@ -22,6 +22,9 @@ exchange_handler archiver_serve;
 exchange_handler images_serve, images_serve_trust_date;
 /* layers.c */
 exchange_handler layers_serve;
+/* memories.c */
+exchange_handler memories_serve_list, memories_serve_make, memories_serve_open,
+    memories_serve_rename, memories_serve_remove;
 /* puller.c */
 exchange_handler puller_serve;
 /* traces.c */

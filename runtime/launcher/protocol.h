@@ -9,6 +9,7 @@
 #pragma once
 
 #include "runtime/image/host_image.h"
+#include "runtime/launcher/memories.h"
 #include "runtime/launcher/volume_mounts.h"
 #include "runtime/storage/frozen_id.h"
 
@@ -57,6 +58,13 @@ enum launcher_op {
     LAUNCHER_OCI_REMOVE_LAYER, /* layers: one */
     LAUNCHER_OCI_REMOVE_DRAFT, /* images[0] */
     LAUNCHER_OCI_FLUSH,
+
+    /* The files of VMs' memory images, by memories[0]: see runtime/launcher/memories.h. */
+    LAUNCHER_MEMORY_LIST,   /* -> a file that lists them */
+    LAUNCHER_MEMORY_MAKE,   /* -> a new, empty one, to write */
+    LAUNCHER_MEMORY_OPEN,   /* -> that one, to read */
+    LAUNCHER_MEMORY_RENAME, /* memories[1]: its new name */
+    LAUNCHER_MEMORY_REMOVE,
 
     /* These name a sandbox. */
     /* images[0], limits, volumes; flag: enum launcher_start -> usr_access, and a link to init */
@@ -120,6 +128,7 @@ struct launcher_request {
     union {
         struct volume_mounts volumes;
         struct layer_ids layers;
+        struct memory_name memories[2];
     };
 };
 
