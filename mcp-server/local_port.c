@@ -90,7 +90,7 @@ static int wake_and_dial(struct call *call, uint16_t port, int *out_fd, struct e
     struct sandbox *sandbox = call->sandbox;
     watch_call_begin(sandbox);
     int result = call_wake_sandbox(call, err);
-    if (result == 0 && job_dial(sandbox->init, port, out_fd, err) < 0 && err->code != ERR_NOT_FOUND)
+    if (result == 0 && job_dial(sandbox, port, out_fd, err) < 0 && err->code != ERR_NOT_FOUND)
         result = -1;
     watch_call_end(sandbox);
     return result;

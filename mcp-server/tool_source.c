@@ -176,6 +176,11 @@ int call_find_source(const struct call *call, const json_t *arguments, struct ca
                        "in the sandbox.",
                        entry_label(source->entry).text);
 
+    const char *isolation =
+        json_get_string(arguments, "isolation") ?: json_get_string(defaults, "isolation");
+    if (machine_choose_isolation(&source->machine, isolation, &call->caller->policy, err) < 0)
+        return -1;
+
     /* Where the files need Docker, only the call itself can say no. */
     const json_t *docker = json_object_get(arguments, "docker");
     bool has_docker = json_get_bool(source->machine, "docker");

@@ -215,6 +215,10 @@ static void read_settings(struct config *config)
     config->pool_mb = (uint64_t)json_get_integer(config->document, "pool_mb");
     config->total_memory_mb = (uint64_t)json_get_integer(config->document, "total_memory_mb");
 
+    const char *accelerator =
+        json_get_string(json_object_get(config->document, "vm"), "accelerator");
+    config->emulates_vms = accelerator && strcmp(accelerator, "emulation") == 0;
+
     const json_t *traces = json_object_get(config->document, "traces");
     config->traces = (struct trace_limits){
         .sandbox_mb = (uint64_t)json_get_integer(traces, "sandbox_mb") ?: DEFAULT_TRACE_SANDBOX_MB,

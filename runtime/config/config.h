@@ -9,6 +9,7 @@ struct config {
     uint64_t pool_mb;         /* 0 for the default */
     uint64_t total_memory_mb; /* 0 for the default */
     gid_t socket_gid;         /* (gid_t)-1 if only the operator may connect */
+    bool emulates_vms;        /* in place of KVM */
     struct trace_limits {
         uint64_t sandbox_mb;
         uint64_t total_mb;

@@ -91,6 +91,7 @@ void policy_init(struct policy *policy, const char *name, json_t *document)
     const json_t *kind;
     json_array_foreach(json_object_get(document, "isolation"), index, kind) {
         policy->allows_namespace |= strcmp(json_string_value(kind), "namespace") == 0;
+        policy->allows_vm |= strcmp(json_string_value(kind), "vm") == 0;
     }
 }
 
@@ -173,6 +174,7 @@ int policy_narrow(struct policy *policy, const struct policy *other, struct err 
     policy->quota_stored = MIN(policy->quota_stored, other->quota_stored);
     policy->quota_images_mb = MIN(policy->quota_images_mb, other->quota_images_mb);
     policy->allows_namespace &= other->allows_namespace;
+    policy->allows_vm &= other->allows_vm;
     policy->allows_docker &= other->allows_docker;
 
     if (strcmp(policy->name, other->name) != 0) {

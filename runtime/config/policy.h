@@ -27,6 +27,7 @@ struct policy {
     uint64_t quota_stored;
     uint64_t quota_images_mb;
     bool allows_namespace;
+    bool allows_vm;
     bool allows_docker;
     json_t *defaults; /* arguments of sandbox_create */
     json_t *network;  /* an object, with its rules in their plain form; empty if there was none */

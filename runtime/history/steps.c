@@ -129,6 +129,14 @@ static int take(struct sandbox *sandbox, uint64_t step, bool is_quiet, bool *out
     return 0;
 }
 
+/* Should that fail, the checkpoint lacks only what was stored to mapped files. */
+static void flush(struct sandbox *sandbox)
+{
+    struct err ignored;
+    if (sandbox->isolation->flush && init_link_is_open(sandbox->init))
+        sandbox->isolation->flush(sandbox, &ignored);
+}
+
 static int catch_up(struct sandbox *sandbox, bool as_step, bool is_quiet, struct err *err)
 {
     struct history *history = sandbox->history;
@@ -144,7 +152,12 @@ static int catch_up(struct sandbox *sandbox, bool as_step, bool is_quiet, struct
 
 int steps_catch_up(struct sandbox *sandbox, bool as_step, struct err *err)
 {
-    return sandbox->history->is_quiet ? 0 : catch_up(sandbox, as_step, runs_nothing(sandbox), err);
+    if (sandbox->history->is_quiet)
+        return 0;
+    bool is_quiet = runs_nothing(sandbox);
+    if (!is_quiet)
+        flush(sandbox);
+    return catch_up(sandbox, as_step, is_quiet, err);
 }
 
 /* A step runs without a checkpoint rather than not at all: it may be the `rm` that makes room. */
@@ -188,6 +201,8 @@ static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
     /* On btrfs, comparing again later is as cheap as asking init now, and holds up no call. */
     bool made;
     bool is_quiet = !sandbox->runtime->facts.btrfs && runs_nothing(sandbox);
+    if (!is_quiet)
+        flush(sandbox);
     if (take(sandbox, step, is_quiet, &made, err) < 0) {
         history->trees[step % STEPS_KEPT] = TREE_GONE;
         history_follow_up(sandbox);

@@ -25,10 +25,11 @@ static void retire(struct pool *pool, struct shelf *shelf)
 static bool suits(const struct shelf *shelf, const json_t *machine, const struct limits *limits)
 {
     if (!machine_has_same_image(shelf->machine, machine) || json_get_bool(machine, "builder") ||
-        json_get_bool(shelf->machine, "docker") != json_get_bool(machine, "docker"))
+        json_get_bool(shelf->machine, "docker") != json_get_bool(machine, "docker") ||
+        machine_isolation(shelf->machine) != machine_isolation(machine))
         return false;
     return !machine_has_services(machine) ||
-           (job_limits_equal(shelf->runtime, &shelf->limits, limits) &&
+           (job_limits_equal(shelf->runtime, machine, &shelf->limits, limits) &&
             limits->memory_mb >= shelf->limits.memory_mb);
 }
 

@@ -182,11 +182,6 @@ int creation_check_allowed(struct runtime *runtime, const char *owner, const str
 {
     if (runtime_check_usable(runtime, err) < 0)
         return -1;
-    if (!policy->allows_namespace)
-        return err_set(
-            err, ERR_DENIED,
-            "Policy \"%s\" doesn't allow namespace isolation, and this host has no other.",
-            policy->name);
     if (policy_check_limits(policy, limits, err) < 0)
         return -1;
     return sandbox_check_quota(runtime, owner, policy, more_stored, 1, err);
@@ -230,6 +225,7 @@ static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
     sandbox->record_key = sandbox->record_key ?: sandbox->created_us;
     sandbox->ephemeral = spec->ephemeral;
     sandbox->machine = json_incref(spec->machine);
+    sandbox->isolation = machine_isolation(spec->machine);
     sandbox->settings = spec->settings;
     sandbox_settings_hold(&sandbox->settings);
     sandbox->standing = json_incref(spec->standing);

@@ -75,7 +75,7 @@ int instance_kill(struct sandbox *sandbox, bool before_thaw, struct err *err)
     services_end(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
-    return sandbox->isolation->stop(sandbox->runtime, &sandbox->id, before_thaw, err);
+    return sandbox->isolation->stop(sandbox, before_thaw, err);
 }
 
 int instance_end(struct sandbox *sandbox, struct err *err)
@@ -140,11 +140,11 @@ int instance_start(struct sandbox *sandbox, struct err *err)
     struct instance_plan plan = {
         .limits = history_kernel_limits(sandbox, &sandbox->settings.limits),
         .volumes = volumes_mounts(sandbox),
-        .nests = machine_nests(sandbox->machine),
+        .flags = machine_nests(sandbox->machine) ? LAUNCHER_START_NESTS : 0,
     };
     if (machine_image(sandbox->runtime, sandbox->machine, &plan.image, err) < 0 ||
         volumes_prepare(sandbox, err) < 0 || record_next_instance(sandbox, &plan.image, err) < 0 ||
-        sandbox->isolation->start(sandbox->runtime, &sandbox->id, &plan, &fd, err) < 0 ||
+        sandbox->isolation->start(sandbox, &plan, &fd, err) < 0 ||
         init_link_new(fd, &link, err) < 0)
         return -1;
     adopt(sandbox, link);
@@ -177,7 +177,7 @@ int instance_bind(struct sandbox *sandbox, const struct limits *old, struct err 
     watch_note_activity(sandbox);
     if (!limits_equal(&sandbox->settings.limits, old)) {
         struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
-        if (sandbox->isolation->set_limits(sandbox->runtime, &sandbox->id, &limits, err) < 0)
+        if (sandbox->isolation->set_limits(sandbox, &limits, err) < 0)
             return -1;
     }
     return record_save(sandbox, err) < 0 ? -1 : egress_apply(sandbox, err);
@@ -185,11 +185,12 @@ int instance_bind(struct sandbox *sandbox, const struct limits *old, struct err 
 
 int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err)
 {
-    enum init_pause how = sandbox->runtime->facts.freezes ? INIT_PAUSE_CLOCKS : INIT_PAUSE_SIGNALS;
+    bool freezes = sandbox->isolation->has_own_kernel || sandbox->runtime->facts.freezes;
+    enum init_pause how = freezes ? INIT_PAUSE_CLOCKS : INIT_PAUSE_SIGNALS;
     if (paused)
         announce_nap(
             sandbox); /* first: a request that comes now waits for the lock, and resumes it */
-    if (sandbox->isolation->freeze(sandbox->runtime, &sandbox->id, paused, err) < 0 ||
+    if (sandbox->isolation->freeze(sandbox, paused, err) < 0 ||
         job_pause_all(sandbox->init, paused ? how : INIT_RESUME, err) < 0)
         return -1;
     sandbox->state = paused ? SANDBOX_PAUSED : SANDBOX_STARTED;
@@ -204,7 +205,7 @@ int instance_find(struct sandbox *sandbox, struct err *err)
 
     int fd;
     struct init_link *link;
-    if (sandbox->isolation->attach(runtime, &sandbox->id, &fd, err) < 0) {
+    if (sandbox->isolation->attach(sandbox, &fd, err) < 0) {
         if (err->code != ERR_NOT_FOUND)
             return -1;
         sandbox->unclean |= strcmp(sandbox->boot_id, runtime->facts.boot_id) != 0;
@@ -217,7 +218,7 @@ int instance_find(struct sandbox *sandbox, struct err *err)
     /* The last daemon may have died between making a change and recording it. */
     struct limits limits = history_kernel_limits(sandbox, &sandbox->settings.limits);
     if (egress_apply(sandbox, err) < 0 || volumes_prepare(sandbox, err) < 0 ||
-        sandbox->isolation->set_limits(runtime, &sandbox->id, &limits, err) < 0 ||
+        sandbox->isolation->set_limits(sandbox, &limits, err) < 0 ||
         services_start(sandbox, err) < 0)
         return -1;
     return instance_set_paused(sandbox, sandbox->state == SANDBOX_PAUSED, err);

@@ -9,30 +9,33 @@
 #include "runtime/image/host_image.h"
 #include "runtime/launcher/volume_mounts.h"
 
-struct runtime;
+struct sandbox;
 
 struct instance_plan {
     struct image_id image;
     struct limits limits;
     struct volume_mounts volumes;
-    bool nests; /* it may make containers */
+    uint32_t flags; /* enum launcher_start */
 };
 
 struct isolation {
     const char *name;
+    bool has_own_kernel; /* so its jobs have cgroups, whatever the host has */
 
     /* Both give a connection to init. `attach` fails with ERR_NOT_FOUND if none runs. */
-    int (*start)(struct runtime *, const struct sandbox_id *, const struct instance_plan *,
-                 int *out_fd, struct err *);
-    int (*attach)(struct runtime *, const struct sandbox_id *, int *out_fd, struct err *);
+    int (*start)(struct sandbox *, const struct instance_plan *, int *out_fd, struct err *);
+    int (*attach)(struct sandbox *, int *out_fd, struct err *);
 
-    int (*set_limits)(struct runtime *, const struct sandbox_id *, const struct limits *,
-                      struct err *);
-    int (*freeze)(struct runtime *, const struct sandbox_id *, bool frozen, struct err *);
-    int (*memory_used)(struct runtime *, const struct sandbox_id *, uint64_t *out_bytes,
-                       struct err *);
+    int (*set_limits)(struct sandbox *, const struct limits *, struct err *);
+    int (*freeze)(struct sandbox *, bool frozen, struct err *);
+    int (*memory_used)(struct sandbox *, uint64_t *out_bytes, struct err *);
+    /* An untrusted descriptor that leads to that port. ERR_NOT_FOUND if nothing listens. */
+    int (*dial)(struct sandbox *, uint16_t port, int *out_fd, struct err *);
+    /* Optional: brings its files on the host up to date with what its processes see. */
+    int (*flush)(struct sandbox *, struct err *);
     /* Kills it, and keeps its files. Safe to repeat. It may be quicker if a thaw is to follow. */
-    int (*stop)(struct runtime *, const struct sandbox_id *, bool before_thaw, struct err *);
+    int (*stop)(struct sandbox *, bool before_thaw, struct err *);
 };
 
 extern const struct isolation isolation_namespace;
+extern const struct isolation isolation_vm;

@@ -123,22 +123,25 @@ static void pack_sandbox_env(struct buf *packed, const struct sandbox *sandbox, 
 }
 
 /* Where the host has no cgroup or quota for a limit, an rlimit does what it can. */
-static struct init_job_limits limits_of(const struct runtime *runtime, const struct limits *limits)
+static struct init_job_limits limits_of(const struct runtime *runtime, const json_t *machine,
+                                        const struct limits *limits)
 {
     const struct launcher_facts *facts = &runtime->facts;
+    bool has_cgroups = machine_isolation(machine)->has_own_kernel;
     uint32_t whole_cpus = (uint32_t)limits->cpus;
     return (struct init_job_limits){
         .cpu_count = whole_cpus + (limits->cpus > whole_cpus),
-        .processes = facts->limits_pids ? 0 : (uint32_t)limits->pids,
-        .data_bytes = facts->limits_memory ? 0 : limits->memory_mb * MIB,
+        .processes = has_cgroups || facts->limits_pids ? 0 : (uint32_t)limits->pids,
+        .data_bytes = has_cgroups || facts->limits_memory ? 0 : limits->memory_mb * MIB,
         .file_bytes = facts->limits_disk ? 0 : limits->disk_mb * MIB,
     };
 }
 
-bool job_limits_equal(const struct runtime *runtime, const struct limits *a, const struct limits *b)
+bool job_limits_equal(const struct runtime *runtime, const json_t *machine, const struct limits *a,
+                      const struct limits *b)
 {
-    struct init_job_limits first = limits_of(runtime, a);
-    struct init_job_limits second = limits_of(runtime, b);
+    struct init_job_limits first = limits_of(runtime, machine, a);
+    struct init_job_limits second = limits_of(runtime, machine, b);
     return memcmp(&first, &second, sizeof(first)) == 0;
 }
 
@@ -180,7 +183,7 @@ static int start_job(struct sandbox *sandbox, struct init_start start, bool with
         sandbox->watch.has_residents = true;
     if (start.kind == INIT_JOB_COMMAND)
         history_note_process(sandbox);
-    start.limits = limits_of(sandbox->runtime, &sandbox->settings.limits);
+    start.limits = limits_of(sandbox->runtime, sandbox->machine, &sandbox->settings.limits);
     /* Nothing would stop a short job in time. It can still delete, and save a named shell. */
     if (watch_is_over_disk(sandbox))
         start.limits.file_bytes = start.shell ? SHELL_STATE_BYTES : 1;
@@ -337,12 +340,10 @@ int job_status(struct init_link *init, bool with_lists, struct buf *reply,
     return init_status_get(buf_span(reply), out_status) < 0 ? init_link_garbled(err) : 0;
 }
 
-int job_dial(struct init_link *init, uint16_t port, int *out_fd, struct err *err)
+int job_dial(struct sandbox *sandbox, uint16_t port, int *out_fd, struct err *err)
 {
-    OWNED_BUF payload = {0};
     OWNED_FD fd = -1;
-    wire_put_u32(&payload, port);
-    if (init_link_fetch(init, INIT_DIAL, &payload, &fd, err) < 0)
+    if (sandbox->isolation->dial(sandbox, port, &fd, err) < 0)
         return -1;
 
     /* A unix socket, say, could carry further descriptors. */

@@ -41,7 +41,7 @@ struct request_id job_request_named(const char *kind, const char *name);
 
 /* Whether a job that starts under either gets the same affinity and rlimits, which it then keeps.
  */
-bool job_limits_equal(const struct runtime *runtime, const struct limits *a,
+bool job_limits_equal(const struct runtime *runtime, const json_t *machine, const struct limits *a,
                       const struct limits *b);
 
 static inline bool job_succeeded(const struct init_output *output)
@@ -67,7 +67,7 @@ void job_forget(const struct job *job);
 int job_status(struct init_link *init, bool with_lists, struct buf *reply,
                struct init_status *out_status, struct err *err);
 /* A stream socket to whatever listens on that port. ERR_NOT_FOUND if nothing does. */
-int job_dial(struct init_link *init, uint16_t port, int *out_fd, struct err *err);
+int job_dial(struct sandbox *sandbox, uint16_t port, int *out_fd, struct err *err);
 int job_pause_all(struct init_link *init, enum init_pause how, struct err *err);
 /* Cancelling the fiber ends the wait only for a grace that is longer than this. */
 #define JOB_SHORT_GRACE_MS 10000

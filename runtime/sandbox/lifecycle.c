@@ -32,9 +32,7 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     services_end(sandbox);
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
-    int result = sandbox_is_running(sandbox)
-                     ? sandbox->isolation->stop(runtime, &sandbox->id, false, err)
-                     : 0;
+    int result = sandbox_is_running(sandbox) ? sandbox->isolation->stop(sandbox, false, err) : 0;
     archive_interrupt(sandbox, true);
     if (sandbox->state == SANDBOX_ARCHIVED)
         archive_collect(runtime);
@@ -153,21 +151,20 @@ int sandbox_stop(struct sandbox *sandbox, struct err *err)
 
 static int apply_limits(struct sandbox *sandbox, const struct limits *limits, struct err *err)
 {
-    struct runtime *runtime = sandbox->runtime;
     if (!sandbox_is_running(sandbox))
         return 0;
 
     /* The kernel would kill something to make it fit. */
     uint64_t used;
-    if (limits->memory_mb < sandbox->settings.limits.memory_mb && runtime->facts.limits_memory &&
-        sandbox->isolation->memory_used(runtime, &sandbox->id, &used, err) == 0 &&
-        used > limits->memory_mb * MIB)
+    bool is_held = sandbox->isolation->has_own_kernel || sandbox->runtime->facts.limits_memory;
+    if (limits->memory_mb < sandbox->settings.limits.memory_mb && is_held &&
+        sandbox->isolation->memory_used(sandbox, &used, err) == 0 && used > limits->memory_mb * MIB)
         return err_set(err, ERR_CONFLICT,
                        "The sandbox uses %" PRIu64 " MB now, which is more than memory_mb %" PRIu64
                        ". End some of its processes first.",
                        used / MIB, limits->memory_mb);
     struct limits corrected = history_kernel_limits(sandbox, limits);
-    return sandbox->isolation->set_limits(runtime, &sandbox->id, &corrected, err);
+    return sandbox->isolation->set_limits(sandbox, &corrected, err);
 }
 
 int sandbox_update(struct sandbox *sandbox, sandbox_change *change, void *context, struct err *err)
@@ -203,7 +200,7 @@ int sandbox_measure_memory(struct sandbox *sandbox, uint64_t *out_bytes, struct 
 {
     OWNED_BUF reply = {0};
     struct init_status status;
-    if (sandbox->isolation->memory_used(sandbox->runtime, &sandbox->id, out_bytes, err) == 0)
+    if (sandbox->isolation->memory_used(sandbox, out_bytes, err) == 0)
         return 0;
     if (job_status(sandbox->init, false, &reply, &status, err) < 0)
         return -1;

@@ -22,6 +22,21 @@ int machine_take_pull(json_t **machine, json_t *pin, struct err *err)
     return machine_change(machine, "image", pin, err) ?: machine_change(machine, "pull", NULL, err);
 }
 
+int machine_choose_isolation(json_t **machine, const char *name, const struct policy *policy,
+                             struct err *err)
+{
+    bool was_vm = json_get_bool(*machine, "vm");
+    bool is_vm = name ? strcmp(name, isolation_vm.name) == 0
+                 : policy->allows_vm != policy->allows_namespace ? policy->allows_vm
+                                                                 : was_vm;
+    return is_vm == was_vm ? 0 : machine_change(machine, "vm", is_vm ? json_true() : NULL, err);
+}
+
+const struct isolation *machine_isolation(const json_t *machine)
+{
+    return json_get_bool(machine, "vm") ? &isolation_vm : &isolation_namespace;
+}
+
 static const char *image_text(const json_t *machine, const char *key)
 {
     const char *text = json_get_string(json_object_get(machine, "image"), key);
@@ -110,6 +125,18 @@ bool machine_nests(const json_t *machine)
 int machine_check(const struct runtime *runtime, const json_t *machine, const struct policy *policy,
                   const json_t *standing, struct err *err)
 {
+    bool is_vm = json_get_bool(machine, "vm");
+    if (!(is_vm ? policy->allows_vm : policy->allows_namespace))
+        return err_set(err, ERR_DENIED, "Policy \"%s\" doesn't allow isolation \"%s\". %s",
+                       policy->name, machine_isolation(machine)->name,
+                       policy->allows_vm          ? "It allows only \"vm\"."
+                       : policy->allows_namespace ? "It allows only \"namespace\"."
+                                                  : "It allows none.");
+    if (is_vm && machine_nests(machine))
+        return err_set(err, ERR_UNSUPPORTED, "%s in a VM. That needs isolation \"namespace\"%s.",
+                       json_get_bool(machine, "docker") ? "Docker can't run"
+                                                        : "Images can't be built",
+                       policy->allows_namespace ? "" : ", which the policy doesn't allow");
     if (machine_nests(machine) && !policy->allows_docker) {
         OWNED_BUF fix = {0};
         standing_explain_fix(&fix, &runtime->config, standing, "allow --docker");

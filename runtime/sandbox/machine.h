@@ -6,12 +6,14 @@
  *     "image"      a pin: see runtime/oci/images.h
  *     "pull"       in its place, the name of an image that a new sandbox has yet to get
  *     "workdir"    in place of the image's
+ *     "vm"         true if it runs in a VM. The files are the same without one.
  *     "docker"     true if it has a Docker daemon of its own
  *     "builder"    true if it may make containers without one, in order to build an image
  *     "template"   {"name": NAME:VERSION, "env", "user", "workdir", "services", "mcp_servers"}
  */
 #pragma once
 
+#include "runtime/sandbox/isolation.h"
 #include "runtime/sandbox/runtime.h"
 
 /* Puts a copy in its place, with that member changed, or left out for NULL. Takes `value`. */
@@ -19,6 +21,13 @@ int machine_change(json_t **machine, const char *key, json_t *value, struct err 
 
 /* The same, with `pin` in the place of "pull". Takes `pin`. */
 int machine_take_pull(json_t **machine, json_t *pin, struct err *err);
+
+/*
+ * The same, under the isolation of that name. With NULL it keeps its own, unless the policy allows
+ * only the other.
+ */
+int machine_choose_isolation(json_t **machine, const char *name, const struct policy *policy,
+                             struct err *err);
 
 bool machine_is_host(const json_t *machine);
 /* "host", or the name under which it was pinned. */
@@ -44,6 +53,7 @@ const char *machine_user(const json_t *machine);
 /* That member of its template, or NULL. */
 json_t *machine_template(const json_t *machine, const char *key);
 
+const struct isolation *machine_isolation(const json_t *machine);
 bool machine_has_services(const json_t *machine);
 /* Whether it may make containers. */
 bool machine_nests(const json_t *machine);

@@ -26,13 +26,21 @@ static json_t *encode_archive(const struct sandbox_archive *archive)
                      (json_int_t)archive->files_bytes);
 }
 
+static json_t *encode_vm(const struct sandbox_vm *vm)
+{
+    if (vm->shape.cpus == 0)
+        return NULL;
+    return json_pack("{s:I, s:I, s:b}", "memory_mb", (json_int_t)vm->shape.memory_mb, "cpus",
+                     (json_int_t)vm->shape.cpus, "emulated", vm->is_emulated);
+}
+
 static json_t *encode(const struct sandbox *sandbox)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:o, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
                      " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o,"
-                     " s:f, s:f, s:I, s:I, s:o, s:O*, s:b, s:I, s:O*}",
+                     " s:f, s:f, s:I, s:I, s:o, s:O*, s:b, s:I, s:o*, s:O*}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -70,6 +78,7 @@ static json_t *encode(const struct sandbox *sandbox)
         "workspace", sandbox->workspace.project,
         "fresh", sandbox->workspace.is_fresh,
         "spared_instance", (json_int_t)sandbox->workspace.spared_instance,
+        "vm", encode_vm(&sandbox->vm),
         "machine", sandbox->machine);
     // clang-format on
 }
@@ -87,6 +96,13 @@ static int decode_archive(const json_t *record, struct sandbox_archive *archive)
     return object_key_parse(json_get_span(record, "object"), &archive->key, NULL);
 }
 
+static void decode_vm(const json_t *record, struct sandbox_vm *vm)
+{
+    vm->shape.memory_mb = (uint64_t)json_get_integer(record, "memory_mb");
+    vm->shape.cpus = (uint32_t)json_get_integer(record, "cpus");
+    vm->is_emulated = json_get_bool(record, "emulated");
+}
+
 static int decode(const json_t *record, struct sandbox *sandbox)
 {
     copy_text(sandbox->owner, sizeof(sandbox->owner), record, "owner");
@@ -101,6 +117,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->stopped_ms = json_get_integer(record, "stopped_ms") ?: clock_wall_ms();
     sandbox->restored_ms = json_get_integer(record, "restored_ms");
     sandbox->machine = json_incref(json_object_get(record, "machine"));
+    sandbox->isolation = machine_isolation(sandbox->machine);
+    decode_vm(json_object_get(record, "vm"), &sandbox->vm);
     sandbox->env = json_incref(json_object_get(record, "env"));
     sandbox->standing = json_incref(json_object_get(record, "standing"));
     sandbox->clone = json_incref(json_object_get(record, "clone"));

@@ -4,7 +4,9 @@
 #include "runtime/base/log.h"
 #include "runtime/catalog/catalog.h"
 #include "runtime/oci/images.h"
+#include "runtime/sandbox/booted.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/memory_files.h"
 #include "runtime/trace/trace.h"
 
 /* After this, clients are served, and only those who want a late sandbox wait for it. */
@@ -28,6 +30,21 @@ static int sweep(struct runtime *runtime, struct err *err)
             runtime_discard(runtime, &id, 0);
     }
     catalog_sweep(runtime);
+    return 0;
+}
+
+static int sweep_memories(struct runtime *runtime, struct err *err)
+{
+    OWNED_BUF files = {0};
+    if (memory_files_list(runtime, &files, err) < 0)
+        return -1;
+
+    struct memory_file file;
+    for (size_t at = 0; at + sizeof(file) <= files.length; at += sizeof(file)) {
+        memcpy(&file, files.data + at, sizeof(file));
+        if (!booted_adopt(runtime, &file))
+            memory_file_discard(runtime, &file.name);
+    }
     return 0;
 }
 
@@ -57,7 +74,8 @@ int recovery_run(struct runtime *runtime, struct err *err)
         return 0;
     }
 
-    if (sweep(runtime, err) < 0 || egress_start(runtime, err) < 0 || images_start(runtime, err) < 0)
+    if (sweep(runtime, err) < 0 || sweep_memories(runtime, err) < 0 ||
+        egress_start(runtime, err) < 0 || images_start(runtime, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
         if (sandbox_start_fiber(all.items[i], recover_main, err) < 0)

@@ -23,6 +23,7 @@ int runtime_open(struct runtime *runtime, struct err *err)
     runtime->host_cpus = uv_available_parallelism();
     list_init(&runtime->sandboxes);
     list_init(&runtime->living);
+    list_init(&runtime->booted);
     fiber_queue_init(&runtime->chores_done);
     fiber_lock_init(&runtime->image_lock);
     fiber_lock_init(&runtime->flush_lock);

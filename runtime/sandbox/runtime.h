@@ -29,6 +29,8 @@ struct runtime {
     void *by_name;
     int64_t last_created_us;
 
+    struct list booted; /* booted.c */
+
     /* egress.c */
     struct gateway_link *gateway;
     json_t *retired_secrets;

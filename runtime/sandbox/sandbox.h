@@ -13,6 +13,7 @@
 #include "runtime/sandbox/layers_bundle.h"
 #include "runtime/sandbox/machine.h"
 #include "runtime/sandbox/runtime.h"
+#include "runtime/sandbox/vm.h"
 #include "runtime/sandbox/workspace.h"
 
 #define SANDBOX_OWNER_MAX 63
@@ -61,10 +62,10 @@ struct sandbox {
     char owner[SANDBOX_OWNER_MAX + 1];
     char name[SANDBOX_NAME_MAX + 1];
     struct request_id created_by;
-    int64_t created_us; /* since the epoch; no two are the same */
-    int64_t record_key; /* such a time too, from before that if it was made ahead */
-    const struct isolation *isolation;
-    json_t *machine; /* see machine.h */
+    int64_t created_us;                /* since the epoch; no two are the same */
+    int64_t record_key;                /* such a time too, from before that if it was made ahead */
+    json_t *machine;                   /* see machine.h */
+    const struct isolation *isolation; /* the machine's */
     struct sandbox_settings settings;
     json_t *env;
     json_t *standing;               /* its creator's: see standing.h */
@@ -82,6 +83,7 @@ struct sandbox {
     int64_t restored_ms;
     struct sandbox_archive archive;
     struct sandbox_workspace workspace;
+    struct sandbox_vm vm;
 
     struct runtime *runtime;
     struct list link;

@@ -11,6 +11,7 @@ struct sandbox *unclaimed_new(struct runtime *runtime, json_t *machine, const st
     sandbox->id = sandbox_id_new();
     sandbox->is_unclaimed = true;
     sandbox->machine = json_incref(machine);
+    sandbox->isolation = machine_isolation(machine);
     sandbox->settings = (struct sandbox_settings){.limits = *limits, .labels = json_object()};
     sandbox->env = json_object();
     sandbox->standing = json_object();

@@ -177,6 +177,15 @@ const (
 	SandboxStateError    SandboxState = "error"
 )
 
+// SandboxCreateIsolation is one of the values below. A newer server may have more.
+type SandboxCreateIsolation string
+
+// The values of SandboxCreateIsolation.
+const (
+	SandboxCreateIsolationNamespace SandboxCreateIsolation = "namespace"
+	SandboxCreateIsolationVm        SandboxCreateIsolation = "vm"
+)
+
 // SandboxDiffChangeKind is one of the values below. A newer server may have more.
 type SandboxDiffChangeKind string
 
@@ -215,6 +224,7 @@ type SandboxInfoProtectionsIsolation string
 // The values of SandboxInfoProtectionsIsolation.
 const (
 	SandboxInfoProtectionsIsolationNamespace SandboxInfoProtectionsIsolation = "namespace"
+	SandboxInfoProtectionsIsolationVm        SandboxInfoProtectionsIsolation = "vm"
 )
 
 // SandboxInfoProtectionsNetwork is one of the values below. A newer server may have more.
@@ -1379,6 +1389,9 @@ type SandboxCreateArguments struct {
 
 	// A prepared machine with services: see catalog
 	Template string `json:"template,omitempty"`
+
+	// vm has its own kernel
+	Isolation SandboxCreateIsolation `json:"isolation,omitempty"`
 
 	// Run a Docker daemon in it
 	Docker *bool `json:"docker,omitempty"`

@@ -97,7 +97,8 @@ struct dialling {
 static void dial_main(void *context)
 {
     struct dialling *dialling = context;
-    dialling->result = job_dial(dialling->init, 80, &dialling->fd, &dialling->err);
+    struct sandbox sandbox = {.isolation = &isolation_namespace, .init = dialling->init};
+    dialling->result = job_dial(&sandbox, 80, &dialling->fd, &dialling->err);
     fiber_stop_loop();
 }
 
