@@ -17,6 +17,7 @@
 #include "integrations/cli/install.h"
 #include "integrations/cli/launch.h"
 #include "integrations/cli/program.h"
+#include "integrations/cli/setup_vm.h"
 #include "integrations/cli/shutdown.h"
 #include "integrations/cli/systemd.h"
 #include "runtime/base/fd.h"
@@ -293,8 +294,34 @@ static int find_package(struct setup *setup, struct err *err)
                    "its " INSTALL_PACKAGE_PREFIX "/bin/paddock, or first: sudo apt remove paddock");
 }
 
+static int check_flags(const struct arguments *arguments, struct err *err)
+{
+    const char *stray;
+    if (!arguments_has(arguments, "vm")) {
+        stray = arguments_find_stray(arguments, FLAG_NAMES("undo", "no-start", "package"));
+        return stray ? err_set(err, ERR_INVALID_ARGUMENT, "--%s needs --vm.", stray) : 0;
+    }
+    bool undoes = arguments_has(arguments, "undo");
+    stray = arguments_find_stray(arguments, undoes ? FLAG_NAMES("vm", "undo")
+                                                   : FLAG_NAMES("vm", "kernel", "modules"));
+    if (stray)
+        return err_set(err, ERR_INVALID_ARGUMENT, "--%s doesn't go with --vm%s.", stray,
+                       undoes ? " --undo" : "");
+    for (size_t i = 0; i < arguments->flag_count; i++) {
+        const struct given_flag *flag = &arguments->flags[i];
+        if (!flag->value[0] && arguments_is_among(flag->name, FLAG_NAMES("kernel", "modules")))
+            return err_set(err, ERR_INVALID_ARGUMENT, "--%s needs a path.", flag->name);
+    }
+    return 0;
+}
+
 static int run(const struct arguments *arguments, struct err *err)
 {
+    if (check_flags(arguments, err) < 0)
+        return -1;
+    if (arguments_has(arguments, "vm"))
+        return setup_vm(arguments, err);
+
     bool undoes = arguments_has(arguments, "undo");
     if (geteuid() != 0)
         return err_set(err, ERR_DENIED, "This needs root: sudo paddock setup%s",
@@ -319,16 +346,22 @@ static const struct flag flags[] = {
     {"undo", 0, NULL, "Stop the service and remove what setup added. Sandboxes' files are kept"},
     {"no-start", 0, NULL, "Don't start or restart the service now"},
     {"package", 0, NULL, "For a package's scripts: leave it to them whether it starts at boot"},
+    {"vm", 0, NULL, "Only prepare qemu and the guest's kernel. With --undo, remove that kernel"},
+    {"kernel", 0, "FILE", "With --vm: use this installed kernel, such as /boot/vmlinuz-*"},
+    {"modules", 0, "FOLDER", "With --vm: its modules. Default: /lib/modules/RELEASE"},
     {0},
 };
 
 const struct command setup_command = {
     .name = "setup",
-    .summary = "Install the system service, as root",
+    .summary = "Install the system service, as root, or prepare for VMs",
     .details = "It copies the programs to /usr/local unless they are installed already, creates "
                "the group paddock and adds the user who ran sudo, installs an AppArmor profile "
                "where rootless use needs one, and starts the systemd service. Run it again to "
-               "upgrade: sandboxes keep running. The .deb package runs it for you.",
+               "upgrade: sandboxes keep running. The .deb package runs it for you.\n\n"
+               "With --vm it installs no service. It puts a kernel for VMs in the state folder of "
+               "the Paddock that you use: the distribution's, which apt only downloads, or on a "
+               "host without apt the running one. As root it also has apt install qemu.",
     .syntax = {.flags = flags},
     .run = run,
 };

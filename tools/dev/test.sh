@@ -2,7 +2,8 @@
 # ./dev test: runs each function suite_NAME that is asked for, and adds up the results.
 
 PYTEST_PACKAGES=(python3 python3-pytest python3-pytest-xdist python3-jsonschema python3-fastapi
-    python3-uvicorn python3-websockets mount procps nodejs busybox-static crun tmux zsh fish man-db)
+    python3-uvicorn python3-websockets mount procps nodejs busybox-static crun tmux zsh fish man-db
+    xz-utils zstd)
 NETWORK_TEST_PACKAGES=(ca-certificates nftables iproute2 git curl openssl openssh-client
     default-jdk-headless)
 
@@ -47,8 +48,8 @@ run_pytest() {
 command_test() {
     local suite suites=(unit sanitize e2e)
     if [[ ${1-} == --full ]]; then
-        suites+=(slow machines sdk languages clients ssh s3 browser desktop registries qemu packages
-            examples fuzz)
+        suites+=(slow machines sdk languages clients ssh s3 browser desktop registries vm qemu
+            packages examples fuzz)
         shift
         (($# == 0)) || die "--full runs every suite, so it takes no name"
     elif (($#)); then
