@@ -1,0 +1,121 @@
+#include "runtime/vm/files/links.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "runtime/vm/files/nameless.h"
+
+/* The node that has this file under another name, or NULL. */
+static struct node *find_linked(struct nodes *nodes, const struct node *folder,
+                                const struct statx *wanted)
+{
+    /* With one link, it may still be an open file that another sandbox has moved. */
+    if (S_ISDIR(wanted->stx_mode) || (wanted->stx_nlink < 2 && folder->is_private))
+        return NULL;
+
+    struct statx status;
+    if (nodes->identities_lost && wanted->stx_nlink > 1) {
+        nodes->identities_lost = false;
+        list_for_each(struct node, node, &nodes->all, in_all) {
+            if (node->linkable && node->identity.inode == 0)
+                node_status(nodes, node, &status);
+        }
+    }
+
+    struct node *node = node_find_identity(nodes, identity_of(wanted));
+    if (!node || node_status(nodes, node, &status) < 0)
+        return NULL;
+    return identity_equal(identity_of(&status), identity_of(wanted)) ? node : NULL;
+}
+
+int links_resolve(struct nodes *nodes, struct node *folder, struct place *place,
+                  struct node **out_node)
+{
+    struct name *name = name_find(nodes, folder, place->text);
+    if (name && name->node->covered) {
+        *out_node = name->node;
+        return node_status(nodes, name->node, &place->status);
+    }
+
+    int result = status_at(place->folder_fd, place->text, &place->status);
+    if (name && result == 0 && place_holds(place, name->node)) {
+        node_note(nodes, name->node, &place->status);
+        *out_node = name->node;
+        return 0;
+    }
+    if (name && (result == 0 || result == -ENOENT))
+        name_remove(nodes, name);
+    if (result < 0)
+        return result;
+
+    struct node *node = find_linked(nodes, folder, &place->status);
+    if (!node) {
+        node = node_add(nodes, nodes_free_id(nodes, folder, place->text), place->status.stx_mode);
+        if (!node)
+            return -ENOMEM;
+        node_note(nodes, node, &place->status);
+        if (S_ISLNK(node->mode) || (S_ISREG(node->mode) && node->is_private))
+            node->stamp = place_stamp(place);
+    }
+    *out_node = node;
+    return name_add(nodes, folder, place->text, node);
+}
+
+/* Makes `name` a link to `copy`, if it still leads to the original. */
+static int relink(struct nodes *nodes, const struct place *copy, const struct name *name)
+{
+    OWNED_PLACE(place);
+    struct statx folder;
+    if (place_in(nodes, name->folder, name->text, &place) < 0 ||
+        status_at(place.folder_fd, place.text, &place.status) < 0 ||
+        status_at(place.folder_fd, "", &folder) < 0 ||
+        !identity_equal(identity_of(&place.status), identity_of(&copy->status)))
+        return 0;
+
+    struct spare_name spare = spare_name();
+    if (linkat(copy->folder_fd, copy->text, place.folder_fd, spare.text, 0) < 0)
+        return -errno;
+    int result = checked(renameat(place.folder_fd, spare.text, place.folder_fd, place.text));
+    unlinkat(place.folder_fd, spare.text, 0);
+    times_restore(place.folder_fd, ".", &folder);
+    return result;
+}
+
+/*
+ * A copy-up parts one name from a lower layer's other links, and a request doesn't say which name
+ * the guest used. So all names that the guest knows move to the copy.
+ */
+static int copy_up_together(struct nodes *nodes, struct node *node, const struct place *place)
+{
+    struct statx after;
+    int result = times_restore(place->folder_fd, place->text, &place->status);
+    if (result < 0 || (result = status_at(place->folder_fd, place->text, &after)) < 0)
+        return result;
+
+    if (!identity_equal(identity_of(&after), identity_of(&place->status))) {
+        fd_close(&node->fd);
+        list_for_each(struct name, name, &node->names, in_node) {
+            /* A name that stays behind is another file from now on. */
+            if (name != node_name(node) && relink(nodes, place, name) < 0)
+                name_remove(nodes, name);
+        }
+        node_note(nodes, node, &after);
+    }
+    node->joined = true;
+    return 0;
+}
+
+int links_prepare_change(struct nodes *nodes, struct node *node)
+{
+    if (S_ISDIR(node->mode) || !node_name(node) || (node->fd >= 0 && !node->is_private))
+        return 0;
+
+    OWNED_PLACE(place);
+    int result = place_of(nodes, node, &place);
+    if (result == 0 && node->is_private && node_has_several_names(node) && !node->joined)
+        result = copy_up_together(nodes, node, &place);
+    if (result == 0 && S_ISREG(node->mode))
+        node->stamp = 0;
+    return result;
+}

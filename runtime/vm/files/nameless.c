@@ -1,0 +1,165 @@
+#include "runtime/vm/files/nameless.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <linux/limits.h>
+#include <stdio.h>
+#include <sys/random.h>
+#include <sys/xattr.h>
+#include <unistd.h>
+
+#define COPY_BYTES (256 * KIB)
+
+struct spare_name spare_name(void)
+{
+    /* Whoever uses it refuses a name that is taken. */
+    uint64_t number;
+    if (getrandom(&number, sizeof(number), 0) < 0)
+        number = 0;
+    struct spare_name name;
+    snprintf(name.text, sizeof(name.text), ".paddock-%016" PRIx64, number);
+    return name;
+}
+
+int times_restore(int fd, const char *text, const struct statx *status)
+{
+    struct timespec times[] = {{status->stx_atime.tv_sec, status->stx_atime.tv_nsec},
+                               {status->stx_mtime.tv_sec, status->stx_mtime.tv_nsec}};
+    return checked(text[0] ? utimensat(fd, text, times, AT_SYMLINK_NOFOLLOW) : futimens(fd, times));
+}
+
+int status_restore(int fd, const struct statx *status)
+{
+    if (ftruncate(fd, (off_t)status->stx_size) < 0)
+        return -errno;
+    /* An owner that the namespace lacks can't be given. */
+    if (fchown(fd, status->stx_uid, status->stx_gid) < 0 && errno != EINVAL && errno != EPERM)
+        return -errno;
+    if (fchmod(fd, status->stx_mode & ALLPERMS) < 0)
+        return -errno;
+    return times_restore(fd, "", status);
+}
+
+int extent_next(int fd, uint64_t size, struct extent *extent)
+{
+    off_t start = lseek(fd, (off_t)(extent->offset + extent->length), SEEK_DATA);
+    off_t end = start < 0 ? -1 : lseek(fd, start, SEEK_HOLE);
+    if (end < 0)
+        return errno == ENXIO ? 0 : -errno;
+    if ((uint64_t)start >= size || end <= start)
+        return 0;
+    *extent = (struct extent){(uint64_t)start, MIN((uint64_t)end, size) - (uint64_t)start};
+    return 1;
+}
+
+int extent_copy(int from_fd, struct extent from, int to_fd, uint64_t to_offset)
+{
+    OWNED uint8_t *bytes = malloc(COPY_BYTES);
+    if (!bytes)
+        return -ENOMEM;
+    for (uint64_t done = 0; done < from.length;) {
+        ssize_t length =
+            pread(from_fd, bytes, MIN(from.length - done, COPY_BYTES), (off_t)(from.offset + done));
+        if (length > 0)
+            length = pwrite(to_fd, bytes, (size_t)length, (off_t)(to_offset + done));
+        if (length <= 0)
+            return length < 0 ? -errno : -EIO;
+        done += (uint64_t)length;
+    }
+    return 0;
+}
+
+static int create_at(int folder_fd, const char *text, mode_t mode)
+{
+    int fd = openat(folder_fd, text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd < 0 ? -errno : fd;
+}
+
+int nameless_create(int folder_fd, mode_t mode)
+{
+    int fd = openat(folder_fd, ".", O_RDWR | O_TMPFILE | O_CLOEXEC, mode);
+    if (fd >= 0 || errno != EOPNOTSUPP)
+        return fd < 0 ? -errno : fd;
+
+    /* overlayfs has that only from Linux 6.10 on. */
+    struct spare_name spare = spare_name();
+    fd = create_at(folder_fd, spare.text, mode);
+    if (fd >= 0)
+        unlinkat(folder_fd, spare.text, 0);
+    return fd;
+}
+
+/* As many as the new place takes. */
+static void copy_xattrs(int from_fd, int to_fd)
+{
+    OWNED char *names = malloc(XATTR_LIST_MAX + XATTR_SIZE_MAX);
+    if (!names)
+        return;
+    char *value = names + XATTR_LIST_MAX;
+    ssize_t length = flistxattr(from_fd, names, XATTR_LIST_MAX);
+    for (ssize_t at = 0; at < length; at += (ssize_t)strlen(names + at) + 1) {
+        ssize_t size = fgetxattr(from_fd, names + at, value, XATTR_SIZE_MAX);
+        if (size >= 0)
+            fsetxattr(to_fd, names + at, value, (size_t)size, 0);
+    }
+}
+
+static int copy_file(int from_fd, int to_fd, bool empty)
+{
+    struct statx status;
+    int result = status_at(from_fd, "", &status);
+    if (result < 0)
+        return result;
+    if (empty)
+        status.stx_size = 0;
+
+    struct extent extent = {0};
+    while ((result = extent_next(from_fd, status.stx_size, &extent)) > 0) {
+        if ((result = extent_copy(from_fd, extent, to_fd, extent.offset)) < 0)
+            break;
+    }
+    if (result < 0 || (result = status_restore(to_fd, &status)) < 0)
+        return result;
+    copy_xattrs(from_fd, to_fd);
+    return 0;
+}
+
+static void adopt(struct node *node, int *fd)
+{
+    fd_close(&node->fd);
+    node->fd = fd_take(fd);
+    node->writable = true;
+    node->stamp = 0;
+}
+
+int nameless_make_writable(struct nodes *nodes, struct node *node, bool empty)
+{
+    OWNED_FD fd = nameless_create(nodes->root_fd, 0600);
+    int result = fd < 0 ? fd : copy_file(node->fd, fd, empty);
+    if (result == 0)
+        adopt(node, &fd);
+    return result;
+}
+
+int nameless_link(struct node *node, const struct place *place)
+{
+    if (linkat(node->fd, "", place->folder_fd, place->text, AT_EMPTY_PATH) == 0)
+        return 0;
+    /* EXDEV: a load brings all such files back on the root's filesystem. */
+    if (errno != ENOENT && errno != EXDEV)
+        return -errno;
+
+    struct spare_name spare = spare_name();
+    OWNED_FD fd = create_at(place->folder_fd, spare.text, 0600);
+    if (fd < 0)
+        return fd;
+    int result = copy_file(node->fd, fd, false);
+    if (result == 0)
+        result = checked(renameat2(place->folder_fd, spare.text, place->folder_fd, place->text,
+                                   RENAME_NOREPLACE));
+    if (result == 0)
+        adopt(node, &fd);
+    else
+        unlinkat(place->folder_fd, spare.text, 0);
+    return result;
+}
