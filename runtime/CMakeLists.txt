@@ -5,6 +5,7 @@ add_subdirectory(config)
 add_subdirectory(seccomp)
 add_subdirectory(sync)
 
+add_subdirectory(namespace)
 add_subdirectory(init)
 add_subdirectory(vm)
 

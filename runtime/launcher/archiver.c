@@ -9,8 +9,8 @@
 
 #include "runtime/archiver/protocol.h"
 #include "runtime/base/fd.h"
-#include "runtime/launcher/child.h"
 #include "runtime/launcher/exchange.h"
+#include "runtime/namespace/child.h"
 
 /* The operator's folder keeps its owner and its mode. Only the one inside it is the archiver's. */
 static int open_folder(const char *path, struct program *program, struct err *err)

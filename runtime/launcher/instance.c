@@ -9,6 +9,7 @@
  *   privileged. Then it joins the holder's namespaces, and becomes init.
  *
  * In a sandbox that may make containers, the holder first enters the nest: see nesting.h.
+ * Around a VM, the first process becomes paddock-vm instead: see vm.h.
  */
 #include "runtime/launcher/instance.h"
 
@@ -21,23 +22,23 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/prctl.h>
-#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/base/unix_socket.h"
-#include "runtime/launcher/child.h"
 #include "runtime/launcher/nesting.h"
 #include "runtime/launcher/rootfs.h"
+#include "runtime/launcher/vm.h"
+#include "runtime/namespace/child.h"
+#include "runtime/namespace/first.h"
 
 #define EXIT_WAIT_MS 30000
-#define OPEN_FILES_MAX 65536
 
-/* Init's descriptors, and two more that close as it starts. */
+/* Init's descriptors, those that paddock-vm has besides, and two more that close as it starts. */
 enum {
-    FD_REPORT = INIT_FD_COUNT,
+    FD_REPORT = VM_FD_COUNT,
     FD_PROGRAM,
     FD_COUNT
 };
@@ -100,15 +101,6 @@ static int run_holder(int socket_fd, void *context, struct err *err)
     return 0;
 }
 
-static void set_soft_limit(int resource, rlim_t value)
-{
-    struct rlimit limit;
-    if (getrlimit(resource, &limit) < 0)
-        return;
-    limit.rlim_cur = MIN(value, limit.rlim_max);
-    setrlimit(resource, &limit);
-}
-
 static int become_sandbox_root(const struct start *start, struct err *err)
 {
     /* With a single id, the kernel makes us keep the user's groups. */
@@ -118,33 +110,20 @@ static int become_sandbox_root(const struct start *start, struct err *err)
     if (setns(start->rootfs.user_namespace_fd, CLONE_NEWUSER) < 0 || setresgid(0, 0, 0) < 0 ||
         setresuid(0, 0, 0) < 0)
         return err_from_errno(err, "become the sandbox's root");
-
-    set_soft_limit(RLIMIT_NOFILE, OPEN_FILES_MAX);
-    /* Unlike 0, exactly 1 also keeps core dumps from the host's crash handler. */
-    set_soft_limit(RLIMIT_CORE, 1);
-    sigset_t none;
-    sigemptyset(&none);
-    sigprocmask(SIG_SETMASK, &none, NULL);
     return 0;
 }
 
 static int exec_init(struct start *start, int socket_fd, struct err *err)
 {
-    int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
-    start->fds[STDIN_FILENO] = start->fds[STDOUT_FILENO] = start->fds[STDERR_FILENO] = null_fd;
     start->fds[INIT_FD_HOLD] = start->range.hold_fd;
     start->fds[FD_REPORT] = socket_fd;
+    if (start->rootfs.is_vm) {
+        start->fds[FD_PROGRAM] = open(VM_ROOT_PROGRAMS "/" VM_PROGRAM, O_RDONLY | O_CLOEXEC);
+        return first_exec(VM_PROGRAM, start->fds, FD_COUNT, err);
+    }
     start->fds[FD_PROGRAM] = start->launcher->init_program_fd;
-    if (null_fd < 0 || fd_arrange(start->fds, FD_COUNT) < 0)
-        return err_from_errno(err, "hand descriptors to init");
-
-    fcntl(FD_REPORT, F_SETFD, FD_CLOEXEC);
-    fcntl(FD_PROGRAM, F_SETFD, FD_CLOEXEC);
     /* Its children write their own name over this one, so it must be long enough. */
-    char name[] = "/sbin/paddock-init";
-    fexecve(FD_PROGRAM, (char *[]){name, NULL}, (char *[]){NULL});
-    err_from_errno(err, "run init");
-    child_fail(FD_REPORT, err);
+    return first_exec("/sbin/paddock-init", start->fds, FD_COUNT, err);
 }
 
 static int run_first_process(int socket_fd, void *context, struct err *err)
@@ -216,21 +195,25 @@ static int map_user_namespace(struct start *start, struct err *err)
 
 int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
                    const struct image_id *image, const struct launcher_limits *limits,
-                   const struct volume_mounts *volumes, bool nests, enum usr_access *out_usr_access,
-                   struct err *err)
+                   const struct volume_mounts *volumes, enum launcher_start how,
+                   enum usr_access *out_usr_access, struct err *err)
 {
+    bool nests = how & LAUNCHER_START_NESTS;
+    bool is_vm = how & LAUNCHER_START_VM;
     CLEANUP(start_release)
     struct start start = {
         .launcher = launcher,
         .id = id,
         .range.hold_fd = -1,
         .holder = CHILD_NONE,
-        .rootfs = {launcher, id, image, volumes, &start.range, limits->memory_bytes, -1, nests},
+        .rootfs = {launcher, id, image, volumes, &start.range, limits->memory_bytes, -1, nests,
+                   is_vm},
     };
     for (size_t i = 0; i < FD_COUNT; i++)
         start.fds[i] = -1;
 
-    if (ids_reserve(&launcher->ids, &start.range, err) < 0 ||
+    if ((is_vm && vm_check(launcher, how, err) < 0) ||
+        ids_reserve(&launcher->ids, &start.range, err) < 0 ||
         child_start(CLONE_PARENT, run_holder, &start, &start.holder, err) < 0)
         return -1;
 
@@ -244,6 +227,7 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
     if (cgroup_create(&launcher->cgroups, id, &start.range, nests, start.fds, err) < 0 ||
         cgroup_set_limits(&launcher->cgroups, id, limits, err) < 0 ||
         open_init_files(&start, err) < 0 || listen_for_gateway(&start, err) < 0 ||
+        (is_vm && vm_open_files(launcher, id, how, start.fds, err) < 0) ||
         map_user_namespace(&start, err) < 0)
         return -1;
 
@@ -265,14 +249,26 @@ int instance_start(const struct launcher *launcher, const struct sandbox_id *id,
     return 0;
 }
 
-int instance_connect(const struct launcher *launcher, const struct sandbox_id *id, int *out_fd,
-                     struct err *err)
+static int connect_to(const struct launcher *launcher, const char *name, int *out_fd,
+                      struct err *err)
 {
-    if (unix_socket_connect(launcher->instances_fd, id->text, SOCK_NONBLOCK, out_fd, err) == 0)
+    if (unix_socket_connect(launcher->instances_fd, name, SOCK_NONBLOCK, out_fd, err) == 0)
         return 0;
     if (err->errnum == ENOENT || err->errnum == ECONNREFUSED)
         err->code = ERR_NOT_FOUND;
     return -1;
+}
+
+int instance_connect(const struct launcher *launcher, const struct sandbox_id *id, int *out_fd,
+                     struct err *err)
+{
+    return connect_to(launcher, id->text, out_fd, err);
+}
+
+int instance_connect_vm(const struct launcher *launcher, const struct sandbox_id *id, int *out_fd,
+                        struct err *err)
+{
+    return connect_to(launcher, vm_socket_name(id).text, out_fd, err);
 }
 
 /* Leaves `out_pidfd` alone if init is gone. */
@@ -342,6 +338,7 @@ int instance_stop(const struct launcher *launcher, const struct sandbox_id *id, 
     if (cgroup_remove(&launcher->cgroups, id, err) < 0)
         return -1;
     unlinkat(launcher->gateway.sandboxes_fd, id->text, 0);
+    unlinkat(launcher->instances_fd, vm_socket_name(id).text, 0);
     unlinkat(launcher->instances_fd, id->text, 0);
     return 0;
 }

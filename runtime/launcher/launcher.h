@@ -15,7 +15,7 @@
 #include "runtime/launcher/ids.h"
 #include "runtime/launcher/protocol.h"
 #include "runtime/launcher/reload.h"
-#include "runtime/launcher/steering.h"
+#include "runtime/namespace/steering.h"
 #include "runtime/storage/storage.h"
 
 /* In the state folder, which is the launcher's working folder. */

@@ -18,8 +18,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/sealed.h"
-#include "runtime/launcher/child.h"
 #include "runtime/layers/protocol.h"
+#include "runtime/namespace/child.h"
 
 #define MEMORY_BYTES (512 * MIB)
 #define CPU_SECONDS 600

@@ -209,7 +209,12 @@ static void prepare_network(struct launcher *launcher)
 {
     struct launcher_facts *facts = &launcher->facts;
     struct err err;
-    steering_open(&launcher->steering, facts);
+    facts->steers = steering_open(&launcher->steering, &err) == 0;
+    if (!facts->steers)
+        snprintf(facts->steering_note, sizeof(facts->steering_note),
+                 "The kernel can't steer connections to the gateway (%.200s). It needs nftables "
+                 "with TPROXY: run `sudo modprobe nft_tproxy`, and restart Paddock.",
+                 err.message);
     facts->filters = load_filter(launcher, &err) == 0;
     if (!facts->filters)
         snprintf(facts->filter_note, sizeof(facts->filter_note), "%s", err.message);

@@ -11,8 +11,8 @@
 
 #include "runtime/base/embedded.h"
 #include "runtime/base/fd.h"
-#include "runtime/launcher/child.h"
-#include "runtime/launcher/mounts.h"
+#include "runtime/namespace/child.h"
+#include "runtime/namespace/mounts.h"
 
 #define STORAGE_MOUNT_POINT "var/lib/containers"
 #define SCRIPTS_FOLDER "dev/.paddock"

@@ -19,7 +19,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/image/oci_store.h"
-#include "runtime/launcher/mounts.h"
+#include "runtime/launcher/vm.h"
+#include "runtime/namespace/mounts.h"
 #include "runtime/storage/tree.h"
 
 /* Relative paths, so that the sandbox's /proc/mounts names nothing of the host. */
@@ -30,8 +31,8 @@
 
 int overlays_prepare_stage(struct err *err)
 {
-    static const char *const folders[] = {STATE_STAGE, STAGE_IMAGE, STAGE_HOST_USR, STAGE_OWN,
-                                          STAGE_ROOT};
+    static const char *const folders[] = {STATE_STAGE, STAGE_IMAGE, STAGE_HOST_USR,
+                                          STAGE_OWN,   STAGE_ROOT,  STATE_STAGE "/" VM_STAGE_NAME};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++)
         if (mkdir(folders[i], 0700) < 0 && errno != EEXIST)
             return err_from_errno(err, "create the folder %s", folders[i]);

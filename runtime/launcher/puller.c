@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/launcher/child.h"
 #include "runtime/launcher/exchange.h"
+#include "runtime/namespace/child.h"
 #include "runtime/puller/protocol.h"
 
 /* Some filesystems have no O_TMPFILE. */

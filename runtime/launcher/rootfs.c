@@ -7,68 +7,32 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
 #include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
-#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/launcher/mounts.h"
 #include "runtime/launcher/nesting.h"
 #include "runtime/launcher/overlays.h"
+#include "runtime/launcher/vm.h"
 #include "runtime/launcher/volumes.h"
+#include "runtime/namespace/first.h"
+#include "runtime/namespace/mounts.h"
 
 #define INERT (MS_NOSUID | MS_NODEV | MS_NOEXEC)
-#define TTY_GROUP 5
-#define TERMINALS_MAX 128
-
-static int add_device(const struct rootfs *rootfs, const char *host_path, dev_t number,
-                      struct err *err)
-{
-    const char *path = host_path + 1;
-    bool rootless = rootfs->launcher->facts.rootless;
-    if (mknod(path, (rootless ? S_IFREG : S_IFCHR) | 0666, number) < 0)
-        return err_from_errno(err, "create %s", host_path);
-    return rootless ? mount_bind(host_path, path, 0, MOUNT_AS_IT_IS, err) : 0;
-}
 
 static int mount_dev(const struct rootfs *rootfs, struct err *err)
 {
-    static const struct {
-        const char *path;
-        unsigned major, minor;
-    } devices[] = {{"/dev/null", 1, 3},   {"/dev/zero", 1, 5},    {"/dev/full", 1, 7},
-                   {"/dev/random", 1, 8}, {"/dev/urandom", 1, 9}, {"/dev/tty", 5, 0}};
-    static const char *const links[][2] = {
-        {"dev/fd", "/proc/self/fd"},       {"dev/stdin", "/proc/self/fd/0"},
-        {"dev/stdout", "/proc/self/fd/1"}, {"dev/stderr", "/proc/self/fd/2"},
-        {"dev/ptmx", "pts/ptmx"},
+    const struct launcher_facts *facts = &rootfs->launcher->facts;
+    struct first_dev dev = {
+        .binds = facts->rootless,
+        .size_bytes = facts->limits_memory ? 0 : rootfs->memory_bytes,
+        .terminal_group = rootfs->range->root_gid + (facts->rootless ? 0 : FIRST_TERMINAL_GROUP),
     };
-
-    /* /dev/shm is a folder in it, to save a superblock. A memory cgroup counts what is there. */
-    char options[128] = "mode=755";
-    if (!rootfs->launcher->facts.limits_memory)
-        snprintf(options, sizeof(options), "mode=755,size=%" PRIu64, rootfs->memory_bytes);
-    if (mount_point_make("dev", err) < 0 || mount_new("tmpfs", "dev", MS_NOSUID, options, err) < 0)
-        return -1;
-
-    for (size_t i = 0; i < ARRAY_LENGTH(devices); i++)
-        if (add_device(rootfs, devices[i].path, makedev(devices[i].major, devices[i].minor), err) <
-            0)
-            return -1;
-    for (size_t i = 0; i < ARRAY_LENGTH(links); i++)
-        if (symlink(links[i][1], links[i][0]) < 0)
-            return err_from_errno(err, "create /%s", links[i][0]);
-    if (mkdir("dev/shm", 01777) < 0 || mkdir("dev/pts", 0755) < 0)
-        return err_from_errno(err, "create folders in /dev");
-
-    gid_t group = rootfs->range->root_gid + (rootfs->launcher->facts.rootless ? 0 : TTY_GROUP);
-    snprintf(options, sizeof(options), "ptmxmode=666,mode=620,gid=%u,max=%d", group, TERMINALS_MAX);
-    return mount_new("devpts", "dev/pts", MS_NOSUID | MS_NOEXEC, options, err);
+    return first_mount_dev(&dev, err);
 }
 
 /*
@@ -131,14 +95,30 @@ static int mount_proc(bool nests, struct err *err)
                : 0;
 }
 
+static int build_for_vm(const struct rootfs *rootfs, struct err *err)
+{
+    /* The guest mounts its own on these. */
+    if (mount_point_make("proc", err) < 0 || mount_point_make("sys", err) < 0 ||
+        volumes_mount(rootfs, err) < 0)
+        return -1;
+    if (vm_wrap_root(err) < 0 || mount_dev(rootfs, err) < 0 || mount_proc(false, err) < 0)
+        return -1;
+    if (mount_setattr(AT_FDCWD, ".", 0, &MOUNT_READ_ONLY, sizeof(struct mount_attr)) < 0)
+        return err_from_errno(err, "make the root read-only");
+    return 0;
+}
+
 int rootfs_build(const struct rootfs *rootfs, enum usr_access *out_usr_access, struct err *err)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
         return err_from_errno(err, "make the mounts private");
     if (overlays_mount(rootfs, out_usr_access, err) < 0)
         return -1;
-    if (mount_dev(rootfs, err) < 0 || name_host(rootfs->sandbox->text, err) < 0 ||
-        mount_proc(rootfs->nests, err) < 0 || (rootfs->nests && nesting_mount(rootfs, err) < 0))
+    if (mount_dev(rootfs, err) < 0 || name_host(rootfs->sandbox->text, err) < 0)
+        return -1;
+    if (rootfs->is_vm)
+        return build_for_vm(rootfs, err);
+    if (mount_proc(rootfs->nests, err) < 0 || (rootfs->nests && nesting_mount(rootfs, err) < 0))
         return -1;
     return volumes_mount(rootfs, err);
 }
@@ -191,7 +171,7 @@ static int mount_sys(const struct rootfs *rootfs, struct err *err)
 
 int rootfs_enter(const struct rootfs *rootfs, struct err *err)
 {
-    if (mount_sys(rootfs, err) < 0)
+    if (!rootfs->is_vm && mount_sys(rootfs, err) < 0)
         return -1;
     /* This stacks the old root on the new one, where it can be taken off. */
     if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)

@@ -12,6 +12,7 @@ struct rootfs {
     uint64_t memory_bytes;
     int user_namespace_fd;
     bool nests; /* see nesting.h */
+    bool is_vm; /* see vm.h */
 };
 
 /* Mounts the layers, /dev, /proc and the volumes, and makes their root the working folder. */

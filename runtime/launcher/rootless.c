@@ -12,7 +12,7 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
-#include "runtime/launcher/child.h"
+#include "runtime/namespace/child.h"
 
 bool rootless_is_unneeded(void)
 {

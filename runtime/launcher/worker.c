@@ -7,6 +7,7 @@
 #include "runtime/launcher/exchange.h"
 #include "runtime/launcher/instance.h"
 #include "runtime/launcher/overlays.h"
+#include "runtime/launcher/vm.h"
 #include "runtime/launcher/volumes.h"
 
 /* Above any limit that the schemas allow, and far from overflowing. */
@@ -92,6 +93,16 @@ static int do_attach(struct exchange *x, struct err *err)
     return instance_connect(x->launcher, &x->request.sandbox, &x->reply_fd, err);
 }
 
+static int do_vm_check(struct exchange *x, struct err *err)
+{
+    return vm_check(x->launcher, x->request.flag, err);
+}
+
+static int do_vm_attach(struct exchange *x, struct err *err)
+{
+    return instance_connect_vm(x->launcher, &x->request.sandbox, &x->reply_fd, err);
+}
+
 static int do_stop(struct exchange *x, struct err *err)
 {
     /* On btrfs a thaw puts another folder in its place, and elsewhere it reuses the files. */
@@ -106,7 +117,7 @@ static int do_start(struct exchange *x, struct err *err)
     if (do_stop(x, err) < 0)
         return -1;
     if (instance_start(x->launcher, &x->request.sandbox, &x->request.images[0], &x->request.limits,
-                       &x->request.volumes, x->request.flag != 0, &x->reply.usr_access, err) == 0 &&
+                       &x->request.volumes, x->request.flag, &x->reply.usr_access, err) == 0 &&
         do_attach(x, err) == 0)
         return 0;
 
@@ -247,6 +258,7 @@ static const struct operation {
     [LAUNCHER_MEMORY_OPEN] = {NEEDS_HOST, memories_serve_open},
     [LAUNCHER_MEMORY_RENAME] = {NEEDS_HOST, memories_serve_rename},
     [LAUNCHER_MEMORY_REMOVE] = {NEEDS_HOST, memories_serve_remove},
+    [LAUNCHER_VM_CHECK] = {NEEDS_HOST, do_vm_check},
     [LAUNCHER_OCI_LIST] = {NEEDS_HOST, images_serve},
     [LAUNCHER_OCI_UNPACK] = {NEEDS_HOST | NEEDS_IMAGE, images_serve},
     [LAUNCHER_OCI_PUBLISH] = {NEEDS_IMAGE | NEEDS_LAYERS, images_serve},
@@ -256,6 +268,7 @@ static const struct operation {
     [LAUNCHER_OCI_FLUSH] = {NEEDS_HOST, images_serve},
     [LAUNCHER_START] = {NEEDS_SANDBOX | NEEDS_LIMITS | NEEDS_IMAGE | NEEDS_VOLUMES, do_start},
     [LAUNCHER_ATTACH] = {NEEDS_SANDBOX, do_attach},
+    [LAUNCHER_VM_ATTACH] = {NEEDS_SANDBOX, do_vm_attach},
     [LAUNCHER_SET_LIMITS] = {NEEDS_SANDBOX | NEEDS_LIMITS, do_set_limits},
     [LAUNCHER_FREEZE] = {NEEDS_SANDBOX, do_freeze},
     [LAUNCHER_MEMORY] = {NEEDS_SANDBOX, do_memory},

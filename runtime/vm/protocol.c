@@ -2,8 +2,8 @@
 
 #define MEMORY_MB_MAX ((uint64_t)1 << 24)
 
-/* For the kernel, our programs and their sockets. Its table of pages takes a 64th on top. */
-#define GUEST_RESERVE_MB 160
+/* Half for the kernel, our programs and their sockets, and half for the jobs' output. */
+#define GUEST_RESERVE_MB 256
 /* For qemu with its translated code, the file server's nodes, and the channels' buffers. */
 #define HOST_RESERVE_MB 512
 #define HOST_THREADS 64
@@ -22,6 +22,7 @@ bool vm_shape_fits(const struct vm_shape *shape, const struct vm_limits *limits)
 
 uint64_t vm_shape_ram_bytes(const struct vm_shape *shape)
 {
+    /* The kernel's tables grow with the memory and the CPUs. */
     uint64_t mb = shape->memory_mb + GUEST_RESERVE_MB + shape->memory_mb / 32 + shape->cpus;
     return roundup(mb, 2) * MIB;
 }

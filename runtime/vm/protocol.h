@@ -8,9 +8,10 @@
  *     u8 enum vm_request | fields
  *     u8 0 | fields            or            u8 1 | wire_put_err()
  *
- * paddock-vm starts idle, and has a guest once a VM_LOAD has succeeded. It exits when that guest
- * does, or talks nonsense. It serves one request at a time, but for VM_DIAL, and gives up on a
- * guest that doesn't answer, with ERR_UNAVAILABLE.
+ * paddock-vm starts idle, and has a guest once a VM_LOAD has succeeded. Until then, a request that
+ * needs one is ERR_NOT_FOUND. It exits when that guest does, or talks nonsense. It serves one
+ * request at a time, but for VM_DIAL, and gives up on a guest that doesn't answer, with
+ * ERR_UNAVAILABLE.
  *
  * It outlives upgrades of the daemon. So a later version only adds requests, or fields at the end;
  * and a request that it doesn't know is ERR_UNSUPPORTED. Until its VM_LOAD it has seen nothing of

@@ -1,9 +1,10 @@
-#include "runtime/launcher/child.h"
+#include "runtime/namespace/child.h"
 
 #include <sched.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -37,6 +38,13 @@ void child_release(struct child *child)
 {
     fd_close(&child->pidfd);
     fd_close(&child->socket_fd);
+}
+
+void child_kill(struct child *child)
+{
+    if (child->pidfd >= 0 && kill(child->pid, SIGKILL) == 0)
+        waitpid(child->pid, NULL, 0);
+    child_release(child);
 }
 
 void child_signal(int socket_fd, uint8_t value)

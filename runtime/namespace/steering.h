@@ -7,7 +7,7 @@
 #pragma once
 
 #include "runtime/base/buf.h"
-#include "runtime/launcher/protocol.h"
+#include "runtime/base/err.h"
 #include "runtime/network/plan.h"
 
 struct steering {
@@ -17,8 +17,13 @@ struct steering {
     struct buf nest_rules; /* in their place, for a sandbox that may make containers */
 };
 
-/* Tries it out in a namespace of its own, and says in `facts` whether it works. */
-void steering_open(struct steering *steering, struct launcher_facts *facts);
+/* Tries it out in a namespace of its own, and fails unless it works. */
+int steering_open(struct steering *steering, struct err *err);
+void steering_free(struct steering *steering);
+
+/* For a VM's guest, which is static and so has no libnftnl. It gets no `nest_rules`. */
+void steering_put(struct buf *out, const struct steering *steering);
+int steering_get(struct span bytes, struct steering *out_steering, struct err *err);
 
 /* What steering_apply() makes. Its caller's exit closes them all, also after a failure. */
 struct steering_sockets {

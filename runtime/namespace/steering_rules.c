@@ -39,7 +39,7 @@
 #include <linux/netfilter/nf_tables.h>
 #include <linux/rtnetlink.h>
 
-#include "runtime/launcher/steering_messages.h"
+#include "runtime/namespace/steering_messages.h"
 
 #define TABLE "paddock"
 #define CHAIN_INSIDE "inside"

@@ -1,4 +1,4 @@
-#include "runtime/launcher/mounts.h"
+#include "runtime/namespace/mounts.h"
 
 #include <errno.h>
 #include <fcntl.h>

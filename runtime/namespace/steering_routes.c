@@ -11,7 +11,7 @@
 #include <libmnl/libmnl.h>
 #include <linux/rtnetlink.h>
 
-#include "runtime/launcher/steering_messages.h"
+#include "runtime/namespace/steering_messages.h"
 
 static struct nlmsghdr *begin(void *room, uint16_t type, uint16_t flags)
 {

@@ -23,6 +23,8 @@ int child_start(unsigned long flags, child_main *function, void *context, struct
 /* Closes the descriptors. A child that waits in child_hold() then exits. */
 void child_release(struct child *child);
 #define OWNED_CHILD CLEANUP(child_release) struct child
+/* For one of our own, or none: kills, reaps and releases it. */
+void child_kill(struct child *child);
 
 /* Tells the other side that a stage is done, and its outcome. */
 void child_signal(int socket_fd, uint8_t value);

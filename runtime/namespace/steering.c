@@ -1,18 +1,15 @@
-#include "runtime/launcher/steering.h"
+#include "runtime/namespace/steering.h"
 
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/netlink.h>
 #include <net/if.h>
-#include <sched.h>
-#include <stdio.h>
 #include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/wait.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/launcher/child.h"
-#include "runtime/launcher/steering_messages.h"
+#include "runtime/base/wire.h"
+#include "runtime/namespace/steering_messages.h"
 
 /* What waits here is outside the sandbox's memory limit. */
 #define BACKLOG 1024
@@ -120,42 +117,27 @@ int steering_apply(const struct steering *steering, bool nests,
     return nests ? prepare_for_containers(out_sockets, err) : 0;
 }
 
-static int run_probe(int socket_fd, void *steering, struct err *err)
+void steering_free(struct steering *steering)
 {
-    struct steering_sockets sockets;
-    if (steering_raise_loopback(err) < 0 || steering_apply(steering, false, &sockets, err) < 0)
-        return -1;
-    child_signal(socket_fd, 0);
-    return 0;
-}
-
-static int probe(struct steering *steering, bool with_ipv6, struct err *err)
-{
-    steering->has_ipv6 = with_ipv6;
     buf_free(&steering->routes);
     buf_free(&steering->rules);
     buf_free(&steering->nest_rules);
-    steering_put_routes(&steering->routes, with_ipv6);
-    steering_put_rules(&steering->rules, with_ipv6, false);
-    steering_put_rules(&steering->nest_rules, with_ipv6, true);
-    if (steering->routes.failed || steering->rules.failed || steering->nest_rules.failed)
-        return err_no_memory(err);
-
-    OWNED_CHILD child = CHILD_NONE;
-    if (child_start(CLONE_NEWNET, run_probe, steering, &child, err) < 0)
-        return -1;
-    int result = child_await(child.socket_fd, err);
-    waitpid(child.pid, NULL, 0);
-    return result;
 }
 
-void steering_open(struct steering *steering, struct launcher_facts *facts)
+void steering_put(struct buf *out, const struct steering *steering)
 {
-    struct err err;
-    facts->steers = probe(steering, true, &err) == 0 || probe(steering, false, &err) == 0;
-    if (!facts->steers)
-        snprintf(facts->steering_note, sizeof(facts->steering_note),
-                 "The kernel can't steer connections to the gateway (%.200s). It needs nftables "
-                 "with TPROXY: run `sudo modprobe nft_tproxy`, and restart Paddock.",
-                 err.message);
+    wire_put_u8(out, steering->has_ipv6);
+    wire_put_bytes(out, buf_span(&steering->routes));
+    wire_put_bytes(out, buf_span(&steering->rules));
+}
+
+int steering_get(struct span bytes, struct steering *out_steering, struct err *err)
+{
+    struct wire wire = wire_of(bytes);
+    out_steering->has_ipv6 = wire_get_u8(&wire);
+    buf_append_span(&out_steering->routes, wire_get_bytes(&wire));
+    buf_append_span(&out_steering->rules, wire_get_bytes(&wire));
+    if (!wire_ok(&wire) || out_steering->routes.failed || out_steering->rules.failed)
+        return err_set(err, ERR_INTERNAL, "The network's rules can't be read.");
+    return 0;
 }
