@@ -149,8 +149,6 @@ static int wake(const char *name, const struct vm_limits *limits, struct err *er
     OWNED_BUF fields = {0};
     uint8_t entropy[GUEST_ENTROPY_BYTES];
     id_random_bytes(entropy, sizeof(entropy));
-    if (qemu_run(true, err) < 0)
-        return -1;
     wire_put_u64(&fields, (uint64_t)clock_read_us(CLOCK_REALTIME));
     wire_put_string(&fields, name);
     wire_put_bytes(&fields, span_of(entropy, sizeof(entropy)));

@@ -30,10 +30,14 @@ static struct {
     struct child process;
     struct qmp qmp;
     int devices_fd;
+    int incoming_fd;
     struct watch console;
     struct buf said;
-} qemu = {
-    .process = {.pidfd = -1, .socket_fd = -1}, .qmp.fd = -1, .devices_fd = -1, .console.fd = -1};
+} qemu = {.process = {.pidfd = -1, .socket_fd = -1},
+          .qmp.fd = -1,
+          .devices_fd = -1,
+          .incoming_fd = -1,
+          .console.fd = -1};
 
 void qemu_init(int kvm_fd)
 {
@@ -61,7 +65,7 @@ static void put_machine(struct buf *out, const struct qemu_plan *plan)
     if (qemu_has_kvm())
         buf_printf(out, "-accel\nkvm\n-cpu\nhost,-vmx,-svm\n");
     else
-        buf_printf(out, "-accel\ntcg,tb-size=%d\n-cpu\nWestmere\n", TRANSLATED_CODE_MB);
+        buf_printf(out, "-accel\ntcg,tb-size=%d\n-cpu\nWestmere-v1\n", TRANSLATED_CODE_MB);
     buf_printf(out, "-smp\n%u\n-m\n%" PRIu64 "M\n", plan->cpus, plan->ram_bytes / MIB);
     buf_printf(out,
                "-object\nmemory-backend-file,id=ram,share=off,size=%" PRIu64
@@ -175,8 +179,10 @@ int qemu_start(const struct qemu_plan *plan, struct err *err)
 {
     OWNED_FD qmp_fd = -1;
     OWNED_FD console_fd = -1;
+    OWNED_FD incoming_fd = -1;
     qemu.console = watch_of(-1, on_console_ready);
-    if (open_pair(&qemu.qmp.fd, &qmp_fd, err) < 0 ||
+    if (open_pair(&qemu.incoming_fd, &incoming_fd, err) < 0 ||
+        open_pair(&qemu.qmp.fd, &qmp_fd, err) < 0 ||
         open_pair(&qemu.console.fd, &console_fd, err) < 0)
         return -1;
     qemu.devices_fd = memfd_create("devices", MFD_CLOEXEC);
@@ -188,6 +194,8 @@ int qemu_start(const struct qemu_plan *plan, struct err *err)
     put_devices(&lines);
     if (plan->initramfs_fd >= 0)
         put_kernel(&lines);
+    else
+        buf_printf(&lines, "-incoming\ndefer\n");
     if (lines.failed)
         return err_no_memory(err);
 
@@ -201,6 +209,7 @@ int qemu_start(const struct qemu_plan *plan, struct err *err)
                                 [QEMU_FD_LINK] = plan->link_fd,
                                 [QEMU_FD_FILES] = plan->files_fd,
                                 [QEMU_FD_DEVICES] = qemu.devices_fd,
+                                [QEMU_FD_INCOMING] = incoming_fd,
                                 [QEMU_FD_INITRAMFS] = plan->initramfs_fd,
                             }};
     char *rest = (char *)lines.data;
@@ -225,21 +234,23 @@ void qemu_stop(void)
     child_kill(&qemu.process);
     qmp_close(&qemu.qmp);
     fd_close(&qemu.devices_fd);
+    fd_close(&qemu.incoming_fd);
     watch_close(&qemu.console);
     buf_free(&qemu.said);
 }
 
-static int copy(int from_fd, off_t from, int to_fd, off_t to, uint64_t length, struct err *err)
+static int copy(int from_fd, const struct extent *part, int to_fd, struct err *err)
 {
-    if (length > DEVICES_MAX)
+    if (part->length > DEVICES_MAX)
         return err_set(err, ERR_CONFLICT, "The state of the VM's devices is too large.");
-    ssize_t copied = lseek(to_fd, to, SEEK_SET) < 0 ? -1 : 1;
-    for (; length > 0 && copied > 0; length -= (uint64_t)MAX(copied, 0))
-        copied = sendfile(to_fd, from_fd, &from, length);
-    return length > 0 ? err_from_errno(err, "copy the state of the VM's devices") : 0;
+    uint64_t end = part->offset + part->length;
+    for (off_t at = (off_t)part->offset; (uint64_t)at < end;)
+        if (sendfile(to_fd, from_fd, &at, end - (uint64_t)at) <= 0)
+            return err_from_errno(err, "copy the state of the VM's devices");
+    return 0;
 }
 
-/* These two commands were made for Xen, which also keeps the RAM by itself. Every qemu has them. */
+/* The command was made for Xen, which also keeps the RAM by itself. Every qemu has it. */
 int qemu_save_devices(int image_fd, struct extent *devices, struct err *err)
 {
     char arguments[64];
@@ -248,17 +259,26 @@ int qemu_save_devices(int image_fd, struct extent *devices, struct err *err)
     if (qmp_execute(&qemu.qmp, "xen-save-devices-state", arguments, err) < 0)
         return -1;
     devices->length = (uint64_t)lseek(qemu.devices_fd, 0, SEEK_END);
-    return copy(qemu.devices_fd, 0, image_fd, (off_t)devices->offset, devices->length, err);
+    if (lseek(image_fd, (off_t)devices->offset, SEEK_SET) < 0)
+        return err_from_errno(err, "write the VM's image");
+    return copy(qemu.devices_fd, &(struct extent){0, devices->length}, image_fd, err);
 }
 
+/* As a migration that brings no RAM. Xen's command for it aborts qemu 7.2. */
 int qemu_load_devices(int image_fd, const struct extent *devices, struct err *err)
 {
-    char arguments[64];
-    snprintf(arguments, sizeof(arguments), "{\"filename\": \"/proc/self/fd/%d\"}", QEMU_FD_DEVICES);
-    if (copy(image_fd, (off_t)devices->offset, qemu.devices_fd, 0, devices->length, err) < 0)
-        return -1;
-    if (qmp_execute(&qemu.qmp, "xen-load-devices-state", arguments, err) < 0)
-        return err_set(err, err->code == ERR_INTERNAL ? ERR_CONFLICT : err->code,
-                       "qemu can't load its saved memory.");
-    return 0;
+    char arguments[32];
+    snprintf(arguments, sizeof(arguments), "{\"uri\": \"fd:%d\"}", QEMU_FD_INCOMING);
+    if (qemu_run(true, err) < 0 || qmp_execute(&qemu.qmp, "migrate-incoming", arguments, err) < 0)
+        return qemu_explain(err);
+
+    /* It exits if it can't. */
+    struct timeval patience = {.tv_sec = VM_GUEST_WAIT_MS / 1000};
+    setsockopt(qemu.incoming_fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience));
+    int result = copy(image_fd, devices, qemu.incoming_fd, err);
+    fd_close(&qemu.incoming_fd);
+    if (result == 0 && qmp_await_event(&qemu.qmp, "RESUME", err) == 0)
+        return 0;
+    err_set(err, ERR_CONFLICT, "qemu can't load its saved memory.");
+    return qemu_explain(err);
 }

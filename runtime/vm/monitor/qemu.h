@@ -10,7 +10,8 @@ enum qemu_fd {
     QEMU_FD_QMP,
     QEMU_FD_LINK,
     QEMU_FD_FILES,
-    QEMU_FD_DEVICES, /* a file in memory, through which their state comes and goes */
+    QEMU_FD_DEVICES,  /* a file in memory, which it saves their state to */
+    QEMU_FD_INCOMING, /* a socket, which it loads that from */
     QEMU_FD_INITRAMFS,
     QEMU_FD_REPORT, /* closes as it starts */
     QEMU_FD_COUNT
@@ -40,7 +41,7 @@ int qemu_run(bool runs, struct err *err);
 void qemu_stop(void);
 pid_t qemu_pid(void);
 
-/* All that the guest has but its RAM. The first fills in the length. */
+/* All that the guest has but its RAM. The first fills in the length; after the second it runs. */
 int qemu_save_devices(int image_fd, struct extent *devices, struct err *err);
 int qemu_load_devices(int image_fd, const struct extent *devices, struct err *err);
 

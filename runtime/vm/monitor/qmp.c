@@ -65,6 +65,17 @@ int qmp_execute(struct qmp *qmp, const char *command, const char *arguments, str
     }
 }
 
+int qmp_await_event(struct qmp *qmp, const char *name, struct err *err)
+{
+    for (int64_t deadline_ms = clock_monotonic_ms() + VM_GUEST_WAIT_MS;;) {
+        OWNED_JSON *message = NULL;
+        if (receive(qmp, deadline_ms, &message, err) < 0)
+            return -1;
+        if (strcmp(json_get_string(message, "event") ?: "", name) == 0)
+            return 0;
+    }
+}
+
 int qmp_greet(struct qmp *qmp, char *out_version, size_t size, struct err *err)
 {
     OWNED_JSON *greeting = NULL;

@@ -16,4 +16,6 @@ int qmp_greet(struct qmp *qmp, char *out_version, size_t size, struct err *err);
  * ERR_UNAVAILABLE.
  */
 int qmp_execute(struct qmp *qmp, const char *command, const char *arguments, struct err *err);
+/* Only one that comes after the last answer counts. */
+int qmp_await_event(struct qmp *qmp, const char *name, struct err *err);
 void qmp_close(struct qmp *qmp);
