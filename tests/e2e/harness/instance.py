@@ -26,7 +26,9 @@ PROGRAMS = [
     "paddock-archiver",
     "paddock-puller",
     "paddock-remote",
-    *(name for name in vms.VM_PROGRAMS if (BUILD / name).exists()),
+    "paddock-vm",
+    "paddock-guest",
+    "paddock-vm-preload.so",
 ]
 
 # Root drops to these ids, which need no entry in the host's /etc.

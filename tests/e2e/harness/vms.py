@@ -10,7 +10,6 @@ from .host import BUILD, REPO, require
 
 QEMU = Path("/usr/bin/qemu-system-x86_64")
 KERNEL = BUILD / "vm-kernel"
-VM_PROGRAMS = ["paddock-vm", "paddock-guest", "paddock-vm-preload.so"]  # on x86-64 only
 EMULATION = {"accelerator": "emulation"}
 
 # Run in a mount namespace of its own: what stands at /dev/kvm can't be opened, even by root.
