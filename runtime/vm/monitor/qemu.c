@@ -101,9 +101,10 @@ static void put_kernel(struct buf *out)
                QEMU_FD_INITRAMFS);
     /* After a panic it resets at once, by a triple fault, and qemu then exits. */
     buf_printf(out, "-append\nconsole=ttyS0 quiet panic=-1 oops=panic reboot=t cryptomgr.notests");
-    /* Under emulation, measuring the counter can hang, and the mitigations guard nothing. */
+    /* Under emulation, measuring the counter can hang, and the mitigations guard nothing. Random
+     * addresses make qemu translate each program anew, so that it takes three times as long. */
     if (!qemu_has_kvm())
-        buf_printf(out, " tsc_early_khz=%u tsc=reliable no_timer_check mitigations=off",
+        buf_printf(out, " tsc_early_khz=%u tsc=reliable no_timer_check mitigations=off norandmaps",
                    cpu_measure_khz());
     buf_printf(out, "\n");
 }
