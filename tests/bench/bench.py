@@ -18,8 +18,10 @@ from egress import BULK_BYTES, Egress
 from images import bench_images
 from previews import compare_with_nginx
 from state import bench_state
-from subjects import Paddock, bubblewrap_command, confine_peers, crun_command, spawn
+from subjects import Paddock, bubblewrap_command, confine_peers, crun_command
+from subjects import memory_in_use_kb, spawn
 from transfer import bench_transfer
+from vms import bench_vms
 from warm import bench_forecast, bench_warm
 from workspace import bench_workspace
 
@@ -39,6 +41,7 @@ PARTS = [
     "images",
     "warm",
     "forecast",
+    "vms",
     "create",
     "exec",
     "memory",
@@ -156,17 +159,6 @@ def bench_network(egress: Egress, rounds: int) -> None:
     judge("In all", time_in_turn({"Paddock": refusal}, rounds, PACE_SECONDS)["Paddock"], 100, " ms")
 
 
-def memory_in_use_kb() -> int:
-    """All of the host's memory but what is free, or holds files that the kernel can drop."""
-    rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
-    info = {row[0].rstrip(":"): int(row[1]) for row in rows}
-    # MemFree leaves out the free pages that each CPU keeps at hand.
-    zones = (line.split() for line in Path("/proc/zoneinfo").read_text().splitlines())
-    at_hand = sum(int(row[1]) for row in zones if row[:1] == ["count:"])
-    free = info["MemFree"] + at_hand * os.sysconf("SC_PAGE_SIZE") // 1024
-    return info["MemTotal"] - free - info["Active(file)"] - info["Inactive(file)"]
-
-
 def bench_memory(paddock: Paddock, count: int) -> None:
     print(f"\nMemory of {count} idle sandboxes that have each run a command, kernel included")
     time.sleep(3)
@@ -182,6 +174,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=100)
     parser.add_argument("--sandboxes", type=int, default=500, help="for the memory figure")
     parser.add_argument("--only", choices=PARTS)
+    parser.add_argument("--accelerator", choices=["emulation", "kvm"], default="emulation")
     options = parser.parse_args()
 
     with ExitStack() as stack:
@@ -215,6 +208,8 @@ def main() -> None:
             bench_warm(scratch / "template", judge)
         if options.only in (None, "forecast"):
             bench_forecast(judge)
+        if options.only in (None, "vms"):
+            bench_vms(scratch / "vms", options.accelerator, judge)
 
         confine_peers()  # only now: a daemon that started after this would see other cgroups
 

@@ -92,6 +92,17 @@ class Paddock(Client):
         subprocess.run([BUILD / "paddock", "shutdown"], env=self.env, check=True)
 
 
+def memory_in_use_kb() -> int:
+    """All of the host's memory but what is free, or holds files that the kernel can drop."""
+    rows = (line.split() for line in Path("/proc/meminfo").read_text().splitlines())
+    info = {row[0].rstrip(":"): int(row[1]) for row in rows}
+    # MemFree leaves out the free pages that each CPU keeps at hand.
+    zones = (line.split() for line in Path("/proc/zoneinfo").read_text().splitlines())
+    at_hand = sum(int(row[1]) for row in zones if row[:1] == ["count:"])
+    free = info["MemFree"] + at_hand * os.sysconf("SC_PAGE_SIZE") // 1024
+    return info["MemTotal"] - free - info["Active(file)"] - info["Inactive(file)"]
+
+
 def spawn(argv: list[str]) -> str:
     """Runs a program as cheaply as Python can, and returns its output."""
     reader, writer = os.pipe()

@@ -11,8 +11,7 @@
 #include "runtime/vm/monitor/cpu.h"
 #include "runtime/vm/start.h"
 
-#define MAGIC "paddock-memory\n"
-#define END_BYTES (sizeof(uint32_t) + sizeof(MAGIC))
+#define END_BYTES (sizeof(uint32_t) + sizeof(IMAGE_MAGIC))
 #define LABEL_MAX (4 * KIB)
 
 #define damaged(err) err_set(err, ERR_CONFLICT, "Its saved memory is damaged.")
@@ -30,7 +29,7 @@ int image_write_label(int fd, const struct image_label *label, struct err *err)
     wire_put_u64(&out, label->devices.length);
     wire_put_u64(&out, label->files.length);
     wire_put_u32(&out, (uint32_t)out.length);
-    buf_append(&out, MAGIC, sizeof(MAGIC));
+    buf_append(&out, IMAGE_MAGIC, sizeof(IMAGE_MAGIC));
     if (out.failed)
         return err_no_memory(err);
     if (lseek(fd, (off_t)(label->files.offset + label->files.length), SEEK_SET) < 0 ||
@@ -80,7 +79,7 @@ int image_read_label(int fd, struct image_label *out_label, struct err *err)
     size_t end_at = sizeof(tail) - END_BYTES;
     struct wire end = wire_of(span_of(tail + end_at, END_BYTES));
     size_t length = wire_get_u32(&end);
-    if (!span_equal(end.rest, span_of(MAGIC, sizeof(MAGIC))) || length > end_at)
+    if (!span_equal(end.rest, span_of(IMAGE_MAGIC, sizeof(IMAGE_MAGIC))) || length > end_at)
         return damaged(err);
     return parse_label(span_of(tail + end_at - length, length),
                        (uint64_t)info.st_size - END_BYTES - length, out_label, err);

@@ -12,6 +12,7 @@
 #include "runtime/vm/monitor/monitor.h"
 
 #define IMAGE_VERSION 1
+#define IMAGE_MAGIC "paddock-memory\n"
 #define IMAGE_NAME_MAX 160
 
 /* What an image runs on, and on nothing else. */

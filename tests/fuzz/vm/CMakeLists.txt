@@ -1,0 +1,2 @@
+paddock_fuzzer(vm_link paddock_vm_link)
+paddock_fuzzer(vm_label paddock_vm)

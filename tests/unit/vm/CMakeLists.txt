@@ -1,0 +1,2 @@
+paddock_unit_test(vm_channels paddock_vm_link)
+paddock_unit_test(vm_image paddock_vm)
