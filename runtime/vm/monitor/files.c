@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/init/events.h"
 #include "runtime/namespace/child.h"
 #include "runtime/vm/files/server.h"
 #include "runtime/vm/monitor/monitor.h"
@@ -26,6 +27,7 @@ struct plan {
 };
 
 static struct child process = {.pidfd = -1, .socket_fd = -1};
+static struct watch death = {.fd = -1};
 
 /* A request may come in parts, and several that have no reply may come at once. */
 static int serve_port(struct file_server *server, struct buf *received, struct buf *reply)
@@ -118,13 +120,24 @@ static int run_server(int socket_fd, void *context, struct err *err)
     serve(server);
 }
 
+/* A guest without its files is of no use. */
+static void on_death(struct watch *watch)
+{
+    watch_close(watch);
+    guest_disconnect();
+}
+
 int files_start(const char *root, int port_fd, int image_fd, const struct extent *state,
                 struct err *err)
 {
     struct plan plan = {root, port_fd, image_fd, state};
-    if (child_start(0, run_server, &plan, &process, err) < 0)
+    if (child_start(0, run_server, &plan, &process, err) < 0 ||
+        child_await(process.socket_fd, err) < 0)
         return -1;
-    return child_await(process.socket_fd, err) < 0 ? -1 : 0;
+    death = watch_of(fcntl(process.pidfd, F_DUPFD_CLOEXEC, 0), on_death);
+    if (death.fd < 0 || watch_set(&death, EPOLLIN) < 0)
+        return err_from_errno(err, "watch the file server");
+    return 0;
 }
 
 int files_save(int image_fd, struct extent *state, struct err *err)
@@ -134,7 +147,7 @@ int files_save(int image_fd, struct extent *state, struct err *err)
     if (fd_send(process.socket_fd, span_of(state, sizeof(*state)), &image_fd, 1) < 0 ||
         poll(&(struct pollfd){process.socket_fd, POLLIN, 0}, 1, VM_BOOT_WAIT_MS) != 1 ||
         fd_receive(process.socket_fd, &saved, sizeof(saved), NULL, 0) != sizeof(saved)) {
-        files_stop();
+        guest_disconnect();
         return err_set(err, ERR_UNAVAILABLE, "The VM's file server doesn't answer.");
     }
     saved.err.message[ERR_MESSAGE_MAX - 1] = '\0';
@@ -145,5 +158,6 @@ int files_save(int image_fd, struct extent *state, struct err *err)
 
 void files_stop(void)
 {
+    watch_close(&death);
     child_kill(&process);
 }
