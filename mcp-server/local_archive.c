@@ -177,7 +177,7 @@ static int begin(const struct local_client *client, const struct object_key *key
     struct runtime *runtime = &client->server->runtime;
     struct object_origin origin = origin_of(key);
     OWNED_JSON *given =
-        json_pack("{s:o*}", "name",
+        json_pack("{s:O*, s:o*}", "isolation", json_object_get(client->hello, "isolation"), "name",
                   json_incref(json_object_get(client->hello, "name"))
                       ?: strcmp(origin.name, origin.id.text) != 0 ? json_string(origin.name)
                                                                   : NULL);
@@ -210,6 +210,8 @@ static int begin(const struct local_client *client, const struct object_key *key
     if (adopt_settings(&spec.settings, adoption, err) < 0 ||
         foreign_machine_adopt(runtime, &asker, json_object_get(adoption->description, "machine"),
                               &machine, err) < 0 ||
+        machine_choose_isolation(&machine, json_get_string(checked, "isolation"), spec.policy,
+                                 err) < 0 ||
         (machine_is_host(machine) && runtime_image(runtime, &spec.first_image, err) < 0))
         return -1;
     spec.machine = machine;

@@ -54,8 +54,13 @@ static int export(struct shipment *shipment, struct err *err)
         local_frames_send(&shipment->frames, FRAME_STDOUT, piece);
         sent_bytes += piece.length;
     } while (piece.length > 0);
-    shipment->end = json_pack("{s:s, s:I, s:s}", "snapshot", entry_label(snapshot).text, "bytes",
-                              (json_int_t)sent_bytes, "sha256", bundle_reader_hash(reader));
+    json_t *warnings =
+        snapshot->snapshot.memory
+            ? json_pack("[s]", "The bundle has the snapshot's files, and leaves out its memory.")
+            : NULL;
+    shipment->end = json_pack("{s:s, s:I, s:s, s:o*}", "snapshot", entry_label(snapshot).text,
+                              "bytes", (json_int_t)sent_bytes, "sha256", bundle_reader_hash(reader),
+                              "warnings", warnings);
     return 0;
 }
 

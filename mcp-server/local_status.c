@@ -54,6 +54,7 @@ int local_serve_status(struct local_client *client, struct err *err UNUSED)
     static const char *const cgroup_names[] = {"none", "v1", "v2"};
     struct runtime *runtime = &client->server->runtime;
     const struct launcher_facts *facts = &runtime->facts;
+    json_t *checks = checks_of_host(runtime, &client->caller.policy);
     json_int_t count = 0;
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
         count += strcmp(sandbox->owner, client->caller.owner) == 0;
@@ -72,7 +73,7 @@ int local_serve_status(struct local_client *client, struct err *err UNUSED)
         "gateway_pid", pid_for(client, gateway_link_pid(runtime->gateway)),
         "sandboxes", count,
         "spares", (json_int_t)pool_count(runtime).spares,
-        "checks", checks_of_host(runtime));
+        "checks", checks);
     // clang-format on
     add_edge(status, client->server);
     local_accept(client, status);

@@ -72,15 +72,6 @@ int call_check_same_image(const struct call *call, const struct catalog_entry *s
         call->sandbox->name);
 }
 
-int call_refuse_memory(const struct call *call, struct err *err)
-{
-    if (!json_get_bool(call->arguments, "memory"))
-        return 0;
-    return err_set(err, ERR_UNSUPPORTED,
-                   "A sandbox with namespace isolation can't keep its memory or processes. Leave "
-                   "out \"memory\" to keep its files.");
-}
-
 /* NAME stands for the latest version, so adding one changes what its other users get. */
 int call_claim_snapshot_name(const struct call *call, const char *name, struct err *err)
 {
@@ -100,17 +91,19 @@ int tool_snapshot_create(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "name") ?: call->sandbox->name;
     OWNED_ENTRY *snapshot = NULL;
-    if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0 ||
-        call_claim_snapshot_name(call, name, err) < 0 ||
-        snapshot_create(call->sandbox, &call->caller->policy, name, &call->id, &snapshot, err) < 0)
+    if (call_claim_sandbox(call, err) < 0 || call_claim_snapshot_name(call, name, err) < 0 ||
+        snapshot_create(call->sandbox, &call->caller->policy, name,
+                        json_get_bool(call->arguments, "memory"), &call->id, &snapshot, err) < 0)
         return -1;
 
     struct entry_label label = entry_label(snapshot);
-    buf_printf(&call->text,
-               "Saved the files of %s as snapshot %s. Pass it as \"snapshot\" to sandbox_create or "
-               "sandbox_rollback.%s",
-               call->sandbox->name, label.text,
-               call->sandbox->volume_count > 0 ? " It doesn't include the volumes." : "");
+    bool has_memory = snapshot->snapshot.memory != NULL;
+    buf_printf(
+        &call->text,
+        "Saved the files%s of %s as snapshot %s. Pass it as \"snapshot\" to sandbox_create%s.%s",
+        has_memory ? " and the memory" : "", call->sandbox->name, label.text,
+        has_memory ? " to go on with its processes" : " or sandbox_rollback",
+        call->sandbox->volume_count > 0 ? " It doesn't include the volumes." : "");
     return call_set(call, err, "{s:s, s:s, s:I}", "snapshot", label.text, "name", snapshot->name,
                     "version", (json_int_t)snapshot->snapshot.version);
 }

@@ -19,8 +19,5 @@ int call_check_same_image(const struct call *call, const struct catalog_entry *s
 /* Before a snapshot is made under that name. */
 int call_claim_snapshot_name(const struct call *call, const char *name, struct err *err);
 
-/* Fails if the call asks for `memory`, which namespaces can't keep. */
-int call_refuse_memory(const struct call *call, struct err *err);
-
 /* Claims each volume of a request that exists. */
 int call_claim_volumes(const struct call *call, const json_t *request, struct err *err);

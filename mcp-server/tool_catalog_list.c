@@ -5,6 +5,7 @@
 #include "runtime/catalog/volumes.h"
 #include "runtime/oci/images.h"
 #include "runtime/sandbox/egress.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/template/template.h"
 
 typedef json_t *entry_describe(const struct call *call, const struct catalog_entry *entry);
@@ -16,15 +17,19 @@ static json_int_t megabytes(uint64_t bytes)
 
 static json_t *describe_snapshot(const struct call *call UNUSED, const struct catalog_entry *entry)
 {
+    const struct memory_image *memory = entry->snapshot.memory;
     // clang-format off
-    return json_pack("{s:s, s:s, s:I, s:s, s:s, s:I, s:I}",
+    return json_pack("{s:s, s:s, s:I, s:s, s:s, s:s, s:I, s:I, s:b, s:o*}",
         "snapshot", entry_label(entry).text,
         "name", entry->name,
         "version", (json_int_t)entry->snapshot.version,
         "created", clock_format(entry->created_ms).text,
         "source", entry->snapshot.source.text,
+        "isolation", machine_isolation(entry->snapshot.machine)->name,
         "size_mb", megabytes(entry->snapshot.size_bytes),
-        "disk_mb", (json_int_t)entry->disk_mb);
+        "disk_mb", (json_int_t)entry->disk_mb,
+        "memory", memory != NULL,
+        "memory_size_mb", memory ? json_integer(megabytes(memory->size_bytes)) : NULL);
     // clang-format on
 }
 
@@ -89,11 +94,14 @@ static json_t *describe_policy(const struct call *call)
 
     const struct policy *policy = &call->caller->policy;
     // clang-format off
-    return json_pack("{s:o, s:o, s:b, s:b, s:{s:f, s:I, s:I, s:I}, s:{s:I, s:I}}",
+    return json_pack("{s:o, s:o, s:b, s:b, s:[s*, s*], s:{s:f, s:I, s:I, s:I}, s:{s:I, s:I}}",
         "name", json_from_bytes(span_of_string(policy->name)),
         "allow", allow,
         "public", is_public,
         "docker", policy->allows_docker,
+        "isolation",
+            policy->allows_namespace ? isolation_namespace.name : NULL,
+            policy->allows_vm ? isolation_vm.name : NULL,
         "limits",
             "cpus", policy->limits.cpus,
             "memory_mb", (json_int_t)policy->limits.memory_mb,

@@ -3,6 +3,7 @@
 #include "mcp-server/tool_catalog.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/services/services.h"
 
 /* A pin that each fork holds until it has the files, which may be after the call has ended. */
@@ -38,9 +39,8 @@ static struct pin take_share(struct shared_pin *shared)
 static int check_allowed(const struct call *call, size_t count, struct err *err)
 {
     const struct policy *policy = &call->caller->policy;
-    if (policy_check_limits(policy, &call->sandbox->settings.limits, err) < 0)
-        return err_wrap(err, "Sandbox \"%s\" needs lower limits from sandbox_update",
-                        call->sandbox->name);
+    if (sandbox_check_runnable(call->sandbox, policy, err) < 0)
+        return -1;
     return sandbox_check_quota(call->runtime, call->caller->owner, policy, count, count, err);
 }
 
@@ -53,12 +53,17 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
     files->holders = 1;
 
     /* Once to fail before any work, and again since others may have taken the room meanwhile. */
-    if (check_allowed(call, count, err) < 0 || sandbox_pin_files(source, &files->pin, err) < 0 ||
+    OWNED_MEMORY_IMAGE *memory = NULL;
+    if (check_allowed(call, count, err) < 0 ||
+        (json_get_bool(call->arguments, "memory")
+             ? sandbox_pin_memory(source, &call->caller->policy, false, &files->pin, &memory, err)
+             : sandbox_pin_files(source, &files->pin, err)) < 0 ||
         check_allowed(call, count, err) < 0)
         return -1;
     OWNED_JSON *volumes = volumes_describe(source);
-    OWNED_JSON *lineage = json_pack("{s:s, s:I}", "source", source->id.text, "source_step",
-                                    (json_int_t)history_last_step(source));
+    OWNED_JSON *lineage =
+        json_pack("{s:s, s:I, s:o*}", "source", source->id.text, "source_step",
+                  (json_int_t)history_last_step(source), "memory", memory ? json_true() : NULL);
     if (!volumes || !lineage)
         return err_no_memory(err);
 
@@ -74,6 +79,7 @@ static int begin_forks(struct call *call, size_t count, struct sandbox_list *for
             .standing = source->standing,
             .volumes = volumes,
             .origin = &origin,
+            .memory = memory,
             .first_image = source->first_image,
             .lineage = lineage,
             .workspace = source->workspace.project,
@@ -124,13 +130,16 @@ static int report(struct call *call, const struct sandbox_list *forks, struct er
         if (json_array_append_new(ids, json_string(fork->id.text)) < 0)
             return err_no_memory(err);
     }
-    buf_append_string(&call->text, ". Each has its files, and none of its processes.");
+    buf_append_string(&call->text, json_get_bool(call->arguments, "memory")
+                                       ? ". Each has its files, and goes on with its processes, "
+                                         "whose ids there sandbox_info lists."
+                                       : ". Each has its files, and none of its processes.");
     return call_set(call, err, "{s:O}", "sandboxes", ids);
 }
 
 int tool_sandbox_fork(struct call *call, struct err *err)
 {
-    if (call_refuse_memory(call, err) < 0 || call_claim_sandbox(call, err) < 0)
+    if (call_claim_sandbox(call, err) < 0)
         return -1;
 
     size_t count = (size_t)json_get_integer(call->arguments, "count");

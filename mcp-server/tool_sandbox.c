@@ -87,14 +87,24 @@ static int find_clone(const struct call *call, const json_t *arguments, bool has
     return repo && !*out_clone ? err_no_memory(err) : 0;
 }
 
-static int begin_creation(struct call *call, const json_t *arguments, bool ephemeral,
-                          struct err *err)
+/* A new object. Processes that go on get what they had, unless the call says otherwise. */
+static json_t *complete_arguments(json_t *given, const struct call_source *source)
+{
+    OWNED_JSON *arguments =
+        source->memory ? json_copy(source->entry->snapshot.arguments) : json_object();
+    return json_object_update(arguments, given) < 0 ? NULL : TAKE(arguments);
+}
+
+static int begin_creation(struct call *call, json_t *given, bool ephemeral, struct err *err)
 {
     struct sandbox_id playback = {0};
     OWNED_SOURCE source = {0};
-    if (call_find_playback(call, arguments, &playback, err) < 0 ||
-        call_find_source(call, arguments, &source, err) < 0)
+    if (call_find_playback(call, given, &playback, err) < 0 ||
+        call_find_source(call, given, &source, err) < 0)
         return -1;
+    OWNED_JSON *arguments = complete_arguments(given, &source);
+    if (!arguments)
+        return err_no_memory(err);
 
     const struct policy *policy = &call->caller->policy;
     const json_t *volumes = argument_of(call, arguments, "volumes");
@@ -131,6 +141,7 @@ static int begin_creation(struct call *call, const json_t *arguments, bool ephem
         .clone = has_workspace ? NULL : clone,
         .volumes = volumes,
         .origin = source.lineage ? &source.files : NULL,
+        .memory = source.memory,
         .first_image = source.first_image,
         .lineage = source.lineage,
         .is_fresh = has_workspace && !call_source_has_files(&source),
@@ -267,7 +278,15 @@ int tool_sandbox_control(struct call *call, struct err *err)
 {
     struct sandbox *sandbox = call->sandbox;
     const char *action = json_get_string(call->arguments, "action");
-    int result = strcmp(action, "stop") == 0      ? sandbox_stop(sandbox, err)
+    bool to_disk = json_get_bool(call->arguments, "to_disk");
+    bool was_on_disk = sandbox_is_on_disk(sandbox);
+    if (to_disk && strcmp(action, "pause") != 0)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"to_disk\" goes only with the action \"pause\".");
+    if (to_disk && call_claim_sandbox(call, err) < 0)
+        return -1;
+    int result = to_disk ? sandbox_pause_to_disk(sandbox, &call->caller->policy, err)
+                 : strcmp(action, "stop") == 0    ? sandbox_stop(sandbox, err)
                  : strcmp(action, "archive") == 0 ? sandbox_archive(sandbox, call->deadline_ms, err)
                  : strcmp(action, "pause") == 0
                      ? sandbox_pause(sandbox, err)
@@ -283,7 +302,11 @@ int tool_sandbox_control(struct call *call, struct err *err)
         buf_append_string(
             &call->text,
             ". Its checkpoints are gone: steps before its latest can no longer be rolled back to.");
-    return call_set(call, err, "{s:s}", "state", sandbox_state_name(sandbox->state));
+    if (was_on_disk && (strcmp(action, "archive") == 0 || strcmp(action, "stop") == 0))
+        buf_printf(&call->text, "%s Its saved memory is gone: only its files are kept.",
+                   strcmp(action, "stop") == 0 ? "." : "");
+    return call_set(call, err, "{s:s, s:o*}", "state", sandbox_state_name(sandbox->state),
+                    "on_disk", sandbox_is_on_disk(sandbox) ? json_true() : NULL);
 }
 
 static int delete_one(struct call *call, struct sandbox *sandbox, json_t *deleted, struct err *err)

@@ -19,7 +19,8 @@ void describe_briefly(struct buf *text, const struct sandbox *sandbox)
     buf_append_string(text, sandbox->name);
     if (strcmp(sandbox->name, sandbox->id.text) != 0)
         buf_printf(text, " (%s)", sandbox->id.text);
-    buf_printf(text, ": %s", sandbox_state_name(sandbox->state));
+    buf_printf(text, ": %s%s", sandbox_state_name(sandbox->state),
+               sandbox_is_on_disk(sandbox) ? " to disk" : "");
 }
 
 /* Appends the same to `text`. */
@@ -27,7 +28,8 @@ static json_t *summarise(struct buf *text, const struct sandbox *sandbox)
 {
     struct clock_text created = clock_format(sandbox->created_us / 1000);
     describe_briefly(text, sandbox);
-    buf_printf(text, ", created %s", created.text);
+    buf_printf(text, "%s, created %s", sandbox->isolation == &isolation_vm ? ", a VM" : "",
+               created.text);
     if (json_object_size(sandbox->settings.labels) > 0) {
         buf_append_string(text, ", labels ");
         json_append(text, sandbox->settings.labels);
@@ -35,10 +37,11 @@ static json_t *summarise(struct buf *text, const struct sandbox *sandbox)
     const char *workspace = json_get_string(sandbox->workspace.project, "path");
     if (workspace)
         buf_printf(text, ", with a copy of %s", workspace);
-    return json_pack("{s:s*, s:s, s:s, s:s, s:O, s:s}", "workspace", workspace, "sandbox",
-                     sandbox->id.text, "name", sandbox->name, "state",
+    return json_pack("{s:s*, s:s, s:s, s:s, s:O, s:s, s:s, s:o*}", "workspace", workspace,
+                     "sandbox", sandbox->id.text, "name", sandbox->name, "state",
                      sandbox_state_name(sandbox->state), "labels", sandbox->settings.labels,
-                     "created", created.text);
+                     "created", created.text, "isolation", sandbox->isolation->name, "on_disk",
+                     sandbox_is_on_disk(sandbox) ? json_true() : NULL);
 }
 
 /* 2 rather than 2.0. */

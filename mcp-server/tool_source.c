@@ -155,6 +155,38 @@ static int check_arguments(const json_t *arguments, const struct kind **out_kind
     return 0;
 }
 
+/* Files that have run somewhere keep their isolation. A template's is only that of its build. */
+static int choose_isolation(const struct call *call, const json_t *arguments,
+                            struct call_source *source, struct err *err)
+{
+    const struct policy *policy = &call->caller->policy;
+    bool has_own = source->lineage && !json_has(source->lineage, "template");
+    const char *name = json_get_string(arguments, "isolation")
+                           ?: has_own ? NULL
+                                      : machine_default_isolation(policy);
+    return machine_choose_isolation(&source->machine, name, policy, err);
+}
+
+static int choose_memory(const json_t *arguments, struct call_source *source, struct err *err)
+{
+    struct memory_image *memory = source->entry ? source->entry->snapshot.memory : NULL;
+    bool is_vm = machine_isolation(source->machine) == &isolation_vm;
+    const json_t *wish = json_object_get(arguments, "memory");
+    if (json_is_true(wish) && !memory)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "\"memory\" needs a \"snapshot\" that was taken with memory: true. catalog "
+                       "shows which were. The limit is \"memory_mb\".");
+    if (json_is_true(wish) && !is_vm)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "Only isolation \"vm\" can go on from a snapshot's memory.");
+    if (!memory)
+        return 0;
+    source->memory = is_vm && !json_is_false(wish) ? memory : NULL;
+    return json_object_set_new(source->lineage, "memory", json_boolean(source->memory)) < 0
+               ? err_no_memory(err)
+               : 0;
+}
+
 int call_find_source(const struct call *call, const json_t *arguments, struct call_source *source,
                      struct err *err)
 {
@@ -176,16 +208,17 @@ int call_find_source(const struct call *call, const json_t *arguments, struct ca
                        "in the sandbox.",
                        entry_label(source->entry).text);
 
-    const char *isolation =
-        json_get_string(arguments, "isolation") ?: json_get_string(defaults, "isolation");
-    if (machine_choose_isolation(&source->machine, isolation, &call->caller->policy, err) < 0)
+    if (choose_isolation(call, arguments, source, err) < 0 ||
+        choose_memory(arguments, source, err) < 0)
         return -1;
 
     /* Where the files need Docker, only the call itself can say no. */
     const json_t *docker = json_object_get(arguments, "docker");
     bool has_docker = json_get_bool(source->machine, "docker");
+    bool wants_vm = machine_isolation(source->machine) == &isolation_vm &&
+                    (json_has(arguments, "isolation") || source->memory);
     if (docker ? json_is_true(docker) == has_docker
-               : has_docker || !json_get_bool(defaults, "docker"))
+               : has_docker || wants_vm || !json_get_bool(defaults, "docker"))
         return 0;
     return machine_change(&source->machine, "docker", has_docker ? NULL : json_true(), err);
 }

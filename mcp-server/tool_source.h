@@ -11,6 +11,7 @@ struct call_source {
     json_t *lineage;             /* NULL for an image, which has none of the following */
     struct pin files;
     struct image_id first_image;
+    struct memory_image *memory; /* the snapshot's, if the sandbox is to go on from that */
 };
 
 void call_source_release(struct call_source *source);

@@ -50,6 +50,7 @@ int call_check_applied(struct call *call, struct sandbox *sandbox, struct err *e
 
     CLEANUP(policy_free) struct policy policy = {0};
     bool was_paused = sandbox->state == SANDBOX_PAUSED;
+    bool was_on_disk = sandbox_is_on_disk(sandbox);
     bool has_restarted = false;
     watch_call_begin(sandbox);
     int result = standing_resolve(&call->runtime->config, sandbox->standing, &policy, NULL, err)
@@ -65,6 +66,8 @@ int call_check_applied(struct call *call, struct sandbox *sandbox, struct err *e
     struct err ignored;
     if (has_restarted)
         sandbox_stop(sandbox, &ignored);
+    else if (was_on_disk)
+        sandbox_pause_to_disk(sandbox, &policy, &ignored);
     else if (was_paused)
         sandbox_pause(sandbox, &ignored);
     return err_set(err, err->code, "%s To delete it all the same, pass force: true.", err->message);

@@ -150,7 +150,7 @@ int archive_begin(struct sandbox *sandbox, struct err *err)
 /* Its processes are not ended for an archive that is plainly out of reach. */
 static int stop_and_begin(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
-    if (sandbox_is_running(sandbox) &&
+    if ((sandbox_is_running(sandbox) || sandbox_is_on_disk(sandbox)) &&
         objects_probe(sandbox, deadline_ms - CALL_RESERVE_MS, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" could not be archived, and is as it was",
                         sandbox->name);

@@ -52,7 +52,9 @@ struct catalog_entry {
         struct image_id image;
         json_t *machine;
         json_t *env;
-        json_t *definition;                       /* a template's */
+        struct memory_image *memory; /* a snapshot's, or NULL */
+        json_t *arguments;  /* with that: what its processes had, as sandbox_create takes it */
+        json_t *definition; /* a template's */
         char workspace[WORKSPACE_KEY_LENGTH + 1]; /* whose project it has; or "" */
         char digest[WORKSPACE_DIGEST_MAX + 1];    /* a base's */
     } snapshot;
@@ -125,8 +127,8 @@ int catalog_load(struct runtime *runtime, struct err *err);
 
 /* A repeat of `request` gives the snapshot that it made before. */
 int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
-                    const struct request_id *request, struct catalog_entry **out_snapshot,
-                    struct err *err);
+                    bool with_memory, const struct request_id *request,
+                    struct catalog_entry **out_snapshot, struct err *err);
 /* `name` is NAME for its latest version, or NAME:VERSION. The error lists the owner's. */
 int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
                   struct catalog_entry **out_snapshot, struct err *err);

@@ -5,6 +5,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/sandbox/memory_image.h"
 
 const char *entry_kind_name(enum entry_kind kind)
 {
@@ -73,6 +74,8 @@ static void purge_main(void *context)
     json_decref(entry->snapshot.machine);
     json_decref(entry->snapshot.env);
     json_decref(entry->snapshot.definition);
+    json_decref(entry->snapshot.arguments);
+    memory_image_release(&entry->snapshot.memory);
     free(entry);
     runtime_chore_end(runtime);
 }

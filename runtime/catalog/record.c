@@ -6,11 +6,12 @@
 
 #include "runtime/base/text.h"
 #include "runtime/catalog/catalog.h"
+#include "runtime/sandbox/memory_image.h"
 
 static json_t *encode_snapshot(const struct catalog_entry *entry)
 {
     // clang-format off
-    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O*, s:O*, s:O, s:s, s:s}",
+    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O*, s:O*, s:O, s:o*, s:O*, s:s, s:s}",
         "version", (json_int_t)entry->snapshot.version,
         "last_version", (json_int_t)entry->snapshot.last_version,
         "created_by", json_from_request_id(&entry->snapshot.created_by),
@@ -21,6 +22,8 @@ static json_t *encode_snapshot(const struct catalog_entry *entry)
         "machine", entry->snapshot.machine,
         "definition", entry->snapshot.definition,
         "env", entry->snapshot.env,
+        "memory", memory_image_encode(entry->snapshot.memory),
+        "arguments", entry->snapshot.arguments,
         "workspace", entry->snapshot.workspace,
         "digest", entry->snapshot.digest);
     // clang-format on
@@ -52,6 +55,7 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
     entry->snapshot.size_bytes = (uint64_t)json_get_integer(record, "size_bytes");
     entry->snapshot.machine = json_incref(json_object_get(record, "machine"));
     entry->snapshot.definition = json_incref(json_object_get(record, "definition"));
+    entry->snapshot.arguments = json_incref(json_object_get(record, "arguments"));
     entry->snapshot.env = json_incref(json_object_get(record, "env"));
     snprintf(entry->snapshot.image.text, sizeof(entry->snapshot.image.text), "%s",
              json_get_string(record, "image") ?: "");
@@ -61,7 +65,9 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
              json_get_string(record, "digest") ?: "");
 
     if (json_get_request_id(record, "created_by", &entry->snapshot.created_by) < 0 ||
-        !json_is_object(entry->snapshot.env))
+        !json_is_object(entry->snapshot.env) ||
+        memory_image_decode(entry->runtime, json_object_get(record, "memory"),
+                            &entry->snapshot.memory) < 0)
         return -1;
     return sandbox_id_parse(json_get_string(record, "source") ?: "", &entry->snapshot.source);
 }

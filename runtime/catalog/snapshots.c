@@ -1,7 +1,7 @@
 /* Snapshots: making, numbering and finding them. */
 #include <stdio.h>
 
-#include "runtime/catalog/catalog.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/frozen.h"
 
 #define CHOICES_MAX 20
@@ -90,9 +90,33 @@ static struct catalog_entry *find_created_by(struct runtime *runtime, const char
     return NULL;
 }
 
+/* A sandbox that plays a recording back has no network of its own. */
+static json_t *arguments_of(const struct sandbox *sandbox)
+{
+    const struct sandbox_settings *settings = &sandbox->settings;
+    // clang-format off
+    return json_pack("{s:f, s:I, s:I, s:o, s:o*, s:O*}",
+        "cpus", settings->limits.cpus,
+        "memory_mb", (json_int_t)settings->limits.memory_mb,
+        "pids", (json_int_t)settings->limits.pids,
+        "volumes", volumes_describe(sandbox),
+        "allow", settings->playback.text[0] != '\0' ? json_array() : json_incref(settings->allow),
+        "secrets", settings->secrets);
+    // clang-format on
+}
+
+static int pin_memory(struct catalog_entry *snapshot, struct sandbox *sandbox,
+                      const struct policy *policy, struct pin *out_files, struct err *err)
+{
+    if (sandbox_pin_memory(sandbox, policy, true, out_files, &snapshot->snapshot.memory, err) < 0)
+        return -1;
+    snapshot->snapshot.arguments = arguments_of(sandbox);
+    return snapshot->snapshot.arguments ? 0 : err_no_memory(err);
+}
+
 int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
-                    const struct request_id *request, struct catalog_entry **out_snapshot,
-                    struct err *err)
+                    bool with_memory, const struct request_id *request,
+                    struct catalog_entry **out_snapshot, struct err *err)
 {
     struct runtime *runtime = sandbox->runtime;
     OWNED_ENTRY *snapshot = find_created_by(runtime, sandbox->owner, request);
@@ -111,8 +135,9 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
 
     OWNED_PIN files = {0};
     fiber_lock(&snapshot->lock, FIBER_FOREVER);
-    int result =
-        sandbox_pin_files(sandbox, &files, err) ?: snapshot_fill(snapshot, sandbox, &files, err);
+    int result = with_memory ? pin_memory(snapshot, sandbox, policy, &files, err)
+                             : sandbox_pin_files(sandbox, &files, err);
+    result = result ?: snapshot_fill(snapshot, sandbox, &files, err);
     fiber_unlock(&snapshot->lock);
     if (result == 0)
         *out_snapshot = TAKE(snapshot);

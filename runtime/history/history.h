@@ -62,6 +62,9 @@ int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin
 /* The files as they are now, in any state and with undo off too. */
 int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err);
 
+/* The same, between history_hold() and its end, for a VM that stands still and can't be asked. */
+int history_pin_still(struct sandbox *sandbox, struct pin *out_pin, struct err *err);
+
 /* rollback.c */
 
 struct rollback {

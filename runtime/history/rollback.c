@@ -31,7 +31,8 @@ static int replace_files(struct sandbox *sandbox, uint32_t serial, const struct 
                          struct rollback *out, struct err *err)
 {
     struct history *history = sandbox->history;
-    if ((sandbox_is_running(sandbox) && instance_kill(sandbox, true, err) < 0) ||
+    if ((sandbox_is_on_disk(sandbox) && memory_drop(sandbox, err) < 0) ||
+        (sandbox_is_running(sandbox) && instance_kill(sandbox, true, err) < 0) ||
         keep_present(sandbox, request, err) < 0 ||
         checkpoint_thaw(sandbox, serial, history->last_step + 1, err) < 0)
         return -1;

@@ -308,16 +308,28 @@ int history_pin_step(struct sandbox *sandbox, uint64_t step, struct pin *out_pin
     return 0;
 }
 
+static int pin_current(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
+{
+    if (space_count_if_due(sandbox, err) < 0)
+        return -1;
+    checkpoint_pin(sandbox, sandbox->history->current, out_pin);
+    out_pin->size_bytes = space_files_bound(sandbox);
+    return 0;
+}
+
 int history_pin_now(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock_files(sandbox, err);
     if (!history ||
-        steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0 ||
-        space_count_if_due(sandbox, err) < 0)
+        steps_catch_up(sandbox, sandbox->settings.undo && history->open_steps == 0, err) < 0)
         return -1;
-    checkpoint_pin(sandbox, history->current, out_pin);
-    out_pin->size_bytes = space_files_bound(sandbox);
-    return 0;
+    return pin_current(sandbox, out_pin, err);
+}
+
+int history_pin_still(struct sandbox *sandbox, struct pin *out_pin, struct err *err)
+{
+    bool as_step = sandbox->settings.undo && sandbox->history->open_steps == 0;
+    return catch_up(sandbox, as_step, false, err) ?: pin_current(sandbox, out_pin, err);
 }
 
 void history_note_process(struct sandbox *sandbox)

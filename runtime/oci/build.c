@@ -56,7 +56,8 @@ static int check_builder(struct runtime *runtime, const struct image_asker *aske
     OWNED_JSON *machine = new_machine();
     if (!machine)
         return err_no_memory(err);
-    if (runtime_check_usable(runtime, err) < 0)
+    if (runtime_check_usable(runtime, err) < 0 ||
+        machine_choose_isolation(&machine, NULL, asker->policy, err) < 0)
         return -1;
     if (machine_check(runtime, machine, asker->policy, asker->standing, err) < 0)
         return err_wrap(err, "A build runs its steps in containers");

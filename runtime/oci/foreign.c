@@ -43,7 +43,7 @@ static int check_template(const json_t *template, struct err *err)
 
 static int check_shape(const json_t *foreign, struct err *err)
 {
-    static const char *const keys[] = {"image", "workdir", "docker", "template", NULL};
+    static const char *const keys[] = {"image", "workdir", "vm", "docker", "template", NULL};
     if (check_keys(foreign, keys, err) < 0)
         return -1;
     const char *workdir = json_has(foreign, "workdir") ? json_get_string(foreign, "workdir") : "/";
@@ -51,6 +51,8 @@ static int check_shape(const json_t *foreign, struct err *err)
         return err_set(err, ERR_INVALID_ARGUMENT, "\"workdir\" must be an absolute path.");
     if (json_has(foreign, "docker") && !json_is_boolean(json_object_get(foreign, "docker")))
         return err_set(err, ERR_INVALID_ARGUMENT, "\"docker\" must be true or false.");
+    if (json_has(foreign, "vm") && !json_is_boolean(json_object_get(foreign, "vm")))
+        return err_set(err, ERR_INVALID_ARGUMENT, "\"vm\" must be true or false.");
     if (json_has(foreign, "template") &&
         check_template(json_object_get(foreign, "template"), err) < 0)
         return err_wrap(err, "its template");
@@ -69,7 +71,7 @@ int foreign_machine_adopt(struct runtime *runtime, const struct image_asker *ask
     OWNED_JSON *machine = json_deep_copy(foreign);
     if (!machine)
         return err_no_memory(err);
-    if (machine_check(runtime, machine, asker->policy, asker->standing, err) < 0)
+    if (machine_check_nesting(runtime, machine, asker->policy, asker->standing, err) < 0)
         return -1;
     json_t *pin;
     if (json_has(foreign, "image") &&

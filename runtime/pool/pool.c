@@ -21,6 +21,15 @@ static void retire(struct pool *pool, struct shelf *shelf)
     pool->shelf_count--;
 }
 
+/* A VM can't grow, and its guest could use all of a larger one. */
+static bool has_same_shape(const struct limits *a, const struct limits *b)
+{
+    struct vm_limits limits[] = {vm_limits_of(a), vm_limits_of(b)};
+    struct vm_shape first = vm_shape_for(&limits[0]);
+    struct vm_shape second = vm_shape_for(&limits[1]);
+    return first.memory_mb == second.memory_mb && first.cpus == second.cpus;
+}
+
 /* A service keeps the limits that its job began with, and may have sized itself by the memory. */
 static bool suits(const struct shelf *shelf, const json_t *machine, const struct limits *limits)
 {
@@ -28,17 +37,43 @@ static bool suits(const struct shelf *shelf, const json_t *machine, const struct
         json_get_bool(shelf->machine, "docker") != json_get_bool(machine, "docker") ||
         machine_isolation(shelf->machine) != machine_isolation(machine))
         return false;
+    if (machine_isolation(machine) == &isolation_vm && !has_same_shape(&shelf->limits, limits))
+        return false;
     return !machine_has_services(machine) ||
            (job_limits_equal(shelf->runtime, machine, &shelf->limits, limits) &&
             limits->memory_mb >= shelf->limits.memory_mb);
 }
 
-static struct shelf *find_template(const struct pool *pool, const struct sandbox_id *id)
+static struct shelf *find_template(const struct pool *pool, const struct sandbox_id *id,
+                                   const json_t *machine)
 {
     list_for_each(struct shelf, shelf, &pool->shelves, link)
-        if (shelf->template && strcmp(shelf->template->id.text, id->text) == 0)
+        if (shelf->template && strcmp(shelf->template->id.text, id->text) == 0 &&
+            machine_isolation(shelf->machine) == machine_isolation(machine))
             return shelf;
     return NULL;
+}
+
+/* Under the other isolation than its build's, a template has a shelf once it is asked for. */
+static struct shelf *find_or_add_template(struct runtime *runtime, const struct sandbox_id *id,
+                                          const json_t *machine)
+{
+    struct pool *pool = runtime->pool;
+    struct shelf *shelf = find_template(pool, id, machine);
+    struct catalog_entry *template = shelf ? NULL : catalog_find_id(runtime, id);
+    const struct shelf *own = template ? find_template(pool, id, template->snapshot.machine) : NULL;
+    if (!own || pool->shelf_count == SHELVES_MAX || machine_nests(own->machine))
+        return shelf;
+
+    OWNED_JSON *other = json_incref(own->machine);
+    struct err ignored;
+    if (machine_change(&other, "vm", json_incref(json_object_get(machine, "vm")), &ignored) < 0 ||
+        !(shelf = shelf_new(runtime, template, other, &own->limits, forecast_new())))
+        return NULL;
+    shelf->stock.max = own->stock.max;
+    shelf->is_second = true;
+    add(pool, shelf);
+    return shelf;
 }
 
 static struct shelf *find_machine(struct pool *pool, const json_t *machine,
@@ -86,14 +121,15 @@ static void note_interest(struct pool *pool, struct shelf *shelf)
     fiber_wake_all(&pool->changed);
 }
 
-/* An image without Docker starts in milliseconds, so only pool_expect() gives it a shelf. */
+/* An image without Docker starts quickly, so only pool_expect() gives it a shelf. */
 static struct shelf *find_for(struct runtime *runtime, const struct sandbox_spec *spec)
 {
     const struct limits *limits = &spec->settings.limits;
     if (json_array_size(spec->volumes) > 0 || json_has(spec->machine, "pull"))
         return NULL;
     if (spec->origin) {
-        struct shelf *shelf = find_template(runtime->pool, &spec->origin->tree.holder);
+        struct shelf *shelf =
+            find_or_add_template(runtime, &spec->origin->tree.holder, spec->machine);
         return shelf && suits(shelf, spec->machine, limits) ? shelf : NULL;
     }
     if (json_has(spec->machine, "template"))
@@ -138,7 +174,7 @@ json_t *pool_expect(struct runtime *runtime, struct catalog_entry *template, jso
     struct pool *pool = runtime->pool;
     if (!pool || runtime->closing)
         return NULL;
-    struct shelf *shelf = template ? find_template(pool, &template->id)
+    struct shelf *shelf = template ? find_or_add_template(runtime, &template->id, machine)
                                    : find_machine(pool, machine, limits) ?: add_machine(runtime, machine, limits);
     if (!shelf || shelf->stock.max == 0)
         return NULL;
@@ -153,7 +189,7 @@ static void add_template(struct runtime *runtime, struct catalog_entry *template
     struct pool *pool = runtime->pool;
     struct forecast *forecast = NULL;
     list_for_each(struct shelf, old, &pool->shelves, link) {
-        if (!old->template || strcmp(old->template->name, template->name) != 0)
+        if (!old->template || old->is_second || strcmp(old->template->name, template->name) != 0)
             continue;
         OWNED_JSON *record = forecast_encode(old->stock.forecast);
         forecast = forecast_decode(record);
@@ -191,7 +227,7 @@ void pool_review(struct runtime *runtime)
         return;
     list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
         if (entry->kind == ENTRY_TEMPLATE && template_is_latest(entry) &&
-            !find_template(pool, &entry->id))
+            !find_template(pool, &entry->id, entry->snapshot.machine))
             add_template(runtime, entry);
 
     pool->spares->stock.min = pool->spares->stock.max = runtime->config.spares;
@@ -232,7 +268,9 @@ void pool_stop(struct runtime *runtime)
 
 json_t *pool_describe(const struct runtime *runtime, const struct catalog_entry *template)
 {
-    const struct shelf *shelf = runtime->pool ? find_template(runtime->pool, &template->id) : NULL;
+    const struct shelf *shelf =
+        runtime->pool ? find_template(runtime->pool, &template->id, template->snapshot.machine)
+                      : NULL;
     return shelf ? describe(shelf) : NULL;
 }
 

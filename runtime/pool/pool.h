@@ -3,7 +3,7 @@
  * they have no owner and no network, and no record but a tombstone, so a new daemon sweeps them.
  *
  * It has a shelf for each kind: the spares, which have the bare host image; the latest version of
- * each template; and each other machine that has been asked for.
+ * each template; and each other machine that has been asked for. A shelf has one isolation.
  */
 #pragma once
 

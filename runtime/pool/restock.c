@@ -82,7 +82,7 @@ struct forecast *restock_load_forecast(struct runtime *runtime, const char *name
 static struct shelf *find_unsaved(struct pool *pool)
 {
     list_for_each(struct shelf, shelf, &pool->shelves, link)
-        if (shelf->template && shelf->is_unsaved)
+        if (shelf->template && !shelf->is_second && shelf->is_unsaved)
             return shelf;
     return NULL;
 }

@@ -8,6 +8,8 @@
 /* Until one has been measured. */
 #define GUESSED_MEMORY_BYTES (2 * MIB)
 #define GUESSED_DOCKER_MEMORY_BYTES (128 * MIB)
+/* For qemu, and the pages that a guest's kernel writes to. */
+#define VM_MEMORY_BYTES (64 * MIB)
 /* One that has stayed ready this long is taken to be sound. */
 #define STEADY_MS 60000
 
@@ -15,6 +17,12 @@ struct build {
     struct shelf *shelf;
     struct sandbox *sandbox;
 };
+
+static uint64_t cost_of(const json_t *machine, uint64_t jobs_bytes)
+{
+    return MAX(jobs_bytes, GUESSED_MEMORY_BYTES) +
+           (machine_isolation(machine) == &isolation_vm ? VM_MEMORY_BYTES : 0);
+}
 
 struct shelf *shelf_new(struct runtime *runtime, struct catalog_entry *template, json_t *machine,
                         const struct limits *limits, struct forecast *forecast)
@@ -32,7 +40,7 @@ struct shelf *shelf_new(struct runtime *runtime, struct catalog_entry *template,
         .template = template ? entry_hold(template) : NULL,
         .machine = json_incref(machine),
         .limits = *limits,
-        .stock = {.forecast = forecast, .memory_bytes = MAX(memory_bytes, GUESSED_MEMORY_BYTES)},
+        .stock = {.forecast = forecast, .memory_bytes = cost_of(machine, memory_bytes)},
         .asked_ms = clock_monotonic_ms(),
     };
     list_init(&shelf->link);
@@ -78,6 +86,8 @@ static bool is_fit(const struct sandbox *sandbox)
     struct err ignored;
     return init_link_is_open(sandbox->init) && !sandbox->lock.held && !runtime->closing &&
            !runtime->disk_low && services_check(sandbox, &ignored) == 0 &&
+           (sandbox->isolation != &isolation_vm ||
+            sandbox->vm.is_emulated == runtime->config.emulates_vms) &&
            (!machine_is_host(sandbox->machine) ||
             strcmp(sandbox->image.text, runtime->image.text) == 0);
 }
@@ -162,7 +172,7 @@ static int prepare(struct shelf *shelf, struct sandbox *sandbox, struct err *err
             sandbox, shelf->template ? shelf->template->snapshot.definition : NULL, err) < 0 ||
         sandbox_measure_memory(sandbox, &bytes, err) < 0)
         return -1;
-    shelf->stock.memory_bytes = MAX(bytes, GUESSED_MEMORY_BYTES);
+    shelf->stock.memory_bytes = cost_of(shelf->machine, bytes);
     return 0;
 }
 

@@ -19,6 +19,7 @@ struct shelf {
     char *failure;    /* of the latest build */
     int64_t asked_ms; /* on the monotonic clock, as is the next */
     int64_t filled_ms;
+    bool is_second; /* its template was built under the other isolation, and has a shelf for that */
     bool has_lapsed; /* a ready one has failed, and none has proved sound since */
     bool is_unsaved; /* its forecast */
     bool is_retired; /* it is out of the pool, and goes with its last build */

@@ -87,7 +87,7 @@ static int boot_into(struct sandbox *sandbox, const struct memory_name *name,
 static int boot(struct sandbox *sandbox, struct booted *state, const struct vm_shape *shape,
                 struct err *err)
 {
-    struct memory_name draft = memory_name_draft();
+    struct memory_name draft = memory_name_new("draft");
     if (boot_into(sandbox, &draft, shape, err) < 0 ||
         memory_file_rename(sandbox->runtime, &draft, &state->name, err) < 0) {
         memory_file_discard(sandbox->runtime, &draft);
@@ -103,7 +103,7 @@ static int boot_once(struct sandbox *sandbox, struct booted *state, unsigned boo
 {
     /* Each holder has a deadline. This only ends the wait of a sandbox that is to go. */
     while (!fiber_lock(&state->lock, clock_monotonic_ms() + 500))
-        if (sandbox->vm.is_unwanted)
+        if (sandbox->vm.interrupts > 0)
             return err_set(err, ERR_UNAVAILABLE, "The sandbox was stopped before its VM ran.");
     int result = state->boots == boots ? boot(sandbox, state, shape, err) : 0;
     fiber_unlock(&state->lock);

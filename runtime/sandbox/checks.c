@@ -6,6 +6,7 @@
 #include "runtime/sandbox/gateway_link.h"
 #include "runtime/services/services.h"
 
+#define EMULATION "slow, and qemu doesn't regard it as a security boundary."
 #define SETUP "Run `sudo paddock setup` for the system service."
 
 static json_t *text(const char *first, const char *second)
@@ -54,6 +55,20 @@ static void check_limit(json_t *checks, const struct launcher_facts *facts, cons
         text(buf_string(&cause),
              facts->rootless ? SETUP
                              : "Start it in a cgroup of its own, as the systemd unit does."));
+}
+
+static void check_limits(json_t *checks, const struct launcher_facts *facts)
+{
+    check_limit(checks, facts, "cpu", facts->limits_cpu,
+                "cpus is not enforced: commands are only pinned to that many CPUs.");
+    check_limit(checks, facts, "memory", facts->limits_memory,
+                "memory_mb limits each process (an rlimit), not the sandbox as a whole. That also "
+                "stops programs built with AddressSanitizer.");
+    if (facts->leaves_swap)
+        add(checks, "swap", "warning", "memory_mb doesn't count what a sandbox has in swap.",
+            text("Boot the host with swapaccount=1, or switch its swap off.", ""));
+    check_limit(checks, facts, "pids", facts->limits_pids,
+                "pids is an rlimit, not a cgroup's limit.");
 }
 
 static void check_disk(json_t *checks, const struct runtime *runtime)
@@ -142,8 +157,26 @@ static void check_docker(json_t *checks, const struct runtime *runtime)
         add(checks, "docker", "ok", "Sandboxes can have Docker where the policy grants it.", NULL);
 }
 
+/* A host needs none, unless the policy wants them. */
+static void check_vms(json_t *checks, struct runtime *runtime, bool is_needed)
+{
+    struct err err;
+    if (vm_check_host(runtime, &err) < 0)
+        add(checks, "vm", is_needed ? "error" : "ok",
+            is_needed ? "The policy gives VMs, and none can start here."
+                      : "VMs are optional, and none can start here.",
+            text(err.message, ""));
+    else if (runtime->config.emulates_vms)
+        add(checks, "vm", "warning", "VMs run under emulation, which is " EMULATION,
+            text("Set \"vm\": {\"accelerator\": \"kvm\"} in config.json, on a host with /dev/kvm.",
+                 ""));
+    else
+        add(checks, "vm", "ok", "Sandboxes can be VMs, under KVM.", NULL);
+}
+
 /* Those that bear on every sandbox. */
-static json_t *checks_of_confinement(const struct runtime *runtime)
+static json_t *checks_of_confinement(const struct runtime *runtime,
+                                     const struct isolation *isolation)
 {
     const struct launcher_facts *facts = &runtime->facts;
     json_t *checks = json_array();
@@ -155,28 +188,31 @@ static json_t *checks_of_confinement(const struct runtime *runtime)
     add(checks, "isolation", "ok", "Namespaces and a seccomp allowlist, on the host's kernel.",
         NULL);
     check_ids(checks, facts);
-    check_limit(checks, facts, "cpu", facts->limits_cpu,
-                "cpus is not enforced: commands are only pinned to that many CPUs.");
-    check_limit(checks, facts, "memory", facts->limits_memory,
-                "memory_mb limits each process (an rlimit), not the sandbox as a whole. That also "
-                "stops programs built with AddressSanitizer.");
-    if (facts->leaves_swap)
-        add(checks, "swap", "warning", "memory_mb doesn't count what a sandbox has in swap.",
-            text("Boot the host with swapaccount=1, or switch its swap off.", ""));
-    check_limit(checks, facts, "pids", facts->limits_pids,
-                "pids is an rlimit, not a cgroup's limit.");
+    if (!isolation->has_own_kernel)
+        check_limits(checks, facts);
     check_disk(checks, runtime);
     check_image(checks, runtime);
     check_network(checks, runtime);
     return checks;
 }
 
-json_t *checks_of_host(const struct runtime *runtime)
+json_t *checks_of_host(struct runtime *runtime, const struct policy *policy)
 {
-    json_t *checks = checks_of_confinement(runtime);
-    if (runtime->facts.blocker[0] == '\0')
-        check_docker(checks, runtime);
+    json_t *checks = checks_of_confinement(runtime, &isolation_namespace);
+    if (runtime->facts.blocker[0] != '\0')
+        return checks;
+    check_docker(checks, runtime);
+    check_vms(checks, runtime, strcmp(machine_default_isolation(policy), isolation_vm.name) == 0);
     return checks;
+}
+
+/* NULL unless it is a VM. For one that doesn't run, what its next start will have. */
+static const char *accelerator_of(const struct sandbox *sandbox)
+{
+    if (sandbox->isolation != &isolation_vm)
+        return NULL;
+    return vm_accelerator_name(sandbox->vm.shape.cpus > 0 ? sandbox->vm.is_emulated
+                                                          : sandbox->runtime->config.emulates_vms);
 }
 
 static bool has_host_changed(const struct sandbox *sandbox)
@@ -208,7 +244,11 @@ json_t *checks_warnings(const struct sandbox *sandbox, bool with_host)
                                              "was created,",
                                              "and its image changes with them."));
 
-    OWNED_JSON *checks = with_host ? checks_of_confinement(sandbox->runtime) : NULL;
+    if (with_host && strcmp(accelerator_of(sandbox) ?: "", vm_accelerator_name(true)) == 0)
+        json_array_append_new(warnings, text("This VM runs under emulation, which is", EMULATION));
+
+    OWNED_JSON *checks =
+        with_host ? checks_of_confinement(sandbox->runtime, sandbox->isolation) : NULL;
     size_t index;
     const json_t *check;
     json_array_foreach(checks, index, check) {
@@ -225,8 +265,9 @@ json_t *checks_protections(const struct sandbox *sandbox)
     const struct launcher_facts *facts = &sandbox->runtime->facts;
     bool has_cgroups = sandbox->isolation->has_own_kernel;
     // clang-format off
-    return json_pack("{s:s, s:s, s:b, s:b, s:s, s:s, s:s, s:s, s:s}",
+    return json_pack("{s:s, s:s*, s:s, s:b, s:b, s:s, s:s, s:s, s:s, s:s}",
         "isolation", sandbox->isolation->name,
+        "accelerator", accelerator_of(sandbox),
         "network", !facts->steers ? "none" : facts->filters ? "ebpf+gateway" : "gateway",
         "seccomp", true,
         "nesting", machine_nests(sandbox->machine),

@@ -5,8 +5,8 @@
 
 /* Each returns a new value, or NULL if memory ran out. */
 
-/* [{name, status, detail, fix}], as docs/local-socket.md describes it. */
-json_t *checks_of_host(const struct runtime *runtime);
+/* On a fiber. [{name, status, detail, fix}], as docs/local-socket.md describes it. */
+json_t *checks_of_host(struct runtime *runtime, const struct policy *policy);
 
 /* Strings: what is special about this sandbox, then (if asked for) what the host lacks. */
 json_t *checks_warnings(const struct sandbox *sandbox, bool with_host);

@@ -10,6 +10,7 @@
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/sandbox/standing.h"
 #include "runtime/trace/trace.h"
 
@@ -101,6 +102,10 @@ static int start_first_instance(struct sandbox *sandbox, bool is_blank, struct e
 {
     if (sandbox->warm)
         return instance_bind(sandbox, &sandbox->warm_limits, err);
+    /* Before a pull, which would be in vain. */
+    if (sandbox->isolation == &isolation_vm && json_has(sandbox->machine, "pull") &&
+        vm_check_host(sandbox->runtime, err) < 0)
+        return -1;
     if (creation_pull(sandbox, err) < 0 || instance_start(sandbox, err) < 0)
         return -1;
 
@@ -125,13 +130,19 @@ static void create_main(void *context)
     LOCKED *locked = sandbox;
     struct err err;
     bool is_blank = !sandbox->origin && !sandbox->clone && !sandbox->workspace.is_fresh;
+    bool is_copy = sandbox->vm.is_copy;
     bool is_furnished = furnish(sandbox, &err) == 0;
     int result = is_furnished ? start_first_instance(sandbox, is_blank, &err) : -1;
     begin_trace(sandbox);
-    if (is_furnished) {
+    if (is_copy ? result == 0 : is_furnished) {
         creation_finish(sandbox, result, &err);
         return;
     }
+    if (is_copy && err.code == ERR_CONFLICT)
+        err_record(&err, ERR_CONFLICT,
+                   "%s To get the files without the processes, pass memory: false, or another "
+                   "isolation.",
+                   err.message);
 
     /* Unlike a failed start, this is nothing that waking it could try again. */
     note_failure(sandbox, &err);
@@ -187,6 +198,20 @@ int creation_check_allowed(struct runtime *runtime, const char *owner, const str
     return sandbox_check_quota(runtime, owner, policy, more_stored, 1, err);
 }
 
+/* A guest can use all of its shape, whatever its limits are now. */
+static int check_memory(const struct sandbox_spec *spec, struct err *err)
+{
+    const struct vm_shape *shape = &spec->memory->shape;
+    bool fits = memory_image_fits(spec->memory, &spec->settings.limits);
+    if (fits && shape->memory_mb <= spec->policy->limits.memory_mb)
+        return 0;
+    return err_set(err, fits ? ERR_LIMIT : ERR_CONFLICT,
+                   "The memory is of a VM with memory_mb %" PRIu64 " and cpus %u, which %s. To get "
+                   "the files without the processes, pass memory: false.",
+                   shape->memory_mb, shape->cpus,
+                   fits ? "is more than the policy allows" : "can't grow");
+}
+
 static int check_name(struct runtime *runtime, const struct sandbox_spec *spec, struct err *err)
 {
     struct sandbox_id id;
@@ -226,6 +251,8 @@ static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
     sandbox->ephemeral = spec->ephemeral;
     sandbox->machine = json_incref(spec->machine);
     sandbox->isolation = machine_isolation(spec->machine);
+    sandbox->vm.image = memory_image_hold(spec->memory);
+    sandbox->vm.is_copy = spec->memory != NULL;
     sandbox->settings = spec->settings;
     sandbox_settings_hold(&sandbox->settings);
     sandbox->standing = json_incref(spec->standing);
@@ -248,7 +275,8 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
         machine_check(runtime, spec->machine, spec->policy, spec->standing, err) < 0 ||
         volumes_check(runtime, spec->owner, spec->policy, spec->volumes, &new_volumes, err) < 0 ||
         creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits,
-                               1 + new_volumes, err) < 0)
+                               1 + new_volumes, err) < 0 ||
+        (spec->memory && check_memory(spec, err) < 0))
         return -1;
 
     OWNED_SANDBOX *sandbox = pool_claim(runtime, spec);
@@ -289,6 +317,7 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
                             struct err *err)
 {
     if ((spec->name && check_name(runtime, spec, err) < 0) ||
+        machine_check(runtime, spec->machine, spec->policy, spec->standing, err) < 0 ||
         creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, 1, err) <
             0)
         return -1;

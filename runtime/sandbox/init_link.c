@@ -30,6 +30,9 @@ struct init_link {
     size_t request_count;
     init_link_lost *lost;
     void *lost_context;
+    bool is_still;
+    unsigned standstills;
+    bool is_parked;
 };
 
 /* -1 if there is none. */
@@ -165,6 +168,25 @@ bool init_link_is_open(const struct init_link *link)
     return link && link->stream;
 }
 
+void init_link_excuse(struct init_link *link, bool is_still)
+{
+    if (!link)
+        return;
+    link->is_still = is_still;
+    link->standstills++;
+}
+
+void init_link_park(struct init_link *link)
+{
+    if (link)
+        link->is_parked = true;
+}
+
+bool init_link_is_parked(const struct init_link *link)
+{
+    return link && link->is_parked;
+}
+
 static int send_request(struct init_link *link, enum init_type type, const struct buf *payload,
                         uint32_t *out_tag, struct err *err)
 {
@@ -192,6 +214,10 @@ void init_link_tell(struct init_link *link, enum init_type type, uint32_t number
 
 static int fail_unanswered(const struct init_link *link, struct err *err)
 {
+    if (init_link_is_parked(link))
+        return err_set(err, ERR_UNAVAILABLE,
+                       "The sandbox was paused to disk meanwhile. What this call had begun goes on "
+                       "when the next call resumes it, and sandbox_info then lists its process.");
     if (!init_link_is_open(link))
         return err_set(
             err, ERR_UNAVAILABLE,
@@ -205,14 +231,18 @@ static int fail_unanswered(const struct init_link *link, struct err *err)
 
 static void await_reply(struct init_link *link, struct request *request, uint32_t wait_ms)
 {
-    int64_t deadline_ms = clock_monotonic_ms() + wait_ms + PATIENCE_MS;
     fiber_queue_init(&request->done);
     list_append(&link->requests, &request->link);
     link->request_count++;
-    if (wait_ms > 0)
-        fiber_wait_cancellable(&request->done, deadline_ms);
-    else
-        fiber_wait(&request->done, deadline_ms);
+    for (bool is_excused = true; is_excused;) {
+        int64_t deadline_ms = clock_monotonic_ms() + wait_ms + PATIENCE_MS;
+        unsigned standstills = link->standstills;
+        bool is_woken =
+            (wait_ms > 0 ? fiber_wait_cancellable : fiber_wait)(&request->done, deadline_ms);
+        is_excused = !is_woken && request->reply_type == 0 && init_link_is_open(link) &&
+                     !(wait_ms > 0 && fiber_is_cancelled()) &&
+                     (link->is_still || link->standstills != standstills);
+    }
     link->request_count--;
     list_remove(&request->link);
 }

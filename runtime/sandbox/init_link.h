@@ -24,6 +24,13 @@ void init_link_release(struct init_link **link);
 void init_link_close(struct init_link **link);
 bool init_link_is_open(const struct init_link *link);
 
+/* These three accept a NULL link. */
+/* While its VM stands still, no request is late. */
+void init_link_excuse(struct init_link *link, bool is_still);
+/* Says that its jobs will outlast its closing, since their memory is saved. */
+void init_link_park(struct init_link *link);
+bool init_link_is_parked(const struct init_link *link);
+
 /*
  * On a fiber. `wait_ms` is how long the request asks init to wait. If it is not 0, cancelling the
  * fiber withdraws the request. `out_reply` is optional, and untrusted.

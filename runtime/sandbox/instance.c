@@ -9,6 +9,7 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/services/services.h"
 #include "runtime/trace/trace.h"
 
@@ -80,6 +81,8 @@ int instance_kill(struct sandbox *sandbox, bool before_thaw, struct err *err)
 
 int instance_end(struct sandbox *sandbox, struct err *err)
 {
+    memory_image_release(&sandbox->vm.image);
+    sandbox->vm.may_have_run = false;
     if (instance_kill(sandbox, false, err) < 0 || history_settle(sandbox, err) < 0 ||
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
@@ -125,7 +128,8 @@ static int record_next_instance(struct sandbox *sandbox, const struct image_id *
                                 struct err *err)
 {
     sandbox->runtime->image_used |= !sandbox->is_unclaimed;
-    sandbox->instance++;
+    /* A resumed one keeps its number, and so its processes' ids. */
+    sandbox->instance += !sandbox->vm.image || sandbox->vm.is_copy;
     sandbox->image = *image;
     if (sandbox->first_image.text[0] == '\0')
         sandbox->first_image = *image;
@@ -133,8 +137,17 @@ static int record_next_instance(struct sandbox *sandbox, const struct image_id *
     return record_save(sandbox, err);
 }
 
+/* Its image may be of a guest that was paused. */
+static int take_over_processes(struct sandbox *sandbox, struct err *err)
+{
+    history_note_process(sandbox);
+    trace_note_commands(sandbox);
+    return job_pause_all(sandbox->init, INIT_RESUME, err);
+}
+
 int instance_start(struct sandbox *sandbox, struct err *err)
 {
+    bool goes_on = sandbox->vm.image != NULL;
     struct init_link *link;
     int fd;
     struct instance_plan plan = {
@@ -148,8 +161,10 @@ int instance_start(struct sandbox *sandbox, struct err *err)
         init_link_new(fd, &link, err) < 0)
         return -1;
     adopt(sandbox, link);
-    sandbox->watch.has_residents = false;
-    return egress_apply(sandbox, err) < 0 ? -1 : services_start(sandbox, err);
+    sandbox->watch.has_residents &= goes_on;
+    if (egress_apply(sandbox, err) < 0 || (goes_on && take_over_processes(sandbox, err) < 0))
+        return -1;
+    return services_start(sandbox, err);
 }
 
 int instance_start_again(struct sandbox *sandbox, struct err *err)

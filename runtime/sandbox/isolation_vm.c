@@ -2,11 +2,13 @@
  * Isolation by a VM, which runs inside a namespace sandbox. That one's limits follow the guest's
  * shape, as the daemon knows it: paddock-vm's word can't raise them.
  */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/sandbox/booted.h"
-#include "runtime/sandbox/vm_link.h"
+#include "runtime/sandbox/memory_files.h"
+#include "runtime/sandbox/memory_image.h"
 
 static uint32_t accelerator_flag(bool is_emulated)
 {
@@ -33,12 +35,34 @@ static struct limits limits_around(const struct limits *limits, const struct vm_
                            .pids = vm_shape_host_pids(shape)};
 }
 
+static int load_image(struct sandbox *sandbox, const struct vm_limits *limits, struct err *err)
+{
+    struct sandbox_vm *vm = &sandbox->vm;
+    OWNED_FD fd = -1;
+    if (memory_file_open(sandbox->runtime, &vm->image->name, &fd, err) < 0)
+        return err->errnum == ENOENT ? err_set(err, ERR_CONFLICT, "Its memory image is missing.")
+                                     : -1;
+    vm->shape = vm->image->shape;
+    vm->may_have_run = true;
+    if (record_save(sandbox, err) < 0) {
+        vm->may_have_run = false;
+        return -1;
+    }
+    if (vm_load(sandbox, fd, limits, &vm->image->shape, err) < 0) {
+        vm->may_have_run = err->code != ERR_CONFLICT;
+        return -1;
+    }
+    vm->may_have_run = vm->is_copy = false;
+    memory_image_release(&vm->image);
+    return 0;
+}
+
 static int start(struct sandbox *sandbox, const struct instance_plan *plan, int *out_fd,
                  struct err *err)
 {
     struct sandbox_vm *vm = &sandbox->vm;
     struct vm_limits limits = vm_limits_of(&plan->limits);
-    struct vm_shape shape = vm_shape_for(&limits);
+    struct vm_shape shape = vm->image ? vm->image->shape : vm_shape_for(&limits);
     vm->is_emulated = sandbox->runtime->config.emulates_vms;
 
     struct instance_plan around = *plan;
@@ -47,28 +71,47 @@ static int start(struct sandbox *sandbox, const struct instance_plan *plan, int 
     OWNED_FD fd = -1;
     if (vm_check_host(sandbox->runtime, err) < 0 ||
         isolation_namespace.start(sandbox, &around, &fd, err) < 0 ||
-        booted_load(sandbox, &limits, err) < 0 || record_save(sandbox, err) < 0)
+        (vm->image ? load_image : booted_load)(sandbox, &limits, err) < 0 ||
+        record_save(sandbox, err) < 0)
         return -1;
     *out_fd = fd_take(&fd);
     return 0;
 }
 
+bool vm_is_idle(struct sandbox *sandbox)
+{
+    OWNED_VM_CALL call;
+    struct err err;
+    vm_call_init(&call, VM_MEMORY);
+    int64_t wait_ms = MAX(memory_save_wait_ms(&sandbox->vm.shape), VM_BOOT_WAIT_MS);
+    return vm_call_run(&call, sandbox, -1, wait_ms, &err) < 0 && err.code == ERR_NOT_FOUND;
+}
+
 static int attach(struct sandbox *sandbox, int *out_fd, struct err *err)
 {
-    if (sandbox->vm.shape.cpus == 0)
+    if (sandbox->vm.shape.cpus == 0 || vm_is_idle(sandbox))
         return err_set(err, ERR_NOT_FOUND, "Its VM never got a guest.");
     return isolation_namespace.attach(sandbox, out_fd, err);
+}
+
+int vm_check_fits(const struct vm_shape *shape, const struct limits *limits, struct err *err)
+{
+    struct vm_limits inside = vm_limits_of(limits);
+    if (vm_shape_fits(shape, &inside))
+        return 0;
+    return err_set(err, ERR_CONFLICT,
+                   "A VM can't grow while it has processes, and this one started with memory_mb "
+                   "%" PRIu64
+                   " and cpus %u. Stop it first with sandbox_control: its files are kept.",
+                   shape->memory_mb, shape->cpus);
 }
 
 static int set_limits(struct sandbox *sandbox, const struct limits *limits, struct err *err)
 {
     const struct vm_shape *shape = &sandbox->vm.shape;
     struct vm_limits inside = vm_limits_of(limits);
-    if (!vm_shape_fits(shape, &inside))
-        return err_set(err, ERR_CONFLICT,
-                       "A VM can't grow while it runs, and this one started with memory_mb %" PRIu64
-                       " and cpus %u. Stop it first with sandbox_control: its files are kept.",
-                       shape->memory_mb, shape->cpus);
+    if (vm_check_fits(shape, limits, err) < 0)
+        return -1;
 
     /* The host's first, and the guest's only if they change: it may hang. */
     struct limits around = limits_around(limits, shape);

@@ -2,16 +2,20 @@
 #include <inttypes.h>
 
 #include "runtime/archive/archive.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/sandbox/standing.h"
 #include "runtime/services/services.h"
 
 /* For processes to end by themselves at a stop. */
 #define STOP_GRACE_MS 2000
+/* For an operation on a VM that is in the way of its stop or its deletion. */
+#define VM_PATIENCE_MS 10000
 
 /* A pull or a clone holds the lock for long. Whoever wants the sandbox gone needn't wait for it. */
 static void interrupt_fetch(struct sandbox *sandbox)
@@ -19,6 +23,23 @@ static void interrupt_fetch(struct sandbox *sandbox)
     sandbox->fetch_unwanted = true;
     if (sandbox->fetcher)
         fiber_cancel(sandbox->fetcher);
+}
+
+/* Nor for a VM that boots, saves or hangs: all that waits for that is made to fail. */
+static void interrupt_vm(struct sandbox *sandbox)
+{
+    if (!sandbox->isolation->has_own_kernel)
+        return;
+    bool has_lock = fiber_lock(&sandbox->lock, clock_monotonic_ms() + VM_PATIENCE_MS);
+    if (!has_lock) {
+        sandbox->vm.interrupts++;
+        vm_calls_abort(sandbox);
+        init_link_close(&sandbox->init);
+        has_lock = fiber_lock(&sandbox->lock, clock_monotonic_ms() + VM_PATIENCE_MS);
+        sandbox->vm.interrupts--;
+    }
+    if (has_lock)
+        fiber_unlock(&sandbox->lock);
 }
 
 int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
@@ -33,6 +54,7 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     init_link_close(&sandbox->init);
     egress_forget(sandbox);
     int result = sandbox_is_running(sandbox) ? sandbox->isolation->stop(sandbox, false, err) : 0;
+    memory_image_release(&sandbox->vm.image);
     archive_interrupt(sandbox, true);
     if (sandbox->state == SANDBOX_ARCHIVED)
         archive_collect(runtime);
@@ -53,6 +75,8 @@ int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *e
 int sandbox_delete(struct sandbox *sandbox, struct err *err)
 {
     archive_interrupt(sandbox, true); /* a restore holds the lock */
+    interrupt_fetch(sandbox);
+    interrupt_vm(sandbox);
     return sandbox_delete_if(sandbox, NULL, err);
 }
 
@@ -62,15 +86,29 @@ int sandbox_await_turn(struct sandbox *sandbox, int64_t deadline_ms, struct err 
     return locked ? 0 : -1;
 }
 
-int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
-                 struct err *err)
+int sandbox_check_runnable(const struct sandbox *sandbox, const struct policy *policy,
+                           struct err *err)
 {
-    /* It may date from a more generous policy, or another connection's. */
+    if (!machine_allows_isolation(sandbox->machine, policy))
+        return err_set(
+            err, ERR_DENIED,
+            "Sandbox \"%s\" has isolation \"%s\", which policy \"%s\" doesn't allow. To go on "
+            "with its files, call snapshot_create, and pass that and another "
+            "\"isolation\" to sandbox_create.",
+            sandbox->name, sandbox->isolation->name, policy->name);
     if (machine_check(sandbox->runtime, sandbox->machine, policy, sandbox->standing, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" has Docker", sandbox->name);
     if (policy_check_limits(policy, &sandbox->settings.limits, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" needs lower limits from sandbox_update",
                         sandbox->name);
+    return 0;
+}
+
+int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
+                 struct err *err)
+{
+    if (sandbox_check_runnable(sandbox, policy, err) < 0)
+        return -1;
     if (sandbox->state == SANDBOX_STARTED && !sandbox->lock.held && !instance_is_lost(sandbox))
         return 0;
 
@@ -84,6 +122,11 @@ int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out
         return -1;
     if (sandbox->state == SANDBOX_STARTED)
         return 0;
+    if (sandbox_is_on_disk(sandbox))
+        return sandbox_check_quota(runtime, sandbox->owner, policy, 0, 1, err) < 0
+                   ? err_wrap(err, "Sandbox \"%s\" is paused to disk, and can't resume",
+                              sandbox->name)
+                   : memory_resume(sandbox, err);
     if (sandbox->state == SANDBOX_PAUSED)
         return instance_set_paused(sandbox, false, err) < 0 ? -1 : record_save(sandbox, err);
 
@@ -122,6 +165,8 @@ static int stop(struct sandbox *sandbox, sandbox_test *test, uint32_t grace_ms, 
     LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
     if (!locked)
         return -1;
+    if (sandbox_is_on_disk(sandbox) && !test)
+        return memory_drop(sandbox, err);
     if (!sandbox_is_running(sandbox) || (test && !test(sandbox)))
         return 0;
 
@@ -143,14 +188,27 @@ int sandbox_stop_within(struct sandbox *sandbox, uint32_t grace_ms, struct err *
     return stop(sandbox, NULL, grace_ms, err);
 }
 
-int sandbox_stop(struct sandbox *sandbox, struct err *err)
+static int stop_now(struct sandbox *sandbox, sandbox_test *test, struct err *err)
 {
     interrupt_fetch(sandbox);
-    return sandbox_stop_if(sandbox, NULL, err);
+    interrupt_vm(sandbox);
+    return sandbox_stop_if(sandbox, test, err);
+}
+
+int sandbox_stop(struct sandbox *sandbox, struct err *err)
+{
+    return stop_now(sandbox, NULL, err);
+}
+
+int sandbox_stop_running(struct sandbox *sandbox, struct err *err)
+{
+    return stop_now(sandbox, sandbox_is_running, err);
 }
 
 static int apply_limits(struct sandbox *sandbox, const struct limits *limits, struct err *err)
 {
+    if (sandbox_is_on_disk(sandbox))
+        return vm_check_fits(&sandbox->vm.image->shape, limits, err);
     if (!sandbox_is_running(sandbox))
         return 0;
 
@@ -234,6 +292,8 @@ int sandbox_recover(struct sandbox *sandbox, struct err *err)
     sandbox->watch.disk_unknown = true;
     if (sandbox->state == SANDBOX_ARCHIVED)
         return sandbox->has_leftovers ? archive_clear_files(sandbox, err) : 0;
+    if (sandbox_is_on_disk(sandbox) && memory_recover(sandbox, err) < 0)
+        log_line("recover the memory of %s: %s", sandbox->id.text, err->message);
     if (history_recover(sandbox, err) < 0)
         log_line("recover the history of %s: %s", sandbox->id.text, err->message);
     if (!sandbox_is_running(sandbox))

@@ -43,6 +43,15 @@ int creation_pull(struct sandbox *sandbox, struct err *err);
  */
 void creation_finish(struct sandbox *sandbox, int result, struct err *err);
 
+/* memory.c: for one that is paused to disk. */
+
+/* It is left started. After a failure it is as it was, unless its guest may have run. */
+int memory_resume(struct sandbox *sandbox, struct err *err);
+/* Leaves it stopped. */
+int memory_drop(struct sandbox *sandbox, struct err *err);
+/* In a new daemon. It is left as it is, unless the last daemon had begun to resume it. */
+int memory_recover(struct sandbox *sandbox, struct err *err);
+
 /* lifecycle.c */
 
 int sandbox_delete_locked(struct sandbox *sandbox, struct err *err);

@@ -26,10 +26,20 @@ int machine_choose_isolation(json_t **machine, const char *name, const struct po
                              struct err *err)
 {
     bool was_vm = json_get_bool(*machine, "vm");
-    bool is_vm = name ? strcmp(name, isolation_vm.name) == 0
-                 : policy->allows_vm != policy->allows_namespace ? policy->allows_vm
-                                                                 : was_vm;
+    bool is_vm = name ? strcmp(name, isolation_vm.name) == 0 : was_vm || !policy->allows_namespace;
     return is_vm == was_vm ? 0 : machine_change(machine, "vm", is_vm ? json_true() : NULL, err);
+}
+
+const char *machine_default_isolation(const struct policy *policy)
+{
+    if (!policy->allows_namespace)
+        return isolation_vm.name;
+    return json_get_string(policy->defaults, "isolation") ?: isolation_namespace.name;
+}
+
+bool machine_allows_isolation(const json_t *machine, const struct policy *policy)
+{
+    return json_get_bool(machine, "vm") ? policy->allows_vm : policy->allows_namespace;
 }
 
 const struct isolation *machine_isolation(const json_t *machine)
@@ -125,18 +135,23 @@ bool machine_nests(const json_t *machine)
 int machine_check(const struct runtime *runtime, const json_t *machine, const struct policy *policy,
                   const json_t *standing, struct err *err)
 {
-    bool is_vm = json_get_bool(machine, "vm");
-    if (!(is_vm ? policy->allows_vm : policy->allows_namespace))
+    if (!machine_allows_isolation(machine, policy))
         return err_set(err, ERR_DENIED, "Policy \"%s\" doesn't allow isolation \"%s\". %s",
                        policy->name, machine_isolation(machine)->name,
                        policy->allows_vm          ? "It allows only \"vm\"."
                        : policy->allows_namespace ? "It allows only \"namespace\"."
                                                   : "It allows none.");
-    if (is_vm && machine_nests(machine))
+    if (json_get_bool(machine, "vm") && machine_nests(machine))
         return err_set(err, ERR_UNSUPPORTED, "%s in a VM. That needs isolation \"namespace\"%s.",
                        json_get_bool(machine, "docker") ? "Docker can't run"
                                                         : "Images can't be built",
                        policy->allows_namespace ? "" : ", which the policy doesn't allow");
+    return machine_check_nesting(runtime, machine, policy, standing, err);
+}
+
+int machine_check_nesting(const struct runtime *runtime, const json_t *machine,
+                          const struct policy *policy, const json_t *standing, struct err *err)
+{
     if (machine_nests(machine) && !policy->allows_docker) {
         OWNED_BUF fix = {0};
         standing_explain_fix(&fix, &runtime->config, standing, "allow --docker");

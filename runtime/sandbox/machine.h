@@ -23,11 +23,13 @@ int machine_change(json_t **machine, const char *key, json_t *value, struct err 
 int machine_take_pull(json_t **machine, json_t *pin, struct err *err);
 
 /*
- * The same, under the isolation of that name. With NULL it keeps its own, unless the policy allows
- * only the other.
+ * The same, under the isolation of that name. With NULL it keeps its own, unless the policy
+ * requires a VM. So only a name takes it out of one.
  */
 int machine_choose_isolation(json_t **machine, const char *name, const struct policy *policy,
                              struct err *err);
+/* The name of what the policy gives a machine that has not run yet. */
+const char *machine_default_isolation(const struct policy *policy);
 
 bool machine_is_host(const json_t *machine);
 /* "host", or the name under which it was pinned. */
@@ -57,6 +59,10 @@ const struct isolation *machine_isolation(const json_t *machine);
 bool machine_has_services(const json_t *machine);
 /* Whether it may make containers. */
 bool machine_nests(const json_t *machine);
+bool machine_allows_isolation(const json_t *machine, const struct policy *policy);
 /* Whether this host gives all that it needs, and the policy grants it. */
 int machine_check(const struct runtime *runtime, const json_t *machine, const struct policy *policy,
                   const json_t *standing, struct err *err);
+/* The same but for its isolation, which each sandbox may choose anew. */
+int machine_check_nesting(const struct runtime *runtime, const json_t *machine,
+                          const struct policy *policy, const json_t *standing, struct err *err);

@@ -9,17 +9,11 @@ struct discard {
     struct memory_name name;
 };
 
-struct memory_name memory_name_of(const struct sandbox_id *holder)
+struct memory_name memory_name_new(const char *kind)
 {
     struct memory_name name = {0};
-    memcpy(name.text, holder->text, sizeof(holder->text));
-    return name;
-}
-
-struct memory_name memory_name_draft(void)
-{
-    struct memory_name name = {0};
-    snprintf(name.text, sizeof(name.text), "draft-%s", sandbox_id_new().text);
+    snprintf(name.text, sizeof(name.text), "%s-%s", kind,
+             sandbox_id_new().text + strlen(SANDBOX_ID_PREFIX));
     return name;
 }
 

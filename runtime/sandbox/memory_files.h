@@ -3,10 +3,8 @@
 
 #include "runtime/sandbox/runtime.h"
 
-/* The image that a sandbox or a snapshot holds. */
-struct memory_name memory_name_of(const struct sandbox_id *holder);
-/* One that nothing holds, so that the next daemon sweeps it away. */
-struct memory_name memory_name_draft(void);
+/* One that is never used again. `kind` is only for the operator's eyes. */
+struct memory_name memory_name_new(const char *kind);
 
 /* Empty, and to be written. */
 int memory_file_make(struct runtime *runtime, const struct memory_name *name, int *out_fd,

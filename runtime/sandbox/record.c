@@ -8,10 +8,13 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/sandbox/memory_image.h"
 
 /* A record is written before its instance starts, so "started" means that one may run. */
 static const char *stored_state(const struct sandbox *sandbox)
 {
+    if (sandbox->vm.image)
+        return "paused";
     if (sandbox->state == SANDBOX_PAUSED || sandbox->state == SANDBOX_ARCHIVED)
         return sandbox_state_name(sandbox->state);
     return sandbox_is_running(sandbox) ? "started" : "stopped";
@@ -28,10 +31,11 @@ static json_t *encode_archive(const struct sandbox_archive *archive)
 
 static json_t *encode_vm(const struct sandbox_vm *vm)
 {
-    if (vm->shape.cpus == 0)
+    if (vm->shape.cpus == 0 && !vm->image)
         return NULL;
-    return json_pack("{s:I, s:I, s:b}", "memory_mb", (json_int_t)vm->shape.memory_mb, "cpus",
-                     (json_int_t)vm->shape.cpus, "emulated", vm->is_emulated);
+    return json_pack("{s:I, s:I, s:b, s:b, s:o*}", "memory_mb", (json_int_t)vm->shape.memory_mb,
+                     "cpus", (json_int_t)vm->shape.cpus, "emulated", vm->is_emulated,
+                     "may_have_run", vm->may_have_run, "image", memory_image_encode(vm->image));
 }
 
 static json_t *encode(const struct sandbox *sandbox)
@@ -96,11 +100,14 @@ static int decode_archive(const json_t *record, struct sandbox_archive *archive)
     return object_key_parse(json_get_span(record, "object"), &archive->key, NULL);
 }
 
-static void decode_vm(const json_t *record, struct sandbox_vm *vm)
+static int decode_vm(const json_t *record, struct sandbox *sandbox)
 {
+    struct sandbox_vm *vm = &sandbox->vm;
     vm->shape.memory_mb = (uint64_t)json_get_integer(record, "memory_mb");
     vm->shape.cpus = (uint32_t)json_get_integer(record, "cpus");
     vm->is_emulated = json_get_bool(record, "emulated");
+    vm->may_have_run = json_get_bool(record, "may_have_run");
+    return memory_image_decode(sandbox->runtime, json_object_get(record, "image"), &vm->image);
 }
 
 static int decode(const json_t *record, struct sandbox *sandbox)
@@ -118,7 +125,6 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->restored_ms = json_get_integer(record, "restored_ms");
     sandbox->machine = json_incref(json_object_get(record, "machine"));
     sandbox->isolation = machine_isolation(sandbox->machine);
-    decode_vm(json_object_get(record, "vm"), &sandbox->vm);
     sandbox->env = json_incref(json_object_get(record, "env"));
     sandbox->standing = json_incref(json_object_get(record, "standing"));
     sandbox->clone = json_incref(json_object_get(record, "clone"));
@@ -158,7 +164,8 @@ static int decode(const json_t *record, struct sandbox *sandbox)
         !json_is_object(sandbox->settings.labels) ||
         strcmp(json_get_string(record, "isolation") ?: "", sandbox->isolation->name) != 0)
         return -1;
-    if (volumes_decode(sandbox, json_object_get(record, "volumes")) < 0)
+    if (volumes_decode(sandbox, json_object_get(record, "volumes")) < 0 ||
+        decode_vm(json_object_get(record, "vm"), sandbox) < 0)
         return -1;
     return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
 }
@@ -177,7 +184,7 @@ static int put(const struct sandbox *sandbox, const json_t *record, struct err *
 
 int record_save(const struct sandbox *sandbox, struct err *err)
 {
-    if (sandbox->is_unclaimed)
+    if (sandbox->is_unclaimed || sandbox->vm.is_copy)
         return 0;
     OWNED_JSON *record = encode(sandbox);
     return put(sandbox, record, err);

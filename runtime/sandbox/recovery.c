@@ -7,6 +7,7 @@
 #include "runtime/sandbox/booted.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/memory_files.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/trace/trace.h"
 
 /* After this, clients are served, and only those who want a late sandbox wait for it. */
@@ -42,7 +43,7 @@ static int sweep_memories(struct runtime *runtime, struct err *err)
     struct memory_file file;
     for (size_t at = 0; at + sizeof(file) <= files.length; at += sizeof(file)) {
         memcpy(&file, files.data + at, sizeof(file));
-        if (!booted_adopt(runtime, &file))
+        if (!booted_adopt(runtime, &file) && !memory_image_is_held(runtime, &file.name))
             memory_file_discard(runtime, &file.name);
     }
     return 0;

@@ -4,6 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/sandbox/memory_image.h"
 #include "runtime/services/services.h"
 #include "runtime/trace/trace.h"
 
@@ -51,6 +52,7 @@ struct sandbox *sandbox_new(struct runtime *runtime)
     sandbox->holders = 1;
     sandbox->isolation = &isolation_namespace;
     list_init(&sandbox->link);
+    list_init(&sandbox->vm.calls);
     list_append(&runtime->living, &sandbox->living_link);
     fiber_lock_init(&sandbox->lock);
     fiber_lock_init(&sandbox->workspace.lock);
@@ -94,6 +96,7 @@ void sandbox_release(struct sandbox **sandbox)
     if (!released || --released->holders > 0)
         return;
     services_end(released);
+    memory_image_release(&released->vm.image);
     init_link_close(&released->init);
     uv_close((uv_handle_t *)&released->watch.timer, sandbox_free);
 }

@@ -24,6 +24,7 @@ int runtime_open(struct runtime *runtime, struct err *err)
     list_init(&runtime->sandboxes);
     list_init(&runtime->living);
     list_init(&runtime->booted);
+    list_init(&runtime->memory_images);
     fiber_queue_init(&runtime->chores_done);
     fiber_lock_init(&runtime->image_lock);
     fiber_lock_init(&runtime->flush_lock);
@@ -54,7 +55,8 @@ static void stop_main(void *context)
 {
     OWNED_SANDBOX *sandbox = context;
     struct err err;
-    if ((sandbox->ephemeral ? sandbox_delete(sandbox, &err) : sandbox_stop(sandbox, &err)) < 0 &&
+    if ((sandbox->ephemeral ? sandbox_delete(sandbox, &err) : sandbox_stop_running(sandbox, &err)) <
+            0 &&
         !sandbox->deleted)
         log_line("stop %s: %s", sandbox->id.text, err.message);
     runtime_chore_end(sandbox->runtime);
@@ -68,21 +70,23 @@ static int begin_stop(struct sandbox *sandbox, struct err *err)
     return 0;
 }
 
-/* Its wider rights can't be taken back while it runs. */
-static bool has_lost_docker(const struct sandbox *sandbox)
+/* Neither Docker's wider rights nor its isolation can be changed while it runs. */
+static bool is_disallowed(const struct sandbox *sandbox)
 {
     CLEANUP(policy_free) struct policy policy = {0};
     struct err ignored;
-    return sandbox_is_running(sandbox) && machine_nests(sandbox->machine) &&
-           (standing_resolve(&sandbox->runtime->config, sandbox->standing, &policy, NULL,
-                             &ignored) < 0 ||
-            !policy.allows_docker);
+    bool nests = machine_nests(sandbox->machine);
+    if (!sandbox_is_running(sandbox))
+        return false;
+    if (standing_resolve(&sandbox->runtime->config, sandbox->standing, &policy, NULL, &ignored) < 0)
+        return nests;
+    return (nests && !policy.allows_docker) || !machine_allows_isolation(sandbox->machine, &policy);
 }
 
 static int stop_the_disallowed(struct runtime *runtime, struct err *err)
 {
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        if (has_lost_docker(sandbox) && begin_stop(sandbox, err) < 0)
+        if (is_disallowed(sandbox) && begin_stop(sandbox, err) < 0)
             return -1;
     return 0;
 }

@@ -31,6 +31,10 @@ struct runtime {
 
     struct list booted; /* booted.c */
 
+    /* memory_image.c */
+    struct list memory_images;
+    uint64_t saving_bytes; /* the most that the saves under way will write */
+
     /* egress.c */
     struct gateway_link *gateway;
     json_t *retired_secrets;

@@ -146,10 +146,16 @@ extern const struct sandbox_settings sandbox_default_settings;
 
 const char *sandbox_state_name(enum sandbox_state state);
 
+/* It is paused, and has no instance. */
+static inline bool sandbox_is_on_disk(const struct sandbox *sandbox)
+{
+    return sandbox->state == SANDBOX_PAUSED && sandbox->vm.image;
+}
+
 static inline bool sandbox_is_running(const struct sandbox *sandbox)
 {
-    return sandbox->state != SANDBOX_STOPPED && sandbox->state != SANDBOX_ARCHIVED &&
-           sandbox->state != SANDBOX_ERROR;
+    return !sandbox_is_on_disk(sandbox) && sandbox->state != SANDBOX_STOPPED &&
+           sandbox->state != SANDBOX_ARCHIVED && sandbox->state != SANDBOX_ERROR;
 }
 
 struct sandbox *sandbox_new(struct runtime *runtime);
@@ -211,6 +217,7 @@ struct sandbox_spec {
     json_t *clone;
     const json_t *volumes;        /* optional: a request, as in runtime/catalog/volumes.h */
     struct pin *origin;           /* optional: its first files. The sandbox may take the pin. */
+    struct memory_image *memory;  /* optional: what goes on running on those */
     struct image_id first_image;  /* what those were written on */
     json_t *lineage;              /* whose those are, as members of the trace's first event */
     json_t *workspace;            /* optional: its project, as in workspace.h */
@@ -249,12 +256,17 @@ void unclaimed_discard(struct sandbox *sandbox);
 
 /* Waits until the operations that are under way, or queued, have ended. */
 int sandbox_await_turn(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
+/* Whether the policy lets it run. It may date from a more generous one, or another connection's. */
+int sandbox_check_runnable(const struct sandbox *sandbox, const struct policy *policy,
+                           struct err *err);
 /* Leaves it started. `out_restarted` is set if that took a new instance, and otherwise left. */
 int sandbox_wake(struct sandbox *sandbox, const struct policy *policy, bool *out_restarted,
                  struct err *err);
 int sandbox_pause(struct sandbox *sandbox, struct err *err);
 int sandbox_stop(struct sandbox *sandbox, struct err *err);
-/* The same, where its processes may take that long to end by themselves. */
+/* The same, but one that is paused to disk by its turn keeps its memory. */
+int sandbox_stop_running(struct sandbox *sandbox, struct err *err);
+/* The same as the first, where its processes may take that long to end by themselves. */
 int sandbox_stop_within(struct sandbox *sandbox, uint32_t grace_ms, struct err *err);
 int sandbox_delete(struct sandbox *sandbox, struct err *err);
 
@@ -276,6 +288,14 @@ int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *
 
 /* After a restart of the daemon: finds the instance again, or notes that it is gone. */
 int sandbox_recover(struct sandbox *sandbox, struct err *err);
+
+/* memory.c: only for a VM. */
+
+/* As sandbox_pin_files(), with its memory at the same instant. See memory_save_begin(). */
+int sandbox_pin_memory(struct sandbox *sandbox, const struct policy *policy, bool is_lasting,
+                       struct pin *out_files, struct memory_image **out_image, struct err *err);
+/* Saves its memory and ends its instance. sandbox_wake() goes on from there. */
+int sandbox_pause_to_disk(struct sandbox *sandbox, const struct policy *policy, struct err *err);
 
 /* watch.c: the timers, and the disk limit where the kernel doesn't enforce it. */
 

@@ -56,12 +56,22 @@ int vm_call_run(struct vm_call *call, struct sandbox *sandbox, int file_fd, int6
         return err_no_memory(err);
     if (launcher_call(sandbox->runtime->launcher, &request, NULL, &fd, err) < 0)
         return err->code == ERR_NOT_FOUND ? fail_unanswered(false, err) : -1;
-    if (fd_set_nonblocking(fd) < 0 ||
+    if (sandbox->vm.interrupts > 0 || fd_set_nonblocking(fd) < 0 ||
         fd_send(fd, buf_span(&call->request), &file_fd, file_fd >= 0) < 0)
         return fail_unanswered(false, err);
     if (socket_new(fd_take(&fd), &call->socket, err) < 0)
         return -1;
-    return receive(call, clock_monotonic_ms() + wait_ms + SLACK_MS, err);
+
+    list_append(&sandbox->vm.calls, &call->link);
+    int result = receive(call, clock_monotonic_ms() + wait_ms + SLACK_MS, err);
+    list_remove(&call->link);
+    return result;
+}
+
+void vm_calls_abort(struct sandbox *sandbox)
+{
+    list_for_each(struct vm_call, call, &sandbox->vm.calls, link)
+        socket_abort(call->socket);
 }
 
 int vm_load(struct sandbox *sandbox, int image_fd, const struct vm_limits *limits,

@@ -8,6 +8,7 @@ struct sandbox;
 
 /* One request and its answer. Start with vm_call_init(), and put the fields into `request`. */
 struct vm_call {
+    struct list link;
     struct buf request;
     struct wire answer; /* its fields */
     int answer_fd;
@@ -22,6 +23,9 @@ void vm_call_free(struct vm_call *call);
 /* On a fiber. `file_fd` may be -1. It waits a little longer than paddock-vm's own `wait_ms`. */
 int vm_call_run(struct vm_call *call, struct sandbox *sandbox, int file_fd, int64_t wait_ms,
                 struct err *err);
+
+/* Fails the calls that wait. Later ones fail too, while `vm.interrupts` is not 0. */
+void vm_calls_abort(struct sandbox *sandbox);
 
 /* Gives the sandbox's idle paddock-vm a guest. Its shape may be at most `shape`. */
 int vm_load(struct sandbox *sandbox, int image_fd, const struct vm_limits *limits,

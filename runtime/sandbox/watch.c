@@ -38,11 +38,11 @@ static int64_t ms_until(int64_t since_ms, double minutes)
     return minutes > 0 ? since_ms + minutes_to_ms(minutes) - clock_wall_ms() : NEVER;
 }
 
-/* A call, or a restore that outlasts it, is about to use the files. */
+/* A call, or a restore that outlasts it, is about to use the files. A pause is no stop. */
 static bool is_at_rest(const struct sandbox *sandbox)
 {
-    return !sandbox_is_running(sandbox) && sandbox->watch.calls == 0 &&
-           (archive_has_files(sandbox) || !sandbox->archiving.job);
+    return !sandbox_is_running(sandbox) && !sandbox_is_on_disk(sandbox) &&
+           sandbox->watch.calls == 0 && (archive_has_files(sandbox) || !sandbox->archiving.job);
 }
 
 static int64_t ms_until_archiving(const struct sandbox *sandbox)
@@ -152,8 +152,9 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
                     watch->volumes_excess_bytes > volumes_before;
     if (!is_disk_watched(sandbox) || !outgrows)
         return 0;
-    return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err) == 0 ? 0
-                                                                       : sandbox_stop(sandbox, err);
+    return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err) == 0
+               ? 0
+               : sandbox_stop_running(sandbox, err);
 }
 
 bool watch_is_over_disk(struct sandbox *sandbox)

@@ -111,7 +111,11 @@ static int create(struct runtime *runtime, struct build *build, struct err *err)
     limits_read(&spec.settings.limits, asker->policy->defaults);
     limits_lower_to(&spec.settings.limits, &asker->policy->limits);
     limits_read(&spec.settings.limits, definition);
-    if (secrets_check(runtime, asker->owner, standing, asker->policy, spec.settings.secrets, err) <
+    /* Docker runs only under namespaces, so for that a default gives way. */
+    const char *isolation =
+        json_has(machine, "docker") ? NULL : machine_default_isolation(asker->policy);
+    if (machine_choose_isolation(&machine, isolation, asker->policy, err) < 0 ||
+        secrets_check(runtime, asker->owner, standing, asker->policy, spec.settings.secrets, err) <
             0 ||
         machine_check(runtime, machine, asker->policy, standing, err) < 0 ||
         set_part(build, &machine, name, false, err) < 0 ||

@@ -173,17 +173,19 @@ static void follow_main(void *context)
     OWNED_JOB job = follower->job;
     struct job_name name = job_name(sandbox, job.instance, job.number);
     struct init_output end;
-    json_t *members;
+    json_t *members = NULL;
     if (await_end(&job, &end) == 0) {
         follower->is_ending = true;
         struct trace_output *output = trace_output_new(sandbox);
         bool is_whole = fetch(&job, end.total_bytes, output);
         members = trace_output_finish(output, name.text, command_status(end.state), end.exit_code,
                                       is_whole);
-    } else {
+    } else if (!init_link_is_parked(job.init)) {
         members = trace_output_finish(NULL, name.text, "lost", -1, false);
     }
-    trace_add(sandbox, follower->step, "exit", members);
+    /* One that is paused to disk is followed again when it resumes. */
+    if (members || !init_link_is_parked(job.init))
+        trace_add(sandbox, follower->step, "exit", members);
 
     list_remove(&follower->link);
     sandbox->trace->all->follower_count--;

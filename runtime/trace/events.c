@@ -217,6 +217,13 @@ void trace_add_clone(struct sandbox *sandbox, struct span printed)
                   json_pack("{s:o}", "commit", json_from_bytes(span_slice(printed, 0, digits))));
 }
 
+void trace_note_commands(struct sandbox *sandbox)
+{
+    struct trace *trace = trace_of(sandbox);
+    if (trace)
+        trace->may_have_commands = true;
+}
+
 void trace_note_state(struct sandbox *sandbox)
 {
     struct series *series = series_of(sandbox, SERIES_CALLS);

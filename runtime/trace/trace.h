@@ -26,6 +26,8 @@ void trace_add_creation(struct sandbox *sandbox, json_t *origin);
 void trace_add_clone(struct sandbox *sandbox, struct span printed);
 /* Adds its state or its deletion, if that is news. */
 void trace_note_state(struct sandbox *sandbox);
+/* Its new instance has commands from a memory image, whose ends are to be traced. */
+void trace_note_commands(struct sandbox *sandbox);
 /* What a sandbox or a link's holder can cause in any amount. The sandbox may be a deleted one. */
 void trace_add_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
                        json_t *members);
