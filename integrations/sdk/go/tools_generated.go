@@ -45,7 +45,7 @@ func (s *Sandbox) FileEdit(ctx context.Context, arguments *FileEditArguments) (*
 }
 
 // FileLink calls the tool file_link. Get a URL for the user to download a file, folder (as tar)
-// or log, or to upload files, of any size. Works in a browser and with curl.
+// or log, or to upload files, of any size. For a browser or curl.
 func (s *Sandbox) FileLink(ctx context.Context, arguments *FileLinkArguments) (*FileLinkResult, error) {
 	return typed[FileLinkResult](s.Call(ctx, "file_link", arguments))
 }
@@ -115,8 +115,8 @@ func (s *Sandbox) Control(ctx context.Context, arguments *SandboxControlArgument
 	return typed[SandboxControlResult](s.Call(ctx, "sandbox_control", arguments))
 }
 
-// Create calls the tool sandbox_create. Create a Linux sandbox, in milliseconds. From then on,
-// name a sandbox in every call.
+// Create calls the tool sandbox_create. Create a Linux sandbox. From then on, name a sandbox in
+// every call.
 func (c *Client) Create(ctx context.Context, arguments *SandboxCreateArguments) (*Sandbox, error) {
 	result, err := typed[SandboxCreateResult](c.Call(ctx, "sandbox_create", arguments))
 	if err != nil {
@@ -143,7 +143,7 @@ func (s *Sandbox) Diff(ctx context.Context, arguments *SandboxDiffArguments) (*S
 }
 
 // Fork calls the tool sandbox_fork. Make new sandboxes with this one's files, settings and
-// volumes, but not its processes. It goes on running.
+// volumes. It goes on running.
 func (s *Sandbox) Fork(ctx context.Context, arguments *SandboxForkArguments) ([]*Sandbox, error) {
 	result, err := typed[SandboxForkResult](s.Call(ctx, "sandbox_fork", arguments))
 	if err != nil {
@@ -152,8 +152,8 @@ func (s *Sandbox) Fork(ctx context.Context, arguments *SandboxForkArguments) ([]
 	return s.client.handles(result.Sandboxes), nil
 }
 
-// Info calls the tool sandbox_info. Show a sandbox's state, limits, usage, commands, listening
-// ports and protections. Doesn't wake it.
+// Info calls the tool sandbox_info. Show a sandbox's state, limits, usage, commands, open ports
+// and protections. Doesn't wake it.
 func (s *Sandbox) Info(ctx context.Context) (*SandboxInfoResult, error) {
 	return typed[SandboxInfoResult](s.Call(ctx, "sandbox_info", nil))
 }
@@ -176,7 +176,7 @@ func (s *Sandbox) Rollback(ctx context.Context, arguments *SandboxRollbackArgume
 }
 
 // Update calls the tool sandbox_update. Change a sandbox's limits, hosts, secrets, labels or
-// timers. What is left out stays.
+// timers. The rest stays.
 func (s *Sandbox) Update(ctx context.Context, arguments *SandboxUpdateArguments) (*SandboxUpdateResult, error) {
 	return typed[SandboxUpdateResult](s.Call(ctx, "sandbox_update", arguments))
 }

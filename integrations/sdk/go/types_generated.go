@@ -2,6 +2,24 @@
 
 package paddock
 
+// CatalogSnapshotIsolation is one of the values below. A newer server may have more.
+type CatalogSnapshotIsolation string
+
+// The values of CatalogSnapshotIsolation.
+const (
+	CatalogSnapshotIsolationNamespace CatalogSnapshotIsolation = "namespace"
+	CatalogSnapshotIsolationVm        CatalogSnapshotIsolation = "vm"
+)
+
+// CatalogPolicyIsolation is one of the values below. A newer server may have more.
+type CatalogPolicyIsolation string
+
+// The values of CatalogPolicyIsolation.
+const (
+	CatalogPolicyIsolationNamespace CatalogPolicyIsolation = "namespace"
+	CatalogPolicyIsolationVm        CatalogPolicyIsolation = "vm"
+)
+
 // CatalogDeleteKind is one of the values below. A newer server may have more.
 type CatalogDeleteKind string
 
@@ -207,6 +225,15 @@ const (
 	SandboxDiffChangeTypeOther   SandboxDiffChangeType = "other"
 )
 
+// SandboxInfoIsolation is one of the values below. A newer server may have more.
+type SandboxInfoIsolation string
+
+// The values of SandboxInfoIsolation.
+const (
+	SandboxInfoIsolationNamespace SandboxInfoIsolation = "namespace"
+	SandboxInfoIsolationVm        SandboxInfoIsolation = "vm"
+)
+
 // SandboxInfoServiceState is one of the values below. A newer server may have more.
 type SandboxInfoServiceState string
 
@@ -225,6 +252,15 @@ type SandboxInfoProtectionsIsolation string
 const (
 	SandboxInfoProtectionsIsolationNamespace SandboxInfoProtectionsIsolation = "namespace"
 	SandboxInfoProtectionsIsolationVm        SandboxInfoProtectionsIsolation = "vm"
+)
+
+// SandboxInfoProtectionsAccelerator is one of the values below. A newer server may have more.
+type SandboxInfoProtectionsAccelerator string
+
+// The values of SandboxInfoProtectionsAccelerator.
+const (
+	SandboxInfoProtectionsAcceleratorKvm       SandboxInfoProtectionsAccelerator = "kvm"
+	SandboxInfoProtectionsAcceleratorEmulation SandboxInfoProtectionsAccelerator = "emulation"
 )
 
 // SandboxInfoProtectionsNetwork is one of the values below. A newer server may have more.
@@ -281,6 +317,33 @@ type SandboxInfoProtectionsDisk string
 const (
 	SandboxInfoProtectionsDiskQuota   SandboxInfoProtectionsDisk = "quota"
 	SandboxInfoProtectionsDiskWatched SandboxInfoProtectionsDisk = "watched"
+)
+
+// SandboxListSandboxIsolation is one of the values below. A newer server may have more.
+type SandboxListSandboxIsolation string
+
+// The values of SandboxListSandboxIsolation.
+const (
+	SandboxListSandboxIsolationNamespace SandboxListSandboxIsolation = "namespace"
+	SandboxListSandboxIsolationVm        SandboxListSandboxIsolation = "vm"
+)
+
+// SandboxPrewarmIsolation is one of the values below. A newer server may have more.
+type SandboxPrewarmIsolation string
+
+// The values of SandboxPrewarmIsolation.
+const (
+	SandboxPrewarmIsolationNamespace SandboxPrewarmIsolation = "namespace"
+	SandboxPrewarmIsolationVm        SandboxPrewarmIsolation = "vm"
+)
+
+// SandboxUpdateIsolation is one of the values below. A newer server may have more.
+type SandboxUpdateIsolation string
+
+// The values of SandboxUpdateIsolation.
+const (
+	SandboxUpdateIsolationNamespace SandboxUpdateIsolation = "namespace"
+	SandboxUpdateIsolationVm        SandboxUpdateIsolation = "vm"
 )
 
 // ServiceCallStatus is one of the values below. A newer server may have more.
@@ -395,8 +458,17 @@ type CatalogSnapshot struct {
 	// The id of the sandbox that it was taken of
 	Source string `json:"source"`
 
+	// The default for a sandbox made from it
+	Isolation CatalogSnapshotIsolation `json:"isolation,omitempty"`
+
 	// An estimate, with what it shares
 	SizeMB int64 `json:"size_mb"`
+
+	// Whether it has processes too
+	Memory bool `json:"memory,omitempty"`
+
+	// What those take on the disk, beside size_mb
+	MemorySizeMB *int64 `json:"memory_size_mb,omitempty"`
 
 	// The default for a sandbox made from it
 	DiskMB int64 `json:"disk_mb"`
@@ -445,6 +517,8 @@ type CatalogPolicy struct {
 	Public bool `json:"public"`
 
 	Docker bool `json:"docker,omitempty"`
+
+	Isolation []CatalogPolicyIsolation `json:"isolation,omitempty"`
 
 	Limits CatalogPolicyLimits `json:"limits"`
 
@@ -1348,6 +1422,9 @@ type ProcessWriteResult struct {
 type SandboxControlArguments struct {
 	// Required.
 	Action SandboxControlAction `json:"action"`
+
+	// With pause, for a VM: frees its memory, and outlasts a reboot
+	ToDisk *bool `json:"to_disk,omitempty"`
 }
 
 // SandboxControlResult is the result of the tool sandbox_control.
@@ -1362,6 +1439,9 @@ type SandboxControlResult struct {
 
 	// With restarted: what else to know
 	Warnings []string `json:"warnings,omitempty"`
+
+	// Present if it is paused to disk
+	OnDisk bool `json:"on_disk,omitempty"`
 
 	State SandboxState `json:"state"`
 }
@@ -1387,24 +1467,27 @@ type SandboxCreateArguments struct {
 	// Such as python:3.12. Default "host": this machine's programs
 	Image string `json:"image,omitempty"`
 
-	// A prepared machine with services: see catalog
+	// A machine with services: see catalog
 	Template string `json:"template,omitempty"`
 
 	// vm has its own kernel
 	Isolation SandboxCreateIsolation `json:"isolation,omitempty"`
 
-	// Run a Docker daemon in it
+	// Run Docker in it
 	Docker *bool `json:"docker,omitempty"`
 
-	// Start with its files: NAME (the latest) or NAME:VERSION
+	// Start from NAME (the latest) or NAME:VERSION
 	Snapshot string `json:"snapshot,omitempty"`
+
+	// false: only the snapshot's files
+	Memory *bool `json:"memory,omitempty"`
 
 	// Start with this sandbox's files at source_step
 	Source string `json:"source,omitempty"`
 
 	SourceStep *int64 `json:"source_step,omitempty"`
 
-	// Folders that outlive the sandbox and can be shared, made on first use
+	// Shareable folders that outlive it, made on first use
 	Volumes []SandboxCreateVolume `json:"volumes"`
 
 	// For every command
@@ -1421,16 +1504,16 @@ type SandboxCreateArguments struct {
 	// At least 16. Default 3072
 	DiskMB *int64 `json:"disk_mb,omitempty"`
 
-	// Most processes and threads. Default 1024
+	// Processes and threads. Default 1024
 	PIDs *int64 `json:"pids,omitempty"`
 
-	// A checkpoint after each step. Default true
+	// Checkpoint each step. Default true
 	Undo *bool `json:"undo,omitempty"`
 
-	// Keep the HTTP(S) responses that it gets, for playback
+	// Keep its HTTP(S) responses, for playback
 	Record *bool `json:"record,omitempty"`
 
-	// Id of a recorded sandbox, deleted or not. The network is off, and its recording answers
+	// Id of a recorded sandbox, even deleted: that answers, not the network
 	Playback string `json:"playback,omitempty"`
 
 	// Stop after this long idle, keeping files; 0 is never. Default 15
@@ -1451,8 +1534,7 @@ type SandboxCreateArguments struct {
 	// Its branch, tag or commit
 	Ref string `json:"ref,omitempty"`
 
-	// Only these hosts, such as *.example.org:443; [] is no network. Default: all that the policy
-	// allows
+	// Only these hosts, such as *.example.org:443; [] is no network. Default: the policy's
 	Allow []string `json:"allow"`
 
 	// Names of the operator's secrets
@@ -1482,7 +1564,7 @@ type SandboxCreateResult struct {
 type SandboxDeleteArguments struct {
 	Labels map[string]string `json:"labels"`
 
-	// Even if it has changes that the user's project lacks
+	// Even with changes that the user's project lacks
 	Force *bool `json:"force,omitempty"`
 }
 
@@ -1549,7 +1631,7 @@ type SandboxForkArguments struct {
 	// Up to 100. Default 1
 	Count *int64 `json:"count,omitempty"`
 
-	// Processes too. Not with namespace isolation
+	// Running processes too. Needs isolation vm
 	Memory *bool `json:"memory,omitempty"`
 }
 
@@ -1628,6 +1710,9 @@ type SandboxInfoProcess struct {
 type SandboxInfoProtections struct {
 	Isolation SandboxInfoProtectionsIsolation `json:"isolation,omitempty"`
 
+	// A VM's
+	Accelerator SandboxInfoProtectionsAccelerator `json:"accelerator,omitempty"`
+
 	Network SandboxInfoProtectionsNetwork `json:"network,omitempty"`
 
 	Seccomp bool `json:"seccomp,omitempty"`
@@ -1657,6 +1742,11 @@ type SandboxInfoResult struct {
 	Name string `json:"name"`
 
 	State SandboxState `json:"state"`
+
+	// Present if it is paused to disk
+	OnDisk bool `json:"on_disk,omitempty"`
+
+	Isolation SandboxInfoIsolation `json:"isolation,omitempty"`
 
 	Labels map[string]string `json:"labels"`
 
@@ -1753,6 +1843,11 @@ type SandboxListSandbox struct {
 
 	State SandboxState `json:"state"`
 
+	// Present if it is paused to disk
+	OnDisk bool `json:"on_disk,omitempty"`
+
+	Isolation SandboxListSandboxIsolation `json:"isolation,omitempty"`
+
 	Labels map[string]string `json:"labels"`
 
 	// The folder that it has a copy of
@@ -1777,6 +1872,8 @@ type SandboxPrewarmArguments struct {
 	Template string `json:"template,omitempty"`
 
 	Image string `json:"image,omitempty"`
+
+	Isolation SandboxPrewarmIsolation `json:"isolation,omitempty"`
 
 	Docker *bool `json:"docker,omitempty"`
 
@@ -1886,6 +1983,11 @@ type SandboxUpdateResult struct {
 
 	State SandboxState `json:"state"`
 
+	// Present if it is paused to disk
+	OnDisk bool `json:"on_disk,omitempty"`
+
+	Isolation SandboxUpdateIsolation `json:"isolation,omitempty"`
+
 	Labels map[string]string `json:"labels"`
 
 	// The folder that it has a copy of
@@ -1993,7 +2095,7 @@ type SnapshotCreateArguments struct {
 	// A taken one gets a new version. Default: the sandbox's
 	Name string `json:"name,omitempty"`
 
-	// Processes too. Not with namespace isolation
+	// Running processes too. Needs isolation vm
 	Memory *bool `json:"memory,omitempty"`
 }
 
