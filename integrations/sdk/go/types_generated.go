@@ -1482,7 +1482,7 @@ type SandboxCreateArguments struct {
 	// false: only the snapshot's files
 	Memory *bool `json:"memory,omitempty"`
 
-	// Start with this sandbox's files at source_step
+	// Copy this sandbox's files at source_step
 	Source string `json:"source,omitempty"`
 
 	SourceStep *int64 `json:"source_step,omitempty"`
@@ -1516,22 +1516,22 @@ type SandboxCreateArguments struct {
 	// Id of a recorded sandbox, even deleted: that answers, not the network
 	Playback string `json:"playback,omitempty"`
 
-	// Stop after this long idle, keeping files; 0 is never. Default 15
+	// Stop when idle this long, keeping files; 0 is never. Default 15
 	AutoStopMinutes *float64 `json:"auto_stop_minutes,omitempty"`
 
 	// Archive this long after a stop; 0 is never. Default 7 days
 	AutoArchiveMinutes *float64 `json:"auto_archive_minutes,omitempty"`
 
-	// Delete this long after a stop; 0 is never. Default 0
+	// Delete this long after a stop. Default 0: never
 	AutoDeleteMinutes *float64 `json:"auto_delete_minutes,omitempty"`
 
-	// Delete this long after creation, busy or not; 0 is never. Default 0
+	// Delete this long after creation, busy or not. Default 0: never
 	TTLMinutes *float64 `json:"ttl_minutes,omitempty"`
 
-	// A git URL to clone into /workspace
+	// Git URL to clone into /workspace
 	Repo string `json:"repo,omitempty"`
 
-	// Its branch, tag or commit
+	// Branch, tag or commit
 	Ref string `json:"ref,omitempty"`
 
 	// Only these hosts, such as *.example.org:443; [] is no network. Default: the policy's
