@@ -26,6 +26,7 @@
 
 static int mount_dev(const struct rootfs *rootfs, struct err *err)
 {
+    /* A memory cgroup counts what is in /dev/shm. */
     const struct launcher_facts *facts = &rootfs->launcher->facts;
     struct first_dev dev = {
         .binds = facts->rootless,

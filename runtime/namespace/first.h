@@ -10,7 +10,7 @@
 
 struct first_dev {
     bool binds;          /* the host's devices, for whoever may not make its own */
-    uint64_t size_bytes; /* of /dev/shm; 0 where a memory cgroup counts what is there */
+    uint64_t size_bytes; /* of /dev/shm; 0 for half of the RAM */
     gid_t terminal_group;
 };
 

@@ -14,7 +14,7 @@
 #include "runtime/vm/guest/guest.h"
 #include "runtime/vm/initramfs.h"
 
-#define OPEN_FILES_MAX (1024 * 1024)
+#define OPEN_FILES_MAX ((rlim_t)1 << 20)
 #define PORT_RETRY_US 2000
 #define PORT_TRIES 5000
 

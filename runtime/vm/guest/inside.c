@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -39,8 +40,12 @@ static int build_root(struct err *err)
 {
     if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0 || chdir(GUEST_ROOT) < 0)
         return err_from_errno(err, "enter the sandbox's files");
+
+    /* Only the jobs' limit is to bound /dev/shm, which would otherwise get half of the RAM. */
+    struct first_dev dev = {.size_bytes = (uint64_t)get_phys_pages() * (uint64_t)getpagesize(),
+                            .terminal_group = FIRST_TERMINAL_GROUP};
     umask(0);
-    if (first_mount_dev(&(struct first_dev){.terminal_group = FIRST_TERMINAL_GROUP}, err) < 0 ||
+    if (first_mount_dev(&dev, err) < 0 ||
         mount_new("proc", "proc", INERT, NULL, err) < 0 ||
         mount_bind("proc/sys", "proc/sys", 0, MOUNT_READ_ONLY, err) < 0 ||
         mount_bind(BOOT_ID_PATH, "proc/sys/kernel/random/boot_id", 0, MOUNT_READ_ONLY, err) < 0 ||
