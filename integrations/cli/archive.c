@@ -57,9 +57,11 @@ static int run(const struct arguments *arguments, struct err *err)
     OWNED_JSON *hello = NULL;
     if (daemon_hello("archive", NULL, &hello, err) < 0)
         return -1;
-    if (json_object_update_new(hello, json_pack("{s:s, s:o*, s:o*}", "action", action, "id",
-                                                text_or_none(arguments->operands[1]), "name",
-                                                text_or_none(name))) < 0)
+    if (json_object_update_new(
+            hello, json_pack("{s:s, s:o*, s:o*, s:o*}", "action", action, "id",
+                             text_or_none(arguments->operands[1]), "name", text_or_none(name),
+                             "isolation", text_or_none(arguments_value(arguments, "isolation")))) <
+        0)
         return err_no_memory(err);
 
     struct daemon daemon;
@@ -82,13 +84,14 @@ static const struct command_action actions[] = {
      .summary = "Make a new sandbox of yours from one, and print its id",
      .operands_min = 1,
      .operands_max = 1,
-     .flags = FLAG_NAMES("url", "json", "name"),
+     .flags = FLAG_NAMES("url", "json", "name", "isolation"),
      .run = run},
     {0},
 };
 
 static const struct flag flags[] = {
     {"name", 0, "NAME", "restore: call it this, not what it was called"},
+    {"isolation", 0, "namespace|vm", "restore: run it so, whatever it was"},
     {"json", 0, NULL, "Print the answer as JSON"},
     DAEMON_URL_FLAG,
     {0},

@@ -20,7 +20,8 @@ static int create(const struct arguments *arguments, struct err *err)
     OWNED_SESSION session = SESSION_OF(arguments);
     OWNED_JSON *result = NULL;
     if (session_call(&session, "snapshot_create",
-                     json_pack("{ss ss*}", "sandbox", arguments->operands[1], "name", name),
+                     json_pack("{ss ss* so*}", "sandbox", arguments->operands[1], "name", name,
+                               "memory", arguments_has(arguments, "memory") ? json_true() : NULL),
                      &result, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
@@ -32,7 +33,9 @@ static int create(const struct arguments *arguments, struct err *err)
 static int list(const struct arguments *arguments, struct err *err)
 {
     static const struct column columns[] = {
-        {"SNAPSHOT", 0}, {"CREATED", 0}, {"SIZE", COLUMN_RIGHT}, {"SOURCE", 0}, {0}};
+        {"SNAPSHOT", 0},        {"CREATED", 0},
+        {"SIZE", COLUMN_RIGHT}, {"MEMORY", COLUMN_RIGHT | COLUMN_OPTIONAL},
+        {"SOURCE", 0},          {0}};
     OWNED_SESSION session = SESSION_OF(arguments);
     OWNED_JSON *catalog = NULL;
     if (session_peek(&session, "catalog", json_object(), &catalog, err) < 0)
@@ -54,6 +57,8 @@ static int list(const struct arguments *arguments, struct err *err)
         table_add_json(&table, json_object_get(snapshot, "snapshot"));
         table_add(&table, "%s", amount_since(json_get_string(snapshot, "created")).text);
         table_add(&table, "%s", amount_of_bytes(json_get_number(snapshot, "size_mb") * MIB).text);
+        struct amount memory = amount_of_bytes(json_get_number(snapshot, "memory_size_mb") * MIB);
+        table_add(&table, "%s", json_get_bool(snapshot, "memory") ? memory.text : "");
         table_add_json(&table, json_object_get(snapshot, "source"));
     }
     return table_print(&table, err);
@@ -172,7 +177,7 @@ static const struct command_action actions[] = {
      .summary = "Keep its files, by default under the sandbox's name, and print NAME:VERSION",
      .operands_min = 1,
      .operands_max = 2,
-     .flags = FLAG_NAMES("url", "policy", "name", "json"),
+     .flags = FLAG_NAMES("url", "policy", "name", "memory", "json"),
      .sandboxes = SANDBOX_FIRST,
      .run = create},
     {.name = "list",
@@ -207,6 +212,7 @@ static const struct command_action actions[] = {
 
 static const struct flag flags[] = {
     {"name", 0, "NAME", "What to call it. Default for import: the name that it was exported with"},
+    {"memory", 0, NULL, "create: keep its processes too. It must be a VM"},
     {"quiet", 'q', NULL, "list: print only their names"},
     SESSION_JSON_FLAG,
     SESSION_FLAGS,
@@ -219,7 +225,8 @@ const struct command snapshot_command = {
     .summary = "Keep a sandbox's files under a name, and move them between machines",
     .details = "A snapshot never changes, and outlives its sandbox. `paddock create --snapshot`, "
                "`undo --to` and `diff --since` take one. NAME may end in :VERSION, and a name that "
-               "exists gets a new version. An exported file holds the snapshot's env too.",
+               "exists gets a new version. An exported file holds the snapshot's env too, and "
+               "never its processes.",
     .syntax = {.flags = flags, .operands_max = SIZE_MAX},
     .actions = actions,
 };

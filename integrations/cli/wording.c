@@ -17,6 +17,10 @@ static const struct {
     {"sandbox_info lists", "`paddock inspect` lists"},
     {"call snapshot_create", "take one with `paddock snapshot create`"},
     {"another cwd", "another --workdir"},
+    {"created with isolation \"vm\"", "created with --isolation vm"},
+    {"Leave out \"memory\"", "Leave out --memory"},
+    {"Leave out \"to_disk\"", "Leave out --to-disk"},
+    {"pass memory: false", "pass --files-only"},
 };
 
 void wording_report(const char *message)

@@ -47,6 +47,17 @@ def test_create_and_update_take_dockers_flags(paddock):
     assert json.loads(paddock("create", "--json"))["state"] == "started"
 
 
+def test_the_flags_for_vms_are_refused_without_one(instance, web, paddock):
+    for command in ("create --isolation vm", "run --isolation vm true"):
+        done = instance.run(*command.split())
+        assert done.returncode != 0 and "paddock setup --vm" in done.stderr, done.stderr
+    assert "namespace" in instance.run("create", "--isolation", "kvm").stderr
+    for command in ("fork --memory web", "snapshot create --memory web", "pause --to-disk web"):
+        done = instance.run(*command.split())
+        assert done.returncode == 1 and "--isolation vm" in done.stderr, done.stderr
+    assert states(paddock) == {"web": "started"} and "ISOLATION" not in paddock("ls")
+
+
 def test_several_are_stopped_paused_started_and_removed(instance, client, paddock):
     for name in ("one", "two", "three"):
         Sandbox.create(client, name=name, labels={"size": str(len(name))})

@@ -120,6 +120,10 @@ static json_t *describe_sandbox(const json_t *created)
         json_pack("{s:{s:o}, s:[], s:[], s:b, s:b, s:i}", "labels", "replay_of",
                   json_from_bytes(span_slice(json_get_span(created, "sandbox"), 0, 64)), "secrets",
                   "volumes", "record", false, "docker", false, "ttl_minutes", 0);
+    /* A trace can ask for a VM, but can't take away one that the policy's defaults give. */
+    if (member_is(created, "isolation", "vm") &&
+        json_object_set_new(arguments, "isolation", json_string("vm")) < 0)
+        return NULL;
     return json_object_update_missing(arguments, others) < 0 ? NULL : TAKE(arguments);
 }
 
@@ -169,6 +173,9 @@ static int create_as_fork(struct replay *replay, const json_t *arguments, struct
 {
     static const char *const keys[] = {"source", "source_step", NULL};
     const json_t *created = replay->recorded.created;
+    if (json_get_bool(created, "memory"))
+        replay_warn(replay, "It was forked with its source's processes, and the replay has only "
+                            "the files.");
     if (create_from_step_0(replay, arguments, err) == 0)
         return 0;
     if (replay->sandbox.text[0])
@@ -201,7 +208,10 @@ static int create_from_origin(struct replay *replay, const json_t *arguments, st
     json_t *label;
     if (replay_find_snapshot(replay, snapshot, created, &label, err) < 0)
         return -1;
-    return create(replay, arguments, json_pack("{s:o}", "snapshot", label), err);
+    return create(
+        replay, arguments,
+        json_pack("{s:o, s:O*}", "snapshot", label, "memory", json_object_get(created, "memory")),
+        err);
 }
 
 static int check_out(struct replay *replay, struct err *err)
@@ -258,6 +268,7 @@ static int check_origin(const json_t *created, struct err *err)
                                        "image",
                                        "image_fingerprint",
                                        "isolation",
+                                       "memory",
                                        "policy",
                                        "repo",
                                        "ref",

@@ -5,8 +5,10 @@
 
 static int control(struct session *session, const char *name, const char *action, struct err *err)
 {
-    return session_call(session, "sandbox_control",
-                        json_pack("{ss ss}", "sandbox", name, "action", action), NULL, err);
+    json_t *to_disk = arguments_has(session->arguments, "to-disk") ? json_true() : NULL;
+    return session_call(
+        session, "sandbox_control",
+        json_pack("{ss ss so*}", "sandbox", name, "action", action, "to_disk", to_disk), NULL, err);
 }
 
 static int confirm(const char *name)
@@ -111,12 +113,18 @@ const struct command restart_command = {
     .run = run_restart,
 };
 
+static const struct flag pause_flags[] = {
+    {"to-disk", 0, NULL, "Free its memory too, and outlast a reboot. It must be a VM"},
+    SESSION_FLAGS,
+    {0},
+};
+
 const struct command pause_command = {
     .name = "pause",
     .operands = "SANDBOX...",
     .summary = "Freeze all processes of sandboxes",
     .details = "They go on at `paddock unpause`, or at the next use of the sandbox.",
-    .syntax = {.flags = flags, .operands_min = 1, .operands_max = SIZE_MAX},
+    .syntax = {.flags = pause_flags, .operands_min = 1, .operands_max = SIZE_MAX},
     .sandboxes = SANDBOX_EACH,
     .run = run_pause,
 };

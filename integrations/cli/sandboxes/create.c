@@ -75,7 +75,8 @@ static int run_fork(const struct arguments *arguments, struct err *err)
     OWNED_SESSION session = SESSION_OF(arguments);
     OWNED_JSON *result = NULL;
     OWNED_JSON *request =
-        json_pack("{so}", "sandbox", json_from_bytes(span_of_string(arguments->operands[0])));
+        json_pack("{so so*}", "sandbox", json_from_bytes(span_of_string(arguments->operands[0])),
+                  "memory", arguments_has(arguments, "memory") ? json_true() : NULL);
     if (settings_add(arguments, "count", SETTING_COUNT, request, "count", err) < 0 ||
         session_call(&session, "sandbox_fork", TAKE(request), &result, err) < 0)
         return -1;
@@ -86,6 +87,7 @@ static int run_fork(const struct arguments *arguments, struct err *err)
 
 static const struct flag fork_flags[] = {
     {"count", 'n', "N", "How many, up to 100. Default: 1"},
+    {"memory", 0, NULL, "Its processes go on in each copy too. It must be a VM"},
     SESSION_JSON_FLAG,
     SESSION_FLAGS,
     {0},
@@ -96,7 +98,8 @@ const struct command fork_command = {
     .operands = "SANDBOX",
     .summary = "Make copies of a sandbox, and print their ids",
     .details =
-        "They have its files, settings and volumes, but not its processes. It goes on running.",
+        "They have its files, settings and volumes, and with --memory its processes. It goes on "
+        "running.",
     .syntax = {.flags = fork_flags, .operands_min = 1, .operands_max = 1},
     .sandboxes = SANDBOX_FIRST,
     .run = run_fork,

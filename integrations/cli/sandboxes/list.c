@@ -12,6 +12,7 @@ static const struct column columns[] = {
     {"NAME", 0},
     {"ID", 0},
     {"STATE", 0},
+    {"ISOLATION", COLUMN_OPTIONAL},
     {"CREATED", 0},
     {"LABELS", COLUMN_OPTIONAL | COLUMN_SHRINKS},
     {"WORKSPACE", COLUMN_OPTIONAL | COLUMN_SHRINKS},
@@ -91,13 +92,19 @@ static int list(const struct arguments *arguments, struct err *err)
         return 0;
     }
 
-    OWNED_TABLE table = {.columns = columns};
     size_t index;
     const json_t *sandbox;
+    bool has_vm = false;
+    json_array_foreach(sandboxes, index, sandbox) {
+        has_vm |= member_is(sandbox, "isolation", "vm");
+    }
+    OWNED_TABLE table = {.columns = columns};
     json_array_foreach(sandboxes, index, sandbox) {
         table_add_json(&table, json_object_get(sandbox, "name"));
         table_add_json(&table, json_object_get(sandbox, "sandbox"));
-        table_add_json(&table, json_object_get(sandbox, "state"));
+        table_add(&table, "%s%s", json_get_string(sandbox, "state") ?: "",
+                  json_get_bool(sandbox, "on_disk") ? " (on disk)" : "");
+        table_add_json(&table, has_vm ? json_object_get(sandbox, "isolation") : NULL);
         table_add(&table, "%s", amount_since(json_get_string(sandbox, "created")).text);
         table_add_json(&table, json_object_get(sandbox, "labels"));
         table_add_json(&table, json_object_get(sandbox, "workspace"));

@@ -63,6 +63,7 @@ static const struct setting sandbox_settings[] = {
     {"snapshot", "snapshot", SETTING_TEXT},
     {"repo", "repo", SETTING_TEXT},
     {"ref", "ref", SETTING_TEXT},
+    {"isolation", "isolation", SETTING_TEXT},
     {"cpus", "cpus", SETTING_FRACTION},
     {"memory", "memory_mb", SETTING_MEGABYTES},
     {"disk", "disk_mb", SETTING_MEGABYTES},
@@ -259,9 +260,10 @@ int settings_for_sandbox(const struct arguments *arguments, json_t **out_setting
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "Give either --network none, or --allow for each host that it may reach.");
     OWNED_JSON *settings =
-        json_pack("{so* so* so*}", "allow", network ? json_array() : NULL, "docker",
+        json_pack("{so* so* so* so*}", "allow", network ? json_array() : NULL, "docker",
                   arguments_has(arguments, "docker") ? json_true() : NULL, "undo",
-                  arguments_has(arguments, "no-undo") ? json_false() : NULL);
+                  arguments_has(arguments, "no-undo") ? json_false() : NULL, "memory",
+                  arguments_has(arguments, "files-only") ? json_false() : NULL);
     if (!settings || (network && !json_has(settings, "allow")))
         return err_no_memory(err);
     if (add_all(arguments, sandbox_settings, settings, err) < 0 ||

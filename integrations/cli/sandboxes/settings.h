@@ -32,10 +32,12 @@
 #define SETTINGS_ORIGIN_FLAGS \
     {"image", 0, "IMAGE", "Such as python:3.12. Default: host, which has this machine's programs"}, \
     {"template", 0, "NAME", "Start from this template, with its services"}, \
-    {"snapshot", 0, "NAME", "Start with the files of this snapshot"}, \
+    {"snapshot", 0, "NAME", "Start with the files of this snapshot, and any processes"}, \
+    {"files-only", 0, NULL, "Leave the snapshot's processes out"}, \
     {"repo", 0, "URL", "Clone this git repository first"}, \
     {"ref", 0, "REF", "Its branch, tag or commit"}, \
     {"volume", 'v', "NAME:PATH[:ro]", "A folder that outlives the sandbox. May be repeated"}, \
+    {"isolation", 0, "namespace|vm", "A vm has its own kernel. Default: the policy's, or namespace"}, \
     {"docker", 0, NULL, "Run a Docker daemon in the sandbox"}
 
 #define SETTINGS_LIFE_FLAGS \

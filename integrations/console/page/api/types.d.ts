@@ -6,6 +6,8 @@ export interface Listed {
   sandbox: string;
   name: string;
   state: State;
+  on_disk?: boolean;
+  isolation: "namespace" | "vm";
   labels: Record<string, string>;
   workspace?: string;
   created: string;
@@ -34,6 +36,7 @@ export interface Info extends Listed {
   volumes: { name: string; path: string }[];
   ports: number[];
   warnings: string[];
+  protections: { accelerator?: "kvm" | "emulation" };
   policy: string;
   allow: string[];
   public: boolean;

@@ -23,9 +23,12 @@ export function nextAction(state) {
     : { action: "start", label: "Start" };
 }
 
-/** @param {Info} info */
-async function fork({ sandbox, name }) {
-  const { sandboxes } = await call("sandbox_fork", { sandbox });
+/**
+ * @param {Info} info
+ * @param {true} [memory]
+ */
+async function fork({ sandbox, name }, memory) {
+  const { sandboxes } = await call("sandbox_fork", { sandbox, memory });
   location.hash = `#/sandboxes/${sandboxes[0]}`;
   notify(`This is the new fork of ${name}.`);
 }
@@ -57,18 +60,21 @@ export function actionBar(context) {
     control(context.info.sandbox, action).then(context.refresh);
   const toggle = button("", () => act(nextAction(context.info.state).action));
   const pause = button("Pause", () => act("pause").then(() => toggle.focus()));
+  const forkLive = button("Fork with memory", () => fork(context.info, true));
   const element = h(
     "div",
     "actions",
     pause,
     toggle,
     button("Fork", () => fork(context.info)),
+    forkLive,
     button("Delete", () => remove(context.info), { class: "danger" }),
   );
   function update() {
-    const { state } = context.info;
+    const { state, isolation } = context.info;
     set(toggle, { hidden: state === "creating" }).textContent = nextAction(state).label;
     pause.hidden = state !== "started";
+    forkLive.hidden = isolation !== "vm" || !["started", "paused"].includes(state);
   }
   return { element, update };
 }

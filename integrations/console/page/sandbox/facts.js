@@ -6,6 +6,12 @@ import { gauges } from "./usage.js";
 /** @import { Info } from "../api/types.js" */
 /** @import { Context } from "./view.js" */
 
+/** @param {Info} info */
+function isolationOf({ isolation, protections }) {
+  if (isolation !== "vm") return "Namespaces";
+  return protections.accelerator === "emulation" ? "VM, emulated" : "VM";
+}
+
 /**
  * @param {Info} info
  * @returns {[string, string | undefined][]}
@@ -14,6 +20,8 @@ const factsOf = (info) => [
   ["Id", info.sandbox],
   ["Image", info.image],
   ["Template", info.template],
+  ["Isolation", isolationOf(info)],
+  ["Memory", info.on_disk ? "Saved on disk" : undefined],
   ["Project", info.workspace],
   ["Created", ago(info.created)],
   [

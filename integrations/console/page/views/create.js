@@ -53,12 +53,20 @@ export async function createSandbox() {
     image.required = source.value === "";
     imageField.hidden = !image.required;
   });
+  const isolation = h(
+    "select",
+    {},
+    h("option", { value: "" }, "The default"),
+    h("option", { value: "namespace" }, "Namespaces, on the host's kernel"),
+    h("option", { value: "vm" }, "A VM, with its own kernel"),
+  );
 
   async function act() {
     const origin = source.value ? JSON.parse(source.value) : { image: image.value.trim() };
     const { sandbox } = await call("sandbox_create", {
       ...origin,
       name: name.value.trim() || undefined,
+      isolation: isolation.value || undefined,
     });
     location.hash = `#/sandboxes/${sandbox}`;
   }
@@ -66,6 +74,11 @@ export async function createSandbox() {
     title: "New sandbox",
     verb: "Create",
     act,
-    body: [field("Name", name), field("Start from", source), imageField],
+    body: [
+      field("Name", name),
+      field("Start from", source),
+      imageField,
+      field("Isolation", isolation),
+    ],
   });
 }

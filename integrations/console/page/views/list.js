@@ -46,6 +46,7 @@ function makeRow(sandbox, measured, refresh) {
     sandbox = latest;
     refill(name, [sandbox.name, sandbox.labels], () => [
       h("a", { class: "name", href: `#/sandboxes/${sandbox.sandbox}` }, sandbox.name),
+      sandbox.isolation === "vm" && badge("VM"),
       ...labelsOf(sandbox).map((label) => badge(label)),
       sandbox.workspace && h("small", "muted", line(sandbox.workspace)),
     ]);
