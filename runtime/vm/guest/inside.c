@@ -22,7 +22,7 @@
 #define BOOT_ID_PATH "/boot_id"
 /* Jobs' output is in the guest's memory, beside their limit: see GUEST_RESERVE_MB. */
 #define SPOOL_FOLDER "/spool"
-#define SPOOL_OPTIONS "size=128m"
+#define SPOOL_OPTIONS "size=384m" /* init leaves 256 MiB of it free */
 
 /* Init's descriptors, and two more that close as it starts. */
 enum {
