@@ -5,11 +5,14 @@
 #include <poll.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/reboot.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <termios.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/log.h"
 #include "runtime/namespace/mounts.h"
 #include "runtime/vm/guest/guest.h"
 #include "runtime/vm/initramfs.h"
@@ -98,4 +101,13 @@ int boot_open_port(unsigned number, int *out_fd, struct err *err)
         }
     }
     return err_set(err, ERR_UNSUPPORTED, "The kernel found no virtio serial port %s.", path);
+}
+
+/* To exit would end it too, but with a panic whose trace buries the reason. */
+_Noreturn void boot_give_up(const char *why)
+{
+    log_line("%s", why);
+    tcdrain(STDERR_FILENO);
+    reboot(RB_AUTOBOOT);
+    _exit(EXIT_FAILURE);
 }

@@ -20,6 +20,8 @@ int boot_machine(struct err *err);
 int boot_open_port(unsigned number, int *out_fd, struct err *err);
 /* Nothing that the kernel's generator gives from now on follows from what it had. */
 int boot_reseed(struct span entropy, struct err *err);
+/* Says why on the console, and resets the machine, upon which qemu exits. */
+_Noreturn void boot_give_up(const char *why);
 
 /* mount.c: the sandbox's files, and the thread that carries their requests to the host. */
 

@@ -8,7 +8,6 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/log.h"
 #include "runtime/base/unix_socket.h"
 #include "runtime/init/events.h"
 #include "runtime/namespace/child.h"
@@ -45,8 +44,7 @@ static int build_root(struct err *err)
     struct first_dev dev = {.size_bytes = (uint64_t)get_phys_pages() * (uint64_t)getpagesize(),
                             .terminal_group = FIRST_TERMINAL_GROUP};
     umask(0);
-    if (first_mount_dev(&dev, err) < 0 ||
-        mount_new("proc", "proc", INERT, NULL, err) < 0 ||
+    if (first_mount_dev(&dev, err) < 0 || mount_new("proc", "proc", INERT, NULL, err) < 0 ||
         mount_bind("proc/sys", "proc/sys", 0, MOUNT_READ_ONLY, err) < 0 ||
         mount_bind(BOOT_ID_PATH, "proc/sys/kernel/random/boot_id", 0, MOUNT_READ_ONLY, err) < 0 ||
         mount_new("sysfs", "sys", INERT | MS_RDONLY, NULL, err) < 0 ||
@@ -90,8 +88,7 @@ static int open_init_files(int *fds, struct err *err)
 
 static void on_exit_of_init(UNUSED struct watch *watch)
 {
-    log_line("init has ended");
-    _exit(EXIT_FAILURE);
+    boot_give_up("init has ended");
 }
 
 /* So that no VM that is loaded from this one has to do what init does as it starts. */

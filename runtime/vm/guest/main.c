@@ -4,7 +4,7 @@
  *
  * It boots before it belongs to any sandbox, on a root that is empty, and is then saved. What makes
  * it one sandbox's comes with LINK_WAKE. It never touches the sandbox's files from its loop, but to
- * flush them. When it exits, the kernel panics and qemu ends.
+ * flush them.
  */
 #include <fcntl.h>
 #include <unistd.h>
@@ -15,6 +15,7 @@
 #include "runtime/init/events.h"
 #include "runtime/vm/channels.h"
 #include "runtime/vm/guest/guest.h"
+#include "runtime/vm/initramfs.h"
 
 static int connect_inward(struct wire *target, int *out_fd, struct err *err)
 {
@@ -39,17 +40,12 @@ static int on_frame(const struct init_frame *frame)
 
 static void on_lost(void)
 {
-    log_line("lost the link to the host");
-    _exit(EXIT_FAILURE);
+    boot_give_up("lost the link to the host");
 }
 
 static int start(struct err *err)
 {
     static const struct link_handlers handlers = {on_frame, on_lost};
-
-    /* Anywhere else, it would mount over the user's folders and set their clock. */
-    if (getpid() != 1 || access("/proc/self", F_OK) == 0)
-        return err_set(err, ERR_INVALID_ARGUMENT, "This program runs only inside a VM.");
 
     OWNED_FD link_fd = -1;
     OWNED_FD files_fd = -1;
@@ -69,11 +65,14 @@ static int start(struct err *err)
 
 int main(void)
 {
-    struct err err;
-    if (start(&err) < 0) {
-        log_line("%s", err.message);
+    /* Anywhere else, it would mount over the user's folders and reset their machine. */
+    if (getpid() != 1 || access("/" INITRAMFS_STEERING, F_OK) < 0) {
+        log_line("This program runs only inside a VM.");
         return EXIT_FAILURE;
     }
+    struct err err;
+    if (start(&err) < 0)
+        boot_give_up(err.message);
     for (;;) {
         link_flush();
         events_turn();

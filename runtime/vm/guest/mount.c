@@ -12,7 +12,6 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/log.h"
 #include "runtime/namespace/mounts.h"
 #include "runtime/vm/files/server.h"
 #include "runtime/vm/guest/guest.h"
@@ -66,8 +65,7 @@ static void *relay_main(UNUSED void *context)
 {
     while (carry_request() == 0)
         continue;
-    log_line("lost the file server");
-    _exit(EXIT_FAILURE);
+    boot_give_up("lost the file server");
 }
 
 int mount_start(int port_fd, struct err *err)

@@ -71,10 +71,11 @@ static void put_machine(struct buf *out, const struct qemu_plan *plan)
                "-object\nmemory-backend-file,id=ram,share=off,size=%" PRIu64
                ",mem-path=" QEMU_RAM_PATH "\n",
                plan->ram_bytes);
-    /* Merging pages would tell one guest what another has. A state of only the devices has neither
-     * a description nor a configuration. */
-    buf_printf(out, "-machine\nmicrovm,memory-backend=ram,mem-merge=off,suppress-vmdesc=on\n"
-                    "-global\nmigration.send-configuration=off\n");
+    /* The old timer would only wake an idle qemu. Merging pages would tell one guest what another
+     * has. A state of only the devices has neither a description nor a configuration. */
+    buf_printf(out,
+               "-machine\nmicrovm,pit=off,memory-backend=ram,mem-merge=off,suppress-vmdesc=on\n"
+               "-global\nmigration.send-configuration=off\n");
 }
 
 static void put_port(struct buf *out, int number, int fd)
