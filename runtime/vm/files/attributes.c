@@ -18,6 +18,15 @@ static uint64_t attribute_seconds(const struct node *node)
     return node->is_private ? PRIVATE_SECONDS : 0;
 }
 
+/*
+ * Each step through a shared folder looks it up, and then checks its permissions. If the first's
+ * attributes last until the guest's next clock tick, the second needs no round trip.
+ */
+static uint32_t attribute_nanoseconds(const struct node *node)
+{
+    return S_ISDIR(node->mode) && !node->is_private;
+}
+
 static struct fuse_attr attributes_of(const struct node *node, const struct statx *status)
 {
     uint32_t major = status->stx_rdev_major, minor = status->stx_rdev_minor;
@@ -32,7 +41,7 @@ static struct fuse_attr attributes_of(const struct node *node, const struct stat
         .mtimensec = status->stx_mtime.tv_nsec,
         .ctimensec = status->stx_ctime.tv_nsec,
         .mode = status->stx_mode,
-        .nlink = node->removed ? 0 : status->stx_nlink,
+        .nlink = status->stx_nlink,
         .uid = status->stx_uid,
         .gid = status->stx_gid,
         .rdev = (minor & 0xff) | major << 8 | (minor & ~0xffU) << 12,
@@ -48,6 +57,7 @@ struct fuse_entry_out entry_give(const struct node *folder, struct node *node,
     return (struct fuse_entry_out){.nodeid = node->id,
                                    .entry_valid = lasts ? PRIVATE_SECONDS : 0,
                                    .attr_valid = attribute_seconds(node),
+                                   .attr_valid_nsec = attribute_nanoseconds(node),
                                    .attr = attributes_of(node, status)};
 }
 

@@ -22,7 +22,7 @@ int serve_open(struct request *request)
 
     /* Those who have a replaced file open keep it, but a newcomer gets the new one. */
     OWNED_PLACE(place);
-    int result = node->fd >= 0 && node_name(node) ? place_of(request->nodes, node, &place) : 0;
+    int result = node->fd >= 0 && !node->removed ? place_of(request->nodes, node, &place) : 0;
     if (result < 0)
         return result;
 

@@ -51,6 +51,8 @@ static int listing_read(struct listing *listing, int folder_fd)
     listing_add(listing, COOKIE_DOT_DOT, "..", DT_DIR);
     const struct dirent *found;
     while (errno = 0, (found = folder_next(folder))) {
+        if (!name_is_valid(found->d_name))
+            continue; /* some filesystems have longer ones */
         uint64_t hash = nodes_hash(0, span_of_string(found->d_name));
         listing_add(listing, COOKIE_DOT_DOT + 1 + (hash >> 2), found->d_name, found->d_type);
     }
@@ -177,7 +179,7 @@ int serve_readdir(struct request *request)
         listing_free(listing);
     for (size_t room = MIN(in->size, FILE_SERVER_DATA_MAX); next < listing_count(listing); next++) {
         const struct entry *entry = &listing_entries(listing)[next];
-        place.text = buf_string(&listing->texts) + entry->text_offset;
+        place_set_text(&place, buf_string(&listing->texts) + entry->text_offset);
         ssize_t size = reply_entry(request, entry, &place, room);
         if (size < 0)
             break;

@@ -7,11 +7,10 @@
 #include "runtime/vm/files/nameless.h"
 
 /* The node that has this file under another name, or NULL. */
-static struct node *find_linked(struct nodes *nodes, const struct node *folder,
-                                const struct statx *wanted)
+static struct node *find_linked(struct nodes *nodes, const struct statx *wanted)
 {
-    /* With one link, it may still be an open file that another sandbox has moved. */
-    if (S_ISDIR(wanted->stx_mode) || (wanted->stx_nlink < 2 && folder->is_private))
+    /* With one link, it may still be an open file that was moved, or has lost its other name. */
+    if (S_ISDIR(wanted->stx_mode))
         return NULL;
 
     struct statx status;
@@ -49,7 +48,7 @@ int links_resolve(struct nodes *nodes, struct node *folder, struct place *place,
     if (result < 0)
         return result;
 
-    struct node *node = find_linked(nodes, folder, &place->status);
+    struct node *node = find_linked(nodes, &place->status);
     if (!node) {
         node = node_add(nodes, nodes_free_id(nodes, folder, place->text), place->status.stx_mode);
         if (!node)
@@ -94,7 +93,6 @@ static int copy_up_together(struct nodes *nodes, struct node *node, const struct
         return result;
 
     if (!identity_equal(identity_of(&after), identity_of(&place->status))) {
-        fd_close(&node->fd);
         list_for_each(struct name, name, &node->names, in_node) {
             /* A name that stays behind is another file from now on. */
             if (name != node_name(node) && relink(nodes, place, name) < 0)
@@ -113,9 +111,16 @@ int links_prepare_change(struct nodes *nodes, struct node *node)
 
     OWNED_PLACE(place);
     int result = place_of(nodes, node, &place);
-    if (result == 0 && node->is_private && node_has_several_names(node) && !node->joined)
-        result = copy_up_together(nodes, node, &place);
-    if (result == 0 && S_ISREG(node->mode))
+    if (result < 0)
+        return result;
+    if (S_ISREG(node->mode))
         node->stamp = 0;
-    return result;
+    if (!node->is_private)
+        return 0;
+
+    /* It may have been opened by a name that is gone, through which nothing can be copied up. */
+    if (!node->writable)
+        fd_close(&node->fd);
+    return node_has_several_names(node) && !node->joined ? copy_up_together(nodes, node, &place)
+                                                         : 0;
 }

@@ -215,9 +215,6 @@ static void lose(struct nodes *nodes, struct node *folder, const char *text)
     struct node *node = name->node;
     name_remove(nodes, name);
     node->removed = !node_name(node);
-    /* overlayfs can't copy a file up through a name that is gone. */
-    if (!node->removed && node->is_private && !node->writable)
-        fd_close(&node->fd);
 }
 
 int serve_remove(struct request *request)

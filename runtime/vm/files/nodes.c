@@ -55,8 +55,8 @@ uint64_t nodes_hash(uint64_t seed, struct span bytes)
 
 uint64_t nodes_free_id(const struct nodes *nodes, const struct node *folder, const char *text)
 {
-    /* A file that is made under one name and then moved, over and over, takes one id after the
-     * other. The later tries don't repeat, so that they stay few. */
+    /* Files that are made under one name and then moved away keep its ids taken. So only the first
+     * few tries are the same each time, and the search stays short. */
     for (uint64_t attempt = 0;; attempt++) {
         uint64_t salt = attempt < 4 ? attempt * NODE_ID_END : mix(nodes->made + attempt);
         uint64_t id = nodes_hash(folder->id + salt, span_of_string(text)) % NODE_ID_END;
@@ -121,7 +121,8 @@ void node_note(struct nodes *nodes, struct node *node, const struct statx *statu
 
     forget_identity(nodes, node);
     node->identity = identity_of(status);
-    node->linkable = !S_ISDIR(node->mode) && (status->stx_nlink > 1 || !node->is_private);
+    bool has_other_names = status->stx_nlink > (node->removed ? 0 : 1);
+    node->linkable = !S_ISDIR(node->mode) && (has_other_names || !node->is_private);
     if (node->linkable) {
         struct node **place = tsearch(node, &nodes->by_identity, compare_identities);
         if (place)

@@ -3,11 +3,17 @@
 #include <endian.h>
 #include <fcntl.h>
 #include <linux/openat2.h>
+#include <stdio.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/vm/files/links.h"
 #include "runtime/vm/files/nameless.h"
+
+void place_set_text(struct place *place, const char *text)
+{
+    snprintf(place->text, sizeof(place->text), "%s", text);
+}
 
 int status_at(int fd, const char *text, struct statx *out_status)
 {
@@ -119,7 +125,7 @@ int place_in(struct nodes *nodes, struct node *folder, const char *text, struct 
         return fd;
     place_close(out_place);
     out_place->folder_fd = fd;
-    out_place->text = text;
+    place_set_text(out_place, text);
     return 0;
 }
 

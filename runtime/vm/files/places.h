@@ -20,7 +20,7 @@ static inline int checked(long result)
 
 struct place {
     int folder_fd; /* O_PATH */
-    const char *text;
+    char text[NAME_MAX + 1];
     struct statx status;
 };
 
@@ -29,6 +29,8 @@ static inline void place_close(struct place *place)
     fd_close(&place->folder_fd);
 }
 #define OWNED_PLACE(variable) CLEANUP(place_close) struct place variable = {.folder_fd = -1}
+
+void place_set_text(struct place *place, const char *text);
 
 /* Follows no symlink. "" is `fd` itself. */
 int status_at(int fd, const char *text, struct statx *out_status);
@@ -39,7 +41,7 @@ bool place_holds(const struct place *place, const struct node *node);
 
 /* The place of a name that may not exist. Leaves `status` alone. */
 int place_in(struct nodes *nodes, struct node *folder, const char *text, struct place *out_place);
-/* The place of a node's first name, which is good until that name is removed. */
+/* The place of the first of a node's names that still leads to it. */
 int place_of(struct nodes *nodes, struct node *node, struct place *out_place);
 
 int node_status(struct nodes *nodes, struct node *node, struct statx *out_status);

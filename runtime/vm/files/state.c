@@ -24,6 +24,8 @@
 #define VERSION 1
 #define HEADER_BYTES 16
 #define TABLE_MAX (1024 * MIB)
+/* A memory image is outside the sandbox's disk quota. */
+#define DATA_MAX_MIB 2048
 
 enum {
     SAVED_REMOVED = 1 << 0,
@@ -54,6 +56,8 @@ static int save_content(int fd, const struct statx *status, struct buf *table, s
     struct extent extent = {0};
     int result;
     while ((result = extent_next(fd, status->stx_size, &extent)) > 0) {
+        if (extent.length > data->end - data->next)
+            return -E2BIG;
         if ((result = extent_copy(fd, extent, data->fd, data->next)) < 0)
             break;
         data->next += extent.length;
@@ -68,7 +72,7 @@ static int save_node(struct nodes *nodes, struct node *node, struct buf *table, 
 {
     /* This drops the names of an open file that others have removed or replaced. */
     OWNED_PLACE(place);
-    bool has_content = node->fd >= 0 && place_of(nodes, node, &place) == -ESTALE;
+    bool has_content = node->opens > 0 && node->fd >= 0 && place_of(nodes, node, &place) == -ESTALE;
     int result = has_content ? node_status(nodes, node, &place.status) : 0;
     if (result < 0)
         return result;
@@ -127,9 +131,14 @@ static int write_at(int fd, const struct buf *bytes, uint64_t offset)
 int file_server_save(struct file_server *server, int fd, uint64_t offset, uint64_t *out_length,
                      struct err *err)
 {
-    struct data data = {.fd = fd, .next = offset + HEADER_BYTES};
+    struct data data = {fd, offset + HEADER_BYTES, offset + HEADER_BYTES + DATA_MAX_MIB * MIB};
     OWNED_BUF table = {0};
     int result = save_table(server, &table, &data);
+    if (result == -E2BIG)
+        return err_set(err, ERR_LIMIT,
+                       "The VM's processes keep more than %d MB of deleted files open, which would "
+                       "have to be saved with its memory. End those processes first.",
+                       DATA_MAX_MIB);
 
     OWNED_BUF header = {0};
     wire_put_u32(&header, MAGIC);
@@ -179,7 +188,7 @@ static int load_content(struct nodes *nodes, struct node *node, struct wire *tab
         data->next += length;
     }
     node->fd = fd_take(&fd);
-    node->writable = node->removed = true;
+    node->writable = true;
     node->stamp = 0;
     return status_restore(node->fd, &status);
 }
@@ -210,7 +219,8 @@ static int load_name(struct nodes *nodes, uint64_t folder_id, struct wire *table
     struct node *node = node_find(nodes, wire_get_u64(table));
     const char *text = wire_get_string(table);
     if (!folder || !S_ISDIR(folder->mode) || folder->covered || !name_is_valid(text) ||
-        name_find(nodes, folder, text) || !node || node->id < NODE_ID_FIRST || node->removed)
+        name_find(nodes, folder, text) || !node || node->id < NODE_ID_FIRST || node->removed ||
+        node->fd >= 0)
         return -EBADMSG;
     if (S_ISDIR(node->mode) && (node_name(node) || node_is_above(node, folder)))
         return -EBADMSG;
