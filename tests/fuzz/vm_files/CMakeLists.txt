@@ -1,0 +1,1 @@
+paddock_fuzzer(vm_files paddock_vm_files)

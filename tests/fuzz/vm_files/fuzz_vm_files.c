@@ -1,0 +1,191 @@
+/*
+ * The input is a run of steps: requests, and saves whose bytes it may damage before they are
+ * loaded. All happens in SCRATCH/root, and SCRATCH/outside must stay as it is.
+ */
+#include <fcntl.h>
+#include <signal.h>
+#include <stdio.h>
+#include <sys/mman.h>
+#include <sys/resource.h>
+#include <unistd.h>
+
+#include "runtime/vm/files/request.h"
+#include "tests/fuzz/fuzz.h"
+
+#define STEPS_MAX 64
+#define STEP_RELOAD 63
+
+/* A step is its opcode, its node, how many words and bytes it has, and those. */
+static const char first_steps[] = "\1\0\0\2a\0"                       /* look a up: node 4 */
+                                  "\1\0\0\2b\0"                       /* b: 5 */
+                                  "\1\4\0\2b\0"                       /* a/b: also 5 */
+                                  "\1\0\0\2c\0"                       /* c: 6 */
+                                  "\1\4\0\2c\0"                       /* a/c: 7 */
+                                  "\63\0\4\0\2\200\0\0"               /* a temporary file: 8 */
+                                  "\20\10\12\1\0\0\0\0\1\0\0\0\0\0x"; /* write to it */
+
+static char scratch[PATH_MAX];
+static int scratch_fd = -1;
+
+static void remove_at(int folder_fd, const char *name)
+{
+    if (unlinkat(folder_fd, name, 0) == 0)
+        return;
+    FUZZ_REQUIRE(errno == EISDIR && fchmodat(folder_fd, name, 0700, 0) == 0);
+    OWNED_FD fd = openat(folder_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+    OWNED_DIR *listing = folder_list(fd);
+    FUZZ_REQUIRE(listing);
+    for (const struct dirent *entry; (entry = folder_next(listing));)
+        remove_at(fd, entry->d_name);
+    FUZZ_REQUIRE(unlinkat(folder_fd, name, AT_REMOVEDIR) == 0);
+}
+
+static void scratch_remove(void)
+{
+    remove_at(AT_FDCWD, scratch);
+}
+
+static void scratch_make(void)
+{
+    const char *base = getenv("TMPDIR");
+    snprintf(scratch, sizeof(scratch), "%s/paddock-fuzz-XXXXXX", base ? base : "/tmp");
+    FUZZ_REQUIRE(mkdtemp(scratch) && atexit(scratch_remove) == 0);
+    scratch_fd = open(scratch, O_PATH | O_CLOEXEC);
+    FUZZ_REQUIRE(mknodat(scratch_fd, "outside", S_IFREG | 0600, 0) == 0);
+    signal(SIGXFSZ, SIG_IGN);
+    FUZZ_REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){64 * MIB, 64 * MIB}) == 0);
+}
+
+static void root_make(void)
+{
+    FUZZ_REQUIRE(mkdirat(scratch_fd, "root", 0700) == 0 &&
+                 mkdirat(scratch_fd, "root/a", 0700) == 0 &&
+                 mknodat(scratch_fd, "root/b", S_IFREG | 0600, 0) == 0 &&
+                 linkat(scratch_fd, "root/b", scratch_fd, "root/a/b", 0) == 0 &&
+                 symlinkat("../outside", scratch_fd, "root/c") == 0 &&
+                 symlinkat("../..", scratch_fd, "root/a/c") == 0);
+}
+
+static struct file_server *start(bool is_private)
+{
+    struct file_server *server;
+    struct err err;
+    struct statx status;
+    int fd = openat(scratch_fd, "root", O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    FUZZ_REQUIRE(status_at(fd, "", &status) == 0 && file_server_new(fd, &server, &err) == 0);
+    server->nodes.private_mounts[0] = status.stx_mnt_id;
+    server->nodes.private_mount_count = is_private;
+    return server;
+}
+
+/* Ids can't be guessed, so a number means the node that is at that place among all. */
+static uint64_t id_at(const struct file_server *server, uint64_t index)
+{
+    uint64_t rest = index;
+    list_for_each(struct node, node, &server->nodes.all, in_all) {
+        if (rest-- == 0)
+            return node->id;
+    }
+    return index;
+}
+
+static void mend_id(const struct file_server *server, struct buf *request, size_t offset)
+{
+    offset += sizeof(struct fuse_in_header);
+    if (request->length >= offset + sizeof(uint64_t)) {
+        uint64_t id = id_at(server, request->data[offset] % 16);
+        memcpy(request->data + offset, &id, sizeof(id));
+    }
+}
+
+static void ask(struct file_server *server, uint8_t opcode, struct wire *input)
+{
+    struct fuse_in_header header = {.opcode = opcode, .uid = geteuid(), .gid = getegid()};
+    header.nodeid = id_at(server, wire_get_u8(input) % 16);
+    /* Most fields mean something only while they are small, so one byte can give four. */
+    uint8_t words = wire_get_u8(input) % 24, bytes = wire_get_u8(input) % 96;
+    header.len = (uint32_t)(sizeof(header) + words * sizeof(uint32_t) + bytes);
+    OWNED_BUF request = {0};
+    buf_append(&request, &header, sizeof(header));
+    for (uint8_t i = 0; i < words; i++)
+        buf_append(&request, &(uint32_t){wire_get_u8(input)}, sizeof(uint32_t));
+    buf_append_span(&request, wire_take(input, bytes));
+    if (!wire_ok(input))
+        return;
+
+    if (opcode == FUSE_LINK || opcode == FUSE_RENAME || opcode == FUSE_RENAME2)
+        mend_id(server, &request, 0);
+    if (opcode == FUSE_COPY_FILE_RANGE)
+        mend_id(server, &request, offsetof(struct fuse_copy_file_range_in, nodeid_out));
+    /* Space that is reserved beyond the end would escape RLIMIT_FSIZE. */
+    size_t length_end = sizeof(header) + offsetof(struct fuse_fallocate_in, mode);
+    if (opcode == FUSE_FALLOCATE && request.length >= length_end)
+        memset(request.data + length_end - 6, 0, 6);
+
+    /* Of the exact size, so that ASan sees a read past its end. */
+    OWNED uint8_t *exact = malloc(request.length);
+    FUZZ_REQUIRE(exact && !request.failed);
+    memcpy(exact, request.data, request.length);
+    static struct buf reply;
+    buf_truncate(&reply, 0);
+    FUZZ_REQUIRE(file_server_answer(server, span_of(exact, request.length), &reply) == 0);
+    if (opcode == FUSE_FORGET || opcode == FUSE_BATCH_FORGET || opcode == FUSE_INTERRUPT) {
+        FUZZ_REQUIRE(reply.length == 0);
+        return;
+    }
+    const struct fuse_out_header *out = (void *)reply.data;
+    FUZZ_REQUIRE(reply.length >= sizeof(*out) && out->len == reply.length);
+    FUZZ_REQUIRE(out->len <= FILE_SERVER_MESSAGE_MAX && out->error <= 0 && out->error > -512);
+}
+
+/* Returns false if the state was refused. */
+static bool reload(struct file_server **server, struct wire *input)
+{
+    struct err err;
+    uint64_t length;
+    OWNED_FD fd = memfd_create("state", MFD_CLOEXEC);
+    if (file_server_save(*server, fd, 0, &length, &err) < 0)
+        return false;
+
+    uint8_t choice = wire_get_u8(input), changes = choice / 2 % 8;
+    for (uint8_t i = 0; i < changes; i++) {
+        uint64_t offset = wire_get_u32(input) % length;
+        FUZZ_REQUIRE(pwrite(fd, &(uint8_t){wire_get_u8(input)}, 1, (off_t)offset) == 1);
+    }
+    file_server_free(*server);
+    *server = start(choice % 2);
+    int result = file_server_load(*server, fd, 0, length, &err);
+    FUZZ_REQUIRE(result == 0 || changes > 0 || err.code != ERR_CONFLICT);
+    return result == 0;
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    if (scratch_fd < 0)
+        scratch_make();
+    root_make();
+    struct statx before, after;
+    FUZZ_REQUIRE(status_at(scratch_fd, "outside", &before) == 0);
+
+    struct wire input = wire_of(span_of(data, size));
+    struct file_server *server = start(wire_get_u8(&input) % 2);
+    for (struct wire first = wire_of(span_of(first_steps, sizeof(first_steps) - 1));
+         first.rest.length > 0;)
+        ask(server, wire_get_u8(&first), &first);
+
+    for (int i = 0; i < STEPS_MAX && wire_ok(&input); i++) {
+        uint8_t step = wire_get_u8(&input) % (STEP_RELOAD + 1);
+        if (step != STEP_RELOAD)
+            ask(server, step, &input);
+        else if (!reload(&server, &input))
+            break;
+    }
+    file_server_free(server);
+
+    remove_at(scratch_fd, "root");
+    FUZZ_REQUIRE(status_at(scratch_fd, "outside", &after) == 0);
+    FUZZ_REQUIRE(memcmp(&before, &after, sizeof(before)) == 0);
+    OWNED_DIR *listing = folder_list(scratch_fd);
+    FUZZ_REQUIRE(listing && folder_next(listing) && !folder_next(listing));
+    return 0;
+}

@@ -1,0 +1,78 @@
+/* What needs real mounts. */
+#include <sys/mount.h>
+
+#include "tests/unit/vm_files/guest.h"
+
+static void test_a_copy_up_keeps_the_node(UNUSED void **state)
+{
+    host("echo lower > lower/file");
+    guest_boot(OVERLAY);
+    uint64_t file = open_path("file", O_RDONLY);
+    assert_int_equal(REPLY(fuse_open_out)->open_flags, FOPEN_KEEP_CACHE);
+    host("test ! -e upper/file");
+    assert_done(ask_open(file, O_WRONLY));
+    host("test -e upper/file");
+    assert_done(ask_write(file, 0, BYTES("upper!")));
+    assert_int_equal(look_up("file"), file);
+
+    /* Loading copies nothing up, though the file is open for writing. */
+    guest_fork();
+    assert_string_equal(content(file), "upper!");
+    host("test ! -e upper/file");
+    assert_done(ask_write(file, 0, BYTES("U")));
+    host("test $(cat upper/file) = Upper!");
+}
+
+static void test_known_links_move_to_the_copy_together(UNUSED void **state)
+{
+    host("cd lower; mkdir d; echo old > a; ln a d/b; ln a unknown; touch -d @1234 d");
+    guest_boot(OVERLAY);
+    uint64_t file = open_path("a", O_RDONLY);
+    assert_int_equal(look_up("d/b"), file);
+    assert_done(ask_open(file, O_RDWR));
+    assert_done(ask_write(file, 0, BYTES("new")));
+
+    host("cd root; test a -ef d/b; test $(cat d/b) = new; test $(ls -A d) = b");
+    assert_int_equal(attributes(look_up("d")).mtime, 1234);
+    assert_string_equal(content(open_path("unknown", O_RDONLY)), "old\n");
+}
+
+static void test_a_link_can_change_after_the_opened_one_is_gone(UNUSED void **state)
+{
+    host("cd lower; echo old > a; ln a b");
+    guest_boot(OVERLAY);
+    uint64_t file = open_path("a", O_RDONLY);
+    assert_done(ask_unlink(ROOT, "a"));
+    assert_int_equal(look_up("b"), file);
+    assert_done(ask_chmod(file, 0600));
+    host("test $(stat -c %a root/b) = 600");
+}
+
+static void test_volumes_are_shared_and_kept_apart(UNUSED void **state)
+{
+    host("mkdir lower/rw lower/ro volume; echo x > volume/a; ln volume/a volume/b");
+    guest_boot(OVERLAY);
+    assert_done(mount("volume", "root/rw", NULL, MS_BIND, NULL));
+    assert_done(mount("volume", "root/ro", NULL, MS_BIND, NULL));
+    assert_done(mount(NULL, "root/ro", NULL,
+                      MS_BIND | MS_REMOUNT | MS_RDONLY | MS_NOSUID | MS_NODEV, NULL));
+
+    uint64_t file = open_path("rw/a", O_RDWR);
+    assert_int_equal(look_up("rw/b"), file);
+    assert_int_equal(REPLY(fuse_entry_out)->entry_valid, 0);
+    assert_errno(ask_open(look_up("ro/a"), O_RDWR), EROFS);
+    assert_errno(ask_link(file, ROOT, "link"), EXDEV);
+    assert_errno(ask_rename(look_up("rw"), "a", ROOT, "a", 0), EXDEV);
+    assert_errno(ask_rmdir(ROOT, "rw"), EBUSY);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        guest_test(test_a_copy_up_keeps_the_node),
+        guest_test(test_known_links_move_to_the_copy_together),
+        guest_test(test_a_link_can_change_after_the_opened_one_is_gone),
+        guest_test(test_volumes_are_shared_and_kept_apart),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
