@@ -9,6 +9,7 @@ from urllib.parse import urlsplit
 import pytest
 from driver import MODE
 from harness import Edge, Instance, Sandbox, eventually
+from harness.vms import EMULATION
 
 PIXEL = "iVBORw0KGgoAAAANSUhEUgAAAAEAAAABCAYAAAAfFcSJAAAADUlEQVR42mP8z8BQDwAEhQGAhKmMIQAAAABJRU5ErkJggg=="  # noqa: E501
 MARKUP = "<img src=x onerror=alert(1)><b class=planted>"
@@ -20,7 +21,7 @@ def shared_instance():
     # A port of its own, which it keeps through a restart.
     with socket.create_server(("127.0.0.1", 0)) as listener:
         config = {"listen": f"127.0.0.1:{listener.getsockname()[1]}", "spares": 1}
-    with closing(Instance(MODE, config)) as instance:
+    with closing(Instance(MODE, {**config, "vm": EMULATION})) as instance:
         yield instance
 
 
@@ -123,8 +124,13 @@ def test_a_sandbox_is_created_stopped_forked_and_deleted(console, instance):
     console.press("Enter")
     console.expect("dialog [role=alert]:has-text('letters, digits')")
     console.on("role=textbox[name='Name']", "fill", "first")
-    console.press("Enter")
+    console.on("role=combobox[name='Isolation']", "selectOption", "vm")
+    console.click("button", "Create", "dialog")
+    console.expect("dialog [role=alert]:has-text('setup --vm')")
+    console.on("role=combobox[name='Isolation']", "selectOption", "namespace")
+    console.click("button", "Create", "dialog")
     console.expect("h1:text-is('first')")
+    console.expect("dt:text-is('Isolation') + dd:text-is('Namespaces')")
     console.expect("figure:has-text('CPU'):has-text('%'):has(.line)")
 
     console.click("button", "Stop")
