@@ -3,6 +3,7 @@
 import json
 import random
 import re
+from functools import partial
 from urllib.parse import urlsplit
 
 import pytest
@@ -10,6 +11,7 @@ from harness import BUILD, HANG_SECONDS, REPO, Sandbox, eventually
 from harness.command import read_until, started, succeed
 from harness.remote import remote_env, remote_url
 from harness.templates import NO_POOL, add
+from harness.vms import EMULATION
 
 pytestmark = pytest.mark.modes("rootless")
 
@@ -47,7 +49,10 @@ def test_create_and_update_take_dockers_flags(paddock):
     assert json.loads(paddock("create", "--json"))["state"] == "started"
 
 
-def test_the_flags_for_vms_are_refused_without_one(instance, web, paddock):
+def test_the_flags_for_vms_are_refused_without_one(new_instance):
+    instance = new_instance({"vm": EMULATION, "spares": 0})
+    paddock = partial(succeed, instance)
+    paddock("create", "--name", "web")
     for command in ("create --isolation vm", "run --isolation vm true"):
         done = instance.run(*command.split())
         assert done.returncode != 0 and "paddock setup --vm" in done.stderr, done.stderr

@@ -5,7 +5,7 @@ import re
 
 import pytest
 from harness import Sandbox
-from harness.archives import archive
+from harness.archives import archive, listed, restore
 from harness.command import succeed
 from harness.vms import kernel_release
 
@@ -60,9 +60,9 @@ def test_forks_snapshots_and_pauses_keep_memory_when_asked(paddock, client, vm):
 def test_an_archive_is_restored_under_either_isolation(instance, client, sandbox):
     sandbox.run("echo kept > file")
     archive(sandbox)
-    (entry,) = json.loads(succeed(instance, "archive", "list", "--json"))["archives"]
-    restored = succeed(instance, "archive", "restore", entry["id"], "--isolation=vm", "--name=own")
-    shown = Sandbox(client, restored.strip()).run("cat file; uname -r")
+    (entry,) = listed(instance)
+    restored = restore(instance, entry["id"], "--isolation=vm", "--name=own")
+    shown = Sandbox(client, restored).run("cat file; uname -r")
     assert shown.split() == ["kept", kernel_release()]
 
 
