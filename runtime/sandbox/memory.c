@@ -51,14 +51,18 @@ int sandbox_pin_memory(struct sandbox *sandbox, const struct policy *policy, boo
     return result;
 }
 
-/* Leaves `out_image` NULL if it still runs. */
+/*
+ * Leaves `out_image` NULL if it still runs. A daemon that dies between the kill and the record
+ * loses the processes, so all that takes time comes first.
+ */
 static int save_and_kill(struct sandbox *sandbox, const struct policy *policy,
                          struct memory_image **out_image, struct err *err)
 {
     if (history_hold(sandbox, err) < 0)
         return -1;
     OWNED_MEMORY_SAVE save = {0};
-    int result = memory_save_begin(&save, sandbox, policy, true, err);
+    int result = memory_save_begin(&save, sandbox, policy, true, err)
+                     ?: runtime_flush(sandbox->runtime, err);
     if (result == 0) {
         *out_image = memory_image_hold(save.image);
         init_link_park(sandbox->init);
@@ -77,7 +81,7 @@ int sandbox_pause_to_disk(struct sandbox *sandbox, const struct policy *policy, 
     if (!locked || check_has_memory(sandbox, "Its files are on the disk already.", err) < 0)
         return -1;
     if (sandbox->vm.image)
-        return runtime_flush(sandbox->runtime, err) ?: record_save(sandbox, err);
+        return record_save(sandbox, err);
 
     OWNED_MEMORY_IMAGE *image = NULL;
     struct err ignored;
@@ -93,9 +97,8 @@ int sandbox_pause_to_disk(struct sandbox *sandbox, const struct policy *policy, 
     }
 
     /* Should these fail, it can still be resumed for as long as this daemon runs. */
-    int result = history_settle(sandbox, err) ?: runtime_flush(sandbox->runtime, err);
     sandbox->vm.image = TAKE(image);
-    if (result < 0 || record_save(sandbox, err) < 0)
+    if (record_save(sandbox, err) < 0 || history_settle(sandbox, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" is paused, but may not outlast a restart of Paddock",
                         sandbox->name);
     return 0;

@@ -25,6 +25,10 @@ def isolation(sandbox):
     return name
 
 
+def vm_check(instance):
+    return next(check for check in instance.status()["checks"] if check["name"] == "vm")
+
+
 def set_standard_policy(instance, policy):
     instance.write(instance.home / "policies" / "standard.json", policy)
     assert instance.run("policy", "reload").returncode == 0
@@ -44,7 +48,7 @@ def test_a_vm_shows_its_isolation_and_what_protects_it(instance, client, vm, san
     assert not any("rlimit" in warning for warning in info["warnings"])
     assert vm.run("ulimit -d") == "unlimited\n"
     assert "accelerator" not in sandbox.info()["protections"]
-    (check,) = [check for check in instance.status()["checks"] if check["name"] == "vm"]
+    check = vm_check(instance)
     assert check["status"] == "warning" and "emulation" in check["detail"]
 
 
@@ -87,15 +91,19 @@ def test_a_host_that_cannot_give_a_vm_refuses_with_the_fix(new_instance, lack, f
         instance.ask_for_kvm()
     else:
         shutil.rmtree(instance.home / "vm-kernel")
-    (check,) = [check for check in instance.status()["checks"] if check["name"] == "vm"]
-    assert check["status"] == "ok" and fix in check["fix"]
-
-    set_standard_policy(instance, ONLY_VMS)
+    instance.write(instance.home / "policies" / "standard.json", ONLY_VMS)
     client = instance.connect()
     for error in (client.fail("sandbox_create"), client.fail("exec", command="true")):
         assert error.code == "unsupported" and fix in error.text
     assert client.call("sandbox_list")["sandboxes"] == []
-    assert [c["name"] for c in instance.status()["checks"] if c["status"] == "error"] == ["vm"]
+
+
+def test_doctor_takes_vms_for_optional_until_the_policy_wants_them(new_instance):
+    instance = new_instance()
+    shutil.rmtree(instance.home / "vm-kernel")
+    assert vm_check(instance)["status"] == "ok" and "setup --vm" in vm_check(instance)["fix"]
+    set_standard_policy(instance, ONLY_VMS)
+    assert vm_check(instance)["status"] == "error"
 
 
 def test_copies_keep_their_isolation_unless_they_are_given_the_other(instance, client, vm):
@@ -148,14 +156,18 @@ def test_one_boot_serves_all_of_a_shape_and_a_damaged_state_is_booted_again(new_
         request.value()
     (state,) = folder(instance).iterdir()
     inode = state.stat().st_ino
+    for number in range(8):
+        (state.parent / f"booted-{number}").touch()
+    (state.parent / "draft-left").touch()
     instance.kill("daemon")
     new_vm(instance).run("true")
     assert state.stat().st_ino == inode
+    eventually(lambda: len(list(state.parent.iterdir())) == 6, "all but the latest states to go")
 
     state.unlink()
     state.write_bytes(b"nonsense" * 1000)
     new_vm(instance).run("true")
-    assert list(folder(instance).iterdir()) == [state] and state.stat().st_size > 1 << 30
+    assert state.stat().st_size > 1 << 30
 
 
 def test_the_pool_keeps_each_isolation_and_shape_apart(new_instance):

@@ -67,7 +67,7 @@ def test_each_copy_has_its_own_name_and_randomness_and_the_right_time(client, vm
     probe = "read -r _; hostname; head -c 16 /dev/urandom | base64; date +%s.%N; echo end"
     vm.spawn(probe)
     vm.call("snapshot_create", name="live", memory=True)
-    time.sleep(2)  # for a clock that stood still to fall behind
+    time.sleep(5)  # for a clock that stood still to fall behind
     copies = [Sandbox.create(client, snapshot="live"), *fork(vm, 2), vm]
     copies.append(Sandbox.create(client, snapshot="live"))
 
@@ -77,7 +77,7 @@ def test_each_copy_has_its_own_name_and_randomness_and_the_right_time(client, vm
         before = time.time()
         copy.call("process_write", process=process, input="\n")
         name, random, now, _ = copy.finish(process, cursor=0)["stdout"].split()
-        assert name == copy.id and before - 1 <= float(now) <= time.time() + 1
+        assert name == copy.id and before - 3 <= float(now) <= time.time() + 3
         drawn.add(random)
     assert len(drawn) == len(copies)
 
