@@ -122,10 +122,11 @@ def test_a_command_outlasts_wait_seconds(sandbox):
     assert (done["status"], done["exit_code"], done["stdout"]) == ("exited", 0, "end\n")
 
 
-def test_a_timeout_kills_every_descendant_and_frees_the_port(sandbox, sleeper):
+def test_a_timeout_kills_every_descendant_and_frees_the_port(mode, sandbox, sleeper):
     bind = "import socket, time; s = socket.create_server(('127.0.0.1', 8000))"
     listen = f'setsid python3 -c "{bind}; time.sleep(9999)"'
-    process = sandbox.spawn(f"{sleeper} & {sleeper} & ({listen} &); wait", timeout_seconds=5)
+    seconds = 30 if mode.vms else 5
+    process = sandbox.spawn(f"{sleeper} & {sleeper} & ({listen} &); wait", timeout_seconds=seconds)
     sleeper.wait_running(2)
     eventually(lambda: sandbox.info()["ports"] == [8000], "the listener")
 

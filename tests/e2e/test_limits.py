@@ -71,7 +71,7 @@ def test_one_cpu_is_what_node_counts(sandbox):
 
 
 def test_more_cpus_are_counted_too(sandbox):
-    sandbox.call("sandbox_update", cpus=2)
+    sandbox.grow(cpus=2)
     assert int(sandbox.run("nproc")) == min(2, len(os.sched_getaffinity(0)))
 
 
@@ -114,7 +114,7 @@ def test_memory_is_limited_with_or_without_a_cgroup_and_can_be_raised(client):
         assert done["status"] == "out_of_memory"
     else:
         assert "MemoryError" in done["stderr"]
-    assert sandbox.call("sandbox_update", memory_mb=256)["limits"]["memory_mb"] == 256
+    assert sandbox.grow(memory_mb=256)["limits"]["memory_mb"] == 256
     assert sandbox.run(allocate(128)) == "128\n"
 
 

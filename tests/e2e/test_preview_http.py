@@ -163,6 +163,7 @@ def test_an_answer_that_comes_before_the_body_is_read_arrives(preview):
         assert read_response(connection).body == b"go"
 
 
+@pytest.mark.namespaces("it suspends init from the host")
 def test_a_burst_of_connections_that_finds_the_daemon_busy_is_served(instance, preview, sleeper):
     preview.sandbox.spawn(f"exec {sleeper}")
     init, daemon = sleeper.find_init(), instance.pid("daemon")

@@ -183,6 +183,7 @@ def test_a_value_that_the_server_echoes_is_masked(operator, world):
             assert sent not in shown and f"X-Echo: {scheme} " in shown and f"<{scheme} " in shown
 
 
+@pytest.mark.namespaces("it reads processes from the host; tests/vm/test_secrets.py reads qemu")
 @pytest.mark.parametrize("exposed", [False, True], ids=["guard", "control"])
 def test_the_value_is_in_no_environment_file_memory_reply_or_log(operator, world, exposed):
     value, sandbox = granted(operator, *["--expose"] * exposed)

@@ -1,9 +1,14 @@
 """One sandbox, as seen through a client."""
 
 import os
+from pathlib import Path
 
 from .client import Client
 from .host import DELEGATED_CGROUP, HANG_SECONDS, require
+from .vms import kernel_release
+
+BOOT_ID = Path("/proc/sys/kernel/random/boot_id")
+FUSE_MAGIC = "65735546"
 
 
 class Sandbox:
@@ -62,6 +67,12 @@ class Sandbox:
     def control(self, action):
         return self.call("sandbox_control", action=action)["state"]
 
+    def grow(self, **limits):
+        """The result of raising its memory or CPUs, for which a VM is first stopped."""
+        if self.info()["isolation"] == "vm":
+            self.control("stop")
+        return self.call("sandbox_update", **limits)
+
     def require_cgroup(self, limit):
         """Skips unless a cgroup enforces `limit`. A user who was delegated none has none."""
         protections = self.info()["protections"]
@@ -74,8 +85,13 @@ class Sandbox:
         assert limits.items() <= info["limits"].items()
         assert {"cpu", "memory", "pids", "disk"} <= info["protections"].keys()
         assert self.run("cat /proc/sys/kernel/hostname") == f"{self.id}\n"
-        for kind in ("user", "mnt", "pid", "net"):
-            inside = self.run(f"readlink /proc/self/ns/{kind}").strip()
-            assert inside != os.readlink(f"/proc/self/ns/{kind}")
-        assert self.run("stat -f -c %T / /usr") == "overlayfs\noverlayfs\n"
+        if info["isolation"] == "vm":  # another kernel, whose namespaces have numbers like ours
+            assert self.run("uname -r") == f"{kernel_release()}\n"
+            assert self.run(f"cat {BOOT_ID}") != BOOT_ID.read_text()
+            assert self.run("stat -f -c %t / /usr").split() == [FUSE_MAGIC] * 2
+        else:
+            for kind in ("user", "mnt", "pid", "net"):
+                inside = self.run(f"readlink /proc/self/ns/{kind}").strip()
+                assert inside != os.readlink(f"/proc/self/ns/{kind}")
+            assert self.run("stat -f -c %T / /usr") == "overlayfs\noverlayfs\n"
         return info["protections"]
