@@ -1,5 +1,6 @@
 /* The content of regular files. A handle carries nothing: all of a node's share its descriptor. */
 #include <fcntl.h>
+#include <sys/sendfile.h>
 #include <sys/uio.h>
 #include <unistd.h>
 
@@ -147,9 +148,11 @@ int serve_copy(struct request *request)
     if (from_fd < 0)
         return from_fd;
 
-    /* Upon EXDEV and EOPNOTSUPP, the guest's kernel reads and writes instead. */
     off_t from = (off_t)in->off_in, to = (off_t)in->off_out;
     ssize_t length = copy_file_range(from_fd, &from, to_fd, &to, MIN(in->len, COPY_MAX), 0);
+    /* Between two mounts. Left to the guest, all of it would travel there and back. */
+    if (length < 0 && errno == EXDEV && lseek(to_fd, to, SEEK_SET) >= 0)
+        length = sendfile(to_fd, from_fd, &from, MIN(in->len, COPY_MAX));
     struct fuse_write_out out = {.size = (uint32_t)length};
     return length < 0 ? -errno : request_reply(request, out);
 }

@@ -161,7 +161,7 @@ int file_server_answer(struct file_server *server, struct span request, struct b
     uint32_t opcode = served.header.opcode;
     const struct operation *operation =
         opcode < ARRAY_LENGTH(operations) ? &operations[opcode] : &unknown;
-    if (operation->flags & SILENT) {
+    if (operation->flags & SILENT || (opcode == FUSE_RELEASE && served.header.unique == 0)) {
         serve(operation, &served);
         return 0;
     }

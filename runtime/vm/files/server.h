@@ -22,13 +22,16 @@
 
 struct file_server;
 
-/* Takes `root_fd`. */
+/* Takes `root_fd`. Its overlays must be mounted by now. */
 int file_server_new(int root_fd, struct file_server **out_server, struct err *err);
 void file_server_free(struct file_server *server);
 
 /*
  * Serves one whole request, and appends its reply. FUSE_FORGET, FUSE_BATCH_FORGET and
- * FUSE_INTERRUPT get none, and every other exactly one. Returns -1 only if it is no request at all.
+ * FUSE_INTERRUPT get none, nor does a FUSE_RELEASE whose `unique` is 0. Every other gets exactly
+ * one. Returns -1 only if it is no request at all, or if `out_reply` can't grow.
+ *
+ * FUSE_IOCTL is always ENOTTY and FUSE_RELEASEDIR does nothing, so neither has to be sent.
  */
 int file_server_answer(struct file_server *server, struct span request, struct buf *out_reply);
 
@@ -36,6 +39,9 @@ int file_server_answer(struct file_server *server, struct span request, struct b
  */
 int file_server_save(struct file_server *server, int fd, uint64_t offset, uint64_t *out_length,
                      struct err *err);
-/* For a new server. ERR_CONFLICT if the state is damaged, or of a later version. */
+/*
+ * For a new server, whose volumes are mounted. ERR_CONFLICT if the state is damaged, or of a later
+ * version. After a failure, the server can only be freed.
+ */
 int file_server_load(struct file_server *server, int fd, uint64_t offset, uint64_t length,
                      struct err *err);

@@ -33,6 +33,10 @@ int serve_getxattr(struct request *request)
     if (request->header.opcode == FUSE_GETXATTR && request_take_string(request, &name) < 0)
         return -EINVAL;
 
+    /* The host's labels mean nothing to a guest, and this answer stops `ls -l` asking for each. */
+    if (name && strcmp(name, "security.selinux") == 0)
+        return -EOPNOTSUPP;
+
     size_t size = MIN(request->in.getxattr.size, XATTR_SIZE_MAX);
     ssize_t length = get(request, name, (char *)buf_reserve(request->reply, size), size);
     if (length < 0)

@@ -100,7 +100,8 @@ static void mend_id(const struct file_server *server, struct buf *request, size_
 
 static void ask(struct file_server *server, uint8_t opcode, struct wire *input)
 {
-    struct fuse_in_header header = {.opcode = opcode, .uid = geteuid(), .gid = getegid()};
+    struct fuse_in_header header = {
+        .opcode = opcode, .unique = 1, .uid = geteuid(), .gid = getegid()};
     header.nodeid = id_at(server, wire_get_u8(input) % 16);
     /* Most fields mean something only while they are small, so one byte can give four. */
     uint8_t words = wire_get_u8(input) % 24, bytes = wire_get_u8(input) % 96;

@@ -64,6 +64,13 @@ static void test_volumes_are_shared_and_kept_apart(UNUSED void **state)
     assert_errno(ask_link(file, ROOT, "link"), EXDEV);
     assert_errno(ask_rename(look_up("rw"), "a", ROOT, "a", 0), EXDEV);
     assert_errno(ask_rmdir(ROOT, "rw"), EBUSY);
+
+    uint64_t copy = entry_id(ask_create(ROOT, "copy", 0644));
+    assert_done(ask_write(copy, 0, BYTES("a")));
+    assert_done(ask(FUSE_COPY_FILE_RANGE, file,
+                    FIXED(fuse_copy_file_range_in, .nodeid_out = copy, .off_out = 1, .len = 99),
+                    NULL, NOTHING));
+    assert_string_equal(content(copy), "ax\n");
 }
 
 int main(void)

@@ -204,7 +204,13 @@ static void test_a_deleted_file_lives_until_it_is_closed_and_forgotten(UNUSED vo
     assert_int_equal(attributes(file).nlink, 0);
 
     release(file);
-    release(file);
+    /* One that the guest's relay has answered itself. */
+    buf_truncate(&guest.reply, 0);
+    assert_done(file_server_answer(guest.server,
+                                   FIXED(fuse_in_header, .len = sizeof(struct fuse_in_header),
+                                         .opcode = FUSE_RELEASE, .nodeid = file),
+                                   &guest.reply));
+    assert_int_equal(guest.reply.length, 0);
     assert_int_equal(count_descriptors(), descriptors + 1);
     forget(file);
     assert_int_equal(count_descriptors(), descriptors);
@@ -326,6 +332,7 @@ static void test_extended_attributes_and_acls(UNUSED void **state)
     assert_non_null(memmem(guest.reply.data, guest.reply.length, "user.a", sizeof("user.a")));
     assert_done(ask(FUSE_REMOVEXATTR, folder, NOTHING, "user.a", NOTHING));
     assert_errno(ask_getxattr(folder, "user.a", 0), ENODATA);
+    assert_errno(ask_getxattr(folder, "security.selinux", 0), EOPNOTSUPP);
 
     /* A default ACL overrides the umask. */
     assert_done(ask_setxattr(folder, "system.posix_acl_default", span_of(&acl, sizeof(acl)), 0));
