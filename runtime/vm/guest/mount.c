@@ -2,10 +2,14 @@
  * One request at a time goes from /dev/fuse to the port, and its reply back. The server has one
  * thread too, so a queue would gain little; and this way, holding the lock is all that it takes to
  * leave nothing in flight.
+ *
+ * A trip to the host is dear. What has a known answer gets it here, and what needs none waits a
+ * moment, to go along with the next request.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/fuse.h>
+#include <poll.h>
 #include <pthread.h>
 #include <stdio.h>
 #include <sys/statfs.h>
@@ -16,16 +20,19 @@
 #include "runtime/vm/files/server.h"
 #include "runtime/vm/guest/guest.h"
 
+#define WAITING_MAX_BYTES (2 * KIB)
+#define WAITING_MAX_MS 50
+
 static struct {
     int fuse_fd;
     int port_fd;
     int root_fd;
     pthread_mutex_t lock;
     bool is_held;
+    size_t waiting_bytes; /* at the start of `message` */
     union {
-        struct fuse_in_header request;
         struct fuse_out_header reply;
-        uint8_t bytes[FILE_SERVER_MESSAGE_MAX];
+        uint8_t bytes[WAITING_MAX_BYTES + FILE_SERVER_MESSAGE_MAX];
     } message;
 } relay = {.lock = PTHREAD_MUTEX_INITIALIZER};
 
@@ -44,21 +51,58 @@ static int carry_reply(void)
     return write(relay.fuse_fd, relay.message.bytes, length) < 0 && errno == ENODEV ? -1 : 0;
 }
 
-static int carry_request(void)
+static void answer_here(uint64_t unique, int error)
 {
-    ssize_t length = read(relay.fuse_fd, relay.message.bytes, sizeof(relay.message));
-    if (length < 0)
-        return errno == EINTR || errno == ENOENT || errno == EAGAIN ? 0 : -1;
+    struct fuse_out_header reply = {.len = sizeof(reply), .error = error, .unique = unique};
+    (void)!write(relay.fuse_fd, &reply, sizeof(reply));
+}
 
-    uint32_t opcode = relay.message.request.opcode;
-    bool has_reply =
-        opcode != FUSE_FORGET && opcode != FUSE_BATCH_FORGET && opcode != FUSE_INTERRUPT;
+static int send_waiting(bool has_reply)
+{
     pthread_mutex_lock(&relay.lock);
-    int result = fd_write_all(relay.port_fd, span_of(relay.message.bytes, (size_t)length));
+    int result = fd_write_all(relay.port_fd, span_of(relay.message.bytes, relay.waiting_bytes));
+    relay.waiting_bytes = 0;
     if (result == 0 && has_reply)
         result = carry_reply();
     pthread_mutex_unlock(&relay.lock);
     return result;
+}
+
+static int carry_request(void)
+{
+    struct pollfd next = {.fd = relay.fuse_fd, .events = POLLIN};
+    if (relay.waiting_bytes > 0 && poll(&next, 1, WAITING_MAX_MS) <= 0)
+        return send_waiting(false);
+
+    uint8_t *bytes = relay.message.bytes + relay.waiting_bytes;
+    ssize_t length = read(relay.fuse_fd, bytes, FILE_SERVER_MESSAGE_MAX);
+    if (length < 0)
+        return errno == EINTR || errno == ENOENT || errno == EAGAIN ? 0 : -1;
+
+    /* All that can wait before it is a multiple of 8 bytes long. */
+    struct fuse_in_header *request = (void *)bytes;
+    bool can_wait = true, has_reply = false;
+    switch (request->opcode) {
+    case FUSE_IOCTL:
+    case FUSE_RELEASEDIR:
+        answer_here(request->unique, request->opcode == FUSE_IOCTL ? -ENOTTY : 0);
+        return 0;
+    case FUSE_RELEASE:
+        answer_here(request->unique, 0);
+        request->unique = 0;
+        /* No other sandbox can run a program that is open for writing. */
+        can_wait = (((struct fuse_release_in *)(request + 1))->flags & O_ACCMODE) == O_RDONLY;
+        break;
+    case FUSE_FORGET:
+    case FUSE_BATCH_FORGET:
+    case FUSE_INTERRUPT:
+        break;
+    default:
+        can_wait = false;
+        has_reply = true;
+    }
+    relay.waiting_bytes += (size_t)length;
+    return can_wait && relay.waiting_bytes <= WAITING_MAX_BYTES ? 0 : send_waiting(has_reply);
 }
 
 static void *relay_main(UNUSED void *context)
