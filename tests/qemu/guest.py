@@ -69,13 +69,14 @@ class Guest:
         pack(folder / "checkout.tar", files)
         self._socket, port = socket.socketpair()
         command_line = f"root=/dev/nvme0n1 rw rootwait console=ttyS0 tsc_early_khz={host_khz()}"
-        command_line += " tsc=reliable no_timer_check mitigations=off quiet panic=-1"
+        command_line += " tsc=reliable no_timer_check mitigations=off quiet"
         with port:
             self._qemu = subprocess.Popen(
                 [
                     *["setpriv", "--pdeathsig", "KILL"],
                     *["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3072"],
-                    *["-nodefaults", "-no-reboot", "-display", "none", "-nic", "none"],
+                    *["-cpu", "qemu64,+svm,+npt"],  # so that the guest has a /dev/kvm of its own
+                    *["-nodefaults", "-display", "none", "-nic", "none"],
                     *["-kernel", image.kernel, "-append", command_line],
                     # The kernel has NVMe and ext4 built in, so it needs no initrd.
                     *["-drive", f"file={image.disk},format=raw,if=none,id=root,snapshot=on"],
@@ -109,6 +110,11 @@ class Guest:
         done = self.attempt(script, user, **options)
         assert done.code == 0, f"{script}\n{done.stdout}\n{done.stderr}"
         return done.stdout
+
+    def cut_power(self):
+        """Resets it without a word to its programs or its disk, and waits for it to boot."""
+        self._socket.sendall(json.dumps("echo b > /proc/sysrq-trigger").encode() + b"\n")
+        assert self._receive(HANG_SECONDS) == "ready"
 
     def close(self):
         self._qemu.kill()

@@ -12,7 +12,8 @@ PACKAGES = """
     iptables kmod libarchive13 libbpf1 libc6-dev libcurl4 libexpat1 libgit2-1.5 libisal2 libjansson4
     liblmdb0 libmnl0 libnettle8 libnftnl11 libpam-systemd libpcre2-8-0 libseccomp2 libssl3 libuv1
     libwebsockets-evlib-uv libwebsockets17 login nftables openssl procps python3 python3-jsonschema
-    python3-pytest python3-websockets sudo systemd systemd-sysv udev uidmap zlib1g
+    python3-pytest python3-websockets qemu-system-x86 sudo systemd systemd-sysv udev uidmap
+    zlib1g
 """.split()
 
 # The files under test come as a tar archive on a second disk, so the root disk can be kept.

@@ -112,6 +112,7 @@ need_qemu() {
 
 suite_qemu() {
     need_qemu
+    need_vm_kernel
     run_pytest tests/qemu "$@"
 }
 
