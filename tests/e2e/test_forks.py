@@ -66,10 +66,19 @@ def test_inherited_files_count_against_a_forks_disk(client, undo):
 
 
 @one_mode
+@pytest.mark.namespaces("a VM keeps it")
+def test_memory_is_refused_and_nothing_is_made(client, sandbox):
+    for tool in ("sandbox_fork", "snapshot_create"):
+        error = sandbox.fail(tool, memory=True)
+        assert error.code == "unsupported" and 'isolation "vm"' in error.text
+    assert len(client.call("sandbox_list")["sandboxes"]) == 1
+    assert client.call("catalog")["snapshots"] == []
+
+
+@one_mode
 def test_a_fork_has_the_settings(client):
     settings = {"memory_mb": 200, "allow": [], "labels": {"a": "b"}, "auto_stop_minutes": 7}
     source = Sandbox.create(client, name="source", env={"A": "1"}, **settings)
-    assert source.fail("sandbox_fork", memory=True).code == "unsupported"
     assert source.fail("sandbox_fork", count=0).code == "invalid_argument"
     (copy,) = fork(source)
     theirs, ours = source.info(), copy.info()

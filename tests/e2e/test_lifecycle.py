@@ -214,6 +214,7 @@ def test_lifecycle_calls_that_race_leave_a_working_sandbox(sandbox):
 
 
 @pytest.mark.core
+@pytest.mark.namespaces("these spares are; tests/vm/test_choice.py has the pool of VMs")
 def test_a_warm_sandbox_takes_the_env_and_limits_of_its_claim(instance, client):
     eventually(lambda: instance.status()["spares"] > 0, "a spare")
     created = client.call("sandbox_create", env={"MINE": "yes"}, memory_mb=64)

@@ -98,7 +98,6 @@ def test_a_snapshot_passes_on_env_and_disk_but_no_access(client):
 
 @one_mode
 def test_bad_requests_make_nothing(client, sandbox):
-    assert sandbox.fail("snapshot_create", memory=True).code == "unsupported"
     for name in ("a:1", "12"):
         assert sandbox.fail("snapshot_create", name=name).code == "invalid_argument"
     assert names(client, "snapshots") == []
