@@ -58,8 +58,9 @@ def test_the_user_can_change_what_the_file_tools_write(start):
 def test_a_busybox_image_runs_commands_with_sh_and_shows_nothing_of_the_host(start, instance):
     sandbox = start()
     assert sandbox.run("readlink /proc/$$/exe; pwd; ls /usr/bin") == "/bin/busybox\n/workspace\n"
-    assert sandbox.run("cat /etc/hostname; grep -c overlay /proc/mounts") == f"{sandbox.id}\n1\n"
-    assert str(instance.home) not in sandbox.run("grep overlay /proc/mounts")
+    assert sandbox.run("cat /etc/hostname") == f"{sandbox.id}\n"
+    (root,) = sandbox.run("grep -E ' (overlay|fuse[.a-z]*) ' /proc/mounts").splitlines()
+    assert root.split()[1] == "/" and str(instance.home) not in root
     assert sandbox.info()["image"] == "example"
     done = instance.run("run", "--image", "example", "--", "sh", "-c", "ls /bin/busybox; exit 3")
     assert (done.returncode, done.stdout) == (3, "/bin/busybox\n")

@@ -95,7 +95,7 @@ def test_a_definition_that_cannot_work_is_refused_by_name(instance):
         ({"repos": [{"url": "https://a.test/x"}, {"url": "https://b.test/x.git"}]}, "path"),
         ({"repos": [{"url": "https://me:password@a.test/x"}]}, "secret"),
         ({"memory_mb": 100000}, "limits.memory_mb"),
-        ({"docker": True}, "paddock policy allow --docker"),
+        ({"docker": True}, "in a VM" if instance.mode.vms else "paddock policy allow --docker"),
         ({"secrets": ["NONE"]}, "NONE"),
         ({"user": "nobody-at-all"}, "must exist"),
         ({"env": {"A": "x" * 50000, **{b: "${containerEnv:A}" * 2 for b in "BCD"}}}, "256 kB"),

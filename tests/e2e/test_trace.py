@@ -272,8 +272,10 @@ def test_each_line_of_an_exposed_key_is_masked(operator):
 def test_a_flood_of_traffic_is_merged_counted_and_pushes_out_no_call(operator):
     sandbox = operator.sandbox(f"{API}:{GREETER}")
     code = f"""
+held = []  # so that they end at once, however slowly they were opened
 for number in range(400):
-    greeting("{API}", {GREETER})
+    held.append(dial("{API}", {GREETER}))
+    held[-1].recv(100)
     outcome(lambda: dial(f"host{{number}}.example", 80))
 print(0)
 """
