@@ -99,15 +99,18 @@ void channels_drop_all(void)
 static void write_inbound(struct channel *channel)
 {
     struct buf *inbound = &channel->inbound;
-    if (channel->is_connecting || channel->is_broken)
+    ssize_t sent = 0;
+    if (channel->is_connecting || inbound->failed)
         return;
-    if (inbound->length > 0) {
-        ssize_t sent = send(channel->socket.fd, inbound->data, inbound->length, MSG_NOSIGNAL);
+    if (inbound->length > 0 && !channel->is_broken) {
+        sent = send(channel->socket.fd, inbound->data, inbound->length, MSG_NOSIGNAL);
         channel->is_broken = sent < 0 && errno != EAGAIN;
-        channel->owed += (size_t)MAX(sent, 0);
-        buf_consume(inbound, (size_t)MAX(sent, 0));
     }
-    if (inbound->length > 0)
+    /* A sender that reads only once it has sent all would otherwise wait for good. */
+    size_t taken = channel->is_broken ? inbound->length : (size_t)MAX(sent, 0);
+    channel->owed += taken;
+    buf_consume(inbound, taken);
+    if (inbound->length > 0 || channel->is_broken)
         return;
     buf_free(inbound);
     if (channel->peer_ended && !channel->is_shut)
@@ -158,7 +161,7 @@ static void advance(struct channel *channel)
         return;
     }
     bool reads = !channel->has_ended && channel->credit > 0;
-    bool writes = channel->is_connecting || (channel->inbound.length > 0 && !channel->is_broken);
+    bool writes = channel->is_connecting || channel->inbound.length > 0;
     if ((channel->is_broken && channel->has_ended) || channel->inbound.failed ||
         watch_set(&channel->socket, (reads ? EPOLLIN : 0) | (writes ? EPOLLOUT : 0)) < 0)
         reset(channel);
@@ -204,6 +207,23 @@ static struct channel *add(uint32_t id, int fd, struct err *err)
     return channel;
 }
 
+/*
+ * A program in the guest may never close what its peer has, and nothing tells that from a
+ * half-close. So when there is no room, the stalest of those makes way.
+ */
+static void make_room(void)
+{
+    if (channels.counts[channels.side] < CHANNELS_MAX)
+        return;
+    list_for_each(struct channel, channel, &channels.all, link) {
+        bool is_left = channels.side == CHANNEL_SIDE_HOST ? channel->has_ended : channel->is_shut;
+        if (is_left && side_of(channel->id) == channels.side) {
+            reset(channel);
+            return;
+        }
+    }
+}
+
 int channel_open(int fd, const struct buf *target, channel_opened *on_opened, void *context,
                  struct err *err)
 {
@@ -211,6 +231,7 @@ int channel_open(int fd, const struct buf *target, channel_opened *on_opened, vo
         channels.last_id += 2;
     while (find(channels.last_id));
 
+    make_room();
     struct channel *channel =
         check_room(channels.side, err) < 0 ? NULL : add(channels.last_id, fd, err);
     if (!channel) {

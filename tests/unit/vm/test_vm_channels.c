@@ -1,5 +1,6 @@
 /* The host's end of the link, against a guest that the test plays frame by frame. */
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -157,6 +158,50 @@ static void test_what_a_socket_sent_before_it_closed_still_arrives(UNUSED void *
     assert_int_equal((last.type == LINK_END ? hear() : last).type, LINK_RESET);
 }
 
+static void test_a_broken_socket_leaves_no_sender_waiting(UNUSED void **state)
+{
+    /* It has sent more than the guest has credited, so its end can't be told yet. */
+    assert_int_equal(fd_write_all(world.peer_fds[0], filler(CHANNEL_WINDOW_BYTES + 500)), 0);
+    fd_close(&world.peer_fds[0]);
+    settle();
+    assert_int_equal(hear_data(), CHANNEL_WINDOW_BYTES);
+    for (int i = 0; i < 3; i++) {
+        say(LINK_DATA, FIRST, filler(CHANNEL_WINDOW_BYTES));
+        assert_int_equal(hear().type, LINK_CREDIT);
+    }
+    say_credit(FIRST, CHANNEL_WINDOW_BYTES);
+    assert_int_equal(hear().payload.length, 500);
+    assert_int_equal(hear().type, LINK_RESET);
+}
+
+static void test_what_the_guest_never_closes_makes_way(UNUSED void **state)
+{
+    struct err err;
+    struct rlimit files;
+    assert_int_equal(getrlimit(RLIMIT_NOFILE, &files), 0);
+    assert_int_equal(setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max}), 0);
+
+    int live[2];
+    assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0, live), 0);
+    for (int i = 0; i < CHANNELS_MAX; i++)
+        assert_ok(channel_open(dup(live[1]), &(struct buf){0}, NULL, NULL, &err), err);
+    assert_int_equal(channel_open(dup(live[1]), &(struct buf){0}, NULL, NULL, &err), -1);
+    assert_int_equal(err.code, ERR_LIMIT);
+
+    close(live[0]);
+    settle();
+    struct init_frame frame;
+    while ((frame = hear()).type == LINK_OPEN)
+        continue;
+    assert_int_equal(frame.type, LINK_END);
+    assert_ok(channel_open(live[1], &(struct buf){0}, NULL, NULL, &err), err);
+    settle();
+    while ((frame = hear()).type == LINK_END)
+        continue;
+    assert_int_equal(frame.type, LINK_RESET);
+    assert_int_equal(hear().type, LINK_OPEN);
+}
+
 static void test_a_refusal_says_why(UNUSED void **state)
 {
     struct err err;
@@ -236,6 +281,8 @@ int main(void)
         TEST(test_no_more_is_sent_than_was_credited),
         TEST(test_a_stalled_channel_holds_up_no_other),
         TEST(test_what_a_socket_sent_before_it_closed_still_arrives),
+        TEST(test_a_broken_socket_leaves_no_sender_waiting),
+        TEST(test_what_the_guest_never_closes_makes_way),
         TEST(test_a_refusal_says_why),
         TEST(test_a_cork_keeps_back_only_what_follows_it),
         TEST(test_a_breach_ends_the_link_and_its_channels),
