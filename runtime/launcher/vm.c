@@ -15,6 +15,7 @@
 #include "runtime/vm/kernel.h"
 
 #define KVM_PATH "/dev/kvm"
+#define YAMA_PATH "/proc/sys/kernel/yama/ptrace_scope"
 #define EMULATION_ADVICE                                                                    \
     "Or, to try VMs slowly and without a security boundary, put \"vm\": {\"accelerator\": " \
     "\"emulation\"} in config.json."
@@ -45,6 +46,20 @@ static int explain_kvm(const struct launcher *launcher, struct err *err)
                    strerror(errno));
 }
 
+/* paddock-vm saves a guest by reading the memory of its child, qemu, and has no capability to. */
+static int check_yama(struct err *err)
+{
+    OWNED_BUF scope = {0};
+    struct err absent;
+    if (file_read_at(AT_FDCWD, YAMA_PATH, KIB, &scope, &absent) < 0 || buf_string(&scope)[0] < '2')
+        return 0;
+    return err_set(err, ERR_UNSUPPORTED,
+                   "VMs need a process to read its child's memory, which this host forbids: "
+                   "kernel.yama.ptrace_scope is %c. The operator can set it to 1 (from 3, that "
+                   "takes a reboot).",
+                   buf_string(&scope)[0]);
+}
+
 int vm_check(const struct launcher *launcher, enum launcher_start how, struct err *err)
 {
     const char *setup = launcher->facts.rootless ? "paddock setup --vm" : "sudo paddock setup --vm";
@@ -64,7 +79,7 @@ int vm_check(const struct launcher *launcher, enum launcher_start how, struct er
                        "This host has no kernel for VMs yet. The operator can run: %s", setup);
     if ((how & LAUNCHER_START_KVM) && faccessat(AT_FDCWD, KVM_PATH, R_OK | W_OK, AT_EACCESS) < 0)
         return explain_kvm(launcher, err);
-    return 0;
+    return check_yama(err);
 }
 
 int vm_open_files(const struct launcher *launcher, const struct sandbox_id *id,
