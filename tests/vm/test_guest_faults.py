@@ -11,12 +11,21 @@ from pathlib import Path
 
 import pytest
 from harness import Sandbox, ToolError, eventually
-from harness.host import descendants, is_alive, proc_status, proc_text
+from harness.host import IS_ROOT, descendants, is_alive, proc_status, proc_text, require
 from harness.vms import QEMU, kernel_release
 
 PIDFD_GETFD = 438
 # Of enum qemu_fd, in runtime/vm/monitor/qemu.h.
 RAM_FD, LINK_FD, FILES_FD = 3, 6, 7
+
+# Run in a mount namespace of its own.
+FAKE_YAMA = """
+    copy=$(mktemp -d) && mkdir $copy/random $copy/yama || exit
+    for name in random/boot_id pid_max threads-max; do cp /proc/sys/kernel/$name $copy/$name; done
+    echo 2 > $copy/yama/ptrace_scope
+    mount -t tmpfs none /proc/sys/kernel && cp -r $copy/* /proc/sys/kernel && rm -r $copy || exit
+    exec "$@"
+"""
 
 
 def find_qemu(instance, vm):
@@ -134,6 +143,14 @@ def test_a_guest_that_hangs_holds_up_nobody_and_can_be_stopped(instance, client,
     assert victim.run("cat file") == "kept\n"
 
 
+def test_a_host_that_forbids_tracing_says_so(new_instance):
+    require(IS_ROOT, "root", expected=True)
+    instance = new_instance()
+    instance.entrance += ["unshare", "--mount", "sh", "-c", FAKE_YAMA, "sh"]
+    error = instance.connect().fail("sandbox_create", isolation="vm")
+    assert error.code == "unsupported" and "ptrace_scope is 2" in error.text
+
+
 def test_a_kernel_that_cant_boot_is_named_with_what_it_said(new_instance):
     instance = new_instance()
     (module,) = instance.home.glob("vm-kernel/modules/*fuse.ko")
@@ -149,11 +166,12 @@ def test_a_new_paddock_boots_anew(new_instance):
     client = instance.connect()
     Sandbox.create(client, isolation="vm")
     (booted,) = instance.home.glob("memories/booted-*")
-    with open(booted) as old:
-        program = instance.bin / "paddock-guest"
+    kernel = instance.home / "vm-kernel" / "vmlinuz"
+    for program in (instance.bin / "paddock-guest", instance.bin / "paddock-vm", kernel):
         content = program.read_bytes()
         program.unlink()
         program.write_bytes(content + b"another build")
         program.chmod(0o755)
-        assert Sandbox.create(client, isolation="vm").run("echo ok") == "ok\n"
-        assert booted.stat().st_ino != os.fstat(old.fileno()).st_ino
+        with open(booted) as old:
+            assert Sandbox.create(client, isolation="vm").run("echo ok") == "ok\n"
+            assert booted.stat().st_ino != os.fstat(old.fileno()).st_ino, program.name

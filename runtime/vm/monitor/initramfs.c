@@ -16,6 +16,8 @@
 #include "runtime/vm/start.h"
 
 #define FILE_MAX (64 * MIB)
+/* They name its build. A distribution may mend a kernel and keep its release. */
+#define KERNEL_HEAD_BYTES (32 * KIB)
 
 static const char *const programs[][2] = {
     {VM_ROOT_PROGRAMS "/" VM_GUEST_PROGRAM, INITRAMFS_GUEST},
@@ -88,27 +90,37 @@ int initramfs_make(int *out_fd, struct err *err)
     return *out_fd < 0 ? err_from_errno(err, "write the guest's first root") : 0;
 }
 
-static int digest_file(int fd, uint64_t *digest)
+/* Of its size, and its first `max_bytes`. */
+static int digest_file(int fd, size_t max_bytes, uint64_t *digest)
 {
     struct stat info;
-    void *bytes = fstat(fd, &info) < 0
-                      ? MAP_FAILED
-                      : mmap(NULL, (size_t)info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
+    if (fd < 0 || fstat(fd, &info) < 0)
+        return -1;
+    size_t length = MIN((size_t)info.st_size, max_bytes);
+    void *bytes = mmap(NULL, length, PROT_READ, MAP_PRIVATE, fd, 0);
     if (bytes == MAP_FAILED)
         return -1;
-    *digest = XXH3_64bits_withSeed(bytes, (size_t)info.st_size, *digest);
-    return munmap(bytes, (size_t)info.st_size);
+    *digest = XXH3_64bits_withSeed(bytes, length, *digest + (uint64_t)info.st_size);
+    return munmap(bytes, length);
+}
+
+static int digest_path(const char *path, size_t max_bytes, uint64_t *digest, struct err *err)
+{
+    OWNED_FD fd = open(path, O_RDONLY | O_CLOEXEC);
+    return digest_file(fd, max_bytes, digest) < 0 ? err_from_errno(err, "read %s", path) : 0;
 }
 
 int initramfs_digest(uint64_t *out_digest, struct err *err)
 {
     *out_digest = 0;
-    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++) {
-        OWNED_FD fd = open(programs[i][0], O_RDONLY | O_CLOEXEC);
-        if (digest_file(fd, out_digest) < 0)
-            return err_from_errno(err, "read %s", programs[i][0]);
-    }
-    return digest_file(VM_FD_STEERING, out_digest) < 0
+    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++)
+        if (digest_path(programs[i][0], FILE_MAX, out_digest, err) < 0)
+            return -1;
+    /* This program gives a guest its machine, its kernel's arguments and the terms of its mount. */
+    if (digest_path(VM_ROOT_PROGRAMS "/" VM_PROGRAM, FILE_MAX, out_digest, err) < 0 ||
+        digest_path(VM_ROOT_KERNEL "/" VM_KERNEL_IMAGE, KERNEL_HEAD_BYTES, out_digest, err) < 0)
+        return -1;
+    return digest_file(VM_FD_STEERING, FILE_MAX, out_digest) < 0
                ? err_from_errno(err, "read the network's rules")
                : 0;
 }

@@ -141,7 +141,7 @@ static int check_boot(struct err *err)
         return -1;
     return digest == machine.label.boot_digest
                ? 0
-               : err_set(err, ERR_CONFLICT, "It was booted by another Paddock.");
+               : err_set(err, ERR_CONFLICT, "It was booted by another Paddock, or kernel.");
 }
 
 static int wake(const char *name, const struct vm_limits *limits, struct err *err)

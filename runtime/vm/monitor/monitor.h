@@ -55,7 +55,7 @@ void files_stop(void);
 /* initramfs.c */
 
 int initramfs_make(int *out_fd, struct err *err);
-/* Of what it has from Paddock. */
+/* Of all that a booted guest has from Paddock, and of its kernel's build. */
 int initramfs_digest(uint64_t *out_digest, struct err *err);
 
 /* ram.c */
