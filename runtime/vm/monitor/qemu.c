@@ -61,9 +61,10 @@ static void put_machine(struct buf *out, const struct qemu_plan *plan)
                VM_QEMU_PATH "\n-nodefaults\n-no-user-config\n-display\nnone\n-no-reboot\n-S\n");
     buf_printf(out, "-sandbox\non,obsolete=deny,elevateprivileges=deny,spawn=deny,"
                     "resourcecontrol=deny\n");
-    /* Westmere is the least that today's binaries ask for, and what is newer is slow to emulate. */
+    /* A guest gets neither KVM's nesting nor its performance counters to attack. Westmere is the
+     * least that today's binaries ask for, and what is newer is slow to emulate. */
     if (qemu_has_kvm())
-        buf_printf(out, "-accel\nkvm\n-cpu\nhost,-vmx,-svm\n");
+        buf_printf(out, "-accel\nkvm\n-cpu\nhost,vmx=off,svm=off,pmu=off\n");
     else
         buf_printf(out, "-accel\ntcg,tb-size=%d\n-cpu\nWestmere-v1\n", TRANSLATED_CODE_MB);
     buf_printf(out, "-smp\n%u\n-m\n%" PRIu64 "M\n", plan->cpus, plan->ram_bytes / MIB);
