@@ -44,8 +44,7 @@ int memories_serve_make(struct exchange *x, struct err *err)
     return 0;
 }
 
-/* Through a read-only mount: rootless, its holder owns the file, and could open it again to write.
- */
+/* Through a read-only mount: rootless, its holder owns the file, and could reopen it to write. */
 int memories_serve_open(struct exchange *x, struct err *err)
 {
     const char *name = x->request.memories[0].text;

@@ -74,6 +74,7 @@ static int receive(int socket_fd, int *out_fds, size_t fd_count, struct err *err
     if (length != sizeof(message.err))
         return length > 0 ? message.value : GONE;
     *err = message.err;
+    err->message[ERR_MESSAGE_MAX - 1] = '\0'; /* a file server has read what a guest wrote */
     return -1;
 }
 

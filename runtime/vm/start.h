@@ -1,6 +1,7 @@
 /*
  * How the launcher starts paddock-vm: as it would init, but in a root that has only these, the
- * host's /usr, /proc and a few devices. All of it is read-only, but for the sandbox's files.
+ * host's /usr, /proc and a few devices. All of it is read-only, but for /dev and the sandbox's
+ * files.
  */
 #pragma once
 

@@ -28,6 +28,17 @@ kept.write(word); gone.write(word); gone.seek(0)
 print(gone.read().split(), flush=True)
 """
 
+COUNT_INTO_A_FILE = """
+import select, sys
+print("ready", flush=True)
+count = 0
+while not select.select([sys.stdin], [], [], 0)[0]:
+    with open("counted", "a") as file:
+        file.write(f"{count}\\n")
+    count += 1
+print(open("counted").read().split() == [str(n) for n in range(count)], count > 0)
+"""
+
 DIAL_LATER = """
 import socket, sys
 address = socket.gethostbyname(sys.argv[1])
@@ -116,6 +127,14 @@ def test_open_files_go_on_in_a_copy_even_if_deleted(vm):
     assert answer(vm, process, "parent").endswith("['deleted', 'parent']\n")
     assert copy.run("cat kept; ls") == "before\nchild\nkept\n"
     assert vm.run("cat kept; ls") == "before\nparent\nkept\n"
+
+
+def test_a_fork_amid_writes_loses_and_doubles_none(vm):
+    family = [(vm, start_python(vm, COUNT_INTO_A_FILE))]
+    for _ in range(2):  # the second saves a guest that has only just been loaded
+        family.append(fork_with_process(family[-1][0]))
+    for member, process in family:
+        assert answer(member, process, "stop").endswith("True True\n")
 
 
 def test_an_address_from_before_a_fork_still_leads_to_its_name(operator):

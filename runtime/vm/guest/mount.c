@@ -46,8 +46,7 @@ static int carry_reply(void)
             return -1;
         length += (size_t)got;
     }
-    /* The kernel fails a request whose reply it refuses, and forgets one whose caller was killed.
-     */
+    /* The kernel fails a request whose reply it refuses, and forgets one that was killed. */
     return write(relay.fuse_fd, relay.message.bytes, length) < 0 && errno == ENODEV ? -1 : 0;
 }
 

@@ -126,7 +126,8 @@ static int serve_save(struct request *request, struct err *err)
         return -1;
     fstat(request->fd, &info);
     wire_put_u64(&request->answer, (uint64_t)info.st_blocks * S_BLKSIZE);
-    return 0;
+    /* The guest stands still for as long as this is watched. */
+    return watch_set(&request->peer, EPOLLIN) < 0 ? err_from_errno(err, "await the daemon") : 0;
 }
 
 static int serve_limit(struct request *request, struct err *err)
@@ -224,8 +225,6 @@ static void serve(struct request *request)
     if (request->type != VM_SAVE || !machine_has_guest())
         return;
 
-    if (is_done)
-        watch_set(&request->peer, EPOLLIN);
     while (request->peer.events != 0 && link_is_open())
         guest_turn();
     machine_go_on();

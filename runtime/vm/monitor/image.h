@@ -1,8 +1,7 @@
 /*
  * A memory image is one sparse file:
  *
- *     the RAM | qemu's state of the devices | the file server's state | label | u32 its length |
- * magic
+ *     the RAM | the devices' state | the file server's state | label | u32 its length | magic
  *
  * The RAM comes first, since that is where qemu maps it from. The label is in the encoding of
  * runtime/base/wire.h, and starts with the format's version.
