@@ -99,6 +99,7 @@ suite_s3() {
 suite_browser() {
     need chromium
     need_node_modules tests/browser
+    need_vm_kernel
     run_pytest tests/browser "$@"
 }
 

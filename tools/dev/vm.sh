@@ -8,6 +8,7 @@ VM_TOPICS=(commands processes shells terminals files allowlist denials secrets s
 
 # Leaves the guest's kernel in build/vm-kernel.
 need_vm_kernel() {
+    [[ $(uname -m) == x86_64 ]] || return 0 # the tests are then skipped
     need qemu-system-x86
     compile build all
     PADDOCK_HOME=$PWD/build build/paddock setup --vm >/dev/null

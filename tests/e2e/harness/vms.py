@@ -52,6 +52,11 @@ def guest_pids_running(client, marker):
     return found
 
 
+def _has_ended(error):
+    """Whether the process, or its sandbox, went while we looked."""
+    return error.code in ("not_found", "conflict", "unavailable") or "No such process" in error.text
+
+
 def _pids_in(client, sandbox, marker):
     def read(name):
         path = f"/proc/{name}/cmdline"
@@ -61,13 +66,13 @@ def _pids_in(client, sandbox, marker):
         try:
             return marker in base64.b64decode(request.value()["content"])
         except ToolError as error:
-            assert error.code in ("not_found", "conflict", "unavailable"), error  # it has ended
+            assert _has_ended(error), error
             return False
 
     try:
         entries = client.call("file_list", sandbox=sandbox, path="/proc", depth=1)["entries"]
     except ToolError as error:
-        assert error.code in ("not_found", "conflict", "unavailable"), error
+        assert _has_ended(error), error
         return []
     names = [Path(entry["path"]).name for entry in entries]
     reads = {name: read(name) for name in names if name.isdigit()}
