@@ -61,21 +61,21 @@ int links_resolve(struct nodes *nodes, struct node *folder, struct place *place,
     return name_add(nodes, folder, place->text, node);
 }
 
-/* Makes `name` a link to `copy`, if it still leads to the original. */
+/* Makes `name` a link to `copy`, if it isn't one. ESTALE if it no longer leads to its node. */
 static int relink(struct nodes *nodes, const struct place *copy, const struct name *name)
 {
     OWNED_PLACE(place);
-    struct statx folder;
-    if (place_in(nodes, name->folder, name->text, &place) < 0 ||
-        status_at(place.folder_fd, place.text, &place.status) < 0 ||
-        status_at(place.folder_fd, "", &folder) < 0 ||
-        !identity_equal(identity_of(&place.status), identity_of(&copy->status)))
-        return 0;
+    int result = place_of_name(nodes, name, &place);
+    if (result < 0 || identity_equal(identity_of(&place.status), identity_of(&copy->status)))
+        return result;
 
+    struct statx folder;
+    if ((result = status_at(place.folder_fd, "", &folder)) < 0)
+        return result;
     struct spare_name spare = spare_name();
     if (linkat(copy->folder_fd, copy->text, place.folder_fd, spare.text, 0) < 0)
         return -errno;
-    int result = checked(renameat(place.folder_fd, spare.text, place.folder_fd, place.text));
+    result = checked(renameat(place.folder_fd, spare.text, place.folder_fd, place.text));
     unlinkat(place.folder_fd, spare.text, 0);
     times_restore(place.folder_fd, ".", &folder);
     return result;
@@ -83,44 +83,49 @@ static int relink(struct nodes *nodes, const struct place *copy, const struct na
 
 /*
  * A copy-up parts one name from a lower layer's other links, and a request doesn't say which name
- * the guest used. So all names that the guest knows move to the copy.
+ * the guest used. So all names that the guest knows move to the copy. If one can't, as on a full
+ * disk, the change is refused: the names still have equal files, and the next change tries again.
  */
-static int copy_up_together(struct nodes *nodes, struct node *node, const struct place *place)
+static int copy_up_together(struct nodes *nodes, struct node *node, struct place *place)
 {
-    struct statx after;
     int result = times_restore(place->folder_fd, place->text, &place->status);
-    if (result < 0 || (result = status_at(place->folder_fd, place->text, &after)) < 0)
+    if (result < 0 || (result = status_at(place->folder_fd, place->text, &place->status)) < 0)
         return result;
 
-    if (!identity_equal(identity_of(&after), identity_of(&place->status))) {
-        list_for_each(struct name, name, &node->names, in_node) {
-            /* A name that stays behind is another file from now on. */
-            if (name != node_name(node) && relink(nodes, place, name) < 0)
-                name_remove(nodes, name);
-        }
-        node_note(nodes, node, &after);
+    list_for_each(struct name, name, &node->names, in_node) {
+        result = name == node_name(node) ? 0 : relink(nodes, place, name);
+        if (result == -ESTALE)
+            name_remove(nodes, name);
+        else if (result < 0)
+            return result;
     }
+    node_note(nodes, node, &place->status);
     node->joined = true;
     return 0;
 }
 
-int links_prepare_change(struct nodes *nodes, struct node *node)
+static int prepare_named(struct nodes *nodes, struct node *node)
 {
-    if (S_ISDIR(node->mode) || !node_name(node) || (node->fd >= 0 && !node->is_private))
-        return 0;
-
     OWNED_PLACE(place);
     int result = place_of(nodes, node, &place);
-    if (result < 0)
+    if (result < 0 || !node->is_private)
         return result;
-    if (S_ISREG(node->mode))
-        node->stamp = 0;
-    if (!node->is_private)
-        return 0;
 
     /* It may have been opened by a name that is gone, through which nothing can be copied up. */
     if (!node->writable)
         fd_close(&node->fd);
     return node_has_several_names(node) && !node->joined ? copy_up_together(nodes, node, &place)
                                                          : 0;
+}
+
+int links_prepare_change(struct nodes *nodes, struct node *node)
+{
+    if (S_ISDIR(node->mode) || (node->fd >= 0 && !node->is_private))
+        return 0;
+
+    /* One without a name may be found again by another link, which its stamp must not deny. */
+    int result = node_name(node) ? prepare_named(nodes, node) : 0;
+    if (result == 0 && S_ISREG(node->mode))
+        node->stamp = 0;
+    return result;
 }

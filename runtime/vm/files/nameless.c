@@ -32,10 +32,14 @@ int status_restore(int fd, const struct statx *status)
 {
     if (ftruncate(fd, (off_t)status->stx_size) < 0)
         return -errno;
-    /* An owner that the namespace lacks can't be given. */
-    if (fchown(fd, status->stx_uid, status->stx_gid) < 0 && errno != EINVAL && errno != EPERM)
-        return -errno;
-    if (fchmod(fd, status->stx_mode & ALLPERMS) < 0)
+    /* An owner that the namespace lacks can't be given, and root mustn't stand in for it. */
+    mode_t mode = status->stx_mode & ALLPERMS;
+    if (fchown(fd, status->stx_uid, status->stx_gid) < 0) {
+        if (errno != EINVAL && errno != EPERM)
+            return -errno;
+        mode &= ~(S_ISUID | S_ISGID);
+    }
+    if (fchmod(fd, mode) < 0)
         return -errno;
     return times_restore(fd, "", status);
 }
@@ -67,12 +71,6 @@ int extent_copy(int from_fd, struct extent from, int to_fd, uint64_t to_offset)
         done += (uint64_t)length;
     }
     return 0;
-}
-
-static int create_at(int folder_fd, const char *text, mode_t mode)
-{
-    int fd = openat(folder_fd, text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
-    return fd < 0 ? -errno : fd;
 }
 
 int nameless_create(int folder_fd, mode_t mode)

@@ -21,10 +21,10 @@ static void umask_restore(const mode_t *former)
 static int hand_over(const struct request *request, int fd, const char *text, mode_t mode)
 {
     gid_t gid = request->node->mode & S_ISGID ? (gid_t)-1 : request->header.gid;
-    /* A namespace with a single id has no other owner to give. */
-    if (fchownat(fd, text, request->header.uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0 &&
-        errno != EINVAL)
-        return -errno;
+    /* A namespace with a single id has no other owner to give. The file stays root's, and so it
+     * must get no privileges. */
+    if (fchownat(fd, text, request->header.uid, gid, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW) < 0)
+        return errno == EINVAL ? 0 : -errno;
     if (text[0] || !(mode & PRIVILEGES))
         return 0;
 
@@ -92,9 +92,7 @@ static int finish_open(struct request *request, struct place *place, int *fd)
 
 static int create_file(const struct place *place, mode_t mode)
 {
-    int fd = openat(place->folder_fd, place->text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC,
-                    mode & ALLPERMS & ~PRIVILEGES);
-    return fd < 0 ? -errno : fd;
+    return create_at(place->folder_fd, place->text, mode & ALLPERMS & ~PRIVILEGES);
 }
 
 int serve_create(struct request *request)
@@ -201,9 +199,13 @@ static int hold(struct nodes *nodes, struct node *folder, const char *text)
     const struct name *name = name_find(nodes, folder, text);
     if (name && name->node->covered)
         return -EBUSY;
-    if (name && S_ISREG(name->node->mode))
-        node_open_file(nodes, name->node, O_RDONLY);
-    return 0;
+    if (!name || !S_ISREG(name->node->mode))
+        return 0;
+
+    /* An open file has none after a change to its attributes, and would be lost to its readers. */
+    struct node *node = name->node;
+    int fd = node_open_file(nodes, node, O_RDONLY);
+    return node->opens > 0 && (fd == -EMFILE || fd == -ENFILE || fd == -ENOMEM) ? fd : 0;
 }
 
 /* Comes after it went. */

@@ -115,6 +115,7 @@ void node_note(struct nodes *nodes, struct node *node, const struct statx *statu
     node->mode = status->stx_mode;
     node->uid = status->stx_uid;
     node->gid = status->stx_gid;
+    node->birth = 0;
     node->is_private = false;
     for (size_t i = 0; i < nodes->private_mount_count; i++)
         node->is_private |= status->stx_mnt_id == nodes->private_mounts[i];

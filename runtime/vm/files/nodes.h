@@ -36,6 +36,8 @@ struct node {
 
     /* Tells a symlink, or a private file that the guest hasn't changed, from a successor. Or 0. */
     uint64_t stamp;
+    /* Does that for a shared file that was open at a save, until it is seen again. Or 0. */
+    uint64_t birth;
     bool removed; /* the guest took its last name away */
     bool covered; /* /dev, /proc or /sys: an empty folder that the host is never asked about */
     bool joined;  /* its names are known to outlast a copy-up */

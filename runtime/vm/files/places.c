@@ -18,7 +18,13 @@ void place_set_text(struct place *place, const char *text)
 int status_at(int fd, const char *text, struct statx *out_status)
 {
     return checked(statx(fd, text, AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT,
-                         STATX_BASIC_STATS | STATX_MNT_ID, out_status));
+                         STATX_BASIC_STATS | STATX_BTIME | STATX_MNT_ID, out_status));
+}
+
+int create_at(int folder_fd, const char *text, mode_t mode)
+{
+    int fd = openat(folder_fd, text, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+    return fd < 0 ? -errno : fd;
 }
 
 uint64_t place_stamp(const struct place *place)
@@ -33,20 +39,39 @@ uint64_t place_stamp(const struct place *place)
     return nodes_hash(place->status.stx_size, span_of(&seconds, sizeof(seconds))) | 1;
 }
 
+uint64_t status_birth(const struct statx *status)
+{
+    /* Inode numbers are used again. */
+    uint64_t time[2] = {0};
+    if (status->stx_mask & STATX_BTIME) {
+        time[0] = htole64((uint64_t)status->stx_btime.tv_sec);
+        time[1] = htole64(status->stx_btime.tv_nsec);
+    }
+    return nodes_hash(status->stx_ino, span_of(time, sizeof(time))) | 1;
+}
+
+/* Only a shared node's identity lasts, and a load forgets it. */
+static bool is_another(const struct node *node, const struct statx *status)
+{
+    return !node->is_private && node->identity.inode != 0 &&
+           !identity_equal(node->identity, identity_of(status));
+}
+
 bool place_holds(const struct place *place, const struct node *node)
 {
     if ((place->status.stx_mode ^ node->mode) & S_IFMT)
         return false;
     if (node->stamp && node->stamp != place_stamp(place))
         return false;
-    if (node->is_private || node->identity.inode == 0)
-        return true;
+    if (node->birth && node->birth != status_birth(&place->status))
+        return false;
 
     /* Of a shared file that isn't open, the guest keeps nothing. So its successor can take over
-     * the node, and a guest that opens a file which is replaced all the time sees no error. */
-    if (node->fd < 0 && !node_has_several_names(node))
+     * the node, and a guest that opens a file which is replaced all the time sees no error. A
+     * folder may be in use without our knowing, as a working folder or by a descriptor. */
+    if (!S_ISDIR(node->mode) && node->fd < 0 && !node_has_several_names(node))
         return true;
-    return identity_equal(node->identity, identity_of(&place->status));
+    return !is_another(node, &place->status);
 }
 
 static int gone_is_stale(int result)
@@ -114,6 +139,8 @@ int node_open_folder(struct nodes *nodes, struct node *folder, int flags)
     struct statx status;
     if (result < 0 || (result = status_at(fd, "", &status)) < 0)
         return result;
+    if (is_another(folder, &status))
+        return -ESTALE;
     node_note(nodes, folder, &status);
     return fd_take(&fd);
 }
@@ -141,6 +168,11 @@ static int place_visit(struct nodes *nodes, struct node *folder, const char *tex
     return 0;
 }
 
+int place_of_name(struct nodes *nodes, const struct name *name, struct place *out_place)
+{
+    return place_visit(nodes, name->folder, name->text, name->node, out_place);
+}
+
 int place_of(struct nodes *nodes, struct node *node, struct place *out_place)
 {
     if (node == nodes->root)
@@ -150,7 +182,7 @@ int place_of(struct nodes *nodes, struct node *node, struct place *out_place)
 
     struct name *name;
     while ((name = node_name(node))) {
-        int result = place_visit(nodes, name->folder, name->text, node, out_place);
+        int result = place_of_name(nodes, name, out_place);
         if (result != -ESTALE)
             return result;
         name_remove(nodes, name);

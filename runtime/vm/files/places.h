@@ -34,13 +34,19 @@ void place_set_text(struct place *place, const char *text);
 
 /* Follows no symlink. "" is `fd` itself. */
 int status_at(int fd, const char *text, struct statx *out_status);
+/* Returns a descriptor of a new regular file. */
+int create_at(int folder_fd, const char *text, mode_t mode);
 /* What `node->stamp` is for the file at `place`. */
 uint64_t place_stamp(const struct place *place);
+/* What `node->birth` is for this file. Unlike its identity, it outlasts a reboot. */
+uint64_t status_birth(const struct statx *status);
 /* Whether the file at `place`, where one of its names leads, is still this node. */
 bool place_holds(const struct place *place, const struct node *node);
 
 /* The place of a name that may not exist. Leaves `status` alone. */
 int place_in(struct nodes *nodes, struct node *folder, const char *text, struct place *out_place);
+/* ESTALE if it no longer leads to its node. */
+int place_of_name(struct nodes *nodes, const struct name *name, struct place *out_place);
 /* The place of the first of a node's names that still leads to it. */
 int place_of(struct nodes *nodes, struct node *node, struct place *out_place);
 

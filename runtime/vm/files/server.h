@@ -3,8 +3,8 @@
  *
  * It speaks the kernel's FUSE protocol (linux/fuse.h) on a byte stream, one request at a time, and
  * distrusts all of it. It has no descriptors that a path couldn't bring back, but for files that
- * are deleted. So its state can be saved with the guest's memory, and loaded over a copy of the
- * files.
+ * are deleted, or that others have moved. Their content is saved. So its state can be saved with
+ * the guest's memory, and loaded over a copy of the files.
  *
  * Its process is chrooted to those files, as their root, and has no /proc.
  */
@@ -35,8 +35,7 @@ void file_server_free(struct file_server *server);
  */
 int file_server_answer(struct file_server *server, struct span request, struct buf *out_reply);
 
-/* These write and read from `offset` on. `length` is what the first gave. The state is untrusted.
- */
+/* These write and read from `offset` on. The second distrusts the state, and its `length`. */
 int file_server_save(struct file_server *server, int fd, uint64_t offset, uint64_t *out_length,
                      struct err *err);
 /*

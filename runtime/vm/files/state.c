@@ -7,7 +7,7 @@
  *   table    u32 features, nodes up to an id of 0, names up to a folder of 0
  *
  *   node     u64 id, u64 lookups, u64 opens, u64 stamp, u32 mode, u32 uid, u32 gid, u8 flags,
- *            and with SAVED_CONTENT a content
+ *            with SAVED_BIRTH (from version 2) a u64 birth, and with SAVED_CONTENT a content
  *   content  u64 size, atime and mtime (u64, u32 each), extents (u64 length, u64 offset) up to a
  *            length of 0
  *   name     u64 folder, u64 node, string
@@ -21,7 +21,7 @@
 #include "runtime/vm/files/request.h"
 
 #define MAGIC 0x50444653 /* "PDFS" */
-#define VERSION 1
+#define VERSION 2
 #define HEADER_BYTES 16
 #define TABLE_MAX (1024 * MIB)
 /* A memory image is outside the sandbox's disk quota. */
@@ -32,6 +32,7 @@ enum {
     SAVED_LINKABLE = 1 << 1,
     SAVED_WRITABLE = 1 << 2,
     SAVED_CONTENT = 1 << 3,
+    SAVED_BIRTH = 1 << 4,
 };
 
 /* The part of the file where contents go, or come from. */
@@ -72,10 +73,16 @@ static int save_node(struct nodes *nodes, struct node *node, struct buf *table, 
 {
     /* This drops the names of an open file that others have removed or replaced. */
     OWNED_PLACE(place);
-    bool has_content = node->opens > 0 && node->fd >= 0 && place_of(nodes, node, &place) == -ESTALE;
-    int result = has_content ? node_status(nodes, node, &place.status) : 0;
+    bool is_open = node->opens > 0 && node->fd >= 0;
+    bool has_content = is_open && place_of(nodes, node, &place) == -ESTALE;
+    int result = is_open ? node_status(nodes, node, &place.status) : 0;
     if (result < 0)
         return result;
+    /* Volumes aren't copied, and others may give the name to another file before the load. A
+     * file that is a mount, as /etc/hosts is, can't lose its name, but each sandbox has its own. */
+    bool is_shared = is_open && !has_content && !node->is_private &&
+                     !(place.status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+    uint64_t birth = is_shared ? status_birth(&place.status) : node->birth;
 
     wire_put_u64(table, node->id);
     wire_put_u64(table, node->lookups);
@@ -86,7 +93,9 @@ static int save_node(struct nodes *nodes, struct node *node, struct buf *table, 
     wire_put_u32(table, node->gid);
     wire_put_u8(table, (node->removed ? SAVED_REMOVED : 0) | (node->linkable ? SAVED_LINKABLE : 0) |
                            (node->fd >= 0 && node->writable ? SAVED_WRITABLE : 0) |
-                           (has_content ? SAVED_CONTENT : 0));
+                           (has_content ? SAVED_CONTENT : 0) | (birth ? SAVED_BIRTH : 0));
+    if (birth)
+        wire_put_u64(table, birth);
     return has_content ? save_content(node->fd, &place.status, table, data) : 0;
 }
 
@@ -210,6 +219,7 @@ static int load_node(struct nodes *nodes, uint64_t id, struct wire *table, struc
     node->removed = flags & SAVED_REMOVED;
     node->linkable = flags & SAVED_LINKABLE;
     node->writable = flags & SAVED_WRITABLE;
+    node->birth = flags & SAVED_BIRTH ? wire_get_u64(table) : 0;
     return flags & SAVED_CONTENT ? load_content(nodes, node, table, data) : 0;
 }
 
@@ -229,7 +239,7 @@ static int load_name(struct nodes *nodes, uint64_t folder_id, struct wire *table
 
 /*
  * At once, before others can remove or replace them. A private file is opened for writing only
- * when it is written, since that copies it up. One that is gone is stale.
+ * when it is written, since that copies it up. One that is gone or replaced is stale.
  */
 static void reopen_files(struct nodes *nodes)
 {
@@ -292,7 +302,7 @@ static int load(struct file_server *server, int fd, uint64_t offset, uint64_t le
     uint64_t data_length = wire_get_u64(&header);
     if (magic == MAGIC && version > VERSION)
         return -EPROTO;
-    if (magic != MAGIC || version != VERSION || data_length > length - HEADER_BYTES ||
+    if (magic != MAGIC || version == 0 || data_length > length - HEADER_BYTES ||
         length - HEADER_BYTES - data_length > TABLE_MAX)
         return -EBADMSG;
 

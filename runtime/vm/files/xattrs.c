@@ -8,6 +8,8 @@
 #include "runtime/vm/files/links.h"
 #include "runtime/vm/files/request.h"
 
+#define ACCESS_ACL "system.posix_acl_access"
+
 static bool has_none(const struct node *node)
 {
     return node->covered || (node->removed && node->fd < 0) ||
@@ -24,6 +26,9 @@ static ssize_t get(struct request *request, const char *name, char *room, size_t
     if (fd < 0)
         return fd;
     ssize_t length = name ? fgetxattr(fd, name, room, size) : flistxattr(fd, room, size);
+    /* On a filesystem without ACLs, this error would fail each check of the guest's permissions. */
+    if (length < 0 && errno == EOPNOTSUPP && name && strcmp(name, ACCESS_ACL) == 0)
+        return -ENODATA;
     return length < 0 ? -errno : length;
 }
 
@@ -74,8 +79,7 @@ int serve_setxattr(struct request *request)
         return fd;
     if (fsetxattr(fd, name, value.data, value.length, (int)in->flags) < 0)
         return -errno;
-    if (!(in->setxattr_flags & FUSE_SETXATTR_ACL_KILL_SGID) ||
-        strcmp(name, "system.posix_acl_access") != 0)
+    if (!(in->setxattr_flags & FUSE_SETXATTR_ACL_KILL_SGID) || strcmp(name, ACCESS_ACL) != 0)
         return 0;
 
     struct stat status;

@@ -4,6 +4,7 @@
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/mount.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 
 struct guest guest;
@@ -130,7 +131,7 @@ void guest_fork(void)
         char layer[16];
         snprintf(layer, sizeof(layer), "%u", ++layer_count);
         assert_done(rename("upper", layer));
-    } else {
+    } else if (guest.ground == PRIVATE) {
         host("cp -a root copy; rm -rf root; mv copy root");
     }
     guest_load(fd);
@@ -143,6 +144,18 @@ size_t count_descriptors(void)
     while (folder_next(listing))
         count++;
     return count;
+}
+
+void spare_descriptors(int count)
+{
+    static struct rlimit usual;
+    if (usual.rlim_max == 0)
+        assert_done(getrlimit(RLIMIT_NOFILE, &usual));
+    int end = 0;
+    for (int left = count; left > 0; end++)
+        left -= fcntl(end, F_GETFD) < 0;
+    struct rlimit few = {(rlim_t)end, usual.rlim_max};
+    assert_done(setrlimit(RLIMIT_NOFILE, count < 0 ? &usual : &few));
 }
 
 int ask(uint32_t opcode, uint64_t id, struct span fixed, const char *name, struct span rest)

@@ -43,9 +43,12 @@ void guest_boot(enum ground ground);
 int guest_save(void);
 /* Starts a server from that, and closes `fd`. */
 void guest_load(int fd);
-/* Goes on from a saved state, over a copy of the files. An overlay's "upper" becomes a layer. */
+/* Goes on from a saved state, over a copy of private files. An overlay's "upper" becomes a layer.
+ */
 void guest_fork(void);
 size_t count_descriptors(void);
+/* Lets the process open only so many more. With -1, as many as before. */
+void spare_descriptors(int count);
 
 /* These return 0, or the negative errno of the reply. */
 int ask(uint32_t opcode, uint64_t id, struct span fixed, const char *name, struct span rest);

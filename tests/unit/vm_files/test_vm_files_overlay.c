@@ -73,6 +73,49 @@ static void test_volumes_are_shared_and_kept_apart(UNUSED void **state)
     assert_string_equal(content(copy), "ax\n");
 }
 
+static void test_a_copy_up_that_fails_halfway_parts_no_links(UNUSED void **state)
+{
+    host("cd lower; mkdir d; echo old > a; ln a d/b");
+    guest_boot(OVERLAY);
+    uint64_t file = look_up("a");
+    assert_int_equal(look_up("d/b"), file);
+
+    spare_descriptors(1);
+    int result = ask_chmod(file, 0600);
+    spare_descriptors(-1);
+    assert_errno(result, EMFILE);
+    host("test -e upper/a; test ! -e upper/d/b");
+
+    assert_done(ask_open(file, O_RDWR));
+    assert_done(ask_write(file, 0, BYTES("new")));
+    host("cd root; test $(cat a)$(cat d/b) = newnew");
+}
+
+static void test_a_filesystem_without_acls_has_none(UNUSED void **state)
+{
+    host("mkdir lower/volume");
+    guest_boot(OVERLAY);
+    assert_done(mount("ramfs", "root/volume", "ramfs", 0, NULL));
+    assert_errno(ask(FUSE_GETXATTR, look_up("volume"), FIXED(fuse_getxattr_in, .size = 4096),
+                     "system.posix_acl_access", NOTHING),
+                 ENODATA);
+}
+
+static void test_an_open_file_that_is_a_mount_is_each_copys_own(UNUSED void **state)
+{
+    guest_boot(OVERLAY); /* for its mount namespace */
+    guest_boot(SHARED);
+    host("touch root/hosts; echo parent > parent; echo copy > copy");
+    assert_done(mount("parent", "root/hosts", NULL, MS_BIND, NULL));
+    uint64_t file = open_path("hosts", O_RDONLY);
+    int saved = guest_save();
+    assert_done(umount2("root/hosts", MNT_DETACH));
+    assert_done(mount("copy", "root/hosts", NULL, MS_BIND, NULL));
+    guest_load(saved);
+    assert_string_equal(content(file), "copy\n");
+    assert_done(umount2("root/hosts", MNT_DETACH));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -80,6 +123,9 @@ int main(void)
         guest_test(test_known_links_move_to_the_copy_together),
         guest_test(test_a_link_can_change_after_the_opened_one_is_gone),
         guest_test(test_volumes_are_shared_and_kept_apart),
+        guest_test(test_a_copy_up_that_fails_halfway_parts_no_links),
+        guest_test(test_a_filesystem_without_acls_has_none),
+        guest_test(test_an_open_file_that_is_a_mount_is_each_copys_own),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

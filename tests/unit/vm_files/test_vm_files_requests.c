@@ -1,6 +1,8 @@
 #include <linux/posix_acl.h>
 #include <linux/posix_acl_xattr.h>
+#include <sched.h>
 #include <sys/sysmacros.h>
+#include <sys/wait.h>
 
 #include "tests/unit/vm_files/guest.h"
 
@@ -368,6 +370,68 @@ static void test_holes_copies_and_times(UNUSED void **state)
     assert_done(ask_open(from, O_RDONLY));
 }
 
+static void test_a_replaced_shared_folder_is_not_mistaken_for_the_old(UNUSED void **state)
+{
+    host("mkdir -p root/cache/below; touch root/cache/file");
+    guest_boot(SHARED);
+    uint64_t folder = look_up("cache"), below = look_up("cache/below");
+    host("cd root; mv cache old; cp -a old cache");
+
+    for (int i = 0; i < 2; i++) {
+        assert_errno(ask_unlink(folder, "file"), ESTALE);
+        assert_errno(ask_create(below, "new", 0644), ESTALE);
+        assert_int_not_equal(look_up("cache"), folder);
+    }
+    host("diff -r root/old root/cache");
+}
+
+static void test_an_open_file_is_not_lost_for_lack_of_descriptors(UNUSED void **state)
+{
+    host("echo data > root/file");
+    guest_boot(PRIVATE);
+    uint64_t file = open_path("file", O_RDONLY);
+    assert_done(ask_rename(ROOT, "file", ROOT, "moved", 0));
+
+    spare_descriptors(1);
+    int result = ask_unlink(ROOT, "moved");
+    spare_descriptors(-1);
+    assert_errno(result, EMFILE);
+    assert_done(ask_unlink(ROOT, "moved"));
+    assert_string_equal(content(file), "data\n");
+}
+
+static void test_a_file_changed_while_nameless_opens_by_its_other_link(UNUSED void **state)
+{
+    host("touch root/a; ln root/a root/b");
+    guest_boot(PRIVATE);
+    uint64_t file = open_path("a", O_RDONLY);
+    assert_done(ask_unlink(ROOT, "a"));
+    assert_done(ask(FUSE_SETATTR, file, FIXED(fuse_setattr_in, .valid = FATTR_MTIME, .mtime = 1234),
+                    NULL, NOTHING));
+    assert_int_equal(open_path("b", O_RDONLY), file);
+}
+
+static void test_a_file_that_cant_be_handed_over_is_not_setuid(UNUSED void **state)
+{
+    guest_boot(PRIVATE);
+    pid_t pid = fork();
+    if (pid == 0) {
+        /* A new user namespace lacks every id but the one that we map. */
+        struct err err;
+        if (unshare(CLONE_NEWUSER) < 0 ||
+            file_printf_at(AT_FDCWD, "/proc/self/uid_map", &err, "0 %u 1", guest.uid) < 0)
+            _exit(2);
+        guest.uid = guest.gid = 1000;
+        _exit(ask_create(ROOT, "file", 06755) != 0);
+    }
+    int status;
+    assert_int_equal(waitpid(pid, &status, 0), pid);
+    if (WEXITSTATUS(status) == 2)
+        skip(); /* no user namespaces */
+    assert_int_equal(status, 0);
+    host("test $(stat -c %a root/file) = 755");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -387,6 +451,10 @@ int main(void)
         guest_test(test_new_files_are_their_makers),
         guest_test(test_extended_attributes_and_acls),
         guest_test(test_holes_copies_and_times),
+        guest_test(test_a_replaced_shared_folder_is_not_mistaken_for_the_old),
+        guest_test(test_an_open_file_is_not_lost_for_lack_of_descriptors),
+        guest_test(test_a_file_changed_while_nameless_opens_by_its_other_link),
+        guest_test(test_a_file_that_cant_be_handed_over_is_not_setuid),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

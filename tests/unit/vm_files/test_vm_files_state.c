@@ -208,7 +208,7 @@ static void test_a_damaged_or_later_state_is_refused(UNUSED void **state)
     put_version_1(&saved, ROOT, "folder");
     for (size_t length = 0; length < saved.length; length++)
         assert_refused(span_of(saved.data, length), "damaged");
-    saved.data[7] = 2;
+    saved.data[7] = UINT8_MAX;
     assert_refused(buf_span(&saved), "later version");
 
     static const struct {
@@ -257,6 +257,18 @@ static void test_deleted_files_cant_fill_the_image(UNUSED void **state)
     assert_contains(err.message, "2048 MB of deleted files");
 }
 
+static void test_a_shared_file_replaced_since_the_save_is_not_written_to(UNUSED void **state)
+{
+    host("echo old > root/file");
+    guest_boot(SHARED);
+    uint64_t file = open_path("file", O_RDWR);
+    int saved = guest_save();
+    host("cd root; echo new > new; mv new file");
+    guest_load(saved);
+    assert_errno(ask_write(file, 0, BYTES("OLD")), ESTALE);
+    assert_string_equal(content(open_path("file", O_RDONLY)), "new\n");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -271,6 +283,7 @@ int main(void)
         guest_test(test_a_damaged_or_later_state_is_refused),
         guest_test(test_a_failed_save_leaves_the_server_working),
         guest_test(test_deleted_files_cant_fill_the_image),
+        guest_test(test_a_shared_file_replaced_since_the_save_is_not_written_to),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
