@@ -7,12 +7,14 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/xattr.h>
 #include <unistd.h>
 
 #include "runtime/vm/files/request.h"
 #include "tests/fuzz/fuzz.h"
 
 #define STEPS_MAX 64
+/* Lower steps are opcodes, and higher ones choose among `shapes`. */
 #define STEP_RELOAD 63
 
 /* A step is its opcode, its node, how many words and bytes it has, and those. */
@@ -23,6 +25,15 @@ static const char first_steps[] = "\1\0\0\2a\0"                       /* look a 
                                   "\1\4\0\2c\0"                       /* a/c: 7 */
                                   "\63\0\4\0\2\200\0\0"               /* a temporary file: 8 */
                                   "\20\10\12\1\0\0\0\0\1\0\0\0\0\0x"; /* write to it */
+
+/* Chance alone hardly ever spells a request whose names exist, let alone a run of them. */
+static const struct shape {
+    uint8_t opcode, words, names;
+} shapes[] = {
+    {FUSE_LOOKUP, 0, 1},  {FUSE_FORGET, 2, 0},  {FUSE_CREATE, 4, 1}, {FUSE_MKDIR, 2, 1},
+    {FUSE_SYMLINK, 0, 2}, {FUSE_LINK, 2, 1},    {FUSE_UNLINK, 0, 1}, {FUSE_RMDIR, 0, 1},
+    {FUSE_RENAME, 2, 2},  {FUSE_RENAME2, 4, 2}, {FUSE_OPEN, 2, 0},   {FUSE_RELEASE, 0, 0},
+};
 
 static char scratch[PATH_MAX];
 static int scratch_fd = -1;
@@ -64,6 +75,10 @@ static void root_make(void)
                  linkat(scratch_fd, "root/b", scratch_fd, "root/a/b", 0) == 0 &&
                  symlinkat("../outside", scratch_fd, "root/c") == 0 &&
                  symlinkat("../..", scratch_fd, "root/a/c") == 0);
+    /* Something for a copy to copy. Not every filesystem takes the attribute. */
+    OWNED_FD fd = openat(scratch_fd, "root/b", O_WRONLY | O_CLOEXEC);
+    FUZZ_REQUIRE(pwrite(fd, "data", 4, 8 * KIB) == 4);
+    fsetxattr(fd, "user.a", "value", 5, 0);
 }
 
 static struct file_server *start(bool is_private)
@@ -139,6 +154,42 @@ static void ask(struct file_server *server, uint8_t opcode, struct wire *input)
     FUZZ_REQUIRE(out->len <= FILE_SERVER_MESSAGE_MAX && out->error <= 0 && out->error > -512);
 }
 
+static void ask_in_shape(struct file_server *server, struct shape shape, struct wire *input)
+{
+    /* Names are most often in one of the first two folders. */
+    uint8_t node = wire_get_u8(input);
+    if (shape.names > 0 && node >= 16)
+        node = node % 2 ? 0 : 4;
+    OWNED_BUF step = {0};
+    buf_append(&step, (uint8_t[]){node, shape.words, (uint8_t)(2 * shape.names)}, 3);
+    /* The first word may be a node. The others are at most flags. */
+    for (uint8_t i = 0; i < shape.words; i++)
+        buf_append_byte(&step, wire_get_u8(input) % (i == 0 ? 16 : 4));
+    for (uint8_t i = 0; i < shape.names; i++)
+        buf_append(&step, (uint8_t[]){(uint8_t)('a' + wire_get_u8(input) % 4), 0}, 2);
+    struct wire wire = wire_of(buf_span(&step));
+    ask(server, shape.opcode, &wire);
+}
+
+/* What the bookkeeping must keep true between requests. */
+static void check_nodes(const struct nodes *nodes)
+{
+    size_t names = 0, children = 0;
+    list_for_each(struct node, node, &nodes->all, in_all) {
+        children += node->children;
+        list_for_each(struct name, name, &node->names, in_node) {
+            names++;
+            FUZZ_REQUIRE(name->node == node && !node->removed && S_ISDIR(name->folder->mode));
+            FUZZ_REQUIRE(name_find(nodes, name->folder, name->text) == name);
+            FUZZ_REQUIRE(!node_is_above(node, name->folder));
+        }
+        FUZZ_REQUIRE(!S_ISDIR(node->mode) || !node_has_several_names(node));
+        FUZZ_REQUIRE(node->fd < 0 || (S_ISREG(node->mode) && (node->opens || !node_name(node))));
+        FUZZ_REQUIRE(node->id < NODE_ID_FIRST || node->lookups || node->opens || node->children);
+    }
+    FUZZ_REQUIRE(names == children);
+}
+
 /* Returns false if the state was refused. */
 static bool reload(struct file_server **server, struct wire *input)
 {
@@ -175,11 +226,14 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         ask(server, wire_get_u8(&first), &first);
 
     for (int i = 0; i < STEPS_MAX && wire_ok(&input); i++) {
-        uint8_t step = wire_get_u8(&input) % (STEP_RELOAD + 1);
-        if (step != STEP_RELOAD)
+        uint8_t step = wire_get_u8(&input);
+        if (step < STEP_RELOAD)
             ask(server, step, &input);
+        else if (step > STEP_RELOAD)
+            ask_in_shape(server, shapes[step % ARRAY_LENGTH(shapes)], &input);
         else if (!reload(&server, &input))
             break;
+        check_nodes(&server->nodes);
     }
     file_server_free(server);
 
