@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "runtime/vm/files/copies.h"
 #include "runtime/vm/files/nameless.h"
 
 /* The node that has this file under another name, or NULL. */

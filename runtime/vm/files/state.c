@@ -17,6 +17,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "runtime/vm/files/copies.h"
 #include "runtime/vm/files/nameless.h"
 #include "runtime/vm/files/request.h"
 
