@@ -18,21 +18,33 @@
 #define STEP_RELOAD 63
 
 /* A step is its opcode, its node, how many words and bytes it has, and those. */
-static const char first_steps[] = "\1\0\0\2a\0"                       /* look a up: node 4 */
-                                  "\1\0\0\2b\0"                       /* b: 5 */
-                                  "\1\4\0\2b\0"                       /* a/b: also 5 */
-                                  "\1\0\0\2c\0"                       /* c: 6 */
-                                  "\1\4\0\2c\0"                       /* a/c: 7 */
-                                  "\63\0\4\0\2\200\0\0"               /* a temporary file: 8 */
-                                  "\20\10\12\1\0\0\0\0\1\0\0\0\0\0x"; /* write to it */
+static const char first_steps[] = "\1\0\0\2a\0"                      /* look a up: node 4 */
+                                  "\1\0\0\2b\0"                      /* b: 5 */
+                                  "\1\4\0\2b\0"                      /* a/b: also 5 */
+                                  "\1\0\0\2c\0"                      /* c: 6 */
+                                  "\1\4\0\2c\0"                      /* a/c: 7 */
+                                  "\63\0\4\0\2\200\0\0"              /* a temporary file: 8 */
+                                  "\20\10\12\1\0\0\0\0\1\0\0\0\0\0x" /* write to it */
+                                  "\1\0\0\2d\0"                      /* d: 9 */
+                                  "\16\11\2\0\0\0"                   /* open it to read */
+                                  "\12\0\0\2d\0";                    /* delete it */
 
 /* Chance alone hardly ever spells a request whose names exist, let alone a run of them. */
 static const struct shape {
     uint8_t opcode, words, names;
 } shapes[] = {
-    {FUSE_LOOKUP, 0, 1},  {FUSE_FORGET, 2, 0},  {FUSE_CREATE, 4, 1}, {FUSE_MKDIR, 2, 1},
-    {FUSE_SYMLINK, 0, 2}, {FUSE_LINK, 2, 1},    {FUSE_UNLINK, 0, 1}, {FUSE_RMDIR, 0, 1},
-    {FUSE_RENAME, 2, 2},  {FUSE_RENAME2, 4, 2}, {FUSE_OPEN, 2, 0},   {FUSE_RELEASE, 0, 0},
+    {FUSE_LOOKUP, 0, 1},   {FUSE_FORGET, 2, 0},
+    {FUSE_SETATTR, 22, 0}, {FUSE_CREATE, 4, 1},
+    {FUSE_MKNOD, 4, 1},    {FUSE_MKDIR, 2, 1},
+    {FUSE_SYMLINK, 0, 2},  {FUSE_LINK, 2, 1},
+    {FUSE_UNLINK, 0, 1},   {FUSE_RMDIR, 0, 1},
+    {FUSE_RENAME, 2, 2},   {FUSE_RENAME2, 4, 2},
+    {FUSE_OPEN, 2, 0},     {FUSE_RELEASE, 0, 0},
+    {FUSE_READ, 10, 0},    {FUSE_WRITE, 10, 2},
+    {FUSE_FSYNC, 4, 0},    {FUSE_FALLOCATE, 8, 0},
+    {FUSE_LSEEK, 6, 0},    {FUSE_COPY_FILE_RANGE, 14, 0},
+    {FUSE_READDIR, 10, 0}, {FUSE_READDIRPLUS, 10, 0},
+    {FUSE_GETXATTR, 2, 1}, {FUSE_SETXATTR, 2, 2},
 };
 
 static char scratch[PATH_MAX];
@@ -76,7 +88,7 @@ static void root_make(void)
                  symlinkat("../outside", scratch_fd, "root/c") == 0 &&
                  symlinkat("../..", scratch_fd, "root/a/c") == 0);
     /* Something for a copy to copy. Not every filesystem takes the attribute. */
-    OWNED_FD fd = openat(scratch_fd, "root/b", O_WRONLY | O_CLOEXEC);
+    OWNED_FD fd = openat(scratch_fd, "root/d", O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
     FUZZ_REQUIRE(pwrite(fd, "data", 4, 8 * KIB) == 4);
     fsetxattr(fd, "user.a", "value", 5, 0);
 }
@@ -156,17 +168,22 @@ static void ask(struct file_server *server, uint8_t opcode, struct wire *input)
 
 static void ask_in_shape(struct file_server *server, struct shape shape, struct wire *input)
 {
-    /* Names are most often in one of the first two folders. */
-    uint8_t node = wire_get_u8(input);
-    if (shape.names > 0 && node >= 16)
+    uint8_t node = wire_get_u8(input), choices = wire_get_u8(input);
+    /* A name is most often in one of the first two folders, and a link may be to any node. */
+    uint8_t common = shape.opcode == FUSE_LINK ? node / 16 : choices % 4;
+    if (shape.names > 0 && choices >= 64)
         node = node % 2 ? 0 : 4;
     OWNED_BUF step = {0};
     buf_append(&step, (uint8_t[]){node, shape.words, (uint8_t)(2 * shape.names)}, 3);
-    /* The first word may be a node. The others are at most flags. */
+    /* Every other word is the same small number, which suits flags and sizes. One is anything. */
     for (uint8_t i = 0; i < shape.words; i++)
-        buf_append_byte(&step, wire_get_u8(input) % (i == 0 ? 16 : 4));
+        buf_append_byte(&step, i % 2 ? 0 : common);
+    if (shape.words > 0 && !step.failed) {
+        uint8_t *word = step.data + 3 + wire_get_u8(input) % shape.words;
+        *word = wire_get_u8(input);
+    }
     for (uint8_t i = 0; i < shape.names; i++)
-        buf_append(&step, (uint8_t[]){(uint8_t)('a' + wire_get_u8(input) % 4), 0}, 2);
+        buf_append(&step, (uint8_t[]){(uint8_t)('a' + (choices >> (2 + 2 * i)) % 4), 0}, 2);
     struct wire wire = wire_of(buf_span(&step));
     ask(server, shape.opcode, &wire);
 }
