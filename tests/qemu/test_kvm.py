@@ -1,6 +1,6 @@
 """
-VMs on KVM, with the default config. The emulated CPU has AMD's virtualisation, so the guest's kernel
-gives a real /dev/kvm, and the host's is never used. The tests build on each other.
+VMs on KVM, with the default config. The emulated CPU has AMD's virtualisation, so the guest's
+kernel gives a real /dev/kvm, and the host's is never used.
 """
 
 import json
@@ -74,14 +74,17 @@ def test_a_vm_runs_and_forks_with_its_memory(guest, user):
     assert caller.count(fork, "child") == ["both", "1", "child", "2"]
     assert caller.count("vm", "parent") == ["both", "1", "parent", "2"]
     assert caller.run(fork, "hostname") == f"{fork}\n"
-    caller.call("sandbox_delete", sandbox=fork)
-    if user != "root":
-        caller.paddock("shutdown")
+    for sandbox in (fork, "vm"):
+        caller.call("sandbox_delete", sandbox=sandbox)
+    caller.paddock("shutdown")
 
 
 def test_a_pause_to_disk_survives_a_power_cut(guest):
     caller = Caller(guest, "root")
     guest.run("sync")  # the config, which is the test's
+    caller.call("sandbox_create", name="vm", isolation="vm", memory_mb=256)
+    caller.call("exec", sandbox="vm", command=COUNTER, background=True)
+    assert caller.count("vm", "sooner") == ["sooner", "1"]
     caller.run("vm", "echo written > file")
     caller.call("sandbox_control", sandbox="vm", action="pause", to_disk=True)
     guest.cut_power()
@@ -89,6 +92,6 @@ def test_a_pause_to_disk_survives_a_power_cut(guest):
 
     assert caller.call("sandbox_info", sandbox="vm")["state"] == "paused"
     assert caller.run("vm", "cat file") == "written\n"
-    assert caller.count("vm", "later") == ["both", "1", "parent", "2", "later", "3"]
+    assert caller.count("vm", "later") == ["sooner", "1", "later", "2"]
     before = int(guest.run("date +%s"))
     assert before - 1 <= int(caller.run("vm", "date +%s")) <= int(guest.run("date +%s")) + 1

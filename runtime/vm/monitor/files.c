@@ -11,6 +11,8 @@
 #include "runtime/vm/files/server.h"
 #include "runtime/vm/monitor/monitor.h"
 
+#define SERVER_MEMORY_MAX (2048 * MIB)
+
 /* The server's descriptors. */
 enum {
     FD_MONITOR = 3,
@@ -90,6 +92,8 @@ static int prepare(const struct plan *plan, struct file_server **out_server, str
     struct rlimit files;
     if (getrlimit(RLIMIT_NOFILE, &files) == 0)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
+    /* A guest could make it remember without end, and the host may have no memory cgroup. */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){SERVER_MEMORY_MAX, SERVER_MEMORY_MAX});
 
     if (chdir(plan->root) < 0 || chroot(".") < 0)
         return err_from_errno(err, "enter the sandbox's files");
