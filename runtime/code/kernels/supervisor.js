@@ -4,6 +4,7 @@
 "use strict";
 
 const { spawn } = require("child_process");
+const fs = require("fs");
 const net = require("net");
 const { constants } = require("os");
 
@@ -79,12 +80,27 @@ function afterOutput(action) {
   setImmediate(() => setImmediate(action));
 }
 
+/** The pids of the runner's children, where the kernel lists them. */
+function children() {
+  try {
+    const { pid } = runner;
+    return fs.readFileSync(`/proc/${pid}/task/${pid}/children`, "ascii").match(/\d+/g) ?? [];
+  } catch {
+    return [];
+  }
+}
+
 function signal() {
   if (!cell.hasStarted || !cell.stoppedAs || cell.breaking) return;
   if (runner.exitCode !== null || runner.signalCode !== null) return;
+  let signalled = children();
   process.kill(-runner.pid, "SIGINT");
   cell.breaking = setInterval(() => {
     breaker.write("\n");
+    // No break-in ends the wait of an execSync() whose child began after the signal.
+    const present = children();
+    if (present.some((pid) => !signalled.includes(pid))) process.kill(-runner.pid, "SIGINT");
+    signalled = present;
     runner.kill("SIGINT"); // what the last break-in ended may have been the signal's own handler
   }, BREAK_IN_MS);
 }
