@@ -4,7 +4,7 @@ import base64
 import json
 
 import pytest
-from harness import Sandbox, eventually
+from harness import HANG_SECONDS, Sandbox, eventually
 from harness.code import GATED, Context, await_begun
 from harness.network import blocked
 from harness.world import API
@@ -302,8 +302,9 @@ def test_a_call_without_code_or_language_goes_to_the_running_cell(sandbox):
     python.run(GATED["python"], wait_seconds=0)
     several = sandbox.fail("code_run", interrupt=True).text
     assert target in several and '{"language":"python","context":"default"}' in several
-    assert bare(context="web", interrupt=True) == ("javascript", "web", "interrupted")
-    assert bare(interrupt=True) == ("python", "default", "interrupted")
+    interrupt = {"interrupt": True, "wait_seconds": HANG_SECONDS * 0.9}
+    assert bare(context="web", **interrupt) == ("javascript", "web", "interrupted")
+    assert bare(**interrupt) == ("python", "default", "interrupted")
 
     node.run(GATED["javascript"] + "; fs.writeFileSync('done', '')", wait_seconds=0)
     sandbox.run("touch go; until [ -e done ]; do sleep 0.02; done")
@@ -376,3 +377,12 @@ def test_cells_are_replayed(instance, client):
     Context(sandbox, "javascript").run("while (1) console.log(Math.random())", wait_seconds=0.3)
     sandbox.call("code_run", interrupt=True)
     assert replay() == ["matched"] * 5 + ["differs"] + ["matched"] * 2
+
+
+@system_only
+def test_an_interrupt_reaches_a_child_that_began_just_after_it(sandbox):
+    context = Context(sandbox, "javascript")
+    context.run("const { execSync, spawnSync } = require('child_process')")
+    # The signal ends the first child, and the second begins before any break-in.
+    code = "spawnSync('sleep', ['1000']); execSync('sleep 1000')"
+    assert context.run(code, timeout_seconds=0.1)["status"] == "timed_out"
