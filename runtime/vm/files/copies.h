@@ -1,6 +1,7 @@
 /* Copying a regular file by its descriptor, with its holes and attributes. */
 #pragma once
 
+#include "runtime/vm/extent.h"
 #include "runtime/vm/files/places.h"
 
 /* Sets a file's atime and mtime to those of `status`. "" is `fd` itself. */
@@ -8,10 +9,6 @@ int times_restore(int fd, const char *text, const struct statx *status);
 /* Gives `fd` the size, owner, mode and times of `status`. */
 int status_restore(int fd, const struct statx *status);
 
-struct extent {
-    uint64_t offset;
-    uint64_t length;
-};
 /* Moves `extent`, which starts as zeroes, on to the next data below `size`. Returns 1, 0 at the
  * end. */
 int extent_next(int fd, uint64_t size, struct extent *extent);

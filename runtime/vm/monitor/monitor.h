@@ -3,6 +3,7 @@
 
 #include <sys/types.h>
 
+#include "runtime/vm/extent.h"
 #include "runtime/vm/link.h"
 #include "runtime/vm/protocol.h"
 
@@ -38,11 +39,6 @@ int guest_order(enum link_type type, const struct buf *fields, uint64_t *out_res
 int guest_keep_time(struct err *err);
 
 /* files.c: the file server's process. */
-
-struct extent {
-    uint64_t offset;
-    uint64_t length;
-};
 
 /* Serves the files below `root` on `port_fd`. With a `state`, it goes on from that in the image. */
 int files_start(const char *root, int port_fd, int image_fd, const struct extent *state,
