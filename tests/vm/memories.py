@@ -2,6 +2,8 @@
 
 import os
 import signal
+import subprocess
+from contextlib import contextmanager
 from pathlib import Path
 
 from harness import Sandbox, eventually
@@ -76,19 +78,18 @@ def rename_kernel(instance, release):
     return old
 
 
-def give_own_disk(instance):
-    """Before the daemon starts: puts its memory images on a filesystem that a test may fill."""
-    script = 'mkdir -p "$0" && mount -t tmpfs -o size=400m,mode=700 none "$0" && exec "$@"'
-    instance.wrapper = ["unshare", "--mount", "sh", "-c", script, str(instance.home / "memories")]
-
-
-def fill_disk(instance):
-    """Leaves 4 MB. Returns the file to remove."""
-    space = os.statvfs(folder(instance))
-    assert space.f_blocks * space.f_frsize == 400 << 20
-    with open(folder(instance) / "filler.bin", "wb") as filler:
-        os.posix_fallocate(filler.fileno(), 0, space.f_bavail * space.f_frsize - (4 << 20))
-    return Path(filler.name)
+@contextmanager
+def full_disk(instance):
+    """Meanwhile new images find only 4 MB. Those that VMs have mapped stay on the real disk."""
+    launcher = instance.pid("launcher")
+    assert os.readlink(f"/proc/{launcher}/ns/mnt") != os.readlink("/proc/self/ns/mnt")
+    enter = ["nsenter", f"--target={launcher}", "--mount"]
+    place = instance.home / "memories"
+    subprocess.run([*enter, "mount", "-t", "tmpfs", "-o", "size=4m", "none", place], check=True)
+    try:
+        yield
+    finally:
+        subprocess.run([*enter, "umount", "--lazy", place], check=True)
 
 
 def kill_daemon_when(instance, begin, has_happened):

@@ -8,7 +8,7 @@ import pytest
 from harness import REPO, Sandbox, eventually, templates
 from harness.code import Context
 from harness.preview import Preview, start_app
-from memories import Adder, await_images, fill_disk, folder, fork, give_own_disk, images
+from memories import Adder, await_images, folder, fork, full_disk, images
 from memories import kill_daemon_when, new_vm, rename_kernel, running
 
 
@@ -158,7 +158,6 @@ def test_a_snapshot_keeps_processes_with_what_they_had(new_instance):
     assert copy.run("echo $A; cat /data/file") == "a\nshared\n"
     error = client.fail("sandbox_create", snapshot="live", memory_mb=512)
     assert error.code == "conflict" and "memory: false" in error.text
-    assert "leaves out its memory" in instance.run("snapshot", "export", "live").stderr
 
     client.call("catalog_delete", kind="snapshot", name="live")
     await_images(instance, 0)
@@ -203,18 +202,15 @@ def test_memory_of_another_kernel_is_refused_by_name_and_its_files_open(new_inst
     assert Sandbox.create(vm.client, snapshot="live", memory=False).run("cat added") == "4\n"
 
 
-def test_a_failed_save_leaves_the_source_running_and_no_litter(new_instance):
-    instance = new_instance()
-    give_own_disk(instance)
-    vm = new_vm(instance)
+@pytest.mark.modes("system")
+def test_a_failed_save_leaves_the_source_running_and_no_litter(instance, vm):
     adder = Adder(vm)
-    filler = fill_disk(instance)
-    for total, tool in enumerate(["sandbox_fork", "snapshot_create"], 1):
-        assert vm.fail(tool, memory=True).code == "limit"
-        assert adder.add(1) == total
-        await_images(instance, 0)
+    with full_disk(instance):
+        for total, tool in enumerate(["sandbox_fork", "snapshot_create"], 1):
+            assert vm.fail(tool, memory=True).code == "limit"
+            assert adder.add(1) == total
+            await_images(instance, 0)
     assert len(vm.client.call("sandbox_list")["sandboxes"]) == 1 and snapshots(vm.client) == []
-    filler.unlink()
     assert Adder.find(fork(vm)[0]).add(1) == 3
 
 

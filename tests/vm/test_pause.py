@@ -6,7 +6,7 @@ from functools import partial
 import pytest
 from harness import Sandbox, archives, eventually
 from harness.code import Context
-from memories import Adder, await_images, fill_disk, folder, fork, give_own_disk, images
+from memories import Adder, await_images, folder, fork, full_disk, images
 from memories import kill_daemon_when, new_vm, qemus, rename_kernel, running
 
 TO_DISK = {"action": "pause", "to_disk": True}
@@ -158,18 +158,16 @@ def test_memory_that_is_refused_is_kept_until_a_stop(new_instance):
     assert vm.run("cat added") == "5\n1\n"
 
 
-def test_a_failed_save_leaves_it_as_it_was(new_instance):
-    instance = new_instance()
-    give_own_disk(instance)
-    vm = new_vm(instance)
+@pytest.mark.modes("system")
+def test_a_failed_save_leaves_it_as_it_was(instance, vm):
     adder = Adder(vm)
-    fill_disk(instance)
-    for state in ("started", "paused"):
-        assert vm.fail("sandbox_control", **TO_DISK).code == "limit"
-        assert vm.info()["state"] == state and not is_on_disk(vm)
-        assert adder.add(0) == 0
-        await_images(instance, 0)
-        vm.control("pause")
+    with full_disk(instance):
+        for state in ("started", "paused"):
+            assert vm.fail("sandbox_control", **TO_DISK).code == "limit"
+            assert vm.info()["state"] == state and not is_on_disk(vm)
+            assert adder.add(0) == 0
+            await_images(instance, 0)
+            vm.control("pause")
 
 
 def test_a_daemon_that_dies_never_pairs_memory_with_other_files(new_instance):
