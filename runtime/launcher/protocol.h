@@ -3,8 +3,8 @@
  *
  * The launcher starts the daemon, so the two are always of one build, and a message is a plain
  * struct in one packet. Each worker has a socket of its own, and serves one request at a time. A
- * request holds only ids, numbers and the paths of volumes inside a sandbox, and the launcher
- * checks them all.
+ * request holds only ids, numbers, the paths of volumes inside a sandbox and the names of memory
+ * images, and the launcher checks them all.
  */
 #pragma once
 
