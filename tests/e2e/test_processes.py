@@ -79,7 +79,9 @@ def test_kill_follows_an_ignored_term_with_kill(sandbox, sleeper):
 
 @pytest.mark.parametrize("signal", ["USR1", "SIGUSR1", "10"])
 def test_kill_sends_the_named_signal(sandbox, signal):
-    process = sandbox.spawn("trap 'echo caught; exit 5' USR1; echo ready; read")
+    # bash puts off a trap whose signal comes just before `read` blocks, until that returns.
+    wait = "until read -t 0.1; do :; done"
+    process = sandbox.spawn(f"trap 'echo caught; exit 5' USR1; echo ready; {wait}")
     sandbox.expect(process, "ready", cursor=0)
     sandbox.call("process_kill", process=process, signal=signal)
     done = sandbox.finish(process)
