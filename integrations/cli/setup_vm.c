@@ -31,7 +31,7 @@ struct place {
     struct paths paths;
     int state_fd; /* locked */
     char folder[PATH_MAX + sizeof(VM_KERNEL_FOLDER)];
-    char new_folder[PATH_MAX + sizeof(NEW_FOLDER)];
+    char new_folder[64]; /* by way of `state_fd`, since others may own a folder on the path */
 };
 
 struct release {
@@ -125,8 +125,6 @@ static int add_kernel(const struct place *place, const struct arguments *argumen
 /* It only looks, since opening the device is for the launcher. */
 static void report_accelerator(const struct place *place, const struct config *config)
 {
-    const json_t *vm = json_object_get(config->document, "vm");
-    const char *accelerator = json_string_value(json_object_get(vm, "accelerator")) ?: "";
     struct stat status;
     bool is_there = stat(KVM_PATH, &status) == 0 && S_ISCHR(status.st_mode);
     bool is_usable = is_there && faccessat(AT_FDCWD, KVM_PATH, R_OK | W_OK, AT_EACCESS) == 0;
@@ -140,7 +138,7 @@ static void report_accelerator(const struct place *place, const struct config *c
         puts("This host has no " KVM_PATH ". Switch virtualization on in its firmware, or nested "
              "virtualization if it is a VM itself.");
 
-    if (strcmp(accelerator, "emulation") == 0)
+    if (config->emulates_vms)
         printf("VMs will be emulated, as vm.accelerator says in %s/" PATHS_CONFIG_NAME ".\n",
                place->paths.config);
     else if (!is_usable)
@@ -192,9 +190,11 @@ static int open_place(struct place *place, struct err *err)
 
     place->paths = daemon.paths;
     snprintf(place->folder, sizeof(place->folder), "%s/" VM_KERNEL_FOLDER, daemon.paths.state);
-    snprintf(place->new_folder, sizeof(place->new_folder), "%s/" NEW_FOLDER, daemon.paths.state);
-    if (launch_make_state(&daemon.paths, &place->state_fd, err) < 0)
+    if (launch_make_state(&daemon.paths, &place->state_fd, err) < 0 ||
+        paths_check_own(place->state_fd, daemon.paths.state, geteuid() != 0, err) < 0)
         return -1;
+    snprintf(place->new_folder, sizeof(place->new_folder), "/proc/%d/fd/%d/" NEW_FOLDER, getpid(),
+             place->state_fd);
     if (flock(place->state_fd, LOCK_EX | LOCK_NB) < 0)
         return errno == EWOULDBLOCK
                    ? err_set(err, ERR_CONFLICT, "Another `paddock setup --vm` is at work in %s.",

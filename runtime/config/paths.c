@@ -3,6 +3,7 @@
 #include <pwd.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 static int join(char out[PATH_MAX], const char *folder, const char *rest, struct err *err)
@@ -113,4 +114,20 @@ int paths_program(const char *name, char out_path[PATH_MAX], struct err *err)
             return 0;
     return err_set(err, ERR_NOT_FOUND, "%s is in neither %s nor %s%s. Install Paddock again.", name,
                    folder, folder, places[1]);
+}
+
+int paths_check_own(int folder_fd, const char *path, bool rootless, struct err *err)
+{
+    struct stat info;
+    if (fstat(folder_fd, &info) < 0)
+        return err_from_errno(err, "look at %s", path);
+
+    /* A user's group is usually its own. */
+    mode_t others = rootless ? S_IWOTH : S_IWGRP | S_IWOTH;
+    if (info.st_uid != geteuid() || (info.st_mode & others))
+        return err_set(err, ERR_DENIED,
+                       "%s must belong to the user who runs Paddock (uid %u), and no one else may "
+                       "write to it. Change that, or set PADDOCK_HOME to another folder.",
+                       path, geteuid());
+    return 0;
 }

@@ -3,6 +3,8 @@
 
 #include <limits.h>
 
+#include <stdbool.h>
+
 #include "runtime/base/err.h"
 
 #define PATHS_CONFIG_NAME "config.json"
@@ -34,3 +36,6 @@ const char *paths_home_folder(void);
 
 /* Finds another of our programs: beside this one, or in ../libexec/paddock. */
 int paths_program(const char *name, char out_path[PATH_MAX], struct err *err);
+
+/* Fails unless only this user can write to the open folder, which is at `path`. */
+int paths_check_own(int folder_fd, const char *path, bool rootless, struct err *err);
