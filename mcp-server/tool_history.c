@@ -1,6 +1,7 @@
 /* Steps, and sandbox_rollback. */
 #include <inttypes.h>
 
+#include "mcp-server/caller.h"
 #include "mcp-server/tool_catalog.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/job.h"
@@ -74,11 +75,20 @@ static void rollback_free(struct rollback *rollback)
     buf_free(&rollback->reply);
 }
 
+/* One that runs gets a new instance, whose services are started from the new files. */
+static int check_restart(const struct call *call, struct err *err)
+{
+    return sandbox_is_running(call->sandbox)
+               ? sandbox_check_runnable(call->sandbox, &call->caller->policy, err)
+               : 0;
+}
+
 int tool_sandbox_rollback(struct call *call, struct err *err)
 {
     OWNED_PIN target = {0};
     CLEANUP(rollback_free) struct rollback rollback = {0};
-    if (call_claim_sandbox(call, err) < 0 || pin_target(call, &target, err) < 0 ||
+    if (call_claim_sandbox(call, err) < 0 || check_restart(call, err) < 0 ||
+        pin_target(call, &target, err) < 0 ||
         history_roll_back(call->sandbox, &target, &call->id, &rollback, err) < 0)
         return -1;
 
@@ -90,6 +100,8 @@ int tool_sandbox_rollback(struct call *call, struct err *err)
     else
         buf_printf(&call->text, "step %" PRId64, json_get_integer(call->arguments, "step"));
     buf_printf(&call->text, ". To undo this, roll back to step %" PRIu64 ".", rollback.undo_step);
+    if (rollback.dropped_memory)
+        buf_append_string(&call->text, " It was paused to disk, and its saved memory is gone.");
     return call_set(call, err, "{s:I, s:o, s:I}", "undo_step", (json_int_t)rollback.undo_step,
                     "ended", list_ended(call, &rollback), "ended_count",
                     (json_int_t)rollback.status.processes);

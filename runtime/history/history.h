@@ -68,10 +68,11 @@ int history_pin_still(struct sandbox *sandbox, struct pin *out_pin, struct err *
 /* rollback.c */
 
 struct rollback {
-    uint64_t step;      /* its own */
-    uint64_t undo_step; /* has the files as they were just before it */
-    uint32_t instance;  /* that it ended */
-    struct buf reply;   /* what `status` points into; the caller frees it */
+    bool dropped_memory; /* it was paused to disk, and is stopped */
+    uint64_t step;       /* its own */
+    uint64_t undo_step;  /* has the files as they were just before it */
+    uint32_t instance;   /* that it ended */
+    struct buf reply;    /* what `status` points into; the caller frees it */
     struct init_status status;
 };
 

@@ -61,6 +61,7 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
         out->status = (struct init_status){0};
 
     bool was_running = sandbox_is_running(sandbox);
+    bool was_on_disk = sandbox_is_on_disk(sandbox);
     sandbox->workspace.digest[0] = '\0';
     int result = replace_files(sandbox, serial, request, out, err);
 
@@ -70,6 +71,7 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
         space->history_bytes += space_files_bound(sandbox);
     space->is_stale = true;
 
+    out->dropped_memory = was_on_disk && !sandbox_is_on_disk(sandbox);
     struct err second;
     int restarted = was_running ? instance_start_again(sandbox, &second)
                                 : runtime_flush(sandbox->runtime, &second);
@@ -77,7 +79,7 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
     history_follow_up(sandbox);
     if (result < 0)
         return err_wrap(err, "The files are as they were%s",
-                        was_running ? ", but the processes have ended" : "");
+                        was_running || out->dropped_memory ? ", but the processes have ended" : "");
     if (restarted < 0) {
         *err = second;
         return err_wrap(err, "The files are rolled back, but the sandbox is stopped");

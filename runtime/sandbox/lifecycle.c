@@ -208,7 +208,7 @@ int sandbox_stop_running(struct sandbox *sandbox, struct err *err)
 static int apply_limits(struct sandbox *sandbox, const struct limits *limits, struct err *err)
 {
     if (sandbox_is_on_disk(sandbox))
-        return vm_check_fits(&sandbox->vm.image->shape, limits, err);
+        return memory_check_limits(sandbox, limits, err);
     if (!sandbox_is_running(sandbox))
         return 0;
 
@@ -279,7 +279,7 @@ int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *
         return err_no_memory(err);
     json_decref(sandbox->standing);
     sandbox->standing = followed;
-    return egress_apply(sandbox, err) < 0 ? -1 : record_save(sandbox, err);
+    return runtime_stop_if_disallowed(sandbox, err) ?: egress_apply(sandbox, err) ?: record_save(sandbox, err);
 }
 
 int sandbox_recover(struct sandbox *sandbox, struct err *err)

@@ -47,6 +47,9 @@ void creation_finish(struct sandbox *sandbox, int result, struct err *err);
 
 /* It is left started. After a failure it is as it was, unless its guest may have run. */
 int memory_resume(struct sandbox *sandbox, struct err *err);
+/* Whether its processes can go on under those. */
+int memory_check_limits(const struct sandbox *sandbox, const struct limits *limits,
+                        struct err *err);
 /* Leaves it stopped. */
 int memory_drop(struct sandbox *sandbox, struct err *err);
 /* In a new daemon. It is left as it is, unless the last daemon had begun to resume it. */

@@ -104,6 +104,18 @@ int sandbox_pause_to_disk(struct sandbox *sandbox, const struct policy *policy, 
     return 0;
 }
 
+/* Only a guest that runs can say whether its processes would fit into less. */
+int memory_check_limits(const struct sandbox *sandbox, const struct limits *limits, struct err *err)
+{
+    if (limits->memory_mb >= sandbox->settings.limits.memory_mb)
+        return vm_check_fits(&sandbox->vm.image->shape, limits, err);
+    return err_set(
+        err, ERR_CONFLICT,
+        "Sandbox \"%s\" is paused to disk, and a lower memory_mb could kill its processes "
+        "as they resume. Resume or stop it first, with sandbox_control.",
+        sandbox->name);
+}
+
 int memory_drop(struct sandbox *sandbox, struct err *err)
 {
     OWNED_MEMORY_IMAGE *image = TAKE(sandbox->vm.image);
@@ -126,9 +138,12 @@ static int stay_on_disk(struct sandbox *sandbox, struct err *err)
 
 int memory_resume(struct sandbox *sandbox, struct err *err)
 {
-    if (history_hold(sandbox, err) < 0)
-        return -1;
+    /* Before any wait, so that quotas, a reload and a shutdown take it for one that runs. */
     sandbox->state = SANDBOX_CREATING;
+    if (history_hold(sandbox, err) < 0) {
+        sandbox->state = SANDBOX_PAUSED;
+        return -1;
+    }
     int result = instance_start(sandbox, err);
     history_let_go(sandbox);
     if (result == 0) {

@@ -35,22 +35,6 @@ int runtime_open(struct runtime *runtime, struct err *err)
     return store_open(".", &runtime->store, err);
 }
 
-int runtime_start(struct runtime *runtime, struct err *err)
-{
-    struct launcher_reply reply;
-    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FACTS}, &reply,
-                      NULL, err) < 0)
-        return -1;
-    runtime->facts = reply.facts;
-    runtime->usr_access = runtime->facts.rootless ? USR_ADD_ONLY : USR_WRITABLE;
-
-    if (recovery_run(runtime, err) < 0)
-        return -1;
-    if (runtime->facts.blocker[0] != '\0')
-        return 0;
-    return upkeep_start(runtime, err) < 0 ? -1 : pool_start(runtime, err);
-}
-
 static void stop_main(void *context)
 {
     OWNED_SANDBOX *sandbox = context;
@@ -83,12 +67,34 @@ static bool is_disallowed(const struct sandbox *sandbox)
     return (nests && !policy.allows_docker) || !machine_allows_isolation(sandbox->machine, &policy);
 }
 
+int runtime_stop_if_disallowed(struct sandbox *sandbox, struct err *err)
+{
+    return is_disallowed(sandbox) ? begin_stop(sandbox, err) : 0;
+}
+
 static int stop_the_disallowed(struct runtime *runtime, struct err *err)
 {
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        if (is_disallowed(sandbox) && begin_stop(sandbox, err) < 0)
+        if (runtime_stop_if_disallowed(sandbox, err) < 0)
             return -1;
     return 0;
+}
+
+int runtime_start(struct runtime *runtime, struct err *err)
+{
+    struct launcher_reply reply;
+    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FACTS}, &reply,
+                      NULL, err) < 0)
+        return -1;
+    runtime->facts = reply.facts;
+    runtime->usr_access = runtime->facts.rootless ? USR_ADD_ONLY : USR_WRITABLE;
+
+    if (recovery_run(runtime, err) < 0)
+        return -1;
+    if (runtime->facts.blocker[0] != '\0')
+        return 0;
+    /* The last daemon may have died between a reload and these stops. */
+    return stop_the_disallowed(runtime, err) ?: upkeep_start(runtime, err) ?: pool_start(runtime, err);
 }
 
 int runtime_reload(struct runtime *runtime, struct config *config, struct err *err)

@@ -12,6 +12,8 @@
 /* No call waits longer than this, unless it is asked to. Clients give up at 60 s. */
 #define RUNTIME_CALL_WAIT_MS 45000
 
+struct sandbox;
+
 struct runtime {
     struct config config;
     struct store *store;
@@ -71,6 +73,8 @@ int runtime_shut_down(struct runtime *runtime, struct err *err);
 
 /* Takes over `config`. Returns once running sandboxes follow its policies. */
 int runtime_reload(struct runtime *runtime, struct config *config, struct err *err);
+/* Begins its stop, if it runs with an isolation or with Docker that its policy no longer allows. */
+int runtime_stop_if_disallowed(struct sandbox *sandbox, struct err *err);
 
 /* Fails if this host can't run sandboxes, or not now. */
 int runtime_check_usable(const struct runtime *runtime, struct err *err);

@@ -116,7 +116,8 @@ int workspace_check_applied(struct sandbox *sandbox, struct err *err)
 bool workspace_is_spared(const struct sandbox *sandbox)
 {
     uint32_t spared = sandbox->workspace.spared_instance;
-    return spared != 0 && (sandbox_is_running(sandbox) || sandbox->instance == spared);
+    bool has_processes = sandbox_is_running(sandbox) || sandbox_is_on_disk(sandbox);
+    return spared != 0 && (has_processes || sandbox->instance == spared);
 }
 
 static bool is_unused(const struct sandbox *sandbox)
