@@ -34,20 +34,10 @@
 /* Whoever can write to one of these folders can make the launcher act for them. */
 static int open_own_folder(const char *path, bool rootless, int *out_fd, struct err *err)
 {
-    struct stat info;
     OWNED_FD fd = -1;
-    if (folder_make_path(path, rootless ? 0700 : 0755, &fd, err) < 0)
+    if (folder_make_path(path, rootless ? 0700 : 0755, &fd, err) < 0 ||
+        paths_check_own(fd, path, rootless, err) < 0)
         return -1;
-    if (fstat(fd, &info) < 0)
-        return err_from_errno(err, "look at %s", path);
-
-    /* A user's group is usually its own. */
-    mode_t others = rootless ? S_IWOTH : S_IWGRP | S_IWOTH;
-    if (info.st_uid != geteuid() || (info.st_mode & others))
-        return err_set(err, ERR_DENIED,
-                       "%s must belong to the user who runs Paddock (uid %u), and no one else may "
-                       "write to it. Change that, or set PADDOCK_HOME to another folder.",
-                       path, geteuid());
     *out_fd = fd_take(&fd);
     return 0;
 }
