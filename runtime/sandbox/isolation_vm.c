@@ -61,8 +61,8 @@ static int load_image(struct sandbox *sandbox, const struct vm_limits *limits, s
  * Others may be waiting for the same boot, and nothing of the owner's runs before the daemon has
  * connected. So until it is loaded, a new guest has all of its CPUs.
  */
-static int start_new_guest(struct sandbox *sandbox, const struct instance_plan *plan,
-                           const struct vm_limits *limits, int *out_fd, struct err *err)
+static int start_new(struct sandbox *sandbox, const struct instance_plan *plan,
+                     const struct vm_limits *limits, int *out_fd, struct err *err)
 {
     struct instance_plan whole = *plan;
     whole.limits.cpus = MAX(plan->limits.cpus, (double)vm_shape_for(limits).cpus);
@@ -74,8 +74,8 @@ static int start_new_guest(struct sandbox *sandbox, const struct instance_plan *
                : 0;
 }
 
-static int start_saved_guest(struct sandbox *sandbox, const struct instance_plan *plan,
-                             const struct vm_limits *limits, int *out_fd, struct err *err)
+static int start_saved(struct sandbox *sandbox, const struct instance_plan *plan,
+                       const struct vm_limits *limits, int *out_fd, struct err *err)
 {
     return isolation_namespace.start(sandbox, plan, out_fd, err)
                ?: load_image(sandbox, limits, err);
@@ -94,8 +94,7 @@ static int start(struct sandbox *sandbox, const struct instance_plan *plan, int 
     around.flags = LAUNCHER_START_VM | accelerator_flag(vm->is_emulated);
     OWNED_FD fd = -1;
     if (vm_check_host(sandbox->runtime, err) < 0 ||
-        (vm->image ? start_saved_guest : start_new_guest)(sandbox, &around, &limits, &fd, err) <
-            0 ||
+        (vm->image ? start_saved : start_new)(sandbox, &around, &limits, &fd, err) < 0 ||
         record_save(sandbox, err) < 0)
         return -1;
     *out_fd = fd_take(&fd);

@@ -279,7 +279,9 @@ int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *
         return err_no_memory(err);
     json_decref(sandbox->standing);
     sandbox->standing = followed;
-    return runtime_stop_if_disallowed(sandbox, err) ?: egress_apply(sandbox, err) ?: record_save(sandbox, err);
+    if (runtime_stop_if_disallowed(sandbox, err) < 0 || egress_apply(sandbox, err) < 0)
+        return -1;
+    return record_save(sandbox, err);
 }
 
 int sandbox_recover(struct sandbox *sandbox, struct err *err)

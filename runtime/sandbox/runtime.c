@@ -94,7 +94,9 @@ int runtime_start(struct runtime *runtime, struct err *err)
     if (runtime->facts.blocker[0] != '\0')
         return 0;
     /* The last daemon may have died between a reload and these stops. */
-    return stop_the_disallowed(runtime, err) ?: upkeep_start(runtime, err) ?: pool_start(runtime, err);
+    if (stop_the_disallowed(runtime, err) < 0 || upkeep_start(runtime, err) < 0)
+        return -1;
+    return pool_start(runtime, err);
 }
 
 int runtime_reload(struct runtime *runtime, struct config *config, struct err *err)
