@@ -87,8 +87,9 @@ int call_check_policy(const struct call *call, bool (*test)(const json_t *, cons
     return err_set(
         err, ERR_DENIED,
         "Sandbox \"%s\" was created %s%s, and this connection works under another policy. "
-        "Create a sandbox of your own with sandbox_create.",
-        call->sandbox->name, choice ? "with --policy " : "without --policy", choice ?: "");
+        "Its user can connect %s. Otherwise, create a sandbox of your own with sandbox_create.",
+        call->sandbox->name, choice ? "with --policy " : "without --policy", choice ?: "",
+        choice ? "with the same flag" : "without it");
 }
 
 int call_claim_sandbox(struct call *call, struct err *err)

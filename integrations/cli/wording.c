@@ -11,6 +11,8 @@ static const struct {
     {"pids with sandbox_update", "--pids-limit, which `paddock update` takes too"},
     {"Add it with sandbox_update", "Give the whole list to `paddock update --allow`"},
     {"with sandbox_update", "with `paddock update`"},
+    {"Stop it with sandbox_control", "Stop it with `paddock stop`"},
+    {"stop it with sandbox_control", "stop it with `paddock stop`"},
     {"with process_kill", "with `paddock kill`"},
     {"with file_list", "with `paddock exec SANDBOX ls -l`"},
     {"after timeout_seconds", "after its --timeout"},

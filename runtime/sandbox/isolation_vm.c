@@ -123,9 +123,8 @@ int vm_check_fits(const struct vm_shape *shape, const struct limits *limits, str
     if (vm_shape_fits(shape, &inside))
         return 0;
     return err_set(err, ERR_CONFLICT,
-                   "A VM can't grow while it has processes, and this one started with memory_mb "
-                   "%" PRIu64
-                   " and cpus %u. Stop it first with sandbox_control: its files are kept.",
+                   "A VM can't grow until it is stopped, and this one started with memory_mb "
+                   "%" PRIu64 " and cpus %u. Stop it with sandbox_control: its files are kept.",
                    shape->memory_mb, shape->cpus);
 }
 

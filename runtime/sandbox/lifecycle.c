@@ -93,8 +93,8 @@ int sandbox_check_runnable(const struct sandbox *sandbox, const struct policy *p
         return err_set(
             err, ERR_DENIED,
             "Sandbox \"%s\" has isolation \"%s\", which policy \"%s\" doesn't allow. To go on "
-            "with its files, call snapshot_create, and pass that and another "
-            "\"isolation\" to sandbox_create.",
+            "with its files, it needs a snapshot: call snapshot_create, and create a sandbox from "
+            "that, with an \"isolation\" that is allowed.",
             sandbox->name, sandbox->isolation->name, policy->name);
     if (machine_check(sandbox->runtime, sandbox->machine, policy, sandbox->standing, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" has Docker", sandbox->name);

@@ -134,6 +134,8 @@ struct sandbox {
         bool disk_stale;
         bool disk_unknown; /* this daemon has yet to measure it */
         unsigned disk_failures;
+        unsigned disk_kills; /* since it was last within its limit */
+        int64_t disk_measured_ms;
         uint64_t disk_bytes;
         uint64_t volumes_excess_bytes;
     } watch;

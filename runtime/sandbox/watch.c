@@ -25,6 +25,7 @@
 #define DISK_WALK_SHARE 10
 #define DISK_FAILURES_MAX 3
 
+#define DISK_KILLS_MAX 2 /* before a VM is stopped instead */
 #define RETRY_MS 1000
 #define NEVER INT64_MAX
 
@@ -84,9 +85,17 @@ static bool is_idle(const struct sandbox *sandbox)
                MAX(minutes_to_ms(sandbox->settings.auto_stop_minutes), 1);
 }
 
+/* A guest's kernel may be hostile: then it is neither idle, paused nor emptied as it says. */
+static bool may_lie(const struct sandbox *sandbox)
+{
+    return sandbox->isolation->has_own_kernel && sandbox_is_running(sandbox);
+}
+
 static bool is_disk_watched(const struct sandbox *sandbox)
 {
-    return sandbox->state == SANDBOX_STARTED && !sandbox->runtime->facts.limits_disk;
+    return !sandbox->runtime->facts.limits_disk &&
+           (sandbox->state == SANDBOX_STARTED ||
+            (sandbox->state == SANDBOX_PAUSED && may_lie(sandbox)));
 }
 
 static int sample_activity(struct sandbox *sandbox, struct err *err)
@@ -126,12 +135,15 @@ static bool measured_over(const struct sandbox *sandbox)
 static int check_disk(struct sandbox *sandbox, struct err *err)
 {
     struct sandbox_watch *watch = &sandbox->watch;
-    if (!watch->disk_stale) {
+    int64_t began_ms = clock_monotonic_ms();
+    bool is_overdue =
+        may_lie(sandbox) && began_ms - watch->disk_measured_ms >= DISK_INTERVAL_IDLE_MS;
+    if (!watch->disk_stale && !is_overdue) {
         watch->disk_interval_ms = MIN(2 * watch->disk_interval_ms, DISK_INTERVAL_IDLE_MS);
         return 0;
     }
 
-    int64_t began_ms = clock_monotonic_ms();
+    watch->disk_measured_ms = began_ms;
     uint64_t before = watch->disk_unknown ? UINT64_MAX : watch->disk_bytes;
     uint64_t volumes_before = watch->disk_unknown ? UINT64_MAX : watch->volumes_excess_bytes;
     watch->disk_stale = watch->disk_unknown = false;
@@ -150,8 +162,13 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
 
     bool outgrows = (disk_excess_bytes(sandbox) > 0 && watch->disk_bytes > before) ||
                     watch->volumes_excess_bytes > volumes_before;
+    if (!measured_over(sandbox))
+        watch->disk_kills = 0;
     if (!is_disk_watched(sandbox) || !outgrows)
         return 0;
+    if (may_lie(sandbox) && ++watch->disk_kills > DISK_KILLS_MAX)
+        return sandbox_stop_within(sandbox, 0, err);
+    watch->disk_stale |= may_lie(sandbox);
     return job_end_all(sandbox->init, 0, INIT_JOB_DISK_FULL, err) == 0
                ? 0
                : sandbox_stop_running(sandbox, err);
@@ -175,8 +192,10 @@ static int look(struct sandbox *sandbox, struct err *err)
         return sandbox_delete_if(sandbox, has_expired, err);
     if (!sandbox->lock.held && ms_until_archiving(sandbox) <= 0)
         return archive_begin(sandbox, err);
-    if (sandbox->state != SANDBOX_STARTED || sandbox->lock.held)
+    if (sandbox->lock.held)
         return 0;
+    if (sandbox->state != SANDBOX_STARTED)
+        return is_disk_watched(sandbox) ? check_disk(sandbox, err) : 0;
 
     /* An init that doesn't answer shows no activity, and may hide any amount of writing. */
     if (sample_activity(sandbox, err) < 0) {

@@ -34,7 +34,7 @@ enum link_type {
     LINK_FAILED = 17, /* wire_put_err() */
 
     /* Freezes the jobs, and leaves both ports empty: each end corks after this or its answer. */
-    LINK_HOLD = 32,
+    LINK_HOLD = 32,  /* -> as LINK_MEMORY */
     LINK_GO_ON = 33, /* u64 the time in µs. After a hold, for the guest that was saved. */
     /* u64 the time, string host name, bytes of entropy, vm_limits. After a hold, for one that was
      * loaded. Its channels led to another paddock-vm, and are reset. */

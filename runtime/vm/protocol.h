@@ -36,8 +36,8 @@ enum vm_request {
     /* string host name, vm_limits, and an image -> vm_shape, once its processes run: not frozen,
      * with that name, fresh randomness and the right time. The image is only read, and its name may
      * be removed at once. One of another qemu, kernel or CPU is ERR_CONFLICT, with a sentence that
-     * names both. So is a damaged one, a booted one of another Paddock, and one whose shape is too
-     * small for the limits. After ERR_CONFLICT nothing has run, and it is idle. */
+     * names both. So is a damaged one, a booted one of another Paddock, and one whose shape or
+     * processes don't fit the limits. After ERR_CONFLICT nothing has run, and it is idle. */
     VM_LOAD = 2,
     /* u8 whether to put it on the disk, and an empty file -> u64 the bytes that its image takes.
      * The guest, and so its files, then stand still until the daemon hangs up. Meanwhile nothing

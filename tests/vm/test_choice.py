@@ -143,7 +143,7 @@ def test_a_running_vm_shrinks_and_grows_only_up_to_its_shape(vm):
     vm.run(hog)
     for more in ({"memory_mb": 1025}, {"cpus": 2}):
         error = vm.fail("sandbox_update", **more)
-        assert error.code == "conflict" and "Stop it first" in error.text
+        assert error.code == "conflict" and "Stop it with" in error.text
     vm.control("stop")
     vm.call("sandbox_update", cpus=2)
     assert vm.run("nproc") == "2\n"

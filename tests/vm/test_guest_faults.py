@@ -151,6 +151,24 @@ def test_a_host_that_forbids_tracing_says_so(new_instance):
     assert error.code == "unsupported" and "ptrace_scope is 2" in error.text
 
 
+@pytest.mark.modes("system-folders")
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_guest_that_lies_cant_go_on_filling_the_disk(instance, client, is_paused):
+    """The files grow while init runs nothing, as they would under a kernel that was taken over."""
+    vm = Sandbox.create(client, isolation="vm", disk_mb=16)
+    assert vm.prove_contained(disk_mb=16)["disk"] != "quota"
+    vm.run("touch fill")
+    if is_paused:
+        vm.control("pause")
+
+    def grow_until_stopped():
+        file.write(bytes(100_000) if file.tell() else bytes(17 << 20))
+        return client.call("sandbox_list")["sandboxes"][0]["state"] == "stopped"
+
+    with open(instance.home / f"storage/sandboxes/{vm.id}/root/workspace/fill", "ab", 0) as file:
+        eventually(grow_until_stopped, "it to be stopped")
+
+
 def test_a_kernel_that_cant_boot_is_named_with_what_it_said(new_instance):
     instance = new_instance()
     (module,) = instance.home.glob("vm-kernel/modules/*fuse.ko")

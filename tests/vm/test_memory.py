@@ -249,3 +249,12 @@ def test_a_daemon_may_die_during_a_fork_or_a_snapshot(new_instance):
     copy = Sandbox.create(vm.client, snapshot=request.value()["snapshot"])
     assert (Adder.find(copy).add(2), adder.add(3)) == (3, 4)
     eventually(lambda: len(images(instance)) == len(snapshots(vm.client)) == 1, "one image")
+
+
+def test_a_copy_is_refused_a_limit_that_would_kill_its_processes(client, vm):
+    vm.run("head -c 80M /dev/zero > /dev/shm/held")
+    vm.call("snapshot_create", name="live", memory=True)
+    error = client.fail("sandbox_create", snapshot="live", memory_mb=64)
+    assert error.code == "conflict" and "more than memory_mb 64" in error.text
+    copy = Sandbox.create(client, snapshot="live", memory_mb=128)
+    assert copy.run("stat -c %s /dev/shm/held") == f"{80 << 20}\n"

@@ -34,9 +34,10 @@ static int obey_clock(struct order *order, struct err *err)
     return 0;
 }
 
-static int obey_hold(UNUSED struct order *order, struct err *err)
+static int obey_hold(struct order *order, struct err *err)
 {
-    if (limits_freeze(true, err) < 0 || mount_flush(err) < 0)
+    if (limits_freeze(true, err) < 0 || mount_flush(err) < 0 ||
+        limits_measure_memory(&order->result, err) < 0)
         return -1;
     mount_set_held(true);
     return 0;

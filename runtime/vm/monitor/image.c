@@ -25,6 +25,7 @@ int image_write_label(int fd, const struct image_label *label, struct err *err)
     wire_put_string(&out, label->origin.cpu);
     vm_shape_put(&out, &label->shape);
     wire_put_u64(&out, label->ram_bytes);
+    wire_put_u64(&out, label->jobs_bytes);
     wire_put_u64(&out, label->boot_digest);
     wire_put_u64(&out, label->devices.length);
     wire_put_u64(&out, label->files.length);
@@ -55,6 +56,7 @@ static int parse_label(struct span bytes, uint64_t room, struct image_label *lab
     get_name(&wire, label->origin.cpu);
     label->shape = vm_shape_get(&wire);
     label->ram_bytes = wire_get_u64(&wire);
+    label->jobs_bytes = wire_get_u64(&wire);
     label->boot_digest = wire_get_u64(&wire);
     label->devices = (struct extent){label->ram_bytes, wire_get_u64(&wire)};
     label->files = (struct extent){label->ram_bytes + label->devices.length, wire_get_u64(&wire)};

@@ -25,6 +25,7 @@ struct image_label {
     struct image_origin origin;
     struct vm_shape shape;
     uint64_t ram_bytes;
+    uint64_t jobs_bytes; /* what its processes use of that */
     /* Of a booted state, initramfs_digest(): a new sandbox must get this Paddock's init. Else 0. */
     uint64_t boot_digest;
     struct extent devices;

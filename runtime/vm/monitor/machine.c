@@ -66,7 +66,7 @@ static int save(int image_fd, uint64_t boot_digest, struct err *err)
     struct image_label label = machine.label;
     label.boot_digest = boot_digest;
     label.devices.offset = label.ram_bytes;
-    if (guest_order(LINK_HOLD, NULL, NULL, err) < 0 || qemu_run(false, err) < 0 ||
+    if (guest_order(LINK_HOLD, NULL, &label.jobs_bytes, err) < 0 || qemu_run(false, err) < 0 ||
         qemu_save_devices(image_fd, &label.devices, err) < 0 ||
         ram_save(qemu_pid(), machine.base_fd, label.ram_bytes, image_fd, err) < 0)
         return -1;
@@ -132,6 +132,16 @@ static int check_shape(const struct vm_limits *limits, struct err *err)
                    shape->memory_mb, shape->cpus);
 }
 
+/* The guest's kernel would kill something to make them fit. */
+static int check_use(const struct vm_limits *limits, struct err *err)
+{
+    if (machine.label.jobs_bytes <= limits->memory_mb * MIB)
+        return 0;
+    return err_set(err, ERR_CONFLICT,
+                   "Its processes use %" PRIu64 " MB, which is more than memory_mb %" PRIu64 ".",
+                   machine.label.jobs_bytes / MIB, limits->memory_mb);
+}
+
 static int check_boot(struct err *err)
 {
     uint64_t digest;
@@ -167,7 +177,7 @@ static int load(const char *name, const struct vm_limits *limits, int image_fd, 
     if (image_read_label(image_fd, label, err) < 0 ||
         image_find_origin(qemu_has_kvm(), &here, err) < 0 ||
         image_check_origin(&label->origin, &here, err) < 0 || check_shape(limits, err) < 0 ||
-        check_boot(err) < 0)
+        check_use(limits, err) < 0 || check_boot(err) < 0)
         return -1;
 
     /* qemu tells its version only once it runs. */
