@@ -28,18 +28,20 @@ def create(paddock: Paddock, **arguments: object) -> str:
 
 def bench_start(paddock: Paddock, judge: Callable[..., None]) -> None:
     """Each size of memory has a booted state of its own, so the first VM of a size boots."""
-    print("\nA VM, from sandbox_create to the end of its first command")
-    booted: Times = []
-    loaded: Times = []
+    created: dict[bool, Times] = {True: [], False: []}
+    answered: dict[bool, Times] = {True: [], False: []}
     for memory_mb in range(1024, 1024 + 2 * BOOTS, 2):
-        for times in [booted] + [loaded] * STARTS_PER_BOOT:
+        for boots in [True] + [False] * STARTS_PER_BOOT:
             settle()
-            with timed(times):
-                sandbox = create(paddock, memory_mb=memory_mb)
+            with timed(answered[boots]):
+                with timed(created[boots]):
+                    sandbox = create(paddock, memory_mb=memory_mb)
                 run(paddock, sandbox, COMMAND)
             paddock.call("sandbox_delete", sandbox=sandbox)
-    ratio = show("Booted", booted) / show("From the saved state", loaded)
-    judge("Sooner by", ratio, 10, "x", at_least=True)
+    for title, times in (("its result", created), ("the end of a first command", answered)):
+        print(f"\nA VM, from sandbox_create to {title}")
+        ratio = show("Booted", times[True]) / show("From the saved state", times[False])
+        judge("Sooner by", ratio, 10, "x", at_least=True)
 
 
 def bench_work(paddock: Paddock) -> None:
