@@ -29,6 +29,11 @@ static bool may_retry(int fd, short events)
     return errno == EINTR;
 }
 
+int fd_if_open(int fd)
+{
+    return fcntl(fd, F_GETFD) < 0 ? -1 : fd;
+}
+
 int fd_write_all(int fd, struct span data)
 {
     while (data.length > 0) {

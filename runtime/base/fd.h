@@ -18,6 +18,9 @@ static inline int fd_take(int *fd)
     return taken;
 }
 
+/* For a number that a program may have been started with: itself, or -1 if it is closed. */
+int fd_if_open(int fd);
+
 /* These return -1 with errno set, since only the caller knows what the descriptor is. */
 
 int fd_write_all(int fd, struct span data);

@@ -9,11 +9,11 @@
  * job may make it grow or wait: each table and buffer has a bound, and it opens no file that a job
  * could have replaced. The launcher ends it with SIGKILL.
  */
-#include <fcntl.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
@@ -23,11 +23,6 @@
 #include "runtime/init/privileges.h"
 #include "runtime/init/requests.h"
 #include "runtime/init/waits.h"
-
-static int given(int fd)
-{
-    return fcntl(fd, F_GETFD) < 0 ? -1 : fd;
-}
 
 static void on_connection_lost(void)
 {
@@ -47,16 +42,16 @@ static int start(struct err *err)
     umask(022);
 
     /* Before anything is opened, which would take the number of one that is absent. */
-    struct keeper_home home = {.cgroup_fd = given(INIT_FD_CGROUP)};
+    struct keeper_home home = {.cgroup_fd = fd_if_open(INIT_FD_CGROUP)};
     for (int i = 0; i < KEEPER_JOINS_MAX; i++)
-        home.join_fds[i] = given(INIT_FD_JOIN + i);
+        home.join_fds[i] = fd_if_open(INIT_FD_JOIN + i);
     for (int i = 0; i < KEEPER_NAMESPACES; i++)
-        home.nest_fds[i] = given(INIT_FD_NEST + i);
-    jobs_open(given(INIT_FD_SPOOL), given(INIT_FD_OOM));
-    int handout_fd = given(INIT_FD_HANDOUT);
+        home.nest_fds[i] = fd_if_open(INIT_FD_NEST + i);
+    jobs_open(fd_if_open(INIT_FD_SPOOL), fd_if_open(INIT_FD_OOM));
+    int handout_fd = fd_if_open(INIT_FD_HANDOUT);
     int steered_fds[PLAN_SOCKET_COUNT];
     for (int i = 0; i < PLAN_SOCKET_COUNT; i++)
-        steered_fds[i] = given(INIT_FD_STEERED + i);
+        steered_fds[i] = fd_if_open(INIT_FD_STEERED + i);
 
     if (privileges_drop_for_init(home.nest_fds[0] >= 0, err) < 0 || events_open(err) < 0 ||
         children_watch(err) < 0 || connection_listen(INIT_FD_LISTEN, &handlers, err) < 0 ||

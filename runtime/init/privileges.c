@@ -1,6 +1,7 @@
 #include "runtime/init/privileges.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/capability.h>
 #include <stdbool.h>
@@ -8,8 +9,10 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/base/fd.h"
 #include "runtime/seccomp/filter.h"
 
+#define OOM_SCORE_ADJUSTMENT "500"
 #define BIT(capability) ((uint64_t)1 << (capability))
 
 /* Docker's defaults, without CAP_MKNOD. */
@@ -59,4 +62,10 @@ int privileges_drop_for_keeper(bool nests, struct err *err)
     if (setgroups(0, NULL) < 0 && errno != EPERM)
         return err_from_errno(err, "drop supplementary groups");
     return nests ? 0 : keep_capabilities(JOB_CAPABILITIES, err);
+}
+
+void privileges_yield_memory(void)
+{
+    struct err ignored;
+    file_printf_at(AT_FDCWD, "/proc/self/oom_score_adj", &ignored, OOM_SCORE_ADJUSTMENT);
 }

@@ -15,3 +15,6 @@ int privileges_drop_for_init(bool nests, struct err *err);
 /* Leaves a keeper with what a job that runs as root has. In a nest, that is every capability there.
  */
 int privileges_drop_for_keeper(bool nests, struct err *err);
+
+/* When memory runs short, the kernel then takes it before init and the host's own processes. */
+void privileges_yield_memory(void);

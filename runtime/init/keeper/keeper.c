@@ -13,9 +13,6 @@
 #include "runtime/init/keeper/launch.h"
 #include "runtime/init/privileges.h"
 
-/* When the host runs short, the kernel takes jobs before init and the host's own processes. */
-#define OOM_SCORE_ADJUSTMENT "500"
-
 enum keeper_fd {
     KEEPER_FD_SOCKET = 3,
     KEEPER_FD_JOIN,
@@ -62,8 +59,7 @@ static int join_limits(const int *join_fds, struct err *err)
         if (fd >= 0 && write(fd, "0", 1) < 0)
             return err_from_errno(err, "join the sandbox's cgroup");
     }
-    struct err ignored;
-    file_printf_at(AT_FDCWD, "/proc/self/oom_score_adj", &ignored, OOM_SCORE_ADJUSTMENT);
+    privileges_yield_memory();
     return 0;
 }
 

@@ -9,7 +9,6 @@
  * All of it is within the sandbox's limits, and has no more privilege than a job of a namespace
  * sandbox. So whatever gets out of the guest has only come that far.
  */
-#include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <unistd.h>
@@ -23,26 +22,17 @@
 #include "runtime/vm/monitor/qemu.h"
 #include "runtime/vm/start.h"
 
-/* When the host runs short, the kernel takes VMs before its own processes, as it does jobs. */
-#define OOM_SCORE_ADJUSTMENT "500"
-
-static int given(int fd)
-{
-    return fcntl(fd, F_GETFD) < 0 ? -1 : fd;
-}
-
 static int join_limits(struct err *err)
 {
-    OWNED_FD cgroup_fd = given(INIT_FD_CGROUP);
+    OWNED_FD cgroup_fd = fd_if_open(INIT_FD_CGROUP);
     if (cgroup_fd >= 0 && file_printf_at(cgroup_fd, "cgroup.procs", err, "0") < 0)
         return -1;
     for (int number = INIT_FD_JOIN; number < INIT_FD_NEST; number++) {
-        OWNED_FD fd = given(number);
+        OWNED_FD fd = fd_if_open(number);
         if (fd >= 0 && write(fd, "0", 1) < 0)
             return err_from_errno(err, "join the sandbox's cgroup");
     }
-    struct err ignored;
-    file_printf_at(AT_FDCWD, "/proc/self/oom_score_adj", &ignored, OOM_SCORE_ADJUSTMENT);
+    privileges_yield_memory();
     return 0;
 }
 
@@ -55,11 +45,11 @@ static int start(struct err *err)
     signal(SIGXFSZ, SIG_IGN);
 
     /* Before anything is opened, which would take the number of one that is absent. */
-    qemu_init(given(VM_FD_KVM));
-    int handout_fd = given(INIT_FD_HANDOUT);
+    qemu_init(fd_if_open(VM_FD_KVM));
+    int handout_fd = fd_if_open(INIT_FD_HANDOUT);
     int steered_fds[PLAN_SOCKET_COUNT];
     for (int i = 0; i < PLAN_SOCKET_COUNT; i++)
-        steered_fds[i] = given(INIT_FD_STEERED + i);
+        steered_fds[i] = fd_if_open(INIT_FD_STEERED + i);
     close(INIT_FD_SPOOL);
     close(INIT_FD_OOM);
     if (join_limits(err) < 0)
