@@ -85,7 +85,7 @@ def bench_fork(paddock: Paddock, judge: Callable[..., None]) -> None:
 
     before = idle_memory_mb()
     forks = paddock.call("sandbox_fork", sandbox=parent, memory=True, count=FORKS)["sandboxes"]
-    print(f"  Each of {FORKS}, as it comes: {(idle_memory_mb() - before) / FORKS:.2f} MB")
+    judge(f"Each of {FORKS}, idle as it comes", (idle_memory_mb() - before) / FORKS, 50, " MB")
     for fork in forks:
         run(paddock, fork, COMMAND)
         if paddock.call("code_run", sandbox=fork, code="len(data)")["result"] != str(10**8):
