@@ -376,7 +376,8 @@ def test_slips(instance, web):
 
 def test_each_phrase_that_the_command_rewords_is_still_in_the_server():
     table = (REPO / "integrations/cli/wording.c").read_text()
-    phrases = re.findall(r'^    \{"(.*?)", ', table, re.MULTILINE)
+    literals = re.findall(r'^    \{"(.*?)", ', table, re.MULTILINE)
+    phrases = [literal.replace('\\"', '"') for literal in literals]
     programs = ("paddockd", "paddock-init", "paddock-gateway")
     server = b"".join((BUILD / name).read_bytes() for name in programs)
     assert phrases and [phrase for phrase in phrases if phrase.encode() not in server] == []
