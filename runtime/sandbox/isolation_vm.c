@@ -93,8 +93,7 @@ static int start(struct sandbox *sandbox, const struct instance_plan *plan, int 
     around.limits = limits_around(&plan->limits, &shape);
     around.flags = LAUNCHER_START_VM | accelerator_flag(vm->is_emulated);
     OWNED_FD fd = -1;
-    if (vm_check_host(sandbox->runtime, err) < 0 ||
-        (vm->image ? start_saved : start_new)(sandbox, &around, &limits, &fd, err) < 0 ||
+    if ((vm->image ? start_saved : start_new)(sandbox, &around, &limits, &fd, err) < 0 ||
         record_save(sandbox, err) < 0)
         return -1;
     *out_fd = fd_take(&fd);

@@ -171,9 +171,6 @@ int memory_save_begin(struct memory_save *save, struct sandbox *sandbox,
     image->shape = sandbox->vm.shape;
     vm_call_init(&save->call, VM_SAVE);
 
-    /* The files may also be used without the memory. */
-    struct err ignored;
-    sandbox->isolation->flush(sandbox, &ignored);
     save->init = init_link_hold(sandbox->init);
     init_link_excuse(save->init, true);
 

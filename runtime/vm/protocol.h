@@ -40,8 +40,8 @@ enum vm_request {
      * processes don't fit the limits. After ERR_CONFLICT nothing has run, and it is idle. */
     VM_LOAD = 2,
     /* u8 whether to put it on the disk, and an empty file -> u64 the bytes that its image takes.
-     * The guest, and so its files, then stand still until the daemon hangs up. Meanwhile nothing
-     * else is answered, by init either. After a failure it goes on at once. */
+     * It flushes first. The guest, and so its files, then stand still until the daemon hangs up.
+     * Meanwhile nothing else is answered, by init either. After a failure it goes on at once. */
     VM_SAVE = 3,
     /* vm_limits -> vm_shape. ERR_CONFLICT if the shape is too small for them. */
     VM_LIMIT = 4,

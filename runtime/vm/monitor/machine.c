@@ -1,7 +1,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
 #include "runtime/base/clock.h"
@@ -38,17 +37,13 @@ static void become_idle(void)
 /* To boot, or else to go on from the base. The file server loads while qemu starts. */
 static int start_processes(int initramfs_fd, struct image_origin *here, struct err *err)
 {
-    int link[2];
-    int files[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, link) < 0)
-        return err_from_errno(err, "create the VM's ports");
-    OWNED_FD far_link_fd = link[1];
-    if (guest_connect(link[0], err) < 0)
+    int link_fd;
+    OWNED_FD far_link_fd = -1;
+    OWNED_FD files_fd = -1;
+    OWNED_FD far_files_fd = -1;
+    if (qemu_open_pair(&link_fd, &far_link_fd, err) < 0 || guest_connect(link_fd, err) < 0 ||
+        qemu_open_pair(&files_fd, &far_files_fd, err) < 0)
         return -1;
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, files) < 0)
-        return err_from_errno(err, "create the VM's ports");
-    OWNED_FD files_fd = files[0];
-    OWNED_FD far_files_fd = files[1];
 
     const struct image_label *label = &machine.label;
     struct qemu_plan plan = {label->ram_bytes, label->shape.cpus, machine.base_fd,

@@ -168,7 +168,7 @@ int qemu_explain(struct err *err)
     return err_set(err, err->code, "%s", buf_string(&text));
 }
 
-static int open_pair(int *out_ours, int *out_theirs, struct err *err)
+int qemu_open_pair(int *out_ours, int *out_theirs, struct err *err)
 {
     int pair[2];
     if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
@@ -184,9 +184,9 @@ int qemu_start(const struct qemu_plan *plan, struct err *err)
     OWNED_FD console_fd = -1;
     OWNED_FD incoming_fd = -1;
     qemu.console = watch_of(-1, on_console_ready);
-    if (open_pair(&qemu.incoming_fd, &incoming_fd, err) < 0 ||
-        open_pair(&qemu.qmp.fd, &qmp_fd, err) < 0 ||
-        open_pair(&qemu.console.fd, &console_fd, err) < 0)
+    if (qemu_open_pair(&qemu.incoming_fd, &incoming_fd, err) < 0 ||
+        qemu_open_pair(&qemu.qmp.fd, &qmp_fd, err) < 0 ||
+        qemu_open_pair(&qemu.console.fd, &console_fd, err) < 0)
         return -1;
     qemu.devices_fd = memfd_create("devices", MFD_CLOEXEC);
     if (qemu.devices_fd < 0 || watch_set(&qemu.console, EPOLLIN) < 0)

@@ -32,6 +32,9 @@ struct qemu_plan {
 void qemu_init(int kvm_fd);
 bool qemu_has_kvm(void);
 
+/* A stream between us and qemu. */
+int qemu_open_pair(int *out_ours, int *out_theirs, struct err *err);
+
 /* The guest stands still until qemu_run(). */
 int qemu_start(const struct qemu_plan *plan, struct err *err);
 /* Waits until it has started, and gives its version. */
