@@ -197,7 +197,7 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err)
 {
     const struct credentials *all = server_of(runtime)->credentials;
-    if (caller->credential && !credentials_get(all, json_get_string(caller->credential, "id")))
+    if (caller->credential && !credentials_still_hold(all, caller->credential))
         return err_set(err, ERR_DENIED, "The token has expired or been revoked.");
     if (caller->is_limited) {
         json_decref(caller->standing);

@@ -75,6 +75,20 @@ json_t *credentials_find(const struct credentials *all, struct span secret)
     return span_equal(json_get_span(record, "hash"), span_of_string(digest.hash)) ? record : NULL;
 }
 
+int credentials_prove(struct credentials *all, struct span secret, json_t **out_record,
+                      struct err *err)
+{
+    *out_record = json_incref(credentials_find(all, secret));
+    return *out_record ? 0 : err_set(err, ERR_DENIED, "It is wrong, has expired or was revoked.");
+}
+
+bool credentials_still_hold(const struct credentials *all, const json_t *record)
+{
+    if (json_has(record, "lent"))
+        return lasts(all, record);
+    return credentials_get(all, json_get_string(record, "id")) != NULL;
+}
+
 json_t *credentials_select(const struct credentials *all, credential_test *test,
                            const void *context)
 {

@@ -8,6 +8,9 @@
  *     a link         {"sandbox", "details": see links.h, "parent"?: the token that made it}
  *
  * One is in force until it expires or is revoked, or its sandbox or its parent is gone.
+ *
+ * A record with "lent" is not kept here: someone else vouches for it, for as long as a connection
+ * lasts. It can be nobody's parent.
  */
 #pragma once
 
@@ -34,6 +37,12 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
 json_t *credentials_find(const struct credentials *all, struct span secret);
 json_t *credentials_get(const struct credentials *all, const char *id);
 
+/* On a fiber. A new reference to the record of what a client has shown, or else ERR_DENIED. */
+int credentials_prove(struct credentials *all, struct span secret, json_t **out_record,
+                      struct err *err);
+/* For a record that was in force. */
+bool credentials_still_hold(const struct credentials *all, const json_t *record);
+
 /* The one that it is limited to, borrowed, or NULL. */
 struct sandbox *credentials_sandbox(const struct credentials *all, const json_t *record);
 
@@ -48,6 +57,12 @@ int credentials_revoke(struct credentials *all, const json_t *records, struct er
 static inline bool credential_is_link(const json_t *record)
 {
     return json_has(record, "details");
+}
+
+/* What a record that is to end with this one has as its "parent". NULL if it can have none. */
+static inline const char *credential_as_parent(const json_t *record)
+{
+    return json_has(record, "lent") ? NULL : json_get_string(record, "id");
 }
 
 #define CREDENTIAL_CODE "code"

@@ -34,12 +34,12 @@ int links_create(struct call *call, json_t *details, double minutes,
 
     json_int_t expires_ms = clock_wall_ms() + (json_int_t)(minutes * 60000);
     // clang-format off
-    OWNED_JSON *record = json_pack("{s:s, s:s, s:I, s:O, s:O*}",
+    OWNED_JSON *record = json_pack("{s:s, s:s, s:I, s:O, s:s*}",
         "owner", call->sandbox->owner,
         "sandbox", call->sandbox->id.text,
         "expires_ms", expires_ms,
         "details", details,
-        "parent", json_object_get(call->caller->credential, "id"));
+        "parent", credential_as_parent(call->caller->credential));
     // clang-format on
     if (!record)
         return err_no_memory(err);

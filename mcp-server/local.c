@@ -321,8 +321,8 @@ void local_review(void)
 {
     list_for_each(struct connection, connection, &connections, link) {
         const struct local_client *client = &connection->client;
-        const char *id = json_get_string(connection->credential, "id");
-        if (id && !client->is_farewell && !credentials_get(client->server->credentials, id))
+        if (connection->credential && !client->is_farewell &&
+            !credentials_still_hold(client->server->credentials, connection->credential))
             stream_break(client->stream);
     }
 }

@@ -75,7 +75,7 @@ static int do_link(struct local_client *client, struct err *err)
 
     struct credential_secret code;
     OWNED_JSON *answer = NULL;
-    if (add(client, CREDENTIAL_CODE, CODE_MS, json_get_string(caller->credential, "id"), &code,
+    if (add(client, CREDENTIAL_CODE, CODE_MS, credential_as_parent(caller->credential), &code,
             &answer, err) < 0)
         return -1;
     /* A fragment reaches no proxy's log, and a link's previewer doesn't use it up. */

@@ -19,6 +19,7 @@
 #define DEFAULT_GROUP "paddock"
 #define DEFAULT_RECORDING_SANDBOX_MB 1024
 #define DEFAULT_RECORDING_TOTAL_MB 4096
+#define DEFAULT_MAX_RUNNING 2000
 #define DEFAULT_TRACE_SANDBOX_MB 64
 #define DEFAULT_TRACE_TOTAL_MB 1024
 #define DEFAULT_TRACE_KEEP_DAYS 30
@@ -218,6 +219,13 @@ static void read_settings(struct config *config)
     const char *accelerator =
         json_get_string(json_object_get(config->document, "vm"), "accelerator");
     config->emulates_vms = accelerator && strcmp(accelerator, "emulation") == 0;
+
+    const json_t *cluster = json_object_get(config->document, "cluster");
+    config->cluster.is_joined = cluster != NULL;
+    config->cluster.max_running =
+        (uint64_t)json_get_integer(cluster, "max_running") ?: DEFAULT_MAX_RUNNING;
+    snprintf(config->cluster.name, sizeof(config->cluster.name), "%s",
+             json_get_string(cluster, "name") ?: "");
 
     const json_t *traces = json_object_get(config->document, "traces");
     config->traces = (struct trace_limits){

@@ -19,6 +19,11 @@ struct config {
         uint64_t sandbox_mb;
         uint64_t total_mb;
     } recordings;
+    struct {
+        bool is_joined; /* this is a runner */
+        char name[64];
+        uint64_t max_running;
+    } cluster;
     json_t *document;
     /* The host's package mirrors: {"allow": [rules], "env": {what points a sandbox at them}} */
     json_t *mirrors;

@@ -1,6 +1,6 @@
 # These are parts of the same model, and call each other.
-file(GLOB parts CONFIGURE_DEPENDS *.c ../archive/*.c ../catalog/*.c ../code/*.c ../history/*.c ../oci/*.c
-     ../pool/*.c ../services/*.c ../template/*.c ../trace/*.c)
+file(GLOB parts CONFIGURE_DEPENDS *.c ../archive/*.c ../catalog/*.c ../cluster/*.c ../code/*.c
+     ../history/*.c ../oci/*.c ../pool/*.c ../services/*.c ../template/*.c ../trace/*.c)
 add_library(paddock_sandbox STATIC ${parts})
 paddock_embed(paddock_sandbox kernel_files ${PROJECT_SOURCE_DIR}/runtime/code/kernels
     compiler.js magics.py runner.js runner.py supervisor.js supervisor.py)
