@@ -114,8 +114,8 @@ def tools_page() -> Iterator[str]:
 
 def config_page() -> Iterator[str]:
     yield "# Configuration reference"
-    yield BANNER.format("schemas/config.json, policy.json and template.json")
-    for name in ("config", "policy", "template"):
+    yield BANNER.format("the files in schemas/")
+    for name in ("config", "policy", "template", "tokens"):
         schema = load(REPO / "schemas" / f"{name}.json")
         yield f"## {schema['title']}"
         yield prose(schema["description"]) + " An unknown key is an error."

@@ -14,6 +14,7 @@
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/daemon_log.h"
 #include "integrations/cli/edge_config.h"
+#include "integrations/cli/followed.h"
 #include "integrations/cli/gateway_config.h"
 #include "integrations/cli/image_login.h"
 #include "integrations/cli/mirrors.h"
@@ -87,6 +88,7 @@ int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
     if (launch_load_config(paths, &launch->config, err) < 0 ||
+        followed_load(launch->config.document, paths, &launch->config.files, err) < 0 ||
         site_from_config(launch->config.document, &launch->site, err) < 0 ||
         archive_config_load(&launch->config, paths, &launch->archive, err) < 0 ||
         image_login_find_operators(&launch->config, paths, &launch->registry_credentials, err) < 0)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "integrations/cli/command.h"
+#include "integrations/cli/followed.h"
 #include "integrations/cli/launch.h"
 #include "integrations/cli/mirrors.h"
 #include "integrations/cli/policy_command.h"
@@ -61,20 +62,27 @@ static bool names_file(const char *operand)
            (fnmatch("*.json", operand, 0) == 0 || operand[strspn(operand, ".")] == '/');
 }
 
+/* Without a config, because that is broken, the daemon keeps the one that it has. */
 static int tell_daemon(struct policy_task *task, const char *success, struct err *err)
 {
+    bool has_config = task->config.document != NULL;
+    OWNED_JSON *files = followed_reload(&task->daemon.paths, task->problems);
     OWNED_JSON *hello = NULL;
     OWNED_CONNECTION connection = {.fd = -1};
     if (daemon_is_listening(&task->daemon.paths)) {
-        if (mirrors_find(&task->config, &task->daemon.paths, err) < 0 ||
+        if ((has_config && mirrors_find(&task->config, &task->daemon.paths, err) < 0) ||
             daemon_hello("reload", NULL, &hello, err) < 0)
             return -1;
-        if (json_object_set_new(hello, "config", config_to_json(&task->config)) < 0)
+        if ((has_config &&
+             json_object_set_new(hello, "config", config_to_json(&task->config)) < 0) ||
+            json_object_set(files, "left_out", task->left_out) < 0 ||
+            json_object_set(hello, "files", files) < 0)
             return err_no_memory(err);
         if (daemon_open(&task->daemon, hello, DAEMON_NO_START, &connection, err) < 0)
             return err_wrap(err, "The daemon has not taken the change");
     }
-    puts(connection.answer ? success : "No daemon runs. The next one will follow it.");
+    if (has_config)
+        puts(connection.answer ? success : "No daemon runs. The next one will follow it.");
     return 0;
 }
 
@@ -108,19 +116,32 @@ static void task_free(struct policy_task *task)
 {
     config_free(&task->config);
     json_decref(task->left_out);
+    json_decref(task->problems);
 }
 
 /* A file that nobody is bound to must not keep a host from being withdrawn in another. */
 static int load_for_change(struct policy_task *task, struct err *err)
 {
     const char *folder = task->daemon.paths.config;
+    task->left_out = json_object();
+    task->problems = json_object();
+    if (!task->left_out || !task->problems)
+        return err_no_memory(err);
     OWNED_FD fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (fd < 0 && errno != ENOENT)
         return err_from_errno(err, "open %s", folder);
-    task->left_out = json_object();
-    if (!task->left_out)
-        return err_no_memory(err);
     return config_load_usable(fd, folder, task->left_out, &task->config, err);
+}
+
+/* A reload still tells the daemon, for `paddock doctor` and for the other files. */
+static int refuse_change(policy_work *work, struct policy_task *task, struct err *err)
+{
+    struct err ignored;
+    json_object_clear(task->left_out);
+    if (work == reload && json_object_set_new(task->problems, "config",
+                                              json_from_bytes(span_of_string(err->message))) == 0)
+        tell_daemon(task, NULL, &ignored);
+    return err_set(err, err->code, "%s\nNothing has changed.", err->message);
 }
 
 static int change(policy_work *work, struct policy_task *task, struct err *err)
@@ -138,7 +159,11 @@ static int change(policy_work *work, struct policy_task *task, struct err *err)
         print_error("%s\nPolicy \"%s\" is left out until that is corrected. The others apply.",
                     json_string_value(why), name);
     }
-    return work == reload && json_object_size(task->left_out) > 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    json_object_foreach(task->problems, name, why) {
+        print_error("%s\nWhat that file last held stays in force.", json_string_value(why));
+    }
+    bool is_whole = json_object_size(task->left_out) + json_object_size(task->problems) == 0;
+    return work == reload && !is_whole ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int perform(policy_work *work, const struct arguments *arguments, struct err *err)
@@ -154,7 +179,7 @@ static int perform(policy_work *work, const struct arguments *arguments, struct 
     if (daemon_choose(&task.daemon, err) < 0 || (changes && lock(&task.daemon, &lock_fd, err) < 0))
         return -1;
     if (changes && load_for_change(&task, err) < 0)
-        return err_set(err, err->code, "%s\nNothing has changed.", err->message);
+        return refuse_change(work, &task, err);
     if (!changes && launch_load_config(&task.daemon.paths, &task.config, err) < 0)
         return -1;
 

@@ -9,6 +9,7 @@
 struct policy_task {
     struct daemon daemon;
     struct config config;
+    json_t *problems; /* of the other files: see followed_reload() */
     json_t *left_out; /* as config_load_usable() fills it, for the actions that change */
     const char *name; /* of the policy: --policy, or the config's default */
     const char *const *operands;

@@ -1,8 +1,12 @@
 /* paddock token: the daemon makes and keeps them, and checks all that is asked here. */
+#include <stdio.h>
+
 #include "integrations/cli/command.h"
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/print.h"
 #include "integrations/cli/table.h"
+#include "integrations/cli/tokens_file.h"
+#include "runtime/base/clock.h"
 
 #define DAY_SECONDS UINT64_C(86400)
 #define EXPIRES_DAYS_MAX 3650
@@ -80,7 +84,7 @@ static void add_row(struct table *table, const json_t *token)
     table_add(table, "%s", json_get_string(token, "policy") ?: "(default)");
     table_add(table, "%s", json_get_bool(token, "admin") ? "yes" : "no");
     table_add(table, "%s", json_get_string(token, "sandbox") ?: "any");
-    table_add_json(table, json_object_get(token, "created_at"));
+    table_add(table, "%s", json_get_string(token, "created_at") ?: "(tokens_file)");
     table_add(table, "%s", json_get_string(token, "expires_at") ?: "never");
 }
 
@@ -156,8 +160,40 @@ static int perform(const struct exchange *exchange, const struct arguments *argu
     return exchange->show(arguments, connection.answer, err);
 }
 
+static int print_entry(const struct arguments *arguments, struct err *err)
+{
+    const char *expires = arguments_value(arguments, "expires");
+    uint64_t seconds = 0;
+    if (arguments_has(arguments, "sandbox") || arguments_has(arguments, "url"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "--entry asks no daemon. Leave out --sandbox and --url.");
+    if (expires && parse_duration(expires, &seconds, err) < 0)
+        return -1;
+
+    struct clock_text expiry = clock_format(clock_wall_ms() + (int64_t)seconds * 1000);
+    OWNED_JSON *entry = json_object();
+    OWNED_BUF lines = {0};
+    if (arguments_has(arguments, "admin") && json_object_set(entry, "admin", json_true()) < 0)
+        return err_no_memory(err);
+    if (add_text(entry, "owner", arguments->operands[1], err) < 0 ||
+        add_text(entry, "policy", arguments_value(arguments, "policy"), err) < 0 ||
+        add_text(entry, "expires_at", expires ? expiry.text : NULL, err) < 0 ||
+        tokens_file_make_entry(entry, &lines, err) < 0)
+        return -1;
+    buf_append_byte(&lines, '\n');
+    json_append(&lines, entry);
+    if (lines.failed)
+        return err_no_memory(err);
+    print_error("Keep the first line, which is the token. Add the second to \"tokens\" in the "
+                "config's tokens_file.");
+    puts(buf_string(&lines));
+    return 0;
+}
+
 static int run_create(const struct arguments *arguments, struct err *err)
 {
+    if (arguments_has(arguments, "entry"))
+        return print_entry(arguments, err);
     return perform(&(struct exchange){DAEMON_SEND_ONCE, ask_create, show_created}, arguments, err);
 }
 
@@ -177,7 +213,7 @@ static const struct command_action actions[] = {
      .summary = "Print a new token on stdout, once",
      .operands_min = 1,
      .operands_max = 1,
-     .flags = FLAG_NAMES("url", "policy", "expires", "admin", "sandbox"),
+     .flags = FLAG_NAMES("url", "policy", "expires", "admin", "sandbox", "entry"),
      .run = run_create},
     {.name = "list",
      .aliases = NAMES("ls"),
@@ -201,6 +237,7 @@ static const struct flag flags[] = {
     {"expires", 0, "TIME", "create: end it after a time such as 90s, 15m, 12h or 30d"},
     {"admin", 0, NULL, "create: let it act as the operator"},
     {"sandbox", 0, "ID", "create: let it only run commands and use files in this sandbox"},
+    {"entry", 0, NULL, "create: ask no daemon, and also print its entry for tokens_file"},
     {"json", 0, NULL, "list: print them as JSON"},
     {"owner", 0, "OWNER", "revoke: all of this owner's tokens"},
     DAEMON_URL_FLAG,

@@ -296,6 +296,7 @@ void config_free(struct config *config)
     json_decref(config->mirrors);
     json_decref(config->bindings);
     json_decref(config->policies);
+    json_decref(config->files);
     *config = (struct config){0};
 }
 
@@ -304,8 +305,9 @@ json_t *config_to_json(const struct config *config)
     /* The proxy's URL may hold a password, and is only the gateway's business. */
     OWNED_JSON *document = json_copy(config->document);
     json_object_del(document, "proxy");
-    return json_pack("{sO sO sO sO}", "settings", document, "mirrors", config->mirrors, "bindings",
-                     config->bindings, "policies", config->policies);
+    return json_pack("{sO sO sO sO sO*}", "settings", document, "mirrors", config->mirrors,
+                     "bindings", config->bindings, "policies", config->policies, "files",
+                     config->files);
 }
 
 int config_from_json(json_t *whole, struct config *out_config, struct err *err)
@@ -317,6 +319,7 @@ int config_from_json(json_t *whole, struct config *out_config, struct err *err)
         .mirrors = json_incref(json_object_get(whole, "mirrors")),
         .bindings = json_incref(json_object_get(whole, "bindings")),
         .policies = json_incref(json_object_get(whole, "policies")),
+        .files = json_incref(json_object_get(whole, "files")),
     };
     const char *fallback = json_get_string(config.bindings, "default");
     if (!config.document || !json_is_object(config.mirrors) || !fallback ||

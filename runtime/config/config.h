@@ -29,6 +29,15 @@ struct config {
     json_t *mirrors;
     json_t *bindings; /* "default", "uid:N" and "gid:N" to the names of policies */
     json_t *policies; /* by name: the shipped ones, and the operator's */
+    /*
+     * What the files that config.json names last held, when they were sound. config_load() leaves
+     * it NULL, and a member is null if there is no such file.
+     *
+     *     "tokens"     {SHA-256 in hex: {"owner", "policy": a name or "", "admin", "expires_ms"?}}
+     *     "problems"   {a file's key or name: why the latest reload passed it over}
+     *     "left_out"   as config_load_usable() gave it then
+     */
+    json_t *files;
 };
 
 /*
