@@ -3,10 +3,12 @@
 #include <openssl/sha.h>
 #include <stdio.h>
 
+#include "mcp-server/caller.h"
 #include "mcp-server/edge/protocol.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
+#include "runtime/config/token.h"
 #include "runtime/sandbox/sandbox.h"
 
 #define SECRET_BYTES 24
@@ -17,7 +19,7 @@
 
 struct credentials {
     struct runtime *runtime;
-    json_t *by_id; /* in the store too, under the same keys, and with "hash" */
+    json_t *by_id; /* but for the filed ones, in the store too, under the same keys */
     void (*ended)(void);
     struct fiber_queue changed;
 };
@@ -55,10 +57,22 @@ static bool lasts(const struct credentials *all, const json_t *record)
            (!json_has(record, "sandbox") || credentials_sandbox(all, record));
 }
 
+static json_t *parent_of(const struct credentials *all, const json_t *record)
+{
+    json_t *parent = json_object_get(all->by_id, json_get_string(record, "parent"));
+    const char *key;
+    json_t *term;
+    json_object_foreach(json_object_get(record, "parent_terms"), key, term) {
+        if (!json_equal(term, json_object_get(parent, key)))
+            return NULL;
+    }
+    return parent;
+}
+
 static bool is_in_force(const struct credentials *all, const json_t *record)
 {
     while (lasts(all, record) && json_has(record, "parent"))
-        record = json_object_get(all->by_id, json_get_string(record, "parent"));
+        record = parent_of(all, record);
     return lasts(all, record);
 }
 
@@ -68,11 +82,21 @@ json_t *credentials_get(const struct credentials *all, const char *id)
     return is_in_force(all, record) ? record : NULL;
 }
 
+json_t *credentials_find_hash(const struct credentials *all, struct span hex_sha256)
+{
+    struct span id = span_slice(hex_sha256, 0, ID_DIGITS);
+    json_t *record = json_object_getn(all->by_id, (const char *)id.data, id.length);
+    return span_equal(json_get_span(record, "hash"), hex_sha256) && is_in_force(all, record)
+               ? record
+               : NULL;
+}
+
 json_t *credentials_find(const struct credentials *all, struct span secret)
 {
     struct digest digest = digest_of(secret);
-    json_t *record = credentials_get(all, digest.id);
-    return span_equal(json_get_span(record, "hash"), span_of_string(digest.hash)) ? record : NULL;
+    json_t *record = credentials_find_hash(all, span_of_string(digest.hash));
+    /* If the file has only its hash, this is the first that we see of the token. */
+    return json_has(record, "filed") && token_is_guessable(secret) ? NULL : record;
 }
 
 int credentials_prove(struct credentials *all, struct span secret, json_t **out_record,
@@ -86,7 +110,8 @@ bool credentials_still_hold(const struct credentials *all, const json_t *record)
 {
     if (json_has(record, "lent"))
         return lasts(all, record);
-    return credentials_get(all, json_get_string(record, "id")) != NULL;
+    const json_t *present = credentials_get(all, json_get_string(record, "id"));
+    return json_has(present, "filed") ? json_equal(present, record) : present != NULL;
 }
 
 json_t *credentials_select(const struct credentials *all, credential_test *test,
@@ -116,6 +141,13 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
         text_encode_hex(secret.text + length, span_of(bytes, sizeof(bytes)));
         digest = digest_of(span_of_string(secret.text));
     } while (json_has(all->by_id, digest.id));
+
+    const json_t *parent = parent_of(all, record);
+    if (json_has(parent, "filed") &&
+        json_object_set_new(record, "parent_terms",
+                            json_pack("{s:O, s:O}", "owner", json_object_get(parent, "owner"),
+                                      "standing", json_object_get(parent, "standing"))) < 0)
+        return err_no_memory(err);
 
     OWNED_BUF text = {0};
     if (digest.id[0] == '\0' ||
@@ -184,6 +216,55 @@ static void sweep_main(void *context)
     }
 }
 
+static json_t *record_of_entry(const char *hash, const json_t *entry)
+{
+    // clang-format off
+    return json_pack("{s:s%, s:s, s:s+, s:{s:O, s:O}, s:O*, s:b}",
+        "id", hash, strnlen(hash, ID_DIGITS),
+        "hash", hash,
+        "owner", CALLER_TOKEN_PREFIX, json_get_string(entry, "owner"),
+        "standing", "bound", json_object_get(entry, "policy"),
+                    "operator", json_object_get(entry, "admin"),
+        "expires_ms", json_object_get(entry, "expires_ms"),
+        "filed", true);
+    // clang-format on
+}
+
+/* Makes the filed records those of the config. Adds the ids of stored ones that they replace. */
+static int replace_filed(struct credentials *all, json_t *replaced, struct err *err)
+{
+    json_t *entries = json_object_get(all->runtime->config.files, "tokens");
+    const char *key;
+    json_t *value;
+    void *next;
+    json_object_foreach_safe(all->by_id, next, key, value) {
+        if (json_has(value, "filed"))
+            json_object_del(all->by_id, key);
+    }
+    json_object_foreach(entries, key, value) {
+        OWNED_JSON *record = record_of_entry(key, value);
+        json_t *id = json_object_get(record, "id");
+        if (!record ||
+            (json_has(all->by_id, json_string_value(id)) && json_array_append(replaced, id) < 0) ||
+            json_object_set(all->by_id, json_string_value(id), record) < 0)
+            return err_no_memory(err);
+    }
+    return 0;
+}
+
+int credentials_follow_config(struct credentials *all, struct err *err)
+{
+    OWNED_JSON *replaced = json_array();
+    int result = replace_filed(all, replaced, err);
+    all->ended();
+    fiber_wake_all(&all->changed);
+    /* Or one that was moved into the file would be back once it is taken out of there. */
+    for (size_t i = 0; result == 0 && i < json_array_size(replaced); i++)
+        result = store_delete(all->runtime->store, STORE_CREDENTIALS,
+                              json_span(json_array_get(replaced, i)), err);
+    return result;
+}
+
 static int load_record(struct span key, struct span value, void *context, struct err *err)
 {
     struct credentials *all = context;
@@ -207,7 +288,8 @@ int credentials_new(struct runtime *runtime, void (*ended)(void), struct credent
     *all = (struct credentials){.runtime = runtime, .by_id = json_object(), .ended = ended};
     fiber_queue_init(&all->changed);
     *out_all = all;
-    if (store_each(runtime->store, STORE_CREDENTIALS, load_record, all, err) < 0)
+    if (store_each(runtime->store, STORE_CREDENTIALS, load_record, all, err) < 0 ||
+        credentials_follow_config(all, err) < 0)
         return -1;
     return fiber_start(sweep_main, all, NULL, err);
 }

@@ -9,6 +9,9 @@
  *
  * One is in force until it expires or is revoked, or its sandbox or its parent is gone.
  *
+ * A token with "filed" is from the config's `tokens_file`. It has no "created_ms", and is not in
+ * the store. What it made has "parent_terms", and also ends if its owner or its standing changes.
+ *
  * A record with "lent" is not kept here: someone else vouches for it, for as long as a connection
  * lasts. It can be nobody's parent.
  */
@@ -29,12 +32,16 @@ struct credential_secret {
 int credentials_new(struct runtime *runtime, void (*ended)(void), struct credentials **out_all,
                     struct err *err);
 
+/* On a fiber, after the config has changed. */
+int credentials_follow_config(struct credentials *all, struct err *err);
+
 /* On a fiber. Adds "id", "hash" and "created_ms" to `record`, and keeps it. */
 int credentials_add(struct credentials *all, json_t *record, struct credential_secret *out_secret,
                     struct err *err);
 
 /* These give a borrowed record that is in force, or NULL. */
 json_t *credentials_find(const struct credentials *all, struct span secret);
+json_t *credentials_find_hash(const struct credentials *all, struct span hex_sha256);
 json_t *credentials_get(const struct credentials *all, const char *id);
 
 /* On a fiber. A new reference to the record of what a client has shown, or else ERR_DENIED. */

@@ -47,16 +47,18 @@ static json_t *describe(const json_t *record)
 {
     const json_t *standing = json_object_get(record, "standing");
     const char *policy = json_get_string(standing, "bound");
+    struct clock_text creation = clock_format(json_get_integer(record, "created_ms"));
     struct clock_text expiry = clock_format(json_get_integer(record, "expires_ms"));
     // clang-format off
-    return json_pack("{s:O, s:s, s:s*, s:b, s:O*, s:O*, s:s, s:s*}",
+    return json_pack("{s:O, s:s, s:s*, s:b, s:O*, s:O*, s:O*, s:s*, s:s*}",
         "id", json_object_get(record, "id"),
         "owner", caller_owner_name(json_get_string(record, "owner")),
         "policy", policy && policy[0] ? policy : NULL,
         "admin", json_get_bool(standing, "operator") && !credential_is_console(record),
         "console", json_object_get(record, "console"),
         "sandbox", json_object_get(record, "sandbox"),
-        "created_at", clock_format(json_get_integer(record, "created_ms")).text,
+        "in_file", json_object_get(record, "filed"),
+        "created_at", json_has(record, "created_ms") ? creation.text : NULL,
         "expires_at", json_has(record, "expires_ms") ? expiry.text : NULL);
     // clang-format on
 }
@@ -124,6 +126,12 @@ static int do_create(struct local_client *client, struct err *err)
     if (parse_owner(json_get_string(hello, "owner"), &owner, err) < 0)
         return -1;
 
+    if (client->server->runtime.config.cluster.is_joined && !json_has(hello, "sandbox"))
+        return err_set(err, ERR_UNSUPPORTED,
+                       "In a cluster, tokens come from the config's tokens_file, which all runners "
+                       "read. Make an entry for it with: paddock token create %s --entry",
+                       caller_owner_name(owner.text));
+
     bool expires = json_has(hello, "expires_seconds");
     double seconds = json_get_number(hello, "expires_seconds");
     if (expires && (seconds <= 0 || seconds > EXPIRES_SECONDS_MAX))
@@ -166,6 +174,19 @@ static int do_list(struct local_client *client, struct err *err)
     return answer_with(client, records, err);
 }
 
+/* Takes those out of `records`, and returns the last one's id, or NULL. */
+static const char *take_out_filed(json_t *records)
+{
+    const char *id = NULL;
+    for (size_t i = json_array_size(records); i-- > 0;) {
+        if (json_has(json_array_get(records, i), "filed")) {
+            id = json_get_string(json_array_get(records, i), "id");
+            json_array_remove(records, i);
+        }
+    }
+    return id;
+}
+
 /* No message quotes `which`, since it may be a token. */
 static int do_revoke(struct local_client *client, struct err *err)
 {
@@ -184,8 +205,19 @@ static int do_revoke(struct local_client *client, struct err *err)
         return err_set(err, ERR_NOT_FOUND, "No token has that %s. See: paddock token list",
                        which ? "id, text or owner" : "owner");
 
+    OWNED_JSON *filed_id = json_string(take_out_filed(records));
     client->is_farewell = true; /* it may be revoking its own */
-    return credentials_revoke(all, records, err) < 0 ? -1 : answer_with(client, records, err);
+    if (credentials_revoke(all, records, err) < 0)
+        return -1;
+    if (filed_id)
+        return err_set(err, ERR_CONFLICT,
+                       "The token %s is in the config's tokens_file. To end it, take its entry out "
+                       "of that file: its sha256 starts with that id.%s",
+                       json_string_value(filed_id),
+                       json_array_size(records) > 0
+                           ? " The owner's tokens that are not in the file were revoked."
+                           : "");
+    return answer_with(client, records, err);
 }
 
 int local_serve_tokens(struct local_client *client, struct err *err)

@@ -63,8 +63,9 @@ static int read_expiry(const char *text, json_int_t *out_ms, struct err *err)
         rest += 1 + strspn(rest + 1, "0123456789");
     rest = rest ? strptime(rest, "%z", &parts) : NULL;
     if (!rest || *rest)
-        return err_set(err, ERR_INVALID_ARGUMENT,
-                       "\"expires_at\" must be a time with its zone, such as 2030-01-31T12:00:00Z.");
+        return err_set(
+            err, ERR_INVALID_ARGUMENT,
+            "\"expires_at\" must be a time with its zone, such as 2030-01-31T12:00:00Z.");
     long offset_seconds = parts.tm_gmtoff;
     *out_ms = ((json_int_t)timegm(&parts) - offset_seconds) * 1000;
     return 0;

@@ -6,12 +6,15 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/inotify.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/base/sealed.h"
 #include "runtime/config/paths.h"
 #include "runtime/launcher/program.h"
 
@@ -22,13 +25,13 @@
 /* One that hangs would hold up all later ones. */
 #define RUN_MAX_SECONDS 60
 #define RETRY_MS 5000
+#define LOOK_MS 500
+#define PATHS_MAX_BYTES (8 * MIB)
 #define PROGRAM_FD 3
+#define PATHS_FD_TEXT "4"
 
-/*
- * Not IN_MODIFY: the log may be in the same folder. Nor a file's going: it may be back in a moment,
- * and the shipped policy that would take its place may allow more.
- */
-#define CHANGES (IN_CLOSE_WRITE | IN_CREATE | IN_MOVED_TO | IN_ONLYDIR)
+/* Not IN_MODIFY: the log may be in the same folder. */
+#define CHANGES (IN_CLOSE_WRITE | IN_CREATE | IN_MOVED_TO | IN_DELETE | IN_ONLYDIR)
 
 static void watch(const struct reload *reload, const char *path, int *watch_id)
 {
@@ -54,12 +57,15 @@ static void watch_folders(struct reload *reload)
 
 void reload_open(struct reload *reload, const char *program, const char *config_path)
 {
-    *reload = (struct reload){.program_fd = program ? open(program, O_PATH | O_CLOEXEC) : -1,
-                              .inotify_fd = program ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1,
-                              .parent_watch = -1,
-                              .config_watch = -1,
-                              .policies_watch = -1,
-                              .due_ms = INT64_MAX};
+    *reload =
+        (struct reload){.program_fd = program ? open(program, O_PATH | O_CLOEXEC) : -1,
+                        .inotify_fd = program ? inotify_init1(IN_NONBLOCK | IN_CLOEXEC) : -1,
+                        .parent_watch = -1,
+                        .config_watch = -1,
+                        .policies_watch = -1,
+                        .paths_fd = program ? memfd_create("paddock-followed", MFD_CLOEXEC) : -1,
+                        .look_ms = INT64_MAX,
+                        .due_ms = INT64_MAX};
     /* Once in any case, since the files were read before anything watched them. */
     if (program)
         reload->due_ms = 0;
@@ -80,8 +86,11 @@ static bool matters(const struct reload *reload, const struct inotify_event *eve
     const char *name = event->len > 0 ? event->name : "";
     if (event->mask & IN_Q_OVERFLOW)
         return true;
-    /* Kubernetes updates a mounted ConfigMap by swapping this link. */
-    bool swapped = strcmp(name, "..data") == 0;
+    /* Kubernetes updates a volume by swapping the link "..data", and last removes "..TIME". */
+    bool swapped = strncmp(name, "..", 2) == 0;
+    /* A file may be back in a moment, and the shipped policy in its place may allow more. */
+    if ((event->mask & IN_DELETE) && !swapped)
+        return false;
     if (event->wd == reload->policies_watch)
         return swapped || fnmatch("*.json", name, FNM_PERIOD) == 0;
     if (event->wd == reload->config_watch)
@@ -103,7 +112,28 @@ static bool take_changes(const struct reload *reload)
     return changed;
 }
 
-static _Noreturn void exec_program(int program_fd, pid_t parent)
+/* Returns whether any of the listed files is not as it was, or the list is another. */
+static bool take_stamps(struct reload *reload)
+{
+    OWNED_BUF paths = {0};
+    OWNED_BUF stamps = {0};
+    sealed_read(reload->paths_fd, PATHS_MAX_BYTES, &paths);
+    for (size_t at = 0; at < paths.length; at += strlen(buf_string(&paths) + at) + 1) {
+        struct stat info = {0};
+        stat(buf_string(&paths) + at, &info);
+        uint64_t stamp[] = {info.st_dev, info.st_ino, (uint64_t)info.st_size,
+                            (uint64_t)info.st_ctim.tv_sec, (uint64_t)info.st_ctim.tv_nsec};
+        buf_append(&stamps, stamp, sizeof(stamp));
+    }
+    bool changed = !span_equal(buf_span(&stamps), buf_span(&reload->stamps));
+    reload->look_ms = paths.length > 0 ? clock_monotonic_ms() + LOOK_MS : INT64_MAX;
+    buf_free(&reload->stamps);
+    reload->stamps = stamps;
+    stamps = (struct buf){0};
+    return changed;
+}
+
+static _Noreturn void exec_program(const struct reload *reload, pid_t parent)
 {
     sigset_t none;
     sigemptyset(&none);
@@ -113,8 +143,9 @@ static _Noreturn void exec_program(int program_fd, pid_t parent)
 
     int null_fd = open("/dev/null", O_RDWR | O_CLOEXEC);
     char name[] = "paddock", command[] = "policy", action[] = "reload";
-    if (null_fd >= 0 &&
-        fd_arrange((int[]){null_fd, null_fd, STDERR_FILENO, program_fd}, PROGRAM_FD + 1) == 0 &&
+    int fds[] = {null_fd, null_fd, STDERR_FILENO, reload->program_fd, reload->paths_fd};
+    if (null_fd >= 0 && fd_arrange(fds, ARRAY_LENGTH(fds)) == 0 &&
+        (reload->paths_fd < 0 || setenv(RELOAD_PATHS_VARIABLE, PATHS_FD_TEXT, true) == 0) &&
         fcntl(PROGRAM_FD, F_SETFD, FD_CLOEXEC) == 0)
         fexecve(PROGRAM_FD, (char *[]){name, command, action, NULL}, environ);
     log_line("run paddock policy reload: %s", strerror(errno));
@@ -129,13 +160,15 @@ int64_t reload_tend(struct reload *reload)
     }
     if (reload->pid > 0)
         return INT64_MAX;
+    if (clock_monotonic_ms() >= reload->look_ms && take_stamps(reload))
+        reload->due_ms = clock_monotonic_ms() + SETTLE_MS;
     if (clock_monotonic_ms() < reload->due_ms)
-        return reload->due_ms;
+        return MIN(reload->due_ms, reload->look_ms);
 
     pid_t parent = getpid();
     reload->pid = fork();
     if (reload->pid == 0)
-        exec_program(reload->program_fd, parent);
+        exec_program(reload, parent);
     reload->due_ms = reload->pid > 0 ? INT64_MAX : clock_monotonic_ms() + SETTLE_MS;
     return reload->due_ms;
 }
@@ -146,6 +179,7 @@ void reload_reap(struct reload *reload, pid_t pid, int wait_status)
     if (pid != reload->pid)
         return;
     reload->pid = 0;
+    reload->look_ms = 0;
     if (WIFSIGNALED(wait_status)) {
         log_line("paddock policy reload was killed by signal %d; trying again",
                  WTERMSIG(wait_status));

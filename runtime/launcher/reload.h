@@ -1,12 +1,20 @@
 /*
  * Runs `paddock policy reload` when the config or a policy changes. That program reads the files
  * and tells the daemon, so the launcher parses none of them, and the daemon need not see them.
+ *
+ * The files that the config names may be anywhere, behind any links. So the program lists their
+ * paths, each with its NUL, in a file that RELOAD_PATHS_VARIABLE gives the descriptor of, and those
+ * are looked at twice a second.
  */
 #pragma once
 
 #include <limits.h>
 #include <stdint.h>
 #include <sys/types.h>
+
+#include "runtime/base/buf.h"
+
+#define RELOAD_PATHS_VARIABLE "PADDOCK_FOLLOWED_FD"
 
 struct reload {
     int program_fd; /* opened at the start: another file may take its path later */
@@ -15,6 +23,9 @@ struct reload {
     int parent_watch;
     int config_watch;
     int policies_watch;
+    int paths_fd;
+    struct buf stamps; /* of those files, from before the latest run */
+    int64_t look_ms;
     int64_t due_ms;
     pid_t pid; /* 0 while none runs */
 };
