@@ -1,6 +1,7 @@
 /* What the daemon says of itself, and the operator's requests to it. */
 #include <unistd.h>
 
+#include "mcp-server/followed.h"
 #include "mcp-server/local.h"
 #include "mcp-server/metrics.h"
 #include "runtime/base/clock.h"
@@ -76,6 +77,8 @@ int local_serve_status(struct local_client *client, struct err *err UNUSED)
         "checks", checks);
     // clang-format on
     add_edge(status, client->server);
+    followed_add_checks(json_object_get(status, "checks"), client->server,
+                        client->caller.is_operator);
     local_accept(client, status);
     return 0;
 }
@@ -96,9 +99,7 @@ int local_serve_reload(struct local_client *client, struct err *err)
     if (client->caller.credential)
         return err_set(err, ERR_DENIED, "Policies are files on the server. Change them there.");
 
-    CLEANUP(config_free) struct config config = {0};
-    if (config_from_json(json_object_get(client->hello, "config"), &config, err) < 0 ||
-        runtime_reload(&client->server->runtime, &config, err) < 0)
+    if (followed_take(client->server, client->hello, err) < 0)
         return -1;
     local_accept(client, NULL);
     return 0;
