@@ -60,7 +60,7 @@ static int pull(struct arrival *arrival, struct err *err)
     if (images_check_pull(arrival->runtime, &arrival->asker, arrival->name, err) < 0)
         return -1;
     accept_arrival(arrival);
-    return images_pull(arrival->runtime, &arrival->asker, arrival->name, &arrival->pin, err);
+    return images_pull_anew(arrival->runtime, &arrival->asker, arrival->name, &arrival->pin, err);
 }
 
 static int write_archive(void *context, struct span bytes, int64_t deadline_ms, struct err *err)

@@ -4,6 +4,7 @@
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_workspace.h"
 #include "runtime/oci/build.h"
+#include "runtime/oci/default.h"
 #include "runtime/sandbox/standing.h"
 #include "runtime/template/template.h"
 
@@ -103,6 +104,20 @@ static int check_not_entry(const struct call *call, enum entry_kind kind, const 
                    entry_kind_name(kind), entry_kind_name(kind), buf_string(&otherwise));
 }
 
+/* Takes `pin`. Without one, the new sandbox pulls the image. */
+static int set_image(struct call_source *source, json_t *pin, const char *name, struct err *err)
+{
+    source->machine = pin ? json_pack("{s:o}", "image", pin) : json_pack("{s:s}", "pull", name);
+    return source->machine ? 0 : err_no_memory(err);
+}
+
+static int from_default(struct runtime *runtime, struct call_source *source, struct err *err)
+{
+    if (default_image_is_host(runtime))
+        return 0;
+    return set_image(source, default_image_find(runtime), default_image_name(runtime), err);
+}
+
 static int from_image(const struct call *call, const json_t *arguments, struct call_source *source,
                       struct err *err)
 {
@@ -120,8 +135,7 @@ static int from_image(const struct call *call, const json_t *arguments, struct c
     if (!pin && (image_build_check_not_awaited(call->runtime, caller->owner, name, err) < 0 ||
                  images_check_pull(call->runtime, &asker, name, err) < 0))
         return -1;
-    source->machine = pin ? json_pack("{s:o}", "image", pin) : json_pack("{s:s}", "pull", name);
-    return source->machine ? 0 : err_no_memory(err);
+    return set_image(source, pin, name, err);
 }
 
 static const struct kind {
@@ -199,7 +213,8 @@ int call_find_source(const struct call *call, const json_t *arguments, struct ca
         if (json_has(defaults, kinds[i].key) &&
             (kinds[i].takes_repo || !json_has(arguments, "repo")))
             kind = &kinds[i];
-    if (kind && kind->find(call, named_in, source, err) < 0)
+    if ((kind ? kind->find(call, named_in, source, err)
+              : from_default(call->runtime, source, err)) < 0)
         return -1;
 
     if (json_has(arguments, "repo") && call_source_has_repos(source))

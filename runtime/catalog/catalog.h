@@ -96,6 +96,9 @@ bool entry_is_visible(const struct catalog_entry *entry, enum entry_kind kind, c
 
 /* Borrowed, or NULL. Whoever its owner is, and in any state. */
 struct catalog_entry *catalog_find_id(struct runtime *runtime, const struct sandbox_id *id);
+/* Borrowed, or NULL. `name` is NAME for its latest version, or NAME:VERSION. */
+struct catalog_entry *catalog_find_latest(struct runtime *runtime, enum entry_kind kind,
+                                          const char *owner, const char *name);
 /* How many count against the owner's quota.stored. */
 uint64_t catalog_count(struct runtime *runtime, const char *owner);
 

@@ -106,6 +106,22 @@ struct catalog_entry *catalog_find_id(struct runtime *runtime, const struct sand
     return NULL;
 }
 
+static bool goes_by(const struct catalog_entry *entry, const char *name)
+{
+    return strcmp(strchr(name, ':') ? entry_label(entry).text : entry->name, name) == 0;
+}
+
+struct catalog_entry *catalog_find_latest(struct runtime *runtime, enum entry_kind kind,
+                                          const char *owner, const char *name)
+{
+    struct catalog_entry *latest = NULL;
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
+        if (entry_is_visible(entry, kind, owner) && goes_by(entry, name) &&
+            (!latest || entry->snapshot.version > latest->snapshot.version))
+            latest = entry;
+    return latest;
+}
+
 uint64_t catalog_count(struct runtime *runtime, const char *owner)
 {
     uint64_t count = 0;
@@ -131,8 +147,7 @@ int catalog_select(struct runtime *runtime, enum entry_kind kind, const char *ow
     if (!list.items)
         return err_no_memory(err);
     list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
-        if (entry_is_visible(entry, kind, owner) &&
-            (!name || strcmp(entry->name, name) == 0 || strcmp(entry_label(entry).text, name) == 0))
+        if (entry_is_visible(entry, kind, owner) && (!name || goes_by(entry, name)))
             list.items[list.count++] = entry_hold(entry);
     qsort(list.items, list.count, sizeof(void *), compare);
     *out_list = list;

@@ -3,6 +3,11 @@
 
 #include "runtime/oci/fill.h"
 
+void images_lift_quotas(struct policy *policy)
+{
+    policy->quota_images_mb = policy->quota_stored = UINT32_MAX;
+}
+
 int fill_over_quota(const struct fill *fill, struct err *err)
 {
     const struct policy *policy = fill->asker->policy;

@@ -22,6 +22,8 @@ struct image_asker {
     const struct progress *progress; /* optional */
     /* With every owner, if it is the operator. Never for a tool, which an agent may call. */
     bool shares;
+    /* Paddock itself wants it, so it needs no grant and counts against no quota. */
+    bool is_vouched;
 };
 
 /* In a new daemon. The first comes before the sandboxes are loaded, and the second after. */
@@ -38,9 +40,12 @@ json_t *images_find(struct runtime *runtime, const char *owner, const char *name
 /* Whether images_pull() may succeed, as far as the name and the policy tell. It doesn't wait. */
 int images_check_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
                       struct err *err);
-/* Asks the registry, also if the name is known. Those who pull the same at once share the work. */
+/* For a name that images_find() lacks. Those who pull the same at once share the work. */
 int images_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
                 json_t **out_pin, struct err *err);
+/* Asks the registry under the asker's own policy, whatever the name has meant so far. */
+int images_pull_anew(struct runtime *runtime, const struct image_asker *asker, const char *name,
+                     json_t **out_pin, struct err *err);
 /* From an archive that has been written whole. `name` is NULL for the archive's own. */
 int images_import(struct runtime *runtime, const struct image_asker *asker,
                   struct oci_source *archive, const char *name, json_t **out_pin, struct err *err);

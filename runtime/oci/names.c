@@ -31,6 +31,14 @@ int image_name_parse(const char *text, struct oci_reference *out_reference, stru
     return 0;
 }
 
+struct oci_name image_name_canonical(const char *name)
+{
+    struct err ignored;
+    struct oci_reference reference;
+    return image_name_parse(name, &reference, &ignored) < 0 ? (struct oci_name){""}
+                                                            : oci_reference_format(&reference);
+}
+
 struct oci_name image_name_shorten(const char *name)
 {
     struct err ignored;

@@ -1,4 +1,5 @@
 /* The ways by which an image comes: from a registry, from an archive, and again for a bundle. */
+#include "runtime/oci/default.h"
 #include "runtime/oci/state.h"
 #include "runtime/sandbox/sandbox.h"
 #include "runtime/sandbox/standing.h"
@@ -14,6 +15,7 @@ struct pull {
     json_t *standing;
     json_t *credentials;
     bool shares;
+    bool is_vouched;
 
     struct fiber *fiber; /* NULL once it has ended */
     struct list waiters;
@@ -70,7 +72,9 @@ int images_check_pull(struct runtime *runtime, const struct image_asker *asker, 
                       struct err *err)
 {
     struct oci_reference reference;
-    return check_pull(runtime, asker, name, &reference, err);
+    return default_image_is_named(runtime, name)
+               ? runtime_check_usable(runtime, err)
+               : check_pull(runtime, asker, name, &reference, err);
 }
 
 static void free_if_done(struct pull *pull)
@@ -90,6 +94,23 @@ static void tell_waiters(void *context, const char *text, uint64_t done, uint64_
         progress_report(waiter->progress, text, done, total);
 }
 
+/* Only a registry that the operator has named may have a private address. */
+static int vouch(const struct pull *pull, struct policy *policy, struct err *err)
+{
+    struct oci_name pattern = oci_pattern_of(&pull->reference);
+    struct oci_reference chosen;
+    images_lift_quotas(policy);
+    json_decref(policy->images);
+    policy->images = json_pack("[s]", pattern.text);
+    if (image_name_parse(default_image_name(pull->runtime), &chosen, err) == 0 &&
+        oci_pattern_matches(pattern.text, &chosen)) {
+        OWNED_JSON *named = TAKE(policy->operator_images);
+        policy->operator_images = json_copy(policy->images);
+        json_array_extend(policy->operator_images, named);
+    }
+    return policy->images ? 0 : err_no_memory(err);
+}
+
 static int run_pull(struct pull *pull, struct err *err)
 {
     struct runtime *runtime = pull->runtime;
@@ -103,6 +124,7 @@ static int run_pull(struct pull *pull, struct err *err)
                                 .progress = &(struct progress){tell_waiters, pull},
                                 .shares = pull->shares};
     if (standing_resolve(&runtime->config, pull->standing, &policy, NULL, err) < 0 ||
+        (pull->is_vouched && vouch(pull, &policy, err) < 0) ||
         oci_source_open_registry(runtime, &policy, pull->standing,
                                  oci_reference_format(&pull->reference).text, pull->credentials,
                                  &source, err) < 0)
@@ -159,6 +181,7 @@ static struct pull *start_pull(struct runtime *runtime, const struct image_asker
     pull->standing = json_incref((json_t *)asker->standing);
     pull->credentials = json_incref((json_t *)asker->credentials);
     pull->shares = asker->shares;
+    pull->is_vouched = asker->is_vouched;
     list_init(&pull->waiters);
     fiber_queue_init(&pull->ended);
     list_append(&runtime->images->pulls, &pull->link);
@@ -177,11 +200,12 @@ static int take_result(struct pull *pull, const char *name, json_t **out_pin, st
     return *out_pin ? 0 : err_no_memory(err);
 }
 
-int images_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
-                json_t **out_pin, struct err *err)
+int images_pull_anew(struct runtime *runtime, const struct image_asker *asker, const char *name,
+                     json_t **out_pin, struct err *err)
 {
     struct oci_reference reference;
-    if (check_pull(runtime, asker, name, &reference, err) < 0)
+    if ((asker->is_vouched ? image_name_parse(name, &reference, err)
+                           : check_pull(runtime, asker, name, &reference, err)) < 0)
         return -1;
     struct oci_name canonical = oci_reference_format(&reference);
     struct pull *pull = find_pull(runtime->images, asker, canonical.text)
@@ -200,6 +224,26 @@ int images_pull(struct runtime *runtime, const struct image_asker *asker, const 
     int result = take_result(pull, canonical.text, out_pin, err);
     free_if_done(pull);
     return result;
+}
+
+/* Under the default policy, whose `hosts` may say where the registry is. */
+static int pull_default(struct runtime *runtime, const struct progress *progress, const char *name,
+                        json_t **out_pin, struct err *err)
+{
+    OWNED_JSON *standing = json_pack("{s:s, s:b}", "bound", "", "operator", true);
+    const struct image_asker asker = {IMAGES_DEFAULT_OWNER, .standing = standing,
+                                      .progress = progress, .shares = true, .is_vouched = true};
+    if ((standing ? images_pull_anew(runtime, &asker, name, out_pin, err) : err_no_memory(err)) < 0)
+        return err_wrap(err, "The default image (\"default_image\" in config.json)");
+    return 0;
+}
+
+int images_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
+                json_t **out_pin, struct err *err)
+{
+    if (default_image_is_named(runtime, name))
+        return pull_default(runtime, asker->progress, name, out_pin, err);
+    return images_pull_anew(runtime, asker, name, out_pin, err);
 }
 
 int images_import(struct runtime *runtime, const struct image_asker *asker,

@@ -130,6 +130,7 @@ int images_load(struct runtime *runtime, struct err *err)
     fiber_lock_init(&images->eviction_lock);
     fiber_lock_init(&images->flush_lock);
     fiber_queue_init(&images->fills_changed);
+    fiber_queue_init(&images->default_image.changed);
     if (store_each(runtime->store, STORE_IMAGES, load_one, images, err) < 0)
         return -1;
 

@@ -16,6 +16,10 @@
 
 #include "runtime/oci/images.h"
 
+/* No owner has these names. The first has no claim, and so sees only what is everyone's. */
+#define IMAGES_NOBODY ""
+#define IMAGES_DEFAULT_OWNER "\tdefault"
+
 struct image {
     struct list link;
     struct oci_digest digest;
@@ -44,6 +48,13 @@ struct images {
     struct list builds;
     bool is_untidy; /* the launcher may have leftovers */
     int64_t swept_ms;
+
+    struct default_image {
+        struct oci_name name; /* that was last tried */
+        bool is_settling;
+        bool has_settled;
+        struct fiber_queue changed;
+    } default_image;
 };
 
 /* A repository with its registry, or "" for an archive. */
@@ -90,14 +101,16 @@ int images_check_digits(const struct images *images, const char *owner, const ch
                         struct err *err);
 /* Refuses what no image can be called. */
 int image_name_parse(const char *text, struct oci_reference *out_reference, struct err *err);
-/* As people write it. */
+/* Both are "" for what is no image's name. The second is as people write it. */
+struct oci_name image_name_canonical(const char *name);
 struct oci_name image_name_shorten(const char *name);
 /* A name comes before the start of a digest, which leaves `out_name` empty. */
 struct image *images_look_up(const struct images *images, const char *owner, const char *text,
                              struct oci_name *out_name);
 
-/* fill.c and fill_known.c */
+/* fill.c, fill_known.c and fill_quota.c */
 
+void images_lift_quotas(struct policy *policy);
 /* Gets what is missing of the source's image, names it and holds it. A failure leaves nothing. */
 int fill_image(struct runtime *runtime, const struct image_asker *asker, struct oci_source *source,
                const struct oci_manifest *manifest, const struct oci_reference *name,

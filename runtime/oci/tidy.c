@@ -1,6 +1,7 @@
 /* Flushing new images, removing what nothing needs, and evicting when the disk runs short. */
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/oci/default.h"
 #include "runtime/oci/files.h"
 #include "runtime/oci/state.h"
 #include "runtime/sandbox/sandbox.h"
@@ -98,8 +99,10 @@ static int evict_one(struct runtime *runtime, struct err *err)
 {
     struct image *chosen = NULL;
     fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
+    OWNED_JSON *spared = default_image_find(runtime);
     list_for_each(struct image, image, &runtime->images->all, link)
         if (image_can_be_pulled_again(image) && (!chosen || image->used_ms < chosen->used_ms) &&
+            strcmp(image->digest.text, json_get_string(spared, "digest") ?: "") != 0 &&
             !image_is_in_use(runtime, image))
             chosen = image;
     int result = chosen != NULL;

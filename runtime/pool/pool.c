@@ -1,6 +1,6 @@
 /* Which shelves there are, and which of them serves a request. */
 #include "runtime/base/clock.h"
-#include "runtime/oci/images.h"
+#include "runtime/oci/default.h"
 #include "runtime/pool/state.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/template/template.h"
@@ -220,6 +220,25 @@ static bool is_outdated(const struct shelf *shelf)
            clock_monotonic_ms() - shelf->asked_ms > IMAGE_SHELF_LIFE_MS;
 }
 
+/* There are none until the default image is here. */
+static void review_spares(struct runtime *runtime)
+{
+    struct pool *pool = runtime->pool;
+    OWNED_JSON *pin = default_image_find(runtime);
+    OWNED_JSON *machine = pin ? json_pack("{s:O}", "image", pin) : NULL;
+    struct shelf *fresh =
+        machine_has_same_image(pool->spares->machine, machine)
+            ? NULL
+            : shelf_new(runtime, NULL, machine, &sandbox_default_settings.limits, forecast_new());
+    if (fresh) {
+        shelf_retire(pool->spares);
+        pool->spares = fresh;
+    }
+    bool is_wanted = machine || default_image_is_host(runtime);
+    pool->spares->stock.min = pool->spares->stock.max = is_wanted ? runtime->config.spares : 0;
+    shelf_drop_unfit(pool->spares);
+}
+
 void pool_review(struct runtime *runtime)
 {
     struct pool *pool = runtime->pool;
@@ -230,8 +249,8 @@ void pool_review(struct runtime *runtime)
             !find_template(pool, &entry->id, entry->snapshot.machine))
             add_template(runtime, entry);
 
-    pool->spares->stock.min = pool->spares->stock.max = runtime->config.spares;
-    shelf_drop_unfit(pool->spares);
+    default_image_review(runtime);
+    review_spares(runtime);
     list_for_each(struct shelf, shelf, &pool->shelves, link) {
         if (!shelf->template)
             shelf->stock.max = runtime->config.spares;
@@ -272,6 +291,30 @@ json_t *pool_describe(const struct runtime *runtime, const struct catalog_entry 
         runtime->pool ? find_template(runtime->pool, &template->id, template->snapshot.machine)
                       : NULL;
     return shelf ? describe(shelf) : NULL;
+}
+
+static bool may_serve(const struct shelf *shelf, const struct catalog_entry *template,
+                      const char *digest, const json_t *arguments)
+{
+    const char *isolation = json_get_string(arguments, "isolation");
+    if (shelf->stock.ready == 0 || shelf->template != template ||
+        (isolation && strcmp(isolation, machine_isolation(shelf->machine)->name) != 0))
+        return false;
+    return template ||
+           (strcmp(machine_image_digest(shelf->machine) ?: "", digest ?: "") == 0 &&
+            json_get_bool(shelf->machine, "docker") == json_get_bool(arguments, "docker"));
+}
+
+bool pool_has_ready(const struct runtime *runtime, const struct catalog_entry *template,
+                    const char *digest, const json_t *arguments)
+{
+    const struct pool *pool = runtime->pool;
+    if (!pool || json_array_size(json_object_get(arguments, "volumes")) > 0)
+        return false;
+    list_for_each(const struct shelf, shelf, &pool->shelves, link)
+        if (may_serve(shelf, template, digest, arguments))
+            return true;
+    return may_serve(pool->spares, template, digest, arguments);
 }
 
 struct pool_totals pool_count(const struct runtime *runtime)

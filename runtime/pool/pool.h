@@ -2,7 +2,7 @@
  * The pool: sandboxes that are made ahead, with their services up, and handed out once. Until then
  * they have no owner and no network, and no record but a tombstone, so a new daemon sweeps them.
  *
- * It has a shelf for each kind: the spares, which have the bare host image; the latest version of
+ * It has a shelf for each kind: the spares, which have the default image; the latest version of
  * each template; and each other machine that has been asked for. A shelf has one isolation.
  */
 #pragma once
@@ -30,6 +30,13 @@ void pool_review(struct runtime *runtime);
 
 /* A new object: {min, max, ready, building, target, failure}. NULL if it has no shelf. */
 json_t *pool_describe(const struct runtime *runtime, const struct catalog_entry *template);
+
+/*
+ * Whether one is ready for those arguments of sandbox_create, as far as they tell without a policy.
+ * It is of `template`, or else of the image with `digest`, which is NULL for the host's.
+ */
+bool pool_has_ready(const struct runtime *runtime, const struct catalog_entry *template,
+                    const char *digest, const json_t *arguments);
 
 struct pool_totals {
     uint64_t spares;

@@ -4,6 +4,7 @@
  */
 #include "runtime/oci/build.h"
 #include "runtime/base/clock.h"
+#include "runtime/oci/default.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
@@ -52,11 +53,16 @@ static int announce(const struct build *build, const char *title, const char *de
 static int choose_image(struct runtime *runtime, const struct template_order *order,
                         json_t **machine, struct err *err)
 {
-    const char *name = json_get_string(order->definition, "image") ?: "host";
+    const char *given = json_get_string(order->definition, "image");
+    OWNED_JSON *kept = json_string(given ?: default_image_name(runtime));
+    const char *name = json_string_value(kept);
+    if (!name)
+        return err_no_memory(err);
     json_t *pin = json_incref(order->image);
     if (!pin && strcmp(name, "host") == 0)
         return 0;
-    pin = pin ?: images_find(runtime, order->asker->owner, name);
+    if (!pin)
+        pin = given ? images_find(runtime, order->asker->owner, name) : default_image_find(runtime);
     if (!pin && (image_build_check_not_awaited(runtime, order->asker->owner, name, err) < 0 ||
                  images_pull(runtime, order->asker, name, &pin, err) < 0))
         return -1;
