@@ -81,8 +81,7 @@ static void put_calls(struct buf *out)
 static void put_pool(struct buf *out, const struct runtime *runtime)
 {
     struct pool_totals totals = pool_count(runtime);
-    put_gauge(out, "spares", "Sandboxes of the bare host image that are made ahead.",
-              totals.spares);
+    put_gauge(out, "spares", "Sandboxes of the default image that are made ahead.", totals.spares);
     put_gauge(out, "warm_sandboxes", "Those of templates and other images.", totals.others);
     put_gauge(out, "warm_memory_bytes", "What the latter take.", totals.others_memory_bytes);
     put_title(out, "pool_claims_total", "counter", "Creations that the pool might have served.");

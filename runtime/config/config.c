@@ -201,6 +201,11 @@ static int resolve_names(struct config *config, const struct source *source, str
     if (resolve_id(group ?: DEFAULT_GROUP, true, &config->socket_gid, err) < 0 && group)
         return blame(source, (const char *const[]){"socket_group", NULL}, err);
 
+    struct oci_reference image;
+    if (oci_reference_parse(json_get_string(config->document, "default_image") ?: "", &image, err) <
+        0)
+        return blame(source, (const char *const[]){"default_image", NULL}, err);
+
     const char *name = json_get_string(json_object_get(config->document, "policies"), "default");
     if (bind_policy(config, "default", name ?: DEFAULT_POLICY, err) < 0)
         return blame(source, (const char *const[]){"policies", "default", NULL}, err);

@@ -1464,7 +1464,7 @@ type SandboxCreateVolume struct {
 type SandboxCreateArguments struct {
 	Name string `json:"name,omitempty"`
 
-	// Such as python:3.12. Default "host": this machine's programs
+	// Such as python:3.12, or "host": this machine's programs
 	Image string `json:"image,omitempty"`
 
 	// A machine with services: see catalog
