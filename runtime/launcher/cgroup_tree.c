@@ -93,7 +93,11 @@ static int choose_paths(struct cgroup_tree *tree, const char *state_path, struct
     struct err ignored;
     file_read_at(AT_FDCWD, RECORD_NAME, MIB, &old, &ignored);
     char *rest = (char *)old.data;
-    if (rest && strcmp(strsep(&rest, "\n"), RECORD_VERSION) != 0)
+    /*
+     * As a container's first process, we have no sandboxes from before. The last container's cgroup
+     * may linger, though, and is neither under our limits nor ours to stay in.
+     */
+    if (getpid() == 1 || (rest && strcmp(strsep(&rest, "\n"), RECORD_VERSION) != 0))
         rest = NULL;
 
     OWNED_BUF record = {0};
@@ -225,6 +229,26 @@ static int limit_total_pids(const struct cgroup_tree *tree, struct err *err)
                           err, "%" PRIu64, most * TOTAL_PIDS_PERCENT / 100);
 }
 
+/* The lowest limit of the cgroups above ours, such as a container's, or else UINT64_MAX. */
+static uint64_t inherited_memory_bytes(const struct cgroup_tree *tree)
+{
+    int home = tree->home[CONTROLLER_MEMORY];
+    const char *name = home == HIERARCHY_V2 ? "memory.max" : "memory.limit_in_bytes";
+    char path[PATH_MAX];
+    snprintf(path, sizeof(path), "%s", tree->hierarchies[home].path);
+
+    uint64_t lowest = UINT64_MAX;
+    for (char *slash; (slash = strrchr(path, '/')) && slash >= path + strlen(MOUNT_PATH);) {
+        *slash = '\0';
+        OWNED_FD dir_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+        OWNED_BUF text = {0};
+        struct err ignored;
+        if (file_read_at(dir_fd, name, KIB, &text, &ignored) == 0) /* a number, or "max" */
+            lowest = MIN(lowest, strtoull(buf_string(&text), NULL, 10) ?: UINT64_MAX);
+    }
+    return lowest;
+}
+
 static int limit_total_memory(const struct cgroup_tree *tree, uint64_t total_memory_mb,
                               struct launcher_facts *facts, struct err *err)
 {
@@ -235,7 +259,9 @@ static int limit_total_memory(const struct cgroup_tree *tree, uint64_t total_mem
     facts->leaves_swap = host.totalswap > 0 && faccessat(dir_fd, "memory.swap.max", F_OK, 0) < 0 &&
                          faccessat(dir_fd, "memory.memsw.limit_in_bytes", F_OK, 0) < 0;
 
-    uint64_t share = (uint64_t)host.totalram * host.mem_unit / 100 * DEFAULT_MEMORY_PERCENT;
+    uint64_t bytes = MIN((uint64_t)host.totalram * host.mem_unit, inherited_memory_bytes(tree));
+    facts->memory_mb = bytes / MIB;
+    uint64_t share = bytes / 100 * DEFAULT_MEMORY_PERCENT;
     return cgroup_set_memory(tree, dir_fd, ".", total_memory_mb * MIB ?: share, err);
 }
 

@@ -171,7 +171,8 @@ struct launcher_facts {
     bool limits_cpu;
     bool limits_memory;
     bool limits_pids;
-    bool leaves_swap; /* the host has swap, which the memory limit doesn't count */
+    uint64_t memory_mb; /* the host's, or a container's lower limit; 0 without limits_memory */
+    bool leaves_swap;   /* the host has swap, which the memory limit doesn't count */
     bool freezes;
     char cgroup_note[LAUNCHER_NOTE_MAX];
 

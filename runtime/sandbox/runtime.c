@@ -87,6 +87,7 @@ int runtime_start(struct runtime *runtime, struct err *err)
                       NULL, err) < 0)
         return -1;
     runtime->facts = reply.facts;
+    runtime->host_memory_mb = runtime->facts.memory_mb ?: runtime->host_memory_mb;
     runtime->usr_access = runtime->facts.rootless ? USR_ADD_ONLY : USR_WRITABLE;
 
     if (recovery_run(runtime, err) < 0)
