@@ -20,5 +20,8 @@ struct member {
 typedef void members_changed(const struct member *members, size_t count, bool is_complete,
                              const char *trouble);
 
-/* `cluster` is that member of config.json. */
+/*
+ * `cluster` is that member of config.json, and must last. Its "kubernetes" also has "api", the
+ * server's URL, and an absolute "account_folder". This starts threads.
+ */
 int members_start(const json_t *cluster, members_changed *changed, struct err *err);
