@@ -10,4 +10,6 @@ paddock_embed(paddockd desktop_files ${PROJECT_SOURCE_DIR}/runtime/desktop
     driver.py keyboard.py screen.py x11.py)
 install(TARGETS paddockd DESTINATION ${PADDOCK_LIBEXEC})
 
+add_subdirectory(link)
 add_subdirectory(edge)
+add_subdirectory(front)

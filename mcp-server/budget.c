@@ -34,6 +34,11 @@ void budget_set_share(enum budget budget, size_t share)
     budgets[budget].share = share;
 }
 
+size_t budget_used(enum budget budget)
+{
+    return budgets[budget].used;
+}
+
 struct account *account_of(struct span owner)
 {
     list_for_each(struct account, account, &accounts, link)

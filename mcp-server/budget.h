@@ -23,6 +23,8 @@ enum budget {
 #define BUDGET_ASSURED_BYTES (64 * KIB)
 
 void budget_set_share(enum budget budget, size_t share);
+/* By all owners. */
+size_t budget_used(enum budget budget);
 
 /* One owner's. It lasts for good, since only the operator makes owners. NULL without memory. */
 struct account *account_of(struct span owner);

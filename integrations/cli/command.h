@@ -47,6 +47,7 @@ extern const struct command doctor_command;
 extern const struct command exec_command;
 extern const struct command fetch_command;
 extern const struct command fork_command;
+extern const struct command front_command;
 extern const struct command history_command;
 extern const struct command image_command;
 extern const struct command inspect_command;

@@ -85,10 +85,20 @@ int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
     return folder_make_path(paths->state, geteuid() == 0 ? 0711 : 0700, out_fd, err);
 }
 
+static int check_runner(const struct config *config, struct err *err)
+{
+    if (config->cluster.is_joined && !json_has(config->document, "archive"))
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "With \"cluster\", config.json needs an \"archive\" that all runners share: "
+                       "s3://BUCKET/PREFIX, or a folder that each of them mounts.");
+    return 0;
+}
+
 static int launch_init(struct launch *launch, const struct paths *paths, struct err *err)
 {
     if (launch_load_config(paths, &launch->config, err) < 0 ||
         followed_load(launch->config.document, paths, &launch->config.files, err) < 0 ||
+        check_runner(&launch->config, err) < 0 ||
         site_from_config(launch->config.document, &launch->site, err) < 0 ||
         archive_config_load(&launch->config, paths, &launch->archive, err) < 0 ||
         image_login_find_operators(&launch->config, paths, &launch->registry_credentials, err) < 0)
@@ -109,7 +119,9 @@ static int clean_process(const struct launch *launch, const struct paths *paths,
         gateway_config_export(config, &fds[GATEWAY_CONFIG_FD], err) < 0 ||
         archive_config_export(&launch->archive, &fds[ARCHIVER_CONFIG_FD], err) < 0 ||
         site_export(config->document, &fds[SITE_FD], err) < 0 ||
-        edge_config_export_tls(config, paths, &fds[CERTIFICATE_FD], &fds[KEY_FD], err) < 0)
+        (launch->site.is_runner
+             ? edge_config_export_cluster_key(config, paths, &fds[KEY_FD], err)
+             : edge_config_export_tls(config, paths, &fds[CERTIFICATE_FD], &fds[KEY_FD], err)) < 0)
         return -1;
     if (fd_arrange(fds, ARRAY_LENGTH(fds)) < 0)
         return err_from_errno(err, "pass on descriptors");
@@ -141,7 +153,7 @@ static int launch_exec(struct launch *launch, const struct paths *paths, struct 
         {"--port", decimal(site->port), true},
         {"--may-move", decimal(site->may_move), true},
         {"--certificate-fd", decimal(CERTIFICATE_FD), site->has_tls},
-        {"--key-fd", decimal(KEY_FD), site->has_tls},
+        {"--key-fd", decimal(KEY_FD), site->has_tls || site->is_runner},
         {"--socket-gid", decimal(config->socket_gid), config->socket_gid != (gid_t)-1},
         {"--ready-fd", decimal(READY_FD), launch->ready_fd >= 0},
     };

@@ -27,8 +27,9 @@ const struct topic command_topics[] = {
     {"History", COMMANDS(&history_command, &undo_command, &fork_command, &snapshot_command,
                          &trace_command, &archive_command)},
     {"What sandboxes start from", COMMANDS(&image_command, &template_command, &volume_command)},
-    {"Running Paddock", COMMANDS(&doctor_command, &policy_command, &secret_command, &token_command,
-                                 &setup_command, &serve_command, &shutdown_command)},
+    {"Running Paddock",
+     COMMANDS(&doctor_command, &policy_command, &secret_command, &token_command, &setup_command,
+              &serve_command, &front_command, &shutdown_command)},
     {"Your shell", COMMANDS(&completion_command, &manual_command)},
     {0},
 };

@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <sys/socket.h>
 
+#include "mcp-server/edge/departure.h"
 #include "mcp-server/edge/metrics.h"
 #include "mcp-server/edge/routes.h"
 #include "mcp-server/edge/seats.h"
@@ -103,9 +104,12 @@ static enum ending serve_request(struct connection *connection)
 
     struct err err;
     struct request request = request_of(connection);
-    if (seats_have_room()) {
+    if (seats_free() > 0) {
         seat_hold(&connection->seat);
+        request.must_close = departure_has_begun();
+        departure_adjust(1);
         routes_serve(&request);
+        departure_adjust(-1);
     } else {
         err_record(&err, ERR_UNAVAILABLE,
                    "Paddock is serving %zu requests and websockets, which is all that it can.",

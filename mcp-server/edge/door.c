@@ -165,6 +165,11 @@ static int knock(struct door *door, struct span packet, int64_t deadline_ms, str
     return 0;
 }
 
+int door_knock(struct door *door, struct span packet, struct err *err)
+{
+    return knock(door, packet, clock_monotonic_ms() + GREETING_MS, err);
+}
+
 static int greet(struct door *door, struct span packet, int64_t deadline_ms, struct err *err)
 {
     for (struct span line;; fiber_sleep(RETRY_MS)) {

@@ -38,6 +38,8 @@ void door_close(struct door *door);
  */
 int door_open(struct door *door, enum door_key key, struct span token, json_t *hello,
               struct err *err);
+/* Only connects, with `packet` as it is. The greeting is left unread. */
+int door_knock(struct door *door, struct span packet, struct err *err);
 /* That of the owner whom the greeting names. NULL without memory. */
 struct account *door_account(const struct door *door);
 /* Sends the hello that door_open() was not given, and reads its answer. */

@@ -139,6 +139,11 @@ static int check_origin(const struct request *request, enum guard_verdict *verdi
 
 int guard_check(struct request *request, enum guard_verdict *out_verdict, struct err *err)
 {
+    /* Probes and fronts know a runner by any name, and it has nothing that a page could ride on. */
+    if (request->site->is_runner) {
+        *out_verdict = GUARD_API;
+        return read_target(request, err);
+    }
     if (read_host(request, err) < 0 || read_target(request, err) < 0)
         return -1;
 

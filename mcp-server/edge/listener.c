@@ -17,7 +17,10 @@
 struct listener {
     struct socket *socket;
     const struct site *site;
+    struct listener *next;
 };
+
+static struct listener *listeners;
 
 static const struct {
     int level;
@@ -64,10 +67,13 @@ static int accept_one(struct listener *listener, struct err *err)
 
 static void accept_all(void *context)
 {
+    struct listener *listener = context;
     int64_t quiet_until_ms = 0;
     for (unsigned count = 1;; count++) {
         struct err err;
-        if (accept_one(context, &err) < 0) {
+        if (accept_one(listener, &err) < 0) {
+            if (socket_is_aborted(listener->socket))
+                break;
             if (clock_monotonic_ms() >= quiet_until_ms) {
                 log_line("%s", err.message);
                 quiet_until_ms = clock_monotonic_ms() + COMPLAINT_INTERVAL_MS;
@@ -77,6 +83,7 @@ static void accept_all(void *context)
             fiber_sleep(0);
         }
     }
+    socket_close(&listener->socket);
 }
 
 int listener_open(int fd, const struct site *site, struct err *err)
@@ -96,6 +103,14 @@ int listener_open(int fd, const struct site *site, struct err *err)
         return err_no_memory(err);
     if (fiber_start(accept_all, listener, NULL, err) < 0)
         return -1;
-    *TAKE(listener) = (struct listener){TAKE(socket), site};
+    *listener = (struct listener){TAKE(socket), site, listeners};
+    listeners = TAKE(listener);
     return 0;
+}
+
+void listener_close_all(void)
+{
+    for (struct listener *listener = listeners; listener; listener = listener->next)
+        if (listener->socket)
+            socket_abort(listener->socket);
 }

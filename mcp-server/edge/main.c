@@ -10,12 +10,15 @@
 #include <sys/prctl.h>
 #include <sysexits.h>
 #include <time.h>
+#include <unistd.h>
 
+#include "mcp-server/edge/departure.h"
 #include "mcp-server/edge/listener.h"
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/routes.h"
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/tls.h"
+#include "mcp-server/link/link.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/seccomp/filter.h"
@@ -47,6 +50,12 @@ static int open_tls(struct err *err)
     return tls_load(EDGE_FD_CERTIFICATE, EDGE_FD_KEY, err);
 }
 
+static int open_links(struct err *err)
+{
+    OWNED_FD key_fd = EDGE_FD_KEY;
+    return is_given[EDGE_FD_KEY] ? link_load_key(key_fd, err) : refuse_strange_start(err);
+}
+
 static int confine(struct err *err)
 {
     tzset(); /* it reads a file, on first use */
@@ -65,20 +74,20 @@ static int start(struct err *err)
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);
     mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     json_object_seed(0); /* it reads /dev/urandom, on first use */
-    seats_open();
 
     uint16_t port;
     OWNED_FD site_fd = EDGE_FD_SITE;
     if (listener_port(EDGE_FD_LISTEN, &port, err) < 0 || site_import(site_fd, port, &site, err) < 0)
         return -1;
+    seats_open(site.is_runner);
     if ((site.has_tls && open_tls(err) < 0) || door_attach(EDGE_FD_DOOR, err) < 0 ||
         listener_open(EDGE_FD_LISTEN, &site, err) < 0)
         return -1;
     if (is_given[EDGE_FD_LISTEN_TWIN] && listener_open(EDGE_FD_LISTEN_TWIN, &site, err) < 0)
         return -1;
-    if (websocket_open(err) < 0)
+    if ((site.is_runner ? open_links(err) : websocket_open(err)) < 0)
         return -1;
-    return confine(err);
+    return departure_open(err) < 0 ? -1 : confine(err);
 }
 
 static int prepare(struct err *err)
@@ -100,5 +109,6 @@ int main(int argc, char **argv)
     if (only_checks)
         return EXIT_SUCCESS;
     fiber_run_loop();
-    return EXIT_FAILURE;
+    /* Fibers still hold connections, which exit() would only report as leaks. */
+    _exit(EXIT_SUCCESS);
 }

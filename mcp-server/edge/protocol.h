@@ -11,6 +11,8 @@
  *
  *     {"token": TEXT}    an owner's token
  *     {"link": TEXT}     the token of a preview link or a file link
+ *     {"front": OBJECT}  on a runner: what a front has said first on a link
+ * (mcp-server/link/link.h)
  *     {}                 nothing: the greeting shows that the daemon is alive, and the end follows
  *
  * The daemon's first line there is the greeting, or {"error": {"code", "message"}} and the end. The
@@ -37,8 +39,10 @@
 #pragma once
 
 #define EDGE_PROGRAM "paddock-edge"
+/* Asks it to finish what is under way, and to exit. Block it before the start. */
+#define EDGE_LEAVE_SIGNAL SIGUSR1
 
-#define EDGE_PACKET_MAX 1024
+#define EDGE_PACKET_MAX 16384
 /* Tokens are letters, digits and "_". A longer one is wrong without asking. */
 #define EDGE_TOKEN_MAX 128
 #define EDGE_OWNER_PREFIX "pdk_"
@@ -53,7 +57,7 @@ enum edge_fd {
     EDGE_FD_DOOR = 3,
     EDGE_FD_SITE,        /* what site_export() wrote */
     EDGE_FD_CERTIFICATE, /* a file in memory, to read by offset: the chain, in PEM */
-    EDGE_FD_KEY,         /* the same for its key */
+    EDGE_FD_KEY,         /* the same for its key; on a runner, for the cluster's key */
     EDGE_FD_LISTEN,
     EDGE_FD_LISTEN_TWIN, /* [::1] beside 127.0.0.1, since browsers try that first for localhost */
     EDGE_FD_COUNT

@@ -3,6 +3,7 @@
 #include "mcp-server/edge/guard.h"
 #include "mcp-server/edge/page.h"
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/link/link.h"
 
 #define QUOTED_MAX_BYTES 200
 
@@ -31,6 +32,20 @@ static void unknown_serve(struct request *request)
                "Nothing is at %.*s. MCP is at /mcp, and the tools are also at /v1/tools/NAME, "
                "which /v1/openapi.json describes.",
                (int)MIN(request->path.length, QUOTED_MAX_BYTES), request->path.data);
+    request_fail(request, &err);
+}
+
+static void elsewhere_serve(struct request *request)
+{
+    OWNED_BUF where = {0};
+    if (request->site->has_public_url) {
+        buf_append_string(&where, ", at ");
+        site_origin_put(&where, &request->site->origin);
+    }
+    struct err err;
+    err_record(&err, ERR_NOT_FOUND,
+               "This is a runner of a Paddock cluster, and serves no clients. Use the front%s.",
+               buf_string(&where));
     request_fail(request, &err);
 }
 
@@ -63,6 +78,13 @@ static const struct route {
     {"/", MATCH_START, "unknown", unknown_serve},
 };
 
+static const struct route runner_routes[] = {
+    {LINK_PATH, MATCH_WHOLE, "link", runner_link_serve},
+    {"/healthz", MATCH_WHOLE, "healthz", health_serve},
+    {"/metrics", MATCH_WHOLE, "metrics", metrics_serve},
+    {"/", MATCH_START, "unknown", elsewhere_serve},
+};
+
 static const struct route preview_route = {.name = "preview", .serve = preview_serve};
 
 static bool matches(const struct route *route, const struct request *request)
@@ -77,7 +99,7 @@ static bool matches(const struct route *route, const struct request *request)
 
 static const struct route *find_route(const struct request *request)
 {
-    const struct route *route = routes;
+    const struct route *route = request->site->is_runner ? runner_routes : routes;
     while (!matches(route, request))
         route++;
     return route;

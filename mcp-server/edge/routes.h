@@ -19,6 +19,7 @@ request_handler console_serve;          /* /console/... */
 request_handler console_redirect;       /* what leads there */
 request_handler health_serve;           /* /healthz */
 request_handler metrics_serve;          /* /metrics */
+request_handler runner_link_serve;      /* /v1/link, on a runner */
 
 /*
  * Any path of a preview's host, and any request that has X-Paddock-Token. A request that has an

@@ -7,6 +7,9 @@
 #define SEATS_MAX 4096
 /* A websocket takes the most: the client, the daemon, and a pair for libwebsockets. */
 #define FDS_PER_SEAT 4
+/* A runner holds as many as the daemon's door does. A link takes the front and the daemon. */
+#define RUNNER_SEATS_MAX (12288 + SEATS_SPARE)
+#define RUNNER_FDS_PER_SEAT 2
 #define FDS_KEPT 256
 
 static struct {
@@ -16,22 +19,25 @@ static struct {
     struct list loose; /* the oldest first */
 } seats = {.count = SEATS_MAX, .loose = {&seats.loose, &seats.loose}};
 
-static void fit_descriptors(void)
+static void fit_descriptors(rlim_t seats_max, rlim_t fds_per_seat)
 {
     struct rlimit limit;
     if (getrlimit(RLIMIT_NOFILE, &limit) < 0)
         return;
     /* No higher than needed, since libwebsockets keeps a table of all possible descriptors. */
-    rlim_t wanted = MIN(limit.rlim_max, SEATS_MAX * FDS_PER_SEAT + FDS_KEPT);
+    rlim_t wanted = MIN(limit.rlim_max, seats_max * fds_per_seat + FDS_KEPT);
     if (setrlimit(RLIMIT_NOFILE, &(struct rlimit){wanted, limit.rlim_max}) == 0)
         limit.rlim_cur = wanted;
-    rlim_t room = limit.rlim_cur > FDS_KEPT ? (limit.rlim_cur - FDS_KEPT) / FDS_PER_SEAT : 0;
-    seats.count = MIN(MAX(room, (rlim_t)2 * SEATS_SPARE), SEATS_MAX);
+    rlim_t room = limit.rlim_cur > FDS_KEPT ? (limit.rlim_cur - FDS_KEPT) / fds_per_seat : 0;
+    seats.count = MIN(MAX(room, (rlim_t)2 * SEATS_SPARE), seats_max);
 }
 
-void seats_open(void)
+void seats_open(bool is_runner)
 {
-    fit_descriptors();
+    if (is_runner)
+        fit_descriptors(RUNNER_SEATS_MAX, RUNNER_FDS_PER_SEAT);
+    else
+        fit_descriptors(SEATS_MAX, FDS_PER_SEAT);
     budget_set_share(BUDGET_SEATS, (seats.count - SEATS_SPARE) * 3 / 4);
     /* Less, or whoever was given a link could lock its owner out. */
     budget_set_share(BUDGET_LINK_SEATS, seats.count / 4);
@@ -67,9 +73,10 @@ void seat_take(struct seat *seat, struct socket *socket)
     metrics_adjust(METRICS_CONNECTIONS, 1);
 }
 
-bool seats_have_room(void)
+size_t seats_free(void)
 {
-    return seats.held < seats.count - SEATS_SPARE;
+    size_t most = seats.count - SEATS_SPARE;
+    return seats.held < most ? most - seats.held : 0;
 }
 
 static void unassign(struct seat *seat)

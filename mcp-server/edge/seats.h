@@ -21,15 +21,15 @@ struct seat {
 };
 
 /* Sets the limit on descriptors, and the cap by what that allows. */
-void seats_open(void);
+void seats_open(bool is_runner);
 size_t seats_count(void);
 
 /* It starts loose, and must not move until it is left. */
 void seat_take(struct seat *seat, struct socket *socket);
 void seat_leave(struct seat *seat);
 
-/* Whether one more may be held. */
-bool seats_have_room(void);
+/* How many more may be held. */
+size_t seats_free(void);
 
 /* For a held seat. A link's counts for its owner. ERR_LIMIT if the share is used up. */
 int seat_assign(struct seat *seat, struct account *account, bool is_link, struct err *err);

@@ -5,6 +5,7 @@
 #include <grp.h>
 #include <pwd.h>
 #include <stdio.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -247,6 +248,18 @@ static void read_settings(struct config *config)
         (uint64_t)json_get_integer(recordings, "total_mb") ?: DEFAULT_RECORDING_TOTAL_MB;
 }
 
+/* Here, since the daemon can't ask. */
+static int name_runner(json_t *cluster, struct err *err)
+{
+    struct utsname host;
+    if (!cluster || json_has(cluster, "name"))
+        return 0;
+    if (uname(&host) < 0 || host.nodename[0] == '\0' ||
+        json_object_set_new(cluster, "name", json_sprintf("%.63s", host.nodename)) < 0)
+        return err_set(err, ERR_INVALID_ARGUMENT, "This host has no usable name. Set \"name\".");
+    return 0;
+}
+
 static int load(struct config *config, struct source *source, int dir_fd, const char *dir_path,
                 json_t *left_out, struct err *err)
 {
@@ -262,6 +275,8 @@ static int load(struct config *config, struct source *source, int dir_fd, const 
                          &config->document, err) < 0)
         return -1;
 
+    if (name_runner(json_object_get(config->document, "cluster"), err) < 0)
+        return blame(source, (const char *const[]){"cluster", NULL}, err);
     read_settings(config);
     const char *key;
     if (site_check(config->document, &key, err) < 0)

@@ -33,10 +33,12 @@ static int read_listen(const json_t *document, struct site *site, struct err *er
                        "\"127.0.0.1:7433\", \"[::1]:7433\" or \"0.0.0.0:443\".",
                        text);
     site->port = own.port;
-    site->may_move = !text && !json_has(document, "public_url");
-    site->has_tls = json_has(document, "tls");
+    site->is_runner = json_has(document, "cluster");
+    site->may_move = !text && !json_has(document, "public_url") && !site->is_runner;
+    site->has_tls = json_has(document, "tls") && !site->is_runner;
     site->behind_proxy = json_get_bool(document, "behind_proxy");
-    if (!address_is_loopback(&site->address) && !site->has_tls && !site->behind_proxy)
+    if (!address_is_loopback(&site->address) && !site->has_tls && !site->behind_proxy &&
+        !site->is_runner)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "%s is not a loopback address, so tokens would cross the network in the "
                        "clear. Set \"tls\" to a certificate and its key, or set \"behind_proxy\" "
@@ -159,9 +161,10 @@ void site_free(struct site *site)
 
 int site_export(const json_t *document, int *out_fd, struct err *err)
 {
-    /* Of "tls", only its presence counts. */
+    /* Of "tls" and "cluster", only their presence counts. */
     OWNED_JSON *kept = json_pack("{sb}", "behind_proxy", json_get_bool(document, "behind_proxy"));
-    if (!kept || (json_has(document, "tls") && json_object_set_new(kept, "tls", json_true()) < 0))
+    if (!kept || (json_has(document, "tls") && json_object_set_new(kept, "tls", json_true()) < 0) ||
+        (json_has(document, "cluster") && json_object_set_new(kept, "cluster", json_true()) < 0))
         return err_no_memory(err);
     for (size_t i = 0; i < ARRAY_LENGTH(readers); i++) {
         json_t *value = json_object_get(document, readers[i].key);

@@ -28,6 +28,7 @@ struct site {
     struct address address; /* to listen on */
     uint16_t port;          /* 0 for any that is free, until site_import() */
     bool may_move;          /* nobody chose the port, so another will do if it is taken */
+    bool is_runner;         /* the config has "cluster". A front takes that key out first. */
     bool has_tls;
     bool behind_proxy;
     bool has_public_url;

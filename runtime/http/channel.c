@@ -64,7 +64,7 @@ static ssize_t read_raw(struct channel *channel, void *out, size_t size, int64_t
 
 static ssize_t receive_records(struct channel *channel, int64_t deadline_ms)
 {
-    uint8_t records[BATCH_BYTES];
+    static uint8_t records[BATCH_BYTES]; /* nothing waits between its filling and its use */
     ssize_t length = read_raw(channel, records, sizeof(records), deadline_ms);
     if (length > 0 && BIO_write(SSL_get_rbio(channel->ssl), records, (int)length) != length)
         return fail_with(ENOMEM);

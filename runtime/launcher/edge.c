@@ -96,7 +96,7 @@ int edge_open(struct edge *edge, const struct edge_options *options, int state_f
         go_without(edge, err->message);
         return 0;
     }
-    if (options->key_fd >= 0 && check_key_pair(edge, err) < 0)
+    if (options->certificate_fd >= 0 && check_key_pair(edge, err) < 0)
         return -1;
     if (open_listeners(edge, &options->listeners, state_fd, err) < 0) {
         if (!options->listeners.may_move)

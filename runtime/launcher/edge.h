@@ -13,8 +13,8 @@
 struct edge_options {
     struct listeners_wanted listeners;
     int site_fd;
-    int certificate_fd; /* these two are -1 without TLS */
-    int key_fd;
+    int certificate_fd; /* -1 without TLS */
+    int key_fd;         /* that one's key, or a runner's cluster key, or -1 */
 };
 
 struct edge {

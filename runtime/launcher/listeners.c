@@ -147,7 +147,7 @@ static int explain(struct err *err)
 int listeners_open(const struct listeners_wanted *wanted, int state_fd,
                    struct listeners *out_listeners, struct err *err)
 {
-    struct record old = read_record(state_fd);
+    struct record old = state_fd < 0 ? (struct record){0} : read_record(state_fd);
     bool must_pick = wanted->port == 0;
     if (!must_pick && await_port(&wanted->address, wanted->port, old, out_listeners, err) < 0) {
         if (!wanted->may_move || err->errnum != EADDRINUSE)
@@ -158,7 +158,7 @@ int listeners_open(const struct listeners_wanted *wanted, int state_fd,
         return explain(err);
 
     struct record new = {out_listeners->port, must_pick ? out_listeners->port : old.picked};
-    if (new.last != old.last || new.picked != old.picked)
+    if (state_fd >= 0 && (new.last != old.last || new.picked != old.picked))
         write_record(state_fd, new);
     return 0;
 }

@@ -17,7 +17,7 @@ struct listeners {
 
 /*
  * Where it has to pick a port, it prefers the one that it picked last, so that links outlive a
- * restart. Call it only with the state folder's lock.
+ * restart. Call it only with the state folder's lock, or with -1 if there is no such folder.
  */
 int listeners_open(const struct listeners_wanted *wanted, int state_fd,
                    struct listeners *out_listeners, struct err *err);

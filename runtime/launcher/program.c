@@ -3,9 +3,11 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <grp.h>
+#include <linux/capability.h>
 #include <linux/securebits.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -37,12 +39,20 @@ void program_die_with(pid_t parent)
         _exit(EXIT_FAILURE);
 }
 
+static int drop_capabilities(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {0};
+    return (int)syscall(SYS_capset, &header, none);
+}
+
 static int give_up_privilege(const struct program *program)
 {
-    /* Exec then takes the capabilities away, even from a user namespace's root. Where we have none
-     * to begin with, the kernel refuses, and it doesn't matter. */
-    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) < 0 && geteuid() == 0 &&
-        program->rootless)
+    /* Exec then takes the capabilities away, even from a user namespace's root. Where we have few
+     * or none, the kernel refuses: then they are dropped, and no_new_privs keeps exec from giving
+     * any. */
+    if (prctl(PR_SET_SECUREBITS, SECBIT_NOROOT | SECBIT_NOROOT_LOCKED) < 0 && program->rootless &&
+        drop_capabilities() < 0)
         return -1;
     uid_t id = program->id;
     if (!program->rootless &&

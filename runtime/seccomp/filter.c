@@ -15,7 +15,7 @@ static const char *const file_names[] = {
     [SECCOMP_FILTER_EDGE] = "edge.bpf",     [SECCOMP_FILTER_LAYERS] = "layers.bpf",
     [SECCOMP_FILTER_UNPACK] = "unpack.bpf", [SECCOMP_FILTER_ARCHIVER] = "archiver.bpf",
     [SECCOMP_FILTER_PULLER] = "puller.bpf", [SECCOMP_FILTER_LOADER] = "loader.bpf",
-    [SECCOMP_FILTER_NEST] = "nest.bpf",
+    [SECCOMP_FILTER_NEST] = "nest.bpf",     [SECCOMP_FILTER_FRONT] = "front.bpf",
 };
 
 int seccomp_filter_load(enum seccomp_filter filter, struct err *err)

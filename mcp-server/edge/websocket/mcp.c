@@ -1,4 +1,5 @@
 /* /mcp over a websocket: each of its messages is one of JSON-RPC. */
+#include "mcp-server/edge/departure.h"
 #include "mcp-server/edge/mcp/conversation.h"
 #include "mcp-server/edge/routes.h"
 #include "mcp-server/edge/seats.h"
@@ -87,7 +88,9 @@ static void converse(struct client *client)
         websocket_close(client->websocket, WEBSOCKET_TRY_AGAIN, err.message);
         return;
     }
+    departure_adjust(-1); /* it may be idle for ever, so only its messages count */
     pass_messages(client);
+    departure_adjust(1);
     conversation_abort(&client->conversation);
     fiber_lock(&client->replying, FIBER_FOREVER);
 }

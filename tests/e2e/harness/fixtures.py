@@ -15,6 +15,7 @@ from dataclasses import replace
 import pytest
 
 from . import MODES, Edge, Instance, Project, Sandbox, Sleeper, require
+from .cluster import Cluster
 from .host import EXPECTED_SKIP, IS_ROOT
 from .instance import GROUP
 from .network import Operator
@@ -23,6 +24,7 @@ from .vms import require_vms
 from .world import World
 
 INSTANCES = pytest.StashKey[list]()
+CLUSTERS = pytest.StashKey[list]()
 
 
 def pytest_addoption(parser):
@@ -74,6 +76,8 @@ def pytest_runtest_makereport(item):
     if report.failed:
         for instance in item.stash.get(INSTANCES, []):
             report.sections.append((f"{instance.home}/paddock.log", instance.log()[-4000:]))
+        for cluster in item.stash.get(CLUSTERS, []):
+            report.sections += [(name, text[-4000:]) for name, text in cluster.logs()]
 
 
 @pytest.fixture
@@ -123,6 +127,25 @@ def new_instance(request, mode):
         return instance
 
     return make
+
+
+@pytest.fixture
+def new_cluster(request, mode):
+    """new_cluster(runners=2, fronts=1, ...) starts a Cluster for this test alone."""
+
+    def make(*counts, **options):
+        cluster = Cluster(mode, *counts, **options)
+        request.addfinalizer(cluster.close)
+        request.node.stash.setdefault(CLUSTERS, []).append(cluster)
+        return cluster
+
+    return make
+
+
+@pytest.fixture
+def cluster(new_cluster):
+    """A Cluster of two runners and a front, for this test alone."""
+    return new_cluster()
 
 
 @pytest.fixture

@@ -23,6 +23,7 @@ PROGRAMS = [
     "paddock-layers",
     "paddock-gateway",
     "paddock-edge",
+    "paddock-front",
     "paddock-archiver",
     "paddock-puller",
     "paddock-remote",
