@@ -115,7 +115,7 @@ def tools_page() -> Iterator[str]:
 def config_page() -> Iterator[str]:
     yield "# Configuration reference"
     yield BANNER.format("the files in schemas/")
-    for name in ("config", "policy", "template", "tokens"):
+    for name in ("config", "policy", "template", "tokens", "secrets"):
         schema = load(REPO / "schemas" / f"{name}.json")
         yield f"## {schema['title']}"
         yield prose(schema["description"]) + " An unknown key is an error."

@@ -49,12 +49,12 @@ static int read_line(int fd, struct buf *out)
     return 0;
 }
 
-static int ask(const struct daemon *daemon, const json_t *request, json_t **out_answer,
+int secret_ask(const struct paths *paths, const json_t *request, json_t **out_answer,
                struct err *err)
 {
-    OWNED_FD run_fd = open(daemon->paths.run, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    OWNED_FD run_fd = open(paths->run, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (run_fd < 0)
-        return err_from_errno(err, "open %s", daemon->paths.run);
+        return err_from_errno(err, "open %s", paths->run);
     OWNED_FD fd = -1;
     if (unix_socket_connect(run_fd, GATEWAY_ADMIN_SOCKET_NAME, 0, &fd, err) < 0)
         return err_wrap(err,
@@ -68,9 +68,11 @@ static int ask(const struct daemon *daemon, const json_t *request, json_t **out_
     if (line.failed)
         return err_no_memory(err);
     OWNED_BUF text = {0};
-    if (fd_write_all(fd, buf_span(&line)) < 0 || read_line(fd, &text) < 0)
+    if (fd_write_all(fd, buf_span(&line)) < 0 || (out_answer && read_line(fd, &text) < 0))
         return err_set(err, ERR_UNAVAILABLE,
                        "The gateway keeps the secrets, and did not answer. See: paddock doctor");
+    if (!out_answer)
+        return 0;
 
     if (json_parse(buf_span(&text), out_answer, err) < 0)
         return err_wrap(err, "the gateway's answer");
@@ -83,7 +85,7 @@ json_t *secret_list_if_reachable(const struct daemon *daemon)
     OWNED_JSON *request = json_pack("{ss}", "op", "list");
     OWNED_JSON *answer = NULL;
     struct err ignored;
-    if (!request || ask(daemon, request, &answer, &ignored) < 0)
+    if (!request || secret_ask(&daemon->paths, request, &answer, &ignored) < 0)
         return NULL;
     return json_incref(json_object_get(answer, "secrets"));
 }
@@ -109,6 +111,17 @@ static int put_owner(struct buf *out, const char *given, struct err *err)
         return 0;
     }
 
+    const char *subject = after_prefix(given, "oidc:");
+    if (subject) {
+        if (!is_token_owner(after_prefix(subject, "sha256:") ?: subject))
+            return err_set(
+                err, ERR_INVALID_ARGUMENT,
+                "That owner goes by oidc:sha256: and the first 40 digits of its SHA-256, "
+                "as `paddock doctor` shows with one of its tokens.");
+        buf_append_string(out, given);
+        return 0;
+    }
+
     const char *holder = after_prefix(given, "token:");
     const struct passwd *user = holder ? NULL : getpwnam(given);
     if (user) {
@@ -128,7 +141,7 @@ static int put_owner(struct buf *out, const char *given, struct err *err)
     return 0;
 }
 
-static int add_owner(json_t *request, const char *given, struct err *err)
+int secret_set_owner(json_t *request, const char *given, struct err *err)
 {
     OWNED_BUF owner = {0};
     if (!given)
@@ -173,6 +186,8 @@ static void append_scope(struct buf *out, const json_t *secret)
     }
     if (json_has(secret, "owner"))
         buf_printf(out, "; only for %s", json_get_string(secret, "owner"));
+    if (json_get_bool(secret, "in_file"))
+        buf_append_string(out, "; from secrets_file");
 }
 
 static int store(const struct daemon *daemon, const struct arguments *arguments, json_t *request,
@@ -195,7 +210,7 @@ static int store(const struct daemon *daemon, const struct arguments *arguments,
         return err_no_memory(err);
 
     OWNED_JSON *answer = NULL;
-    if (ask(daemon, request, &answer, err) < 0)
+    if (secret_ask(&daemon->paths, request, &answer, err) < 0)
         return -1;
     const json_t *secret = json_object_get(answer, "secret");
     OWNED_BUF scope = {0};
@@ -212,7 +227,7 @@ static int list_all(const struct daemon *daemon, const struct arguments *argumen
                     struct err *err)
 {
     OWNED_JSON *answer = NULL;
-    if (ask(daemon, request, &answer, err) < 0)
+    if (secret_ask(&daemon->paths, request, &answer, err) < 0)
         return -1;
     json_object_del(answer, "ok");
     if (arguments_has(arguments, "json"))
@@ -237,7 +252,7 @@ static int forget(const struct daemon *daemon, const struct arguments *arguments
                   json_t *request, struct err *err)
 {
     OWNED_JSON *answer = NULL;
-    if (ask(daemon, request, &answer, err) == 0)
+    if (secret_ask(&daemon->paths, request, &answer, err) == 0)
         return 0;
     if (!answer || err->code != ERR_NOT_FOUND)
         return -1;
@@ -259,7 +274,7 @@ static int perform(secret_work *work, const struct arguments *arguments, struct 
         return err_no_memory(err);
 
     struct daemon daemon;
-    if (add_owner(request, arguments_value(arguments, "owner"), err) < 0 ||
+    if (secret_set_owner(request, arguments_value(arguments, "owner"), err) < 0 ||
         daemon_choose(&daemon, err) < 0 || check_operator(&daemon, err) < 0)
         return -1;
     return work(&daemon, arguments, request, err);
@@ -319,7 +334,8 @@ static const struct flag flags[] = {
     {"host", 0, "HOST[:PORT]", "Where it may go: a name or *.name, on port 443 unless given"},
     {"method", 0, "METHOD", "Send it only with this HTTP method"},
     {"path", 0, "PREFIX", "Send it only to this path and those below it"},
-    {"owner", 0, "OWNER", "It is for the sandboxes of this user, or owner of tokens, alone"},
+    {"owner", 0, "OWNER",
+     "It is for the sandboxes of this user, owner of tokens or oidc:NAME alone"},
     {"expose", 0, NULL, "Put the value itself inside the sandbox, as a plain variable"},
     {"json", 0, NULL, "List them as JSON"},
     {0},

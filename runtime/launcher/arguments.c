@@ -24,6 +24,7 @@ static int take_descriptor(const char *name, uint64_t number, struct arguments *
         {"--config-fd", &out->config_fd},
         {"--ready-fd", &out->ready_fd},
         {"--gateway-config-fd", &out->gateway_config_fd},
+        {"--secrets-fd", &out->secrets_fd},
         {"--archiver-config-fd", &out->archiver_config_fd},
         {"--site-fd", &out->edge.site_fd},
         {"--certificate-fd", &out->edge.certificate_fd},
@@ -84,6 +85,7 @@ int arguments_parse(int argc, char **argv, struct arguments *out, struct err *er
         .config_fd = -1,
         .ready_fd = -1,
         .gateway_config_fd = -1,
+        .secrets_fd = -1,
         .archiver_config_fd = -1,
         .edge = {.site_fd = -1, .certificate_fd = -1, .key_fd = -1},
     };

@@ -16,6 +16,7 @@ struct arguments {
     const char *archive_folder;       /* or NULL */
     const char *registry_credentials; /* or NULL */
     int gateway_config_fd;
+    int secrets_fd;
     const char *reload_with;
     struct edge_options edge;
 };

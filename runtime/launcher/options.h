@@ -6,6 +6,7 @@
  *     --pool-mb N, --total-memory-mb N   0 for the default
  *     --config-fd N                      what config_export() wrote, for the daemon
  *     --gateway-config-fd N              for the gateway: see GATEWAY_FD_CONFIG
+ *     --secrets-fd N                     for the gateway: see GATEWAY_FD_SECRETS
  *     --archiver-config-fd N             see ARCHIVER_FD_CONFIG
  *     --archive-folder PATH              absolute; left out for a bucket
  *     --registry-credentials PATH        absolute; see PULLER_FD_CREDENTIALS
