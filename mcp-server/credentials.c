@@ -128,6 +128,27 @@ json_t *credentials_select(const struct credentials *all, credential_test *test,
     return TAKE(selected);
 }
 
+int credentials_adopt(struct credentials *all, json_t *record, struct err *err)
+{
+    const char *id = json_get_string(record, "id");
+    const json_t *present = json_object_get(all->by_id, id);
+    if (!id || !json_get_string(record, "owner") || !json_get_string(record, "hash") ||
+        (present && !span_equal(json_get_span(present, "hash"), json_get_span(record, "hash"))))
+        return err_set(err, ERR_CONFLICT, "A token's record is damaged, or its id is taken.");
+
+    OWNED_BUF text = {0};
+    json_append(&text, record);
+    if (text.failed)
+        return err_no_memory(err);
+    if (store_put(all->runtime->store, STORE_CREDENTIALS, span_of_string(id), buf_span(&text),
+                  err) < 0)
+        return -1;
+    if (json_object_set(all->by_id, id, record) < 0)
+        return err_no_memory(err);
+    fiber_wake_all(&all->changed);
+    return 0;
+}
+
 int credentials_add(struct credentials *all, json_t *record, struct credential_secret *out_secret,
                     struct err *err)
 {
@@ -149,21 +170,13 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
                                       "standing", json_object_get(parent, "standing"))) < 0)
         return err_no_memory(err);
 
-    OWNED_BUF text = {0};
     if (digest.id[0] == '\0' ||
         json_object_update_new(record,
                                json_pack("{s:s, s:s, s:I}", "id", digest.id, "hash", digest.hash,
                                          "created_ms", (json_int_t)clock_wall_ms())) < 0)
         return err_no_memory(err);
-    json_append(&text, record);
-    if (text.failed)
-        return err_no_memory(err);
-    if (store_put(all->runtime->store, STORE_CREDENTIALS, span_of_string(digest.id),
-                  buf_span(&text), err) < 0)
+    if (credentials_adopt(all, record, err) < 0)
         return -1;
-    if (json_object_set(all->by_id, digest.id, record) < 0)
-        return err_no_memory(err);
-    fiber_wake_all(&all->changed);
     *out_secret = secret;
     return 0;
 }

@@ -39,6 +39,9 @@ int credentials_follow_config(struct credentials *all, struct err *err);
 int credentials_add(struct credentials *all, json_t *record, struct credential_secret *out_secret,
                     struct err *err);
 
+/* On a fiber. Keeps a whole record that another runner made. It is safe to repeat. */
+int credentials_adopt(struct credentials *all, json_t *record, struct err *err);
+
 /* These give a borrowed record that is in force, or NULL. */
 json_t *credentials_find(const struct credentials *all, struct span secret);
 json_t *credentials_find_hash(const struct credentials *all, struct span hex_sha256);

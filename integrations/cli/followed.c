@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <unistd.h>
 
+#include "integrations/cli/secrets_file.h"
 #include "integrations/cli/tokens_file.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
@@ -11,6 +12,7 @@
 #include "runtime/launcher/reload.h"
 
 #define CONFIG_MAX_BYTES (4 * MIB)
+#define SECRETS_KEY "secrets_file"
 
 static const struct followed {
     const char *key;    /* in config.json */
@@ -27,19 +29,57 @@ static void put_path(struct buf *out, const struct paths *paths, const char *giv
     buf_append_string(out, given);
 }
 
-/* Adds the file's path to `listed`, with its NUL. */
+static void put_generation(struct buf *out, int dir_fd)
+{
+    static const char *const links[] = {"..data", "policies/..data"};
+    for (size_t i = 0; i < ARRAY_LENGTH(links); i++) {
+        char target[NAME_MAX + 1] = "";
+        if (readlinkat(dir_fd, links[i], target, NAME_MAX) > 0)
+            buf_append_string(out, target);
+    }
+}
+
+/* A folder of policies that is removed as it is read looks empty, and so may allow more. */
+int followed_load_config(const struct paths *paths, json_t *left_out, struct config *out_config,
+                         struct err *err)
+{
+    OWNED_FD fd = open(paths->config, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0 && errno != ENOENT)
+        return err_from_errno(err, "open %s", paths->config);
+    for (;;) {
+        OWNED_BUF before = {0};
+        OWNED_BUF after = {0};
+        put_generation(&before, fd);
+        int result = config_load_usable(fd, paths->config, left_out, out_config, err);
+        put_generation(&after, fd);
+        if (span_equal(buf_span(&before), buf_span(&after)))
+            return result;
+        if (result == 0)
+            config_free(out_config);
+        json_object_clear(left_out);
+    }
+}
+
+/* The file that `key` names, in `path`, or NULL. Adds it to `listed`, with its NUL. */
+static const char *locate(const json_t *settings, const char *key, const struct paths *paths,
+                          struct buf *path, struct buf *listed)
+{
+    const char *given = json_get_string(settings, key);
+    if (!given)
+        return NULL;
+    put_path(path, paths, given);
+    buf_append(listed, buf_string(path), path->length + 1);
+    return buf_string(path);
+}
+
 static int load_one(const struct followed *file, const json_t *document, const struct paths *paths,
                     json_t *files, struct buf *listed, struct err *err)
 {
-    const char *given = json_get_string(document, file->key);
     OWNED_BUF path = {0};
     json_t *value = json_null();
-    if (given) {
-        put_path(&path, paths, given);
-        buf_append(listed, buf_string(&path), path.length + 1);
-        if (file->read(buf_string(&path), &value, err) < 0)
-            return err_wrap(err, "\"%s\"", file->key);
-    }
+    if (locate(document, file->key, paths, &path, listed) &&
+        file->read(buf_string(&path), &value, err) < 0)
+        return err_wrap(err, "\"%s\"", file->key);
     return json_object_set_new(files, file->member, value) < 0 ? err_no_memory(err) : 0;
 }
 
@@ -53,6 +93,31 @@ int followed_load(const json_t *document, const struct paths *paths, json_t **ou
             return -1;
     *out_files = TAKE(files);
     return 0;
+}
+
+int followed_export_secrets(const json_t *document, const struct paths *paths, int *out_fd,
+                            struct err *err)
+{
+    OWNED_BUF path = {0};
+    OWNED_BUF listed = {0};
+    if (secrets_file_export(locate(document, SECRETS_KEY, paths, &path, &listed), out_fd, err) < 0)
+        return err_wrap(err, "\"" SECRETS_KEY "\"");
+    return 0;
+}
+
+static int send_secrets(const json_t *document, const struct paths *paths, struct buf *listed,
+                        struct err *err)
+{
+    OWNED_BUF path = {0};
+    if (secrets_file_send(locate(document, SECRETS_KEY, paths, &path, listed), paths, listed, err) <
+        0)
+        return err_wrap(err, "\"" SECRETS_KEY "\"");
+    return 0;
+}
+
+static void note_problem(json_t *problems, const char *key, const struct err *err)
+{
+    json_object_set_new(problems, key, json_from_bytes(span_of_string(err->message)));
 }
 
 /* NULL if it is broken, which the caller has found too. */
@@ -88,8 +153,9 @@ json_t *followed_reload(const struct paths *paths, json_t *problems)
     struct err err;
     for (size_t i = 0; i < ARRAY_LENGTH(followed); i++)
         if (load_one(&followed[i], document, paths, files, &listed, &err) < 0)
-            json_object_set_new(problems, followed[i].key,
-                                json_from_bytes(span_of_string(err.message)));
+            note_problem(problems, followed[i].key, &err);
+    if (send_secrets(document, paths, &listed, &err) < 0)
+        note_problem(problems, SECRETS_KEY, &err);
     tell_launcher(buf_span(&listed));
     return files;
 }

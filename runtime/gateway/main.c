@@ -90,6 +90,7 @@ static int start(struct err *err)
             0 ||
         inspect_open(json_get_span(config, "trust"), err) < 0 ||
         secrets_open(GATEWAY_FD_ADMIN, control_announce_secrets, err) < 0 ||
+        (is_given[GATEWAY_FD_SECRETS] && secrets_take_over(GATEWAY_FD_SECRETS, err) < 0) ||
         control_open(GATEWAY_FD_CONTROL, err) < 0)
         return -1;
     return confine(err);

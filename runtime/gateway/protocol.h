@@ -49,7 +49,10 @@
  *
  *   {"op": "set", "name", "value" (base64), "hosts", "owner"?, "methods"?, "paths"?, "expose"?}
  *   {"op": "remove", "name", "owner"?}
- *   {"op": "list"} -> "secrets": all but the values
+ *   {"op": "list"} -> "secrets": all but the values, and "in_file" for those of "follow"
+ *   {"op": "follow", "secrets"?: [each as for "set"]} -> "refused"?: an index, and "why"
+ *       Replaces those of the config's secrets_file: all, or none. They are never stored, and go
+ *       before a stored one of the same name and owner.
  */
 #pragma once
 
@@ -86,6 +89,7 @@ enum gateway_fd {
     GATEWAY_FD_CGROUPS,   /* the cgroup v2 folder that has one for each sandbox's id */
     GATEWAY_FD_MAP,       /* ebpf/egress.h; it may hold an earlier gateway's entries */
     GATEWAY_FD_RING,
+    GATEWAY_FD_SECRETS, /* see runtime/base/handover.h: the latest "follow" */
     GATEWAY_FD_COUNT
 };
 

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/handover.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
 #include "runtime/gateway/secrets/secret.h"
@@ -15,21 +16,24 @@
 #define FILE_NAME "secrets.json"
 #define FILE_VERSION 1
 #define FILE_BYTES_MAX (16 * MIB)
-#define REQUEST_BYTES_MAX (256 * KIB)
-#define SECRETS_MAX 1000
+#define SECRETS_MAX 1000 /* on each shelf */
 
-static struct {
+struct shelf {
     struct secret *all[SECRETS_MAX];
     size_t count;
-    void (*changed)(void);
-} secrets;
+};
 
-/* Its place, or `secrets.count`. */
-static size_t find(const char *name, const char *owner)
+static struct shelf stored;
+static struct shelf filed; /* from the config's secrets_file */
+static int handover_fd = -1;
+static void (*announce)(void);
+
+/* Its place, or the shelf's count. */
+static size_t find(const struct shelf *shelf, const char *name, const char *owner)
 {
     size_t i = 0;
-    for (; i < secrets.count; i++) {
-        const struct secret *secret = secrets.all[i];
+    for (; i < shelf->count; i++) {
+        const struct secret *secret = shelf->all[i];
         if (strcmp(secret->name, name) == 0 &&
             (owner ? secret->owner && strcmp(secret->owner, owner) == 0 : !secret->owner))
             break;
@@ -37,15 +41,33 @@ static size_t find(const char *name, const char *owner)
     return i;
 }
 
+static const struct secret *get(const struct shelf *shelf, const char *name, const char *owner)
+{
+    size_t place = find(shelf, name, owner);
+    return place < shelf->count ? shelf->all[place] : NULL;
+}
+
+/* Goes through those that apply. Start with 0. */
+static const struct secret *next_in_force(size_t *place)
+{
+    if (*place < filed.count)
+        return filed.all[(*place)++];
+    while (*place - filed.count < stored.count) {
+        const struct secret *secret = stored.all[(*place)++ - filed.count];
+        if (!get(&filed, secret->name, secret->owner))
+            return secret;
+    }
+    return NULL;
+}
+
 const struct secret *secrets_granted(const struct secret_grants *grants, size_t index)
 {
     const char *name = json_string_value(json_array_get(grants->names, index));
     if (!name)
         return NULL;
-    size_t place = find(name, grants->owner);
-    if (place == secrets.count)
-        place = find(name, NULL);
-    return place < secrets.count ? secrets.all[place] : NULL;
+    const struct secret *own =
+        get(&filed, name, grants->owner) ?: get(&stored, name, grants->owner);
+    return own ?: get(&filed, name, NULL) ?: get(&stored, name, NULL);
 }
 
 bool secrets_cover(const struct secret_grants *grants, const struct host_name *name, uint16_t port)
@@ -61,8 +83,8 @@ bool secrets_cover(const struct secret_grants *grants, const struct host_name *n
 json_t *secrets_describe(void)
 {
     OWNED_JSON *list = json_array();
-    for (size_t i = 0; i < secrets.count; i++) {
-        const struct secret *secret = secrets.all[i];
+    size_t place = 0;
+    for (const struct secret *secret; (secret = next_in_force(&place));) {
         json_t *item =
             json_pack("{ss ss* sO sb ss}", "name", secret->name, "owner", secret->owner, "hosts",
                       json_object_get(secret->record, "hosts"), "exposed", secret->exposed, "value",
@@ -108,8 +130,8 @@ static int replace(size_t place, struct secret *secret, struct err *err)
 {
     struct secret *next[SECRETS_MAX];
     size_t count = 0;
-    for (size_t i = 0; i <= secrets.count; i++) {
-        struct secret *kept = i == place ? secret : i < secrets.count ? secrets.all[i] : NULL;
+    for (size_t i = 0; i <= stored.count; i++) {
+        struct secret *kept = i == place ? secret : i < stored.count ? stored.all[i] : NULL;
         if (kept && count == SECRETS_MAX)
             return err_set(err, ERR_LIMIT, "There are %d secrets already.", SECRETS_MAX);
         if (kept)
@@ -118,11 +140,19 @@ static int replace(size_t place, struct secret *secret, struct err *err)
     if (save(next, count, err) < 0)
         return -1;
 
-    if (place < secrets.count)
-        secret_free(&secrets.all[place]);
+    if (place < stored.count)
+        secret_free(&stored.all[place]);
     for (size_t i = 0; i < count; i++)
-        secrets.all[i] = next[i];
-    secrets.count = count;
+        stored.all[i] = next[i];
+    stored.count = count;
+    return 0;
+}
+
+static int check_not_filed(const char *name, const char *owner, struct err *err)
+{
+    if (get(&filed, name, owner))
+        return err_set(err, ERR_CONFLICT, "%s is in the config's secrets_file. Change it there.",
+                       name);
     return 0;
 }
 
@@ -130,13 +160,14 @@ static int op_set(const json_t *request, json_t *answer, struct err *err)
 {
     OWNED_SECRET *secret = NULL;
     if (secret_new(request, &secret, err) < 0 || secret_check_for_slips(secret, err) < 0 ||
-        replace(find(secret->name, secret->owner), secret, err) < 0)
+        check_not_filed(secret->name, secret->owner, err) < 0 ||
+        replace(find(&stored, secret->name, secret->owner), secret, err) < 0)
         return -1;
 
-    const struct secret *stored = TAKE(secret);
-    json_object_set(answer, "secret", stored->record);
-    log_line("The secret %s was set.", stored->name);
-    secrets.changed();
+    const struct secret *kept = TAKE(secret);
+    json_object_set(answer, "secret", kept->record);
+    log_line("The secret %s was set.", kept->name);
+    announce();
     return 0;
 }
 
@@ -147,15 +178,17 @@ static int op_remove(const json_t *request, json_t *answer UNUSED, struct err *e
     if (!name || (!owner && json_has(request, "owner")))
         return err_set(err, ERR_INVALID_ARGUMENT, "The name and the owner must be text.");
 
-    size_t place = find(name, owner);
-    if (place == secrets.count)
+    size_t place = find(&stored, name, owner);
+    if (place == stored.count && check_not_filed(name, owner, err) < 0)
+        return -1;
+    if (place == stored.count)
         return err_set(err, ERR_NOT_FOUND,
                        "There is no secret %s that is %s%s. See: paddock secret list", name,
                        owner ? "only for " : "shared", owner ? owner : "");
     if (replace(place, NULL, err) < 0)
         return -1;
     log_line("The secret %s was removed.", name);
-    secrets.changed();
+    announce();
     return 0;
 }
 
@@ -164,9 +197,75 @@ static int op_list(const json_t *request UNUSED, json_t *answer, struct err *err
     json_t *list = json_array();
     if (json_object_set_new(answer, "secrets", list) < 0)
         return err_no_memory(err);
-    for (size_t i = 0; i < secrets.count; i++)
-        if (json_array_append(list, secrets.all[i]->record) < 0)
+    size_t place = 0;
+    for (const struct secret *secret; (secret = next_in_force(&place));)
+        if (json_array_append(list, secret->record) < 0)
             return err_no_memory(err);
+    return 0;
+}
+
+static void shelf_clear(struct shelf *shelf)
+{
+    while (shelf->count > 0)
+        secret_free(&shelf->all[--shelf->count]);
+}
+
+/* From a "follow" request. After a failure, the count is the index of the one that is wrong. */
+static int shelf_fill(struct shelf *shelf, const json_t *request, struct err *err)
+{
+    const json_t *list = json_object_get(request, "secrets");
+    while (shelf->count < json_array_size(list)) {
+        OWNED_SECRET *secret = NULL;
+        if (shelf->count == SECRETS_MAX)
+            return err_set(err, ERR_LIMIT, "There are %d secrets already.", SECRETS_MAX);
+        if (secret_new(json_array_get(list, shelf->count), &secret, err) < 0 ||
+            secret_check_for_slips(secret, err) < 0)
+            return -1;
+        if (get(shelf, secret->name, secret->owner))
+            return err_set(err, ERR_INVALID_ARGUMENT, "An earlier entry has that name and owner.");
+        if (json_object_set(secret->record, "in_file", json_true()) < 0)
+            return err_no_memory(err);
+        shelf->all[shelf->count++] = TAKE(secret);
+    }
+    return 0;
+}
+
+static int op_follow(const json_t *request, json_t *answer, struct err *err)
+{
+    CLEANUP(shelf_clear) struct shelf next = {0};
+    if (shelf_fill(&next, request, err) < 0) {
+        json_t *refusal = json_pack("{s:I, s:o}", "refused", (json_int_t)next.count, "why",
+                                    json_from_bytes(span_of_string(err->message)));
+        return json_object_update_new(answer, refusal) < 0 ? -1 : 0;
+    }
+    if (next.count == 0 && filed.count == 0)
+        return 0;
+
+    OWNED_BUF text = {0};
+    json_append(&text, request);
+    if (text.failed)
+        return err_no_memory(err);
+    if (handover_replace(handover_fd, buf_span(&text)) < 0)
+        return err_from_errno(err, "keep the secrets for the next gateway");
+    shelf_clear(&filed);
+    filed = next;
+    next.count = 0;
+    announce();
+    return 0;
+}
+
+int secrets_take_over(int fd, struct err *err)
+{
+    OWNED_BUF text = {0};
+    OWNED_JSON *request = NULL;
+    handover_fd = fd;
+    if (handover_read(fd, &text) < 0)
+        return err_from_errno(err, "take the secrets over");
+    if (json_parse(buf_span(&text), &request, err) < 0)
+        return err_set(err, ERR_INTERNAL, "The secrets that were handed over are damaged.");
+    /* The reload that follows each start says what is wrong, and in which line. */
+    if (shelf_fill(&filed, request, err) < 0)
+        shelf_clear(&filed);
     return 0;
 }
 
@@ -186,8 +285,8 @@ static int load(struct err *err)
     const json_t *list = json_object_get(file, "secrets");
     if (json_get_integer(file, "version") != FILE_VERSION || json_array_size(list) > SECRETS_MAX)
         return err_set(err, ERR_UNSUPPORTED, "It was written by another version of Paddock.");
-    for (; secrets.count < json_array_size(list); secrets.count++)
-        if (secret_new(json_array_get(list, secrets.count), &secrets.all[secrets.count], err) < 0)
+    for (; stored.count < json_array_size(list); stored.count++)
+        if (secret_new(json_array_get(list, stored.count), &stored.all[stored.count], err) < 0)
             return -1;
     return 0;
 }
@@ -195,17 +294,15 @@ static int load(struct err *err)
 int secrets_open(int admin_fd, void (*changed)(void), struct err *err)
 {
     static const struct service_op ops[] = {
-        {"set", op_set},
-        {"remove", op_remove},
-        {"list", op_list},
-        {NULL, NULL},
+        {"set", op_set},       {"remove", op_remove}, {"list", op_list},
+        {"follow", op_follow}, {NULL, NULL},
     };
     static const struct service_options options = {
         .ops = ops,
-        .request_max_bytes = REQUEST_BYTES_MAX,
+        .request_max_bytes = FILE_BYTES_MAX,
     };
 
-    secrets.changed = changed;
+    announce = changed;
     if (load(err) < 0)
         return err_wrap(err, "the gateway's %s", FILE_NAME);
     return service_open(admin_fd, &options, NULL, err);

@@ -16,6 +16,9 @@ struct secret_grants {
  */
 int secrets_open(int admin_fd, void (*changed)(void), struct err *err);
 
+/* After that: those of the config's secrets_file, from GATEWAY_FD_SECRETS. It keeps `fd`. */
+int secrets_take_over(int fd, struct err *err);
+
 /* A new array, for the "secrets" event. */
 json_t *secrets_describe(void);
 
