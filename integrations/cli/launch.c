@@ -34,6 +34,7 @@ enum {
     CONFIG_FD = 3,
     READY_FD,
     GATEWAY_CONFIG_FD,
+    SECRETS_FD,
     ARCHIVER_CONFIG_FD,
     SITE_FD,
     CERTIFICATE_FD,
@@ -74,10 +75,7 @@ static void launch_free(struct launch *launch)
 
 int launch_load_config(const struct paths *paths, struct config *out_config, struct err *err)
 {
-    OWNED_FD fd = open(paths->config, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno != ENOENT)
-        return err_from_errno(err, "open %s", paths->config);
-    return config_load(fd, paths->config, out_config, err);
+    return followed_load_config(paths, NULL, out_config, err);
 }
 
 int launch_make_state(const struct paths *paths, int *out_fd, struct err *err)
@@ -117,6 +115,7 @@ static int clean_process(const struct launch *launch, const struct paths *paths,
     fds[CERTIFICATE_FD] = fds[KEY_FD] = -1;
     if (config_export(config, &fds[CONFIG_FD], err) < 0 ||
         gateway_config_export(config, &fds[GATEWAY_CONFIG_FD], err) < 0 ||
+        followed_export_secrets(config->document, paths, &fds[SECRETS_FD], err) < 0 ||
         archive_config_export(&launch->archive, &fds[ARCHIVER_CONFIG_FD], err) < 0 ||
         site_export(config->document, &fds[SITE_FD], err) < 0 ||
         (launch->site.is_runner
@@ -148,6 +147,7 @@ static int launch_exec(struct launch *launch, const struct paths *paths, struct 
         {"--total-memory-mb", decimal(config->total_memory_mb), true},
         {"--config-fd", decimal(CONFIG_FD), true},
         {"--gateway-config-fd", decimal(GATEWAY_CONFIG_FD), true},
+        {"--secrets-fd", decimal(SECRETS_FD), true},
         {"--archiver-config-fd", decimal(ARCHIVER_CONFIG_FD), true},
         {"--site-fd", decimal(SITE_FD), true},
         {"--port", decimal(site->port), true},

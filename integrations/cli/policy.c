@@ -122,15 +122,11 @@ static void task_free(struct policy_task *task)
 /* A file that nobody is bound to must not keep a host from being withdrawn in another. */
 static int load_for_change(struct policy_task *task, struct err *err)
 {
-    const char *folder = task->daemon.paths.config;
     task->left_out = json_object();
     task->problems = json_object();
     if (!task->left_out || !task->problems)
         return err_no_memory(err);
-    OWNED_FD fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0 && errno != ENOENT)
-        return err_from_errno(err, "open %s", folder);
-    return config_load_usable(fd, folder, task->left_out, &task->config, err);
+    return followed_load_config(&task->daemon.paths, task->left_out, &task->config, err);
 }
 
 /* A reload still tells the daemon, for `paddock doctor` and for the other files. */

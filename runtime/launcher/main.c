@@ -262,6 +262,7 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
         listen_for_clients(launcher, run_fd, arguments.socket_gid, err) < 0)
         return -1;
     launcher->gateway.fds[GATEWAY_FD_CONFIG] = arguments.gateway_config_fd;
+    launcher->gateway.fds[GATEWAY_FD_SECRETS] = arguments.secrets_fd;
     reload_open(&launcher->reload, arguments.reload_with, paths.config);
     fd_close(&arguments.ready_fd);
 
