@@ -20,7 +20,6 @@
 #define RECORD_NAME "cgroups"
 #define RECORD_VERSION "1"
 
-#define DEFAULT_MEMORY_PERCENT 90
 #define TOTAL_PIDS_PERCENT 60
 
 const char *hierarchy_name(int hierarchy)
@@ -261,7 +260,7 @@ static int limit_total_memory(const struct cgroup_tree *tree, uint64_t total_mem
 
     uint64_t bytes = MIN((uint64_t)host.totalram * host.mem_unit, inherited_memory_bytes(tree));
     facts->memory_mb = bytes / MIB;
-    uint64_t share = bytes / 100 * DEFAULT_MEMORY_PERCENT;
+    uint64_t share = bytes / 100 * LAUNCHER_MEMORY_PERCENT;
     return cgroup_set_memory(tree, dir_fd, ".", total_memory_mb * MIB ?: share, err);
 }
 

@@ -43,7 +43,7 @@ enum launcher_op {
     /* -> a connection to its control socket, which waits while none runs. If it turns out that none
      * can start, that connection is reset, and from then on the answer is ERR_UNSUPPORTED. */
     LAUNCHER_GATEWAY,
-    LAUNCHER_ARCHIVER,   /* -> a connection to a new paddock-archiver */
+    LAUNCHER_ARCHIVER,   /* flag: enum archiver_start -> a connection to a new paddock-archiver */
     LAUNCHER_PULLER,     /* -> a connection to a new paddock-puller */
     LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
     LAUNCHER_TRUST_DATE, /* -> date: it changes when the gateway's certificates do */
@@ -114,6 +114,8 @@ struct launcher_limits {
     uint64_t pids;
 };
 
+/* How much of the host's memory all sandboxes may have, unless the config says. */
+#define LAUNCHER_MEMORY_PERCENT 90
 #define LAUNCHER_IMAGES_MAX 32
 
 struct launcher_request {
@@ -196,6 +198,7 @@ struct launcher_reply {
         struct {
             uint64_t pool_free_bytes;
             uint64_t host_free_bytes;
+            uint64_t memory_used_bytes; /* by all sandboxes, if the flag asks and a cgroup says */
         } space;
     };
 };

@@ -80,6 +80,12 @@ static int do_space(struct exchange *x, struct err *err)
         return -1;
     x->reply.space.pool_free_bytes = space.pool_free_bytes;
     x->reply.space.host_free_bytes = space.host_free_bytes;
+
+    struct err ignored;
+    x->reply.space.memory_used_bytes = 0;
+    if (x->request.flag)
+        cgroup_memory_used(&x->launcher->cgroups, &(struct sandbox_id){"."},
+                           &x->reply.space.memory_used_bytes, &ignored);
     return 0;
 }
 

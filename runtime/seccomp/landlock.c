@@ -18,6 +18,7 @@
 #define OWN_RIGHTS                                                               \
     (READ_RIGHTS | LANDLOCK_ACCESS_FS_WRITE_FILE | LANDLOCK_ACCESS_FS_MAKE_REG | \
      LANDLOCK_ACCESS_FS_REMOVE_FILE)
+#define BRANCH_RIGHTS (LANDLOCK_ACCESS_FS_MAKE_DIR | LANDLOCK_ACCESS_FS_REMOVE_DIR)
 
 /* Linux 6.7's, which is newer than the headers that we build with. */
 #define TCP_VERSION 4
@@ -48,7 +49,8 @@ static int allow_folder(int ruleset_fd, const struct landlock_folder *folder, st
 {
     OWNED_FD fd = open(folder->path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     struct landlock_path_beneath_attr rule = {
-        .allowed_access = folder->is_writable ? OWN_RIGHTS : READ_RIGHTS,
+        .allowed_access = (folder->is_writable ? OWN_RIGHTS : READ_RIGHTS) |
+                          (folder->may_branch ? BRANCH_RIGHTS : 0),
         .parent_fd = fd,
     };
     if (fd >= 0 &&

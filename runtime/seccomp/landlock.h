@@ -8,6 +8,7 @@
 struct landlock_folder {
     const char *path; /* one that is missing is skipped */
     bool is_writable; /* plain files may be made, written and removed */
+    bool may_branch;  /* and folders too */
 };
 
 struct landlock_rules {

@@ -12,9 +12,9 @@
 #define META_TABLE "meta"
 #define VERSION_KEY "version"
 
-static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests", "credentials",
-                                                           "histories", "catalog",  "archives",
-                                                           "images",    "forecasts"};
+static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests",  "credentials",
+                                                           "histories", "catalog",   "archives",
+                                                           "images",    "forecasts", "cluster"};
 
 /* It lives on the stack of the fiber that waits for it. */
 struct change {

@@ -19,6 +19,7 @@ enum store_table {
     STORE_ARCHIVES,    /* runtime/archive/objects.c */
     STORE_FORECASTS,   /* runtime/pool/restock.c */
     STORE_IMAGES,      /* runtime/oci/records.c */
+    STORE_CLUSTER,     /* runtime/cluster/ledger.c */
     STORE_TABLE_COUNT
 };
 
