@@ -89,9 +89,9 @@ static int send_packet(struct archiver *archiver, enum archiver_packet kind, str
     return archiver_read(archiver, ARCHIVER_END, &body, err) < 0 ? -1 : garbled(err);
 }
 
-int archiver_open(struct runtime *runtime, enum archiver_packet request,
-                  const struct object_key *key, int64_t deadline_ms, struct archiver **out_archiver,
-                  struct err *err)
+static int start(struct runtime *runtime, enum archiver_packet request, const char *subject,
+                 uint32_t flags, int64_t deadline_ms, struct archiver **out_archiver,
+                 struct err *err)
 {
     OWNED_ARCHIVER *archiver = calloc(1, sizeof(*archiver));
     if (!archiver)
@@ -99,13 +99,29 @@ int archiver_open(struct runtime *runtime, enum archiver_packet request,
     archiver->deadline_ms = deadline_ms;
 
     int fd;
-    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_ARCHIVER}, NULL,
-                      &fd, err) < 0 ||
+    flags |= runtime->config.cluster.is_joined ? ARCHIVER_START_JOINED : 0;
+    struct launcher_request launch = {.op = LAUNCHER_ARCHIVER, .flag = flags};
+    if (launcher_call(runtime->launcher, &launch, NULL, &fd, err) < 0 ||
         socket_new(fd, &archiver->socket, err) < 0 ||
-        send_packet(archiver, request, span_of_string(key ? key->text : ""), err) < 0)
+        send_packet(archiver, request, span_of_string(subject), err) < 0)
         return -1;
     *out_archiver = TAKE(archiver);
     return 0;
+}
+
+int archiver_open(struct runtime *runtime, enum archiver_packet request,
+                  const struct object_key *key, int64_t deadline_ms, struct archiver **out_archiver,
+                  struct err *err)
+{
+    return start(runtime, request, key ? key->text : "", 0, deadline_ms, out_archiver, err);
+}
+
+int archiver_open_path(struct runtime *runtime, enum archiver_packet request, const char *path,
+                       int64_t deadline_ms, struct archiver **out_archiver, struct err *err)
+{
+    if (!object_path_is_sound(span_of_string(path)))
+        return err_set(err, ERR_INTERNAL, "\"%.300s\" is no path in the shared place.", path);
+    return start(runtime, request, path, ARCHIVER_START_SHARED, deadline_ms, out_archiver, err);
 }
 
 int archiver_write(struct archiver *archiver, struct span bytes, struct err *err)
@@ -117,10 +133,15 @@ int archiver_write(struct archiver *archiver, struct span bytes, struct err *err
     return 0;
 }
 
+int archiver_end_input(struct archiver *archiver, struct err *err)
+{
+    return send_packet(archiver, ARCHIVER_END, span_of("", 0), err);
+}
+
 int archiver_commit(struct archiver *archiver, struct err *err)
 {
     struct span nothing = span_of("", 0);
-    if (send_packet(archiver, ARCHIVER_END, nothing, err) < 0 ||
+    if (archiver_end_input(archiver, err) < 0 ||
         archiver_read(archiver, ARCHIVER_END, &nothing, err) < 0)
         return -1;
     return nothing.length > 0 ? garbled(err) : 0;

@@ -14,7 +14,13 @@ int archiver_open(struct runtime *runtime, enum archiver_packet request,
                   const struct object_key *key, int64_t deadline_ms, struct archiver **out_archiver,
                   struct err *err);
 
+/* The same for a path: see runtime/cluster/shared.h. A put replaces whatever is there. */
+int archiver_open_path(struct runtime *runtime, enum archiver_packet request, const char *path,
+                       int64_t deadline_ms, struct archiver **out_archiver, struct err *err);
+
 int archiver_write(struct archiver *archiver, struct span bytes, struct err *err);
+/* After the last write, where an answer with data follows. */
+int archiver_end_input(struct archiver *archiver, struct err *err);
 /* After the last write: returns once the object is there. */
 int archiver_commit(struct archiver *archiver, struct err *err);
 

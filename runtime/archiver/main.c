@@ -2,6 +2,7 @@
  * paddock-archiver: moves one object to or from the archive, without looking inside it. It alone
  * holds the bucket's credentials. See protocol.h for how it is started.
  */
+#include <poll.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
@@ -62,6 +63,18 @@ int daemon_list(const char *name, uint64_t size_bytes, int64_t modified_ms, stru
     return archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_OBJECT, buf_span(&body), err);
 }
 
+int daemon_name(struct span name, struct err *err)
+{
+    return object_part_is_sound(name)
+               ? archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_OBJECT, name, err)
+               : 0;
+}
+
+bool daemon_waits(int duration_ms)
+{
+    return poll(&(struct pollfd){.fd = ARCHIVER_FD_CONNECTION}, 1, duration_ms) <= 0;
+}
+
 /* A parser's message could quote a credential. */
 static int read_settings(int fd, json_t **out_settings, struct err *err)
 {
@@ -80,7 +93,6 @@ static int start(const struct place **out_place, struct err *err)
     prctl(PR_SET_NAME, ARCHIVER_PROGRAM);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    umask(077);
 
     OWNED_JSON *config = NULL;
     OWNED_JSON *network = NULL;
@@ -92,7 +104,11 @@ static int start(const struct place **out_place, struct err *err)
         return -1;
     *out_place = is_s3 ? &s3_place : &folder_place;
 
-    const struct landlock_folder own = {.path = ".", .is_writable = true};
+    /* The launcher has opened the folder to all if runners under several ids share it. */
+    struct stat folder;
+    umask(stat(".", &folder) == 0 && (folder.st_mode & S_IWOTH) ? 0 : 077);
+
+    const struct landlock_folder own = {.path = ".", .is_writable = true, .may_branch = true};
     const struct landlock_rules rules = {
         .folders = &own, .folder_count = is_s3 ? 0 : 1, .may_resolve = is_s3, .may_use_tcp = is_s3};
     if (landlock_confine(&rules, err) < 0)
@@ -113,6 +129,60 @@ static int put(const struct place *place, const char *key, struct err *err)
     return finish(err) < 0 ? place->delete (key, err) : 0;
 }
 
+static int read_note(struct buf *note, struct err *err)
+{
+    for (struct span piece; daemon_read(&piece, err) == 0;) {
+        buf_append_span(note, piece);
+        if (note->failed || note->length > ARCHIVER_NOTE_MAX_BYTES)
+            return malformed(err);
+        if (piece.length == 0)
+            return 0;
+    }
+    return -1;
+}
+
+static int change_note(const struct place *place, uint8_t kind, const char *path, struct err *err)
+{
+    OWNED_BUF note = {0};
+    OWNED_BUF holder = {0};
+    if (read_note(&note, err) < 0)
+        return -1;
+    if (kind == ARCHIVER_NOTE_DELETE)
+        return place->delete_note(path, buf_span(&note), err);
+    if (place->create_note(path, buf_span(&note), &holder, err) < 0)
+        return -1;
+    /* An earlier attempt may have arrived, and only its answer been lost. */
+    return span_equal(buf_span(&holder), buf_span(&note)) ? 0
+                                                          : daemon_write(buf_span(&holder), err);
+}
+
+static int serve_path(const struct place *place, uint8_t kind, struct span text, struct err *err)
+{
+    char path[OBJECT_PATH_MAX + 1] = "";
+    memcpy(path, text.data, text.length);
+    if ((path[text.length - 1] == '/') != (kind == ARCHIVER_NAMES))
+        return malformed(err);
+    s3_begin(ARCHIVER_SHARED_FOLDER, kind != ARCHIVER_PUT && kind != ARCHIVER_GET);
+
+    switch (kind) {
+    case ARCHIVER_PUT:
+    case ARCHIVER_NOTE_PUT:
+        return place->put(path, err);
+    case ARCHIVER_GET:
+    case ARCHIVER_NOTE_GET:
+        return place->get(path, err);
+    case ARCHIVER_DELETE:
+        return place->delete (path, err);
+    case ARCHIVER_NAMES:
+        return place->names(path, err);
+    case ARCHIVER_NOTE_CREATE:
+    case ARCHIVER_NOTE_DELETE:
+        return change_note(place, kind, path, err);
+    default:
+        return malformed(err);
+    }
+}
+
 static int serve(const struct place *place, struct err *err)
 {
     uint8_t kind;
@@ -120,6 +190,10 @@ static int serve(const struct place *place, struct err *err)
     struct object_key key;
     if (receive(&kind, &body, err) < 0)
         return -1;
+    if (object_path_is_sound(body))
+        return serve_path(place, kind, body, err) < 0 ? -1 : finish(err);
+
+    s3_begin(ARCHIVER_FOLDER, false);
     if (kind == ARCHIVER_LIST)
         return place->list(err) < 0 ? -1 : finish(err);
     if (kind > ARCHIVER_LIST || object_key_parse(body, &key, NULL) < 0)

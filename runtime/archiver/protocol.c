@@ -51,6 +51,31 @@ int object_key_parse(struct span text, struct object_key *out_key, struct object
     return 0;
 }
 
+bool object_part_is_sound(struct span text)
+{
+    bool has_more_than_dots = false;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] == '\0' || !strchr(NAME_CHARACTERS, text.data[i]))
+            return false;
+        has_more_than_dots |= text.data[i] != '.';
+    }
+    return has_more_than_dots && text.length <= OBJECT_PART_MAX;
+}
+
+bool object_path_is_sound(struct span text)
+{
+    size_t start = 0;
+    for (size_t i = 0; i < text.length; i++) {
+        if (text.data[i] != '/')
+            continue;
+        if (!object_part_is_sound(span_slice(text, start, i - start)))
+            return false;
+        start = i + 1;
+    }
+    return start > 0 && text.length <= OBJECT_PATH_MAX &&
+           (start == text.length || object_part_is_sound(span_slice(text, start, SIZE_MAX)));
+}
+
 void object_entry_put(struct buf *out, const struct object_entry *entry)
 {
     wire_put_bytes(out, span_of_string(entry->key.text));

@@ -3,6 +3,7 @@
 #include <time.h>
 
 #include "runtime/archiver/place.h"
+#include "runtime/archiver/s3_notes.h"
 #include "runtime/archiver/s3_request.h"
 #include "runtime/base/text.h"
 
@@ -180,27 +181,60 @@ static int list_object(const json_t *object, struct err *err)
     return daemon_list(name + strlen(s3_prefix()), size, timegm(&modified) * 1000, err);
 }
 
-static int list(struct err *err)
+/* `member` is "Contents" with "Key", or "CommonPrefixes" with "Prefix". */
+static int list_names(const json_t *page, const char *member, const char *key, struct span prefix,
+                      struct err *err)
 {
+    size_t index;
+    const json_t *item;
+    json_array_foreach(json_object_get(page, member), index, item) {
+        struct span path = json_get_span(item, key);
+        struct span name = span_slice(path, prefix.length, SIZE_MAX);
+        name.length -= name.length > 0 && name.data[name.length - 1] == '/';
+        if (span_equal(span_slice(path, 0, prefix.length), prefix) && daemon_name(name, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+static int list_page(const json_t *page, const char *folder, struct span prefix, struct err *err)
+{
+    if (folder)
+        return list_names(page, "Contents", "Key", prefix, err)
+                   ?: list_names(page, "CommonPrefixes", "Prefix", prefix, err);
+    size_t index;
+    const json_t *object;
+    json_array_foreach(json_object_get(page, "Contents"), index, object) {
+        if (list_object(object, err) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+/* Without a folder, it lists the objects that have keys. */
+static int list_in(const char *folder, struct err *err)
+{
+    OWNED_BUF prefix = {0};
+    buf_printf(&prefix, "%s%s", s3_prefix(), folder ?: "");
+    if (prefix.failed)
+        return err_no_memory(err);
+
     OWNED_ANSWER page = {0};
     const char *token = NULL;
     for (unsigned count = 0; count < PAGES_MAX; count++) {
         OWNED_BUF query = {0};
         if (token)
             s3_add_parameter(&query, "continuation-token", token);
+        if (folder)
+            s3_add_parameter(&query, "delimiter", "/");
         s3_add_parameter(&query, "list-type", "2");
-        s3_add_parameter(&query, "prefix", s3_prefix());
+        s3_add_parameter(&query, "prefix", buf_string(&prefix));
         if (s3_send(&(struct s3_request){.method = "GET", .query = &query}, &page, err) < 0)
             return -1;
         if (!json_has(page.document, "IsTruncated"))
             return garbled(err);
-
-        size_t index;
-        const json_t *object;
-        json_array_foreach(json_object_get(page.document, "Contents"), index, object) {
-            if (list_object(object, err) < 0)
-                return -1;
-        }
+        if (list_page(page.document, folder, buf_span(&prefix), err) < 0)
+            return -1;
         if (strcmp(json_get_string(page.document, "IsTruncated") ?: "", "true") != 0)
             return 0;
         token = json_get_string(page.document, "NextContinuationToken");
@@ -210,4 +244,9 @@ static int list(struct err *err)
     return err_set(err, ERR_LIMIT, "The bucket has too many objects to list.");
 }
 
-const struct place s3_place = {put, get, delete_all, list};
+static int list(struct err *err)
+{
+    return list_in(NULL, err);
+}
+
+const struct place s3_place = {put, get, delete_all, list, s3_create_note, s3_delete_note, list_in};

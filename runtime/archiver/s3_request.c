@@ -3,14 +3,15 @@
 #include <ctype.h>
 #include <curl/curl.h>
 #include <nettle/sha2.h>
-#include <poll.h>
 #include <stdio.h>
 
+#include "runtime/archiver/place.h"
 #include "runtime/archiver/s3_xml.h"
 #include "runtime/base/text.h"
 
 #define CONNECT_SECONDS 10L
 #define STALL_SECONDS 60L
+#define HASTY_SECONDS 3L
 #define STALL_BYTES_PER_SECOND 1L
 #define ATTEMPTS 3
 #define RETRY_MS 200
@@ -20,6 +21,8 @@ static struct {
     json_t *config;
     json_t *network;
     CURL *curl; /* one, so that its connection is used again */
+    struct buf prefix;
+    bool is_hasty;
 } s3;
 
 struct transfer {
@@ -50,9 +53,15 @@ int s3_open(json_t *config, json_t *network, struct err *err)
     return 0;
 }
 
+void s3_begin(const char *folder, bool is_hasty)
+{
+    buf_printf(&s3.prefix, "%s%s/", setting("prefix"), folder);
+    s3.is_hasty = is_hasty;
+}
+
 const char *s3_prefix(void)
 {
-    return setting("prefix");
+    return buf_string(&s3.prefix);
 }
 
 void s3_add_parameter(struct buf *query, const char *name, const char *value)
@@ -115,6 +124,7 @@ static bool make_headers(const struct s3_request *request, struct curl_slist **h
     text_encode_hex(hash, span_of(digest, sizeof(digest)));
 
     return add_header(headers, "x-amz-content-sha256", hash) &&
+           (!request->condition || add_header(headers, request->condition, request->etag)) &&
            (!request->body.data ||
             add_header(headers, "content-type", "application/octet-stream")) &&
            (!json_has(s3.config, "token") ||
@@ -136,7 +146,7 @@ static bool set_options(struct transfer *transfer, struct curl_slist *headers)
     buf_printf(&signing, "aws:amz:%s:s3", setting("region"));
     const char *direct = json_get_string(s3.network, "no_proxy") ?: "";
     buf_printf(&no_proxy, "%s%s", direct, strcmp(direct, "*") ? ",localhost,127.0.0.1,::1" : "");
-    if (url.failed || signing.failed || no_proxy.failed ||
+    if (url.failed || s3.prefix.failed || signing.failed || no_proxy.failed ||
         (request->query && request->query->failed))
         return false;
 
@@ -151,7 +161,8 @@ static bool set_options(struct transfer *transfer, struct curl_slist *headers)
            SET(CAINFO, NULL) && SET(CAPATH, NULL) &&
            SET(PROXY, json_get_string(s3.network, "proxy") ?: "") &&
            SET(NOPROXY, buf_string(&no_proxy)) && SET(NOSIGNAL, 1L) &&
-           SET(CONNECTTIMEOUT, CONNECT_SECONDS) && SET(LOW_SPEED_TIME, STALL_SECONDS) &&
+           SET(CONNECTTIMEOUT, s3.is_hasty ? HASTY_SECONDS : CONNECT_SECONDS) &&
+           SET(LOW_SPEED_TIME, s3.is_hasty ? HASTY_SECONDS : STALL_SECONDS) &&
            SET(LOW_SPEED_LIMIT, STALL_BYTES_PER_SECOND) && SET(WRITEFUNCTION, on_content) &&
            SET(WRITEDATA, transfer) &&
            (!request->body.data || (SET(POSTFIELDSIZE_LARGE, (curl_off_t)request->body.length) &&
@@ -169,7 +180,8 @@ static int explain_refusal(const struct s3_answer *answer, struct err *err)
 
     long status = answer->status;
     bool may_pass = status == 200 || status == 429 || (status >= 500 && status != 501) ||
-                    strcmp(code, "RequestTimeout") == 0;
+                    strcmp(code, "RequestTimeout") == 0 ||
+                    strcmp(code, "ConditionalRequestConflict") == 0;
     bool is_missing = status == 404 && strcmp(code, "NoSuchBucket") != 0;
     return err_set(err,
                    may_pass     ? ERR_UNAVAILABLE
@@ -201,11 +213,22 @@ static int attempt(struct transfer *transfer, struct curl_slist *headers, struct
     if (curl_easy_header(s3.curl, "etag", 0, CURLH_HEADER, -1, &etag) == CURLHE_OK)
         snprintf(out->etag, sizeof(out->etag), "%s", etag->value);
     out->status = status_now();
+    if (transfer->request->content && out->status == 200) {
+        buf_truncate(transfer->request->content, 0);
+        buf_append_span(transfer->request->content, buf_span(&transfer->text));
+        return transfer->request->content->failed ? err_no_memory(err) : 0;
+    }
     out->document = s3_xml_parse(buf_span(&transfer->text));
 
     /* Completing an upload can fail after the status has been sent. */
     bool is_error = strcmp(json_get_string(out->document, "/") ?: "", "Error") == 0;
     return out->status / 100 != 2 || is_error ? explain_refusal(out, err) : 0;
+}
+
+bool s3_may_retry(int attempts, const struct err *err)
+{
+    return err->code == ERR_UNAVAILABLE && attempts < ATTEMPTS &&
+           daemon_waits(RETRY_MS << (attempts - 1));
 }
 
 int s3_send(const struct s3_request *request, struct s3_answer *out, struct err *err)
@@ -216,10 +239,9 @@ int s3_send(const struct s3_request *request, struct s3_answer *out, struct err 
 
     struct transfer transfer = {.request = request, .err = err};
     int result = attempt(&transfer, headers, out, err);
-    for (int done = 1; done < ATTEMPTS; done++) {
-        if (result == 0 || err->code != ERR_UNAVAILABLE || transfer.has_written)
+    for (int done = 1; result < 0 && !request->condition && !transfer.has_written; done++) {
+        if (!s3_may_retry(done, err))
             break;
-        poll(NULL, 0, RETRY_MS << (done - 1));
         result = attempt(&transfer, headers, out, err);
     }
     buf_free(&transfer.text);

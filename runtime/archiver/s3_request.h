@@ -6,6 +6,9 @@
 /* Before confinement. The two are ARCHIVER_FD_CONFIG's and ARCHIVER_FD_NETWORK's. */
 int s3_open(json_t *config, json_t *network, struct err *err);
 
+/* Before the first request: where it works, and whether it gives up within seconds. */
+void s3_begin(const char *folder, bool is_hasty);
+
 /* What the bucket's name for each object starts with. */
 const char *s3_prefix(void);
 /* Appends "NAME=VALUE" as SigV4 wants it. Parameters must come in the order of their names. */
@@ -16,6 +19,10 @@ struct s3_request {
     const char *key;         /* NULL for the bucket */
     const struct buf *query; /* optional */
     struct span body;
+    /* Optional: a header, "if-match" or "if-none-match". Such a request is sent only once. */
+    const char *condition;
+    const char *etag;
+    struct buf *content; /* optional: gets that of a successful answer, as `write` would */
     /* Optional: takes the content of a successful answer, in place of `document`. */
     int (*write)(struct span bytes, struct err *err);
 };
@@ -29,6 +36,10 @@ struct s3_answer {
 
 void s3_answer_free(struct s3_answer *answer);
 #define OWNED_ANSWER CLEANUP(s3_answer_free) struct s3_answer
+
+/* After that many failed attempts, the last with `err`: pauses, and says whether to make another.
+ */
+bool s3_may_retry(int attempts, const struct err *err);
 
 /* Any status but 2xx is a failure, and 404 is ERR_NOT_FOUND. */
 int s3_send(const struct s3_request *request, struct s3_answer *out, struct err *err);

@@ -44,8 +44,10 @@ struct runtime {
 
     struct archives *archives;
     struct catalog *catalog;
+    struct cluster *cluster;
     struct images *images;
     struct pool *pool;
+    struct shared *shared;
     struct traces *traces;
 
     /* upkeep.c */
@@ -53,6 +55,7 @@ struct runtime {
     struct fiber_lock image_lock;
     bool image_used;
     bool disk_low;
+    double memory_share; /* of what all sandboxes may have, how much they use; 0 if unknown */
 
     struct fiber_lock flush_lock;
     uint64_t flushes_begun;

@@ -119,9 +119,14 @@ static int keep_settings(struct sandbox_settings *settings UNUSED, void *context
 static int check_space(struct runtime *runtime, struct err *err)
 {
     struct launcher_reply reply;
-    if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_SPACE}, &reply,
-                      NULL, err) < 0)
+    struct launcher_request request = {.op = LAUNCHER_SPACE,
+                                       .flag = runtime->config.cluster.is_joined};
+    if (launcher_call(runtime->launcher, &request, &reply, NULL, err) < 0)
         return -1;
+    uint64_t total_mb =
+        runtime->config.total_memory_mb ?: runtime->host_memory_mb * LAUNCHER_MEMORY_PERCENT / 100;
+    runtime->memory_share = (double)reply.space.memory_used_bytes / (double)(total_mb * MIB);
+
     bool low = reply.space.host_free_bytes < DISK_RESERVE_BYTES ||
                reply.space.pool_free_bytes < POOL_RESERVE_BYTES;
     if (low == runtime->disk_low)
