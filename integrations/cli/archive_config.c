@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 
-#include "runtime/archiver/protocol.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/sealed.h"
 
@@ -114,7 +113,6 @@ static int read_bucket(const json_t *document, json_t **out_settings, struct err
                        "\"archive\" in config.json must be a folder, s3://BUCKET/PREFIX or "
                        "https://HOST/BUCKET/PREFIX, with only letters, digits and \"._-\" in those "
                        "names. Credentials belong in \"archive_credentials\".");
-    buf_append_string(&prefix, ARCHIVER_FOLDER "/");
 
     *out_settings = json_pack("{s:s, s:s, s:s, s:s}", "endpoint", buf_string(&endpoint), "bucket",
                               bucket, "prefix", buf_string(&prefix), "region", region);

@@ -17,6 +17,16 @@ static void check_key(struct span text)
     FUZZ_REQUIRE(object_entry_get(buf_span(&packet), &entry) == 0);
 }
 
+static void check_path(struct span text)
+{
+    if (!object_path_is_sound(text))
+        return;
+    OWNED_BUF path = {0};
+    buf_printf(&path, "/%.*s/", (int)text.length, (const char *)text.data);
+    FUZZ_REQUIRE(path.length == text.length + 2 && text.data[0] != '/');
+    FUZZ_REQUIRE(!strpbrk(buf_string(&path), "?#%&~ \r\n") && !strstr(buf_string(&path), "/../"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = span_of(data, size);
@@ -24,6 +34,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     buf_append_string(&framed, "sb-0123456789.0123456789abcdef.");
     buf_append_span(&framed, input);
     buf_append_string(&framed, ".paddock");
+    check_path(input);
     check_key(input);
     check_key(buf_span(&framed));
     object_entry_get(input, &(struct object_entry){0});
