@@ -48,6 +48,10 @@ int archive_start(struct runtime *runtime, struct err *err);
 /* Says that some object may no longer be needed. */
 void archive_collect(struct runtime *runtime);
 
+/* For an archived one that changes runners: makes its object ours to delete, or no longer so. */
+int archive_adopt(const struct sandbox *sandbox, struct err *err);
+int archive_disown(const struct sandbox *sandbox, struct err *err);
+
 /* Where the objects are, for messages. */
 struct archive_place {
     char text[512];

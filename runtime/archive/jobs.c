@@ -56,7 +56,7 @@ static bool has_room(const struct sandbox *sandbox)
         all += job->has_turn;
         owners += job->has_turn && strcmp(job->sandbox->owner, sandbox->owner) == 0;
     }
-    return all < ARCHIVING_MAX && owners < ARCHIVING_MAX_PER_OWNER;
+    return all < ARCHIVING_MAX && (owners < ARCHIVING_MAX_PER_OWNER || sandbox->is_leaving);
 }
 
 static int move_out_in_turn(struct archive_job *job, struct err *err)
@@ -93,6 +93,8 @@ static void job_main(void *context)
 /* It moves the files to where they are not. */
 static int job_start(struct sandbox *sandbox, struct err *err)
 {
+    if (sandbox->state == SANDBOX_ARCHIVED && sandbox_check_staying(sandbox, err) < 0)
+        return -1;
     if (sandbox->deleted)
         return err_set(err, ERR_NOT_FOUND, "Sandbox \"%s\" has been deleted.", sandbox->name);
     if (runtime_check_usable(sandbox->runtime, err) < 0)

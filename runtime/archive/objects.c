@@ -8,6 +8,7 @@
 #include "runtime/archive/state.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/layers/envelope.h"
 #include "runtime/sandbox/layers_bundle.h"
 
@@ -26,6 +27,17 @@ int object_disclaim(struct runtime *runtime, const struct object_key *key, struc
     return store_delete(runtime->store, STORE_ARCHIVES, span_of_string(key->text), err);
 }
 
+int archive_adopt(const struct sandbox *sandbox, struct err *err)
+{
+    bool is_imported = sandbox->archive.hash[0] == '\0';
+    return is_imported ? 0 : object_claim(sandbox->runtime, &sandbox->archive.key, err);
+}
+
+int archive_disown(const struct sandbox *sandbox, struct err *err)
+{
+    return object_disclaim(sandbox->runtime, &sandbox->archive.key, err);
+}
+
 static int delete_object(struct runtime *runtime, const struct object_key *key, int64_t deadline_ms,
                          struct err *err)
 {
@@ -40,6 +52,18 @@ int objects_probe(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
     struct object_key unused = object_key_new(&sandbox->id, sandbox->name);
     return delete_object(sandbox->runtime, &unused, deadline_ms, err);
+}
+
+/* It may have gone to another runner, with its sandbox, since the collection began. */
+static bool is_ours(struct runtime *runtime, const struct object_key *key)
+{
+    struct object_key same;
+    struct object_origin origin;
+    struct err ignored;
+    OWNED_BUF claim = {0};
+    struct span text = span_of_string(key->text);
+    return object_key_parse(text, &same, &origin) == 0 && !cluster_is_moving(runtime, &origin.id) &&
+           store_get(runtime->store, STORE_ARCHIVES, text, &claim, &ignored) == 0;
 }
 
 static bool is_in_use(struct runtime *runtime, const struct object_key *key)
@@ -80,7 +104,7 @@ static int collect(struct runtime *runtime, struct err *err)
     struct object_key key;
     for (size_t at = 0; at < search.keys.length && !runtime->closing; at += sizeof(key)) {
         memcpy(&key, search.keys.data + at, sizeof(key));
-        if (is_in_use(runtime, &key) ||
+        if (is_in_use(runtime, &key) || !is_ours(runtime, &key) ||
             (delete_object(runtime, &key, FIBER_FOREVER, err) == 0 &&
              store_delete(runtime->store, STORE_ARCHIVES, span_of_string(key.text), err) == 0))
             continue;

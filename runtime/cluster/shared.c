@@ -225,6 +225,15 @@ static int check_once(struct runtime *runtime, struct err *err)
     return result;
 }
 
+int shared_check_lately(struct runtime *runtime, struct err *err)
+{
+    if (!shared_is_down(runtime))
+        return runtime->shared->up_from_ms != 0 ? shared_check(runtime, err)
+                                                : check_once(runtime, err);
+    *err = runtime->shared->outage;
+    return -1;
+}
+
 int shared_create(struct runtime *runtime, const char *path, const json_t *note,
                   json_t **out_holder, struct err *err)
 {

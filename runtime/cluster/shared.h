@@ -32,6 +32,8 @@ int shared_list(struct runtime *runtime, const char *folder, json_t **out_names,
 
 /* Fails unless it can be reached, and shared_create() works there. That does this first, once. */
 int shared_check(struct runtime *runtime, struct err *err);
+/* The same, with a request only if it has yet to pass, or the latest request has failed. */
+int shared_check_lately(struct runtime *runtime, struct err *err);
 /* Whether it was out of reach just now. For what can as well be done later. */
 bool shared_is_down(const struct runtime *runtime);
 

@@ -107,6 +107,14 @@ void history_lose_origin(struct sandbox *sandbox);
 /* After a restore: makes the files the latest step's checkpoint. */
 int history_adopt_files(struct sandbox *sandbox, struct err *err);
 
+/* record.c: for an archived one that changes runners. */
+
+/* A new object. */
+json_t *history_encode(const struct sandbox *sandbox);
+/* For one that has had no step here. */
+int history_adopt(struct sandbox *sandbox, const json_t *encoded, struct err *err);
+int history_forget(const struct sandbox *sandbox, struct err *err);
+
 /* For runtime/sandbox/, which calls these under the sandbox's lock. */
 
 /* Before the first instance: gives it the files of a snapshot or of another sandbox. */

@@ -99,6 +99,21 @@ int history_save(struct sandbox *sandbox, struct err *err)
     return 0;
 }
 
+json_t *history_encode(const struct sandbox *sandbox)
+{
+    return encode(sandbox->history);
+}
+
+int history_adopt(struct sandbox *sandbox, const json_t *encoded, struct err *err)
+{
+    return decode(encoded, sandbox->history, err) ?: history_save(sandbox, err);
+}
+
+int history_forget(const struct sandbox *sandbox, struct err *err)
+{
+    return store_delete(sandbox->runtime->store, STORE_HISTORIES, key_of(sandbox), err);
+}
+
 static void save_main(void *context)
 {
     OWNED_SANDBOX *sandbox = context;
@@ -176,7 +191,7 @@ static void discard_main(void *context)
     OWNED_BUF unused = {0};
     if ((history->saves > 0 ||
          store_get(runtime->store, STORE_HISTORIES, key_of(sandbox), &unused, &err) == 0) &&
-        store_delete(runtime->store, STORE_HISTORIES, key_of(sandbox), &err) < 0)
+        history_forget(sandbox, &err) < 0)
         log_line("forget the history of %s: %s", sandbox->id.text, err.message);
     runtime_discard(runtime, &sandbox->id, sandbox->record_key);
     runtime_chore_end(runtime);

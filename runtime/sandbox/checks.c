@@ -1,6 +1,7 @@
 #include "runtime/sandbox/checks.h"
 
 #include "runtime/archive/archive.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/docker.h"
 #include "runtime/sandbox/gateway_link.h"
@@ -203,6 +204,8 @@ json_t *checks_of_host(struct runtime *runtime, const struct policy *policy)
         return checks;
     check_docker(checks, runtime);
     check_vms(checks, runtime, strcmp(machine_default_isolation(policy), isolation_vm.name) == 0);
+    if (cluster_is_joined(runtime))
+        json_array_append_new(checks, cluster_describe(runtime));
     return checks;
 }
 

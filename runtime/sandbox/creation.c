@@ -6,6 +6,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/oci/images.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
@@ -158,6 +159,10 @@ int sandbox_check_quota(struct runtime *runtime, const char *owner, const struct
 {
     if (runtime_check_usable(runtime, err) < 0)
         return -1;
+    if (more_running > 0 &&
+        (more_stored > 0 ? cluster_check_room(runtime, more_running, err)
+                         : cluster_check_room_to_wake(runtime, more_running, err)) < 0)
+        return -1;
     if (more_stored > 0 && runtime->disk_low)
         return err_set(err, ERR_LIMIT,
                        "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
@@ -267,8 +272,7 @@ static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
              spec->workspace_digest ?: "");
 }
 
-int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
-                   struct sandbox **out_sandbox, struct err *err)
+static int check_spec(struct runtime *runtime, const struct sandbox_spec *spec, struct err *err)
 {
     uint64_t new_volumes = 0;
     if ((spec->name && check_name(runtime, spec, err) < 0) ||
@@ -278,19 +282,46 @@ int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
                                1 + new_volumes, err) < 0 ||
         (spec->memory && check_memory(spec, err) < 0))
         return -1;
+    return 0;
+}
 
+/* In a cluster that takes a wait, after which all is checked again. A shutdown waits too. */
+static int claim_names(struct sandbox *sandbox, const struct sandbox_spec *spec,
+                       struct cluster_claims *claims, struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    if (!cluster_needs_claims(runtime, spec))
+        return 0;
+    runtime_chore_begin(runtime);
+    int result = cluster_claim(runtime, spec, &sandbox->id, claims, err);
+    runtime_chore_end(runtime);
+    return result ?: check_spec(runtime, spec, err);
+}
+
+int sandbox_create(struct runtime *runtime, const struct sandbox_spec *spec,
+                   struct sandbox **out_sandbox, struct err *err)
+{
+    if (check_spec(runtime, spec, err) < 0)
+        return -1;
+
+    OWNED_CLAIMS claims = {0};
     OWNED_SANDBOX *sandbox = pool_claim(runtime, spec);
     OWNED struct pin *origin = NULL;
-    if (sandbox) {
-        claim(sandbox);
-    } else {
+    if (!sandbox) {
         sandbox = sandbox_new(runtime);
         origin = spec->origin ? malloc(sizeof(*origin)) : NULL;
         if (!sandbox || (spec->origin && !origin))
             return err_no_memory(err);
         sandbox->id = sandbox_id_new();
     }
+    if (claim_names(sandbox, spec, &claims, err) < 0) {
+        if (sandbox->is_unclaimed)
+            unclaimed_discard(TAKE(sandbox));
+        return -1;
+    }
 
+    if (sandbox->is_unclaimed)
+        claim(sandbox);
     take_spec(sandbox, spec);
     if (volumes_attach(sandbox, spec->policy, spec->volumes, err) < 0 ||
         registry_add(sandbox, err) < 0) {
@@ -316,15 +347,15 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
                             const struct object_key *key, struct sandbox **out_sandbox,
                             struct err *err)
 {
-    if ((spec->name && check_name(runtime, spec, err) < 0) ||
-        machine_check(runtime, spec->machine, spec->policy, spec->standing, err) < 0 ||
-        creation_check_allowed(runtime, spec->owner, spec->policy, &spec->settings.limits, 1, err) <
-            0)
+    if (check_spec(runtime, spec, err) < 0)
         return -1;
+    OWNED_CLAIMS claims = {0};
     OWNED_SANDBOX *sandbox = sandbox_new(runtime);
     if (!sandbox)
         return err_no_memory(err);
     sandbox->id = sandbox_id_new();
+    if (claim_names(sandbox, spec, &claims, err) < 0)
+        return -1;
     take_spec(sandbox, spec);
     sandbox->state = SANDBOX_ARCHIVED;
     sandbox->image = spec->first_image;

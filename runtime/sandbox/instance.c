@@ -49,9 +49,15 @@ struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struc
 struct sandbox *sandbox_lock_files(struct sandbox *sandbox, struct err *err)
 {
     int64_t deadline_ms = sandbox_call_deadline();
+    if (sandbox_check_staying(sandbox, err) < 0)
+        return NULL;
     archive_interrupt(sandbox, false);
     while (archive_await_files(sandbox, deadline_ms, err) == 0) {
         struct sandbox *locked = sandbox_lock(sandbox, deadline_ms, err);
+        if (locked && sandbox_check_staying(sandbox, err) < 0) {
+            sandbox_unlock(&locked);
+            return NULL;
+        }
         if (!locked || archive_has_files(sandbox))
             return locked;
         sandbox_unlock(&locked);

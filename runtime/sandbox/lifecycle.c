@@ -4,6 +4,7 @@
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
@@ -59,6 +60,7 @@ int sandbox_delete_locked(struct sandbox *sandbox, struct err *err)
     if (sandbox->state == SANDBOX_ARCHIVED)
         archive_collect(runtime);
     history_discard(sandbox);
+    cluster_note_deletion(sandbox);
     runtime_chore_end(runtime);
     return result < 0 ? err_wrap(err, "It is deleted, but its processes have not ended") : 0;
 }
@@ -68,7 +70,7 @@ int sandbox_delete_if(struct sandbox *sandbox, sandbox_test *test, struct err *e
     interrupt_fetch(sandbox);
     LOCKED *locked = sandbox_lock(sandbox, sandbox_call_deadline(), err);
     if (!locked)
-        return sandbox->deleted ? 0 : -1;
+        return sandbox->deleted && !sandbox->has_left ? 0 : -1;
     return !test || test(sandbox) ? sandbox_delete_locked(sandbox, err) : 0;
 }
 
@@ -78,6 +80,16 @@ int sandbox_delete(struct sandbox *sandbox, struct err *err)
     interrupt_fetch(sandbox);
     interrupt_vm(sandbox);
     return sandbox_delete_if(sandbox, NULL, err);
+}
+
+int sandbox_check_staying(const struct sandbox *sandbox, struct err *err)
+{
+    if (!sandbox->has_left && (!sandbox->is_leaving || sandbox_is_running(sandbox)))
+        return 0;
+    err_set(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is moving to another runner. Try again.",
+            sandbox->name);
+    err->retry_after_seconds = 2;
+    return -1;
 }
 
 int sandbox_await_turn(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)

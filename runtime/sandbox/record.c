@@ -8,6 +8,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/sandbox/memory_image.h"
 
 /* A record is written before its instance starts, so "started" means that one may run. */
@@ -38,7 +39,7 @@ static json_t *encode_vm(const struct sandbox_vm *vm)
                      "may_have_run", vm->may_have_run, "image", memory_image_encode(vm->image));
 }
 
-static json_t *encode(const struct sandbox *sandbox)
+json_t *record_encode(const struct sandbox *sandbox)
 {
     const struct sandbox_settings *settings = &sandbox->settings;
     // clang-format off
@@ -170,6 +171,19 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     return sandbox_id_parse(json_get_string(record, "id") ?: "", &sandbox->id);
 }
 
+int record_decode(struct runtime *runtime, const json_t *record, struct sandbox **out_sandbox,
+                  struct err *err)
+{
+    OWNED_SANDBOX *sandbox = sandbox_new(runtime);
+    if (!sandbox)
+        return err_no_memory(err);
+    if (decode(record, sandbox) < 0)
+        return err_set(err, ERR_INTERNAL, "The record of sandbox \"%s\" is damaged.",
+                       json_get_string(record, "id") ?: "?");
+    *out_sandbox = TAKE(sandbox);
+    return 0;
+}
+
 static int put(const struct sandbox *sandbox, const json_t *record, struct err *err)
 {
     OWNED_BUF text = {0};
@@ -184,16 +198,16 @@ static int put(const struct sandbox *sandbox, const json_t *record, struct err *
 
 int record_save(const struct sandbox *sandbox, struct err *err)
 {
-    if (sandbox->is_unclaimed || sandbox->vm.is_copy)
+    if (sandbox->is_unclaimed || sandbox->has_left || sandbox->vm.is_copy)
         return 0;
-    OWNED_JSON *record = encode(sandbox);
+    OWNED_JSON *record = record_encode(sandbox);
     return put(sandbox, record, err);
 }
 
 /* It gives up its owner and its name, which a new sandbox may have by the next start. */
 int record_bury(const struct sandbox *sandbox, struct err *err)
 {
-    OWNED_JSON *record = encode(sandbox);
+    OWNED_JSON *record = record_encode(sandbox);
     if (json_object_update_new(record, json_pack("{s:b, s:s, s:s, s:{}}", "ephemeral", true,
                                                  "owner", "", "name", sandbox->id.text, "env")) < 0)
         return err_no_memory(err);
@@ -210,16 +224,15 @@ int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err)
 static int load(struct span key, struct span value, void *runtime, struct err *err)
 {
     OWNED_JSON *record = NULL;
-    OWNED_SANDBOX *sandbox = sandbox_new(runtime);
-    if (!sandbox)
-        return err_no_memory(err);
+    OWNED_SANDBOX *sandbox = NULL;
+    json_parse(value, &record, err);
+    if (record_decode(runtime, record, &sandbox, err) < 0)
+        return -1;
     uint64_t key_bits = 0;
     memcpy(&key_bits, key.data, MIN(key.length, sizeof(key_bits)));
     sandbox->record_key = (int64_t)be64toh(key_bits);
-    if (json_parse(value, &record, err) < 0 || decode(record, sandbox) < 0)
-        return err_set(err, ERR_INTERNAL, "The record of sandbox \"%s\" is damaged.",
-                       json_get_string(record, "id") ?: "?");
-    return registry_add(sandbox, err);
+    /* Also if the config no longer has a cluster: another runner may have it by now. */
+    return cluster_is_moving(runtime, &sandbox->id) ? 0 : registry_add(sandbox, err);
 }
 
 int record_load_all(struct runtime *runtime, struct err *err)

@@ -4,7 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
-#include "runtime/cluster/shared.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
@@ -33,7 +33,7 @@ int runtime_open(struct runtime *runtime, struct err *err)
     if (launcher_client_new(DAEMON_FD_WORKERS, &runtime->launcher, err) < 0 ||
         config_import(DAEMON_FD_CONFIG, &runtime->config, err) < 0)
         return -1;
-    return shared_start(runtime, err) ?: store_open(".", &runtime->store, err);
+    return store_open(".", &runtime->store, err) ?: cluster_open(runtime, err);
 }
 
 static void stop_main(void *context)

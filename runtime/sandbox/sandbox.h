@@ -90,6 +90,8 @@ struct sandbox {
     struct list living_link;
     unsigned holders;
     bool deleted;
+    bool is_leaving;           /* for another runner: once it has stopped, nothing starts it */
+    bool has_left;             /* so it is `deleted` only here */
     bool has_leftovers;        /* it is archived, and yet has files here */
     bool is_unclaimed;         /* it is in the pool */
     bool warm;                 /* it came from there */
@@ -194,6 +196,11 @@ void sandbox_list_free(struct sandbox_list *list);
 
 /* record.c */
 
+/* A new object; and a reference to a sandbox that is in no registry, and has no `record_key`. */
+json_t *record_encode(const struct sandbox *sandbox);
+int record_decode(struct runtime *runtime, const json_t *record, struct sandbox **out_sandbox,
+                  struct err *err);
+
 int record_save(const struct sandbox *sandbox, struct err *err);
 /* Makes the record a tombstone, named by `record_key`, which says that its files are to go. */
 int record_bury(const struct sandbox *sandbox, struct err *err);
@@ -256,6 +263,8 @@ void unclaimed_discard(struct sandbox *sandbox);
 
 /* lifecycle.c */
 
+/* Fails with ERR_UNAVAILABLE once it has stopped in order to leave for another runner. */
+int sandbox_check_staying(const struct sandbox *sandbox, struct err *err);
 /* Waits until the operations that are under way, or queued, have ended. */
 int sandbox_await_turn(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
 /* Whether the policy lets it run. It may date from a more generous one, or another connection's. */

@@ -12,8 +12,6 @@
 
 /* What a trace counts as beside its lines, which bounds their number too. */
 #define OVERHEAD_BYTES (32 * KIB)
-/* Far beyond any real one, and far from overflowing as a serial. */
-#define SEGMENT_NUMBER_MAX (1U << 30)
 
 static int compare_ids(const void *a, const void *b)
 {
@@ -124,7 +122,7 @@ struct trace *trace_of(struct sandbox *sandbox)
 {
     struct traces *all = sandbox->runtime->traces;
     /* One without an owner is a tombstone, whose trace is that of a deleted sandbox already. */
-    if (sandbox->trace || !all || sandbox->owner[0] == '\0')
+    if (sandbox->trace || !all || sandbox->owner[0] == '\0' || sandbox->has_left)
         return sandbox->trace;
 
     struct trace *trace =

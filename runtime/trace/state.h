@@ -12,6 +12,9 @@
 #include "runtime/trace/format.h"
 #include "runtime/trace/trace.h"
 
+/* Far beyond any real one, and far from overflowing as a serial. */
+#define SEGMENT_NUMBER_MAX (1U << 30)
+
 enum series_kind {
     SERIES_CALLS, /* its segment 0 says whose trace it is and how that began, so it goes last */
     SERIES_TRAFFIC,

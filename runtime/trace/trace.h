@@ -77,6 +77,16 @@ struct trace_query {
 int trace_read(struct runtime *runtime, const struct sandbox_id *id,
                const struct trace_query *query, json_t **out_page, struct err *err);
 
+/* moves.c: for a sandbox that changes runners. These run on fibers. */
+
+/* Puts its files at that path of the shared place. `out_index` says what they are. */
+int trace_send(struct sandbox *sandbox, const char *path, json_t **out_index, struct err *err);
+/* Once it has left: removes its trace here, or keeps that as a deleted sandbox's. */
+void trace_hand_over(struct sandbox *sandbox, bool keeps);
+/* Before it has any event here. It replaces what an earlier stay or attempt has left. */
+int trace_receive(struct sandbox *sandbox, const char *path, const json_t *index, struct err *err);
+void trace_add_arrival(struct sandbox *sandbox);
+
 /* index.c */
 
 struct trace_subject {
