@@ -49,6 +49,8 @@ local_service local_serve_mcp, local_serve_process, local_serve_file, local_serv
 local_service local_serve_archive;
 /* local_console.c */
 local_service local_serve_console;
+/* local_drain.c */
+local_service local_serve_drain;
 /* local_image.c, local_build.c, local_template.c */
 local_service local_serve_image, local_serve_build, local_serve_template;
 /* local_port.c */

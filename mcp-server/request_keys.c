@@ -5,9 +5,11 @@
 #include "mcp-server/caller.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/base/text.h"
 
 #define KEPT_MS (24LL * 60 * 60 * 1000)
 #define KEPT_BYTES_MAX (256 * MIB)
+#define PACKED_BYTES_MAX (256 * KIB)
 
 /*
  * In the store, under `key`: u64 when it was stored, in ms since the epoch; the call's request id,
@@ -19,6 +21,7 @@ struct entry {
     struct request_id key;
     int64_t stored_ms;
     size_t size;
+    struct sandbox_id sandbox; /* the call's; "" if it had none, or is an earlier daemon's */
 
     /* Until it is in the store. */
     struct fiber *runner; /* or NULL, once the call has ended */
@@ -184,19 +187,23 @@ static void store_main(void *context)
     runtime_chore_end(keys->runtime);
 }
 
+static void store_soon(struct entry *entry)
+{
+    struct err ignored;
+    entry->size = entry->value.length;
+    if (entry->value.failed || fiber_start(store_main, entry, NULL, &ignored) < 0)
+        settle(entry, false);
+    else
+        runtime_chore_begin(entry->keys->runtime);
+}
+
 static void keep(struct entry *entry, const struct request_id *call_id, const json_t *result)
 {
     entry->stored_ms = clock_wall_ms();
     wire_put_u64(&entry->value, (uint64_t)entry->stored_ms);
     buf_append(&entry->value, call_id, sizeof(*call_id));
     json_append(&entry->value, result);
-    entry->size = entry->value.length;
-
-    struct err ignored;
-    if (entry->value.failed || fiber_start(store_main, entry, NULL, &ignored) < 0)
-        settle(entry, false);
-    else
-        runtime_chore_begin(entry->keys->runtime);
+    store_soon(entry);
 }
 
 static int recall(struct span value, const struct call *call, json_t **out_result, struct err *err)
@@ -239,6 +246,65 @@ static json_t *lasting_failure(const struct err *err)
     return tool_error_result(&lasting);
 }
 
+/* Newest first. Returns false if memory ran out. */
+static bool pack_from(struct list *entries, const struct sandbox_id *sandbox, json_t *packed,
+                      size_t *room_bytes)
+{
+    for (struct list *link = entries->previous; link != entries; link = link->previous) {
+        const struct entry *entry = CONTAINER_OF(link, struct entry, link);
+        if (strcmp(entry->sandbox.text, sandbox->text) != 0 || entry->size > *room_bytes)
+            continue;
+        OWNED_BUF value = {0};
+        OWNED_BUF text = {0};
+        struct err ignored;
+        buf_append_span(&value, buf_span(&entry->value));
+        if (value.length == 0 && store_get(entry->keys->runtime->store, STORE_REQUESTS,
+                                           key_of(&entry->key), &value, &ignored) < 0)
+            continue;
+        *room_bytes -= entry->size;
+        text_encode_base64(&text, buf_span(&value));
+        if (text.failed ||
+            json_array_append_new(packed,
+                                  json_pack("{s:o, s:s}", "key", json_from_request_id(&entry->key),
+                                            "value", buf_string(&text))) < 0)
+            return false;
+    }
+    return true;
+}
+
+json_t *request_keys_pack(struct request_keys *keys, const struct sandbox_id *sandbox)
+{
+    OWNED_JSON *packed = json_array();
+    size_t room_bytes = PACKED_BYTES_MAX;
+    return pack_from(&keys->unsettled, sandbox, packed, &room_bytes) &&
+                   pack_from(&keys->stored, sandbox, packed, &room_bytes)
+               ? TAKE(packed)
+               : NULL;
+}
+
+int request_keys_unpack(struct request_keys *keys, const struct sandbox_id *sandbox,
+                        const json_t *packed, struct err *err)
+{
+    /* They are stored side by side, and so share a commit. */
+    for (size_t i = json_array_size(packed); i-- > 0;) {
+        const json_t *item = json_array_get(packed, i);
+        struct request_id id;
+        OWNED_BUF known = {0};
+        if (json_get_request_id(item, "key", &id) < 0 || find_unsettled(keys, &id) ||
+            store_get(keys->runtime->store, STORE_REQUESTS, key_of(&id), &known, err) == 0)
+            continue;
+        struct entry *entry = entry_new(keys, &id);
+        if (!entry)
+            return err_no_memory(err);
+        list_append(&keys->unsettled, &entry->link);
+        entry->sandbox = *sandbox;
+        entry->stored_ms = clock_wall_ms();
+        entry->value.failed |= text_decode_base64(&entry->value, json_get_span(item, "value")) < 0;
+        store_soon(entry);
+    }
+    return 0;
+}
+
 int request_keys_run(struct request_keys *keys, struct span key, const struct tool *tool,
                      struct call *call, json_t **out_result, struct err *err)
 {
@@ -262,6 +328,8 @@ int request_keys_run(struct request_keys *keys, struct span key, const struct to
     entry->runner = fiber_self();
     int result = tool_run(tool, call, out_result, err);
     entry->runner = NULL;
+    if (call->sandbox)
+        entry->sandbox = call->sandbox->id;
     if (result < 0) {
         OWNED_JSON *failure = call->has_run ? lasting_failure(err) : NULL;
         if (failure)

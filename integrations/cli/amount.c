@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 #include <stdio.h>
+#include <string.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/macros.h"
@@ -48,4 +49,23 @@ struct amount amount_since(const char *time)
     /* A remote daemon's clock may be ahead of ours. */
     int64_t ms = clock_wall_ms() - (int64_t)timegm(&parts) * 1000;
     return ms < 1000 ? (struct amount){"now"} : of_ms(ms, " ago");
+}
+
+int amount_parse_seconds(const char *text, uint64_t max_seconds, uint64_t *out_seconds)
+{
+    static const struct {
+        const char *suffix;
+        uint64_t seconds;
+    } units[] = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", 86400}};
+
+    size_t digits = strspn(text, "0123456789");
+    uint64_t count = digits > 0 ? strtoull(text, NULL, 10) : 0;
+    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
+        if (strcmp(text + digits, units[i].suffix) == 0 && count > 0 &&
+            count <= max_seconds / units[i].seconds) {
+            *out_seconds = count * units[i].seconds;
+            return 0;
+        }
+    }
+    return -1;
 }

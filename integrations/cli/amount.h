@@ -13,3 +13,6 @@ struct amount amount_of_bytes(double bytes);
 struct amount amount_of_ms(int64_t ms);
 /* "5 min ago", from a time as the daemon gives it. "" for anything else, or NULL. */
 struct amount amount_since(const char *time);
+
+/* "90s", "15m", "12h", "30d". Returns -1 for anything else, for 0, and for more than the most. */
+int amount_parse_seconds(const char *text, uint64_t max_seconds, uint64_t *out_seconds);

@@ -44,6 +44,7 @@ extern const struct command cp_command;
 extern const struct command create_command;
 extern const struct command diff_command;
 extern const struct command doctor_command;
+extern const struct command drain_command;
 extern const struct command exec_command;
 extern const struct command fetch_command;
 extern const struct command fork_command;

@@ -1,6 +1,7 @@
 /* paddock token: the daemon makes and keeps them, and checks all that is asked here. */
 #include <stdio.h>
 
+#include "integrations/cli/amount.h"
 #include "integrations/cli/command.h"
 #include "integrations/cli/daemon.h"
 #include "integrations/cli/print.h"
@@ -13,20 +14,8 @@
 
 static int parse_duration(const char *text, uint64_t *out_seconds, struct err *err)
 {
-    static const struct {
-        const char *suffix;
-        uint64_t seconds;
-    } units[] = {{"s", 1}, {"m", 60}, {"h", 3600}, {"d", DAY_SECONDS}};
-
-    size_t digits = strspn(text, "0123456789");
-    uint64_t count = digits > 0 ? strtoull(text, NULL, 10) : 0;
-    for (size_t i = 0; i < ARRAY_LENGTH(units); i++) {
-        if (strcmp(text + digits, units[i].suffix) == 0 && count > 0 &&
-            count <= EXPIRES_DAYS_MAX * DAY_SECONDS / units[i].seconds) {
-            *out_seconds = count * units[i].seconds;
-            return 0;
-        }
-    }
+    if (amount_parse_seconds(text, EXPIRES_DAYS_MAX * DAY_SECONDS, out_seconds) == 0)
+        return 0;
     return err_set(err, ERR_INVALID_ARGUMENT,
                    "--expires takes a number and a unit, such as 90s, 15m, 12h or 30d, up to %dd. "
                    "Without it, the token lasts until it is revoked.",
