@@ -124,6 +124,7 @@ static const struct service {
     {"tokens", FOR_OPERATOR, local_serve_tokens, "manage tokens"},
     {"archive", FOR_OPERATOR, local_serve_archive, "list and restore archives"},
     {"template", FOR_OPERATOR, local_serve_template, "manage templates"},
+    {"drain", FOR_OPERATOR, local_serve_drain, "drain a runner"},
     {"reload", FOR_OPERATOR, local_serve_reload, "change policies"},
     {"shutdown", FOR_OPERATOR, local_serve_shutdown, "shut Paddock down"},
 };

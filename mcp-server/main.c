@@ -5,6 +5,7 @@
 
 #include "mcp-server/listener.h"
 #include "mcp-server/local.h"
+#include "mcp-server/luggage.h"
 #include "runtime/base/log.h"
 #include "runtime/loop/socket.h"
 #include "runtime/seccomp/filter.h"
@@ -67,6 +68,7 @@ static int start(struct server *server, struct err *err)
         request_keys_new(&server->runtime, &server->request_keys, err) < 0 ||
         socket_prepare(err) < 0 || confine(err) < 0 || runtime_start(&server->runtime, err) < 0 ||
         credentials_new(&server->runtime, local_review, &server->credentials, err) < 0 ||
+        cluster_start(&server->runtime, &luggage, err) < 0 ||
         listener_open_socket(server, DAEMON_FD_LISTEN, err) < 0)
         return -1;
 

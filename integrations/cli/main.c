@@ -29,7 +29,7 @@ const struct topic command_topics[] = {
     {"What sandboxes start from", COMMANDS(&image_command, &template_command, &volume_command)},
     {"Running Paddock",
      COMMANDS(&doctor_command, &policy_command, &secret_command, &token_command, &setup_command,
-              &serve_command, &front_command, &shutdown_command)},
+              &serve_command, &front_command, &drain_command, &shutdown_command)},
     {"Your shell", COMMANDS(&completion_command, &manual_command)},
     {0},
 };
