@@ -1,0 +1,114 @@
+"""What the manifests grant, and what an operator does with them."""
+
+import json
+
+import pytest
+from cluster import RUNNER_MEMORY_MB, SERVICE, URL
+from harness import eventually
+from node import ADDRESS, KEY_ID
+
+
+def test_a_front_may_only_list_and_watch_its_namespaces_pods(cluster):
+    def rights(account, namespace):
+        user = f"system:serviceaccount:paddock:{account}"
+        lines = cluster.kubectl(f"auth can-i --list -n {namespace} --as {user}").splitlines()
+        return {" ".join(line.split()) for line in lines}
+
+    assert rights("paddock-front", "paddock") - rights("default", "paddock") == {
+        "pods [] [] [list watch]"
+    }
+    assert rights("paddock-front", "default") == rights("default", "default")
+
+
+def test_fronts_are_restricted_and_hold_only_the_clusters_key(cluster):
+    label = "label --dry-run=server --overwrite namespace paddock"
+    warnings = cluster.kubectl(f"{label} pod-security.kubernetes.io/enforce=restricted 2>&1")
+    assert "paddock-runner" in warnings and "paddock-front" not in warnings
+
+    inside = "exec deployment/paddock-front --"
+    assert cluster.kubectl(f"{inside} ls /run/secrets/paddock") == "cluster.key\n"
+    assert KEY_ID not in cluster.kubectl(f"{inside} env")
+
+
+def test_a_runner_has_no_account_and_follows_its_memory_limit(cluster):
+    inside = "exec paddock-runner-0 --"
+    assert cluster.kubectl(f"{inside} ls /run/secrets") == "paddock\n"
+    limit = "cat /sys/fs/cgroup/memory/paddock-*/sandboxes/memory.limit_in_bytes"
+    total = int(cluster.kubectl(f"{inside} sh -c '{limit}'"))
+    assert total == pytest.approx((RUNNER_MEMORY_MB << 20) * 0.9, rel=0.001)
+
+
+def test_sandboxes_reach_nothing_of_the_cluster_unless_a_policy_names_it(cluster):
+    pods = [*cluster.pods("runner").values(), *cluster.pods("front").values()]
+    places = ["10.96.0.1:443", f"{SERVICE}:7433"]
+    places += [f"{ADDRESS}:{port}" for port in (6443, 10250, 8333, 5000)]
+    places += [f"{pod['status']['podIP']}:7433" for pod in pods]
+
+    def reached(policy):
+        with cluster.client(policy=policy) as client, client.create() as box:
+            return [each for each in places if box.run(f"curl -m 20 {each}").exit_code == 0]
+
+    assert reached("standard") == reached("open") == []
+
+    with cluster.editing("policies/evaluation.json") as policy:
+        policy["network"] = {"allow": places[:6]}
+    cluster.apply()
+    try:
+        eventually(lambda: reached("evaluation") == places[:6], "the policy to change")
+    finally:
+        with cluster.editing("policies/evaluation.json") as policy:
+            del policy["network"]
+        cluster.apply()
+
+
+def test_a_change_of_the_tokens_applies_without_a_restart(cluster):
+    def is_known_to_all(is_known):
+        pods = cluster.pods("runner").values()
+        urls = [URL, *(f"{pod['status']['podIP']}:7433" for pod in pods)]
+        probe = f"curl -so /dev/null -w '%{{http_code}}' --oauth2-bearer {token}"
+        answers = {cluster.shell(f"{probe} {url}/metrics") for url in urls}
+        return answers == {"200" if is_known else "401"}
+
+    def containers():
+        return cluster.kubectl("get pods -o jsonpath={..containerID}")
+
+    before = containers()
+    token, entry = cluster.node.shell("paddock token create alice --entry").splitlines()
+    with cluster.editing("private/tokens.json") as file:
+        file["tokens"].append(json.loads(entry))
+    cluster.apply()
+    eventually(lambda: is_known_to_all(True), "the new token")
+    with cluster.client(token=token) as alice, alice.create() as box:
+        assert box.run("echo hello").stdout == "hello\n"
+
+    with cluster.editing("private/tokens.json") as file:
+        file["tokens"].pop()
+    cluster.apply()
+    eventually(lambda: is_known_to_all(False), "the token to end")
+    assert containers() == before
+
+
+def test_an_upgrade_replaces_every_pod_and_keeps_every_sandbox(cluster, client):
+    boxes = cluster.create_on_each(client).values()
+    for box in boxes:
+        box.write("note", box.id.encode())
+    before = set(cluster.kubectl("get pods -o jsonpath={.items[*].metadata.uid}").split())
+
+    cluster.publish("0.1.1")
+    path = cluster.overlay / "kustomization.yaml"
+    path.write_text(path.read_text().replace("newTag: 0.1.0", "newTag: 0.1.1"))
+    cluster.apply()
+    cluster.kubectl("rollout status statefulset/paddock-runner deployment/paddock-front")
+    cluster.settle()
+    assert not before & set(cluster.kubectl("get pods -o jsonpath={..metadata.uid}").split())
+    with cluster.client() as later:
+        assert all(later.sandbox(box.id).read("note") == box.id.encode() for box in boxes)
+
+
+def test_the_secrets_are_never_made_twice(cluster):
+    key = (cluster.overlay / "private/cluster.key").read_text()
+    keys = {"AWS_ACCESS_KEY_ID": "other", "AWS_SECRET_ACCESS_KEY": "other"}
+    done = cluster.node.attempt(f"{cluster.overlay}/make-secrets.sh", env=keys)
+    assert done.returncode == 1 and "exists" in done.stderr
+    assert (cluster.overlay / "private/cluster.key").read_text() == key
+    assert cluster.token not in cluster.kubectl(f"kustomize {cluster.overlay}")
