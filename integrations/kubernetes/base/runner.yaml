@@ -69,7 +69,7 @@ spec:
           lifecycle:
             preStop:
               exec:
-                command: [paddock, drain]
+                command: [paddock, drain, --timeout, 14m]
           volumeMounts:
             - name: state
               mountPath: /var/lib/paddock
