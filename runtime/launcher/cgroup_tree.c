@@ -58,6 +58,33 @@ static bool find_mount(int hierarchy, char out_path[PATH_MAX])
     return is_mount_of(out_path, CGROUP2_SUPER_MAGIC);
 }
 
+/*
+ * The part of the cgroup `path` that lies below `mount`, or "". A container may be shown only its
+ * own part of a hierarchy. The lines of mountinfo are ID PARENT DEVICE ROOT MOUNT-POINT ...
+ */
+static const char *path_in_mount(const char *mount, const char *path)
+{
+    char real[PATH_MAX];
+    OWNED_BUF text = {0};
+    struct err ignored;
+    if (realpath(mount, real))
+        file_read_at(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &text, &ignored);
+
+    const char *root = "/";
+    char *rest = (char *)text.data;
+    for (char *line; (line = strsep(&rest, "\n"));) {
+        const char *fields[5];
+        for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
+            fields[i] = strsep(&line, " ");
+        if (line && strcmp(fields[4], real) == 0)
+            root = fields[3]; /* the last one hides the others */
+    }
+
+    size_t length = strlen(root);
+    bool is_below = strncmp(path, root, length) == 0 && strchr("/", path[length]);
+    return is_below ? path + length : path;
+}
+
 /* `name` below this process's own cgroup, or "". Its lines are ID:CONTROLLERS:PATH. */
 static void path_below_own(int hierarchy, const char *name, char out_path[PATH_MAX])
 {
@@ -75,7 +102,7 @@ static void path_below_own(int hierarchy, const char *name, char out_path[PATH_M
         const char *controllers = strsep(&line, ":");
         if (line && (hierarchy == HIERARCHY_V2 ? controllers[0] == '\0'
                                                : has_word(controllers, hierarchy_name(hierarchy))))
-            snprintf(out_path, PATH_MAX, "%s%s/%s", mount, strcmp(line, "/") ? line : "", name);
+            snprintf(out_path, PATH_MAX, "%s%s/%s", mount, path_in_mount(mount, line), name);
     }
 }
 
@@ -133,11 +160,27 @@ static bool parent_is_ours_alone(int dir_fd)
             processes.length == 0);
 }
 
+/*
+ * For a container's first process: takes along whatever else was started in the container, as by
+ * `kubectl exec`. A process of another pid namespace is listed as 0, which means ourselves.
+ */
+static void empty_parent(int dir_fd)
+{
+    OWNED_BUF processes = {0};
+    struct err ignored;
+    file_read_at(dir_fd, "../cgroup.procs", MIB, &processes, &ignored);
+    char *rest = (char *)processes.data;
+    for (const char *pid; (pid = strsep(&rest, "\n")) && pid[0] != '\0';)
+        file_printf_at(dir_fd, SERVICE "/cgroup.procs", &ignored, "%s", pid);
+}
+
 static int enable_controller(int dir_fd, const char *name, struct err *err)
 {
     if (!file_has_word(dir_fd, "cgroup.controllers", name)) {
         if (!file_has_word(dir_fd, "../cgroup.controllers", name))
             return err_set(err, ERR_UNSUPPORTED, "the %s controller is not delegated to it", name);
+        if (getpid() == 1 && !parent_is_ours_alone(dir_fd))
+            empty_parent(dir_fd);
         if (!parent_is_ours_alone(dir_fd))
             return err_set(err, ERR_UNSUPPORTED, "other processes share the cgroup it started in");
         if (file_printf_at(dir_fd, "../cgroup.subtree_control", err, "+%s", name) < 0)
