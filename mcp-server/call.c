@@ -2,9 +2,10 @@
 
 #include <stdarg.h>
 
-#include "mcp-server/caller.h"
+#include "mcp-server/relayed.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/standing.h"
@@ -65,6 +66,9 @@ static void suggest_nearest(const struct call *call, const char *name, struct er
 /* Adds the caller's sandboxes to the error's message. */
 static int list_choices(const struct call *call, struct err *err)
 {
+    if (cluster_is_joined(call->runtime))
+        return err_set(err, err->code, "%s sandbox_list shows yours.", err->message);
+
     OWNED_BUF names = {0};
     size_t count = 0;
     list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link)
@@ -126,8 +130,9 @@ static int find_only_sandbox(struct call *call, const char *name, struct err *er
     struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, name ?: id);
     if (!sandbox || strcmp(sandbox->id.text, id) != 0)
         return err_set(err, ERR_DENIED, "This token works only in sandbox %s.", id);
-    call->sandbox = sandbox_hold(sandbox);
-    return 0;
+    if (call_locate(call, id, &call->sandbox, err) < 0)
+        return -1;
+    return call->sandbox ? 0 : err_set(err, ERR_NOT_FOUND, "Sandbox %s has been deleted.", id);
 }
 
 int call_find_sandbox(struct call *call, struct err *err)
@@ -142,7 +147,8 @@ int call_find_sandbox(struct call *call, struct err *err)
     }
 
     const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
-    call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, wanted));
+    if (call_locate(call, wanted, &call->sandbox, err) < 0)
+        return -1;
     if (call->sandbox)
         return call_check_policy(call, standing_oversees, err);
     if (name || call->is_peek) {
@@ -157,10 +163,10 @@ int call_find_sandbox(struct call *call, struct err *err)
     int result = call_create_sandbox(call, arguments, false, err);
 
     /* Another call may have made it while this one asked about the workspace. */
-    if (result < 0 && err->code == ERR_CONFLICT && !call->sandbox)
-        call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, wanted));
-    else
+    if (result == 0 || err->code != ERR_CONFLICT || call->sandbox)
         return result;
+    if (call_locate(call, wanted, &call->sandbox, err) < 0)
+        return -1;
     return call->sandbox ? call_check_policy(call, standing_oversees, err) : -1;
 }
 

@@ -194,6 +194,15 @@ int caller_choose_policy(struct caller *caller, const struct runtime *runtime, c
     return caller_refresh(caller, runtime, err);
 }
 
+int caller_follow_hello(struct caller *caller, const struct runtime *runtime, const json_t *hello,
+                        struct err *err)
+{
+    const char *policy = json_get_string(hello, "policy");
+    const json_t *text = json_object_get(hello, "policy_text");
+    return policy || text ? caller_choose_policy(caller, runtime, policy ?: "custom", text, err)
+                          : 0;
+}
+
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err)
 {
     const struct credentials *all = server_of(runtime)->credentials;
@@ -217,5 +226,7 @@ void caller_free(struct caller *caller)
     policy_free(&caller->policy);
     json_decref(TAKE(caller->standing));
     json_decref(TAKE(caller->credential));
+    json_decref(TAKE(caller->relay.terms));
+    json_decref(TAKE(caller->relay.note));
     asker_free(&caller->asker);
 }

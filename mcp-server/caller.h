@@ -19,6 +19,12 @@ struct caller {
     char default_sandbox[SANDBOX_NAME_MAX + 1];
     bool has_created;    /* a sandbox, on this connection: there is no default one any more */
     struct asker *asker; /* if the client has a workspace */
+    bool is_relayed;     /* by a front: see relayed.h */
+    struct caller_relay {
+        json_t *terms;
+        json_t *note;
+        char usual_default[SANDBOX_NAME_MAX + 1]; /* "" unless terms have replaced it */
+    } relay;
 };
 
 /* As people know it: "alice" for a token's owner, and "uid:1000" for a local user. */
@@ -39,6 +45,10 @@ int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *
 /* Works under a named policy, or under the file `text` if that is given. */
 int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
                          const json_t *text, struct err *err);
+
+/* The same, if the hello of a connection chooses one. */
+int caller_follow_hello(struct caller *caller, const struct runtime *runtime, const json_t *hello,
+                        struct err *err);
 
 /* After any choice of policy. `workspace` is the member of the hello. */
 int caller_take_workspace(struct caller *caller, const json_t *workspace, asker_send *send,

@@ -4,15 +4,17 @@
 #include <sys/socket.h>
 
 #include "mcp-server/edge/protocol.h"
-#include "mcp-server/local.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/loop/fiber.h"
 
 #define RETRY_MS 100
 
 struct listener {
     uv_poll_t watch;
-    struct server *server;
+    listener_adopt *adopt;
+    void *context;
+    bool *has_edge;
     int fd; /* -1 once nothing more can come */
     int (*take)(struct listener *listener, struct err *err);
     /* Each has a cap of its own, so that the network can't lock the operator out. */
@@ -26,7 +28,7 @@ static int accept_one(struct listener *listener, struct err *err)
     int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return errno == EAGAIN || errno == ECONNABORTED ? 0 : err_from_errno(err, "accept");
-    return local_adopt(listener->server, fd, NULL, &listener->connection_count, err);
+    return listener->adopt(listener->context, fd, NULL, &listener->connection_count, err);
 }
 
 static int receive_one(struct listener *listener, struct err *err)
@@ -37,7 +39,7 @@ static int receive_one(struct listener *listener, struct err *err)
     if (length < 0)
         return errno == EAGAIN ? 0 : err_from_errno(err, "hear the edge");
     if (length == 0) {
-        listener->server->has_edge = false;
+        *listener->has_edge = false;
         listener->fd = -1;
         return 0;
     }
@@ -46,7 +48,8 @@ static int receive_one(struct listener *listener, struct err *err)
     OWNED_JSON *proof = NULL;
     if (fd < 0 || json_parse(span_of(packet, (size_t)length), &proof, err) < 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "the edge's packet makes no sense");
-    return local_adopt(listener->server, fd_take(&fd), proof, &listener->connection_count, err);
+    return listener->adopt(listener->context, fd_take(&fd), proof, &listener->connection_count,
+                           err);
 }
 
 static void on_readable(uv_poll_t *watch, int status UNUSED, int ready UNUSED)
@@ -78,9 +81,11 @@ static void listener_main(void *context)
     uv_poll_stop(&listener->watch);
 }
 
-static int start(struct listener *listener, struct server *server, int fd, struct err *err)
+static int start(struct listener *listener, int fd, listener_adopt *adopt, void *context,
+                 struct err *err)
 {
-    listener->server = server;
+    listener->adopt = adopt;
+    listener->context = context;
     listener->fd = fd;
     fiber_queue_init(&listener->readable);
     int result = uv_poll_init(uv_default_loop(), &listener->watch, fd);
@@ -89,14 +94,16 @@ static int start(struct listener *listener, struct server *server, int fd, struc
     return fiber_start(listener_main, listener, NULL, err);
 }
 
-int listener_open_socket(struct server *server, int listen_fd, struct err *err)
+int listener_open_socket(int listen_fd, listener_adopt *adopt, void *context, struct err *err)
 {
     static struct listener listener = {.take = accept_one, .connection_max = 4096};
-    return start(&listener, server, listen_fd, err);
+    return start(&listener, listen_fd, adopt, context, err);
 }
 
-int listener_open_door(struct server *server, int door_fd, struct err *err)
+int listener_open_door(int door_fd, listener_adopt *adopt, void *context, bool *has_edge,
+                       struct err *err)
 {
     static struct listener listener = {.take = receive_one, .connection_max = 12288};
-    return start(&listener, server, door_fd, err);
+    listener.has_edge = has_edge;
+    return start(&listener, door_fd, adopt, context, err);
 }

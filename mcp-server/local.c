@@ -2,14 +2,11 @@
 
 #include <stdio.h>
 
+#include "mcp-server/hello.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
+#include "runtime/cluster/cluster.h"
 
-#define PROTOCOL_VERSION 1
-#define HELLO_MAX_BYTES (4 * MIB)
-#define HELLO_WAIT_MS 30000
-/* The last output may be waiting for a pager, or for a slow line. */
-#define FAREWELL_WAIT_MS ((int64_t)60 * 60 * 1000)
 /* So that no one locks the others out. The operator has no such cap. */
 #define USER_CONNECTIONS_MAX 512
 #define TOKEN_CONNECTIONS_MAX 2048
@@ -23,48 +20,14 @@ struct connection {
     /* Copies, since a session takes the caller away. */
     char owner[SANDBOX_OWNER_MAX + 1];
     json_t *credential;
-    struct claim hello_claim;
-    bool lacks_room; /* for its hello */
-    struct fiber_queue changed;
+    struct hello_reader reader;
 };
 
 static struct list connections = {&connections, &connections};
 
-static void on_data(void *context, struct span data)
-{
-    struct connection *connection = context;
-    struct buf *early = &connection->client.early;
-    buf_append_span(early, data);
-    const uint8_t *newline = memchr(data.data, '\n', data.length);
-    size_t beyond_bytes = newline ? (size_t)(data.data + data.length - newline) : 0;
-    connection->lacks_room =
-        early->failed || !claim_try(&connection->hello_claim, early->length - beyond_bytes);
-    if (connection->lacks_room || early->length > HELLO_MAX_BYTES || newline) {
-        stream_pause(connection->client.stream, true);
-        fiber_wake_all(&connection->changed);
-    }
-}
-
-static void on_drained(void *context)
-{
-    fiber_wake_all(&((struct connection *)context)->changed);
-}
-
-static void on_end(void *context, bool broken UNUSED)
-{
-    ((struct connection *)context)->client.has_ended = true;
-    on_drained(context);
-}
-
-static const struct stream_events events = {on_data, on_end, on_drained};
-
 void local_send(struct local_client *client, json_t *object)
 {
-    OWNED_JSON *owned = object;
-    OWNED_BUF line = {0};
-    json_append(&line, owned);
-    buf_append_byte(&line, '\n');
-    stream_write(client->stream, buf_span(&line));
+    hello_send(client->stream, object);
 }
 
 void local_accept(struct local_client *client, json_t *members)
@@ -72,12 +35,6 @@ void local_accept(struct local_client *client, json_t *members)
     json_t *answer = json_pack("{s:b}", "ok", true);
     json_object_update_new(answer, members);
     local_send(client, answer);
-}
-
-json_t *local_error(const struct err *err)
-{
-    return json_pack("{s:{s:s, s:o}}", "error", "code", err_code_name(err->code), "message",
-                     json_from_bytes(span_of_string(err->message)));
 }
 
 int local_find_sandbox(struct local_client *client, struct call *call, struct err *err)
@@ -151,32 +108,6 @@ static int check_audience(const struct service *service, const struct caller *ca
                                       : "Run it with sudo.");
 }
 
-static int read_hello(struct connection *connection, struct err *err)
-{
-    struct local_client *client = &connection->client;
-    int64_t deadline_ms = clock_monotonic_ms() + HELLO_WAIT_MS;
-    const uint8_t *newline = NULL;
-    while (!connection->lacks_room &&
-           !(newline = memchr(buf_string(&client->early), '\n', client->early.length)))
-        if (client->has_ended || client->early.length > HELLO_MAX_BYTES ||
-            !fiber_wait(&connection->changed, deadline_ms))
-            return err_set(err, ERR_INVALID_ARGUMENT, "The first line must say what to open.");
-    if (!newline)
-        return err_set(err, ERR_LIMIT, LOCAL_NO_ROOM);
-
-    size_t length = (size_t)(newline - client->early.data);
-    if (json_parse(span_of(client->early.data, length), &client->hello, err) < 0)
-        return err_wrap(err, "The first line is not valid JSON");
-    buf_consume(&client->early, length + 1);
-
-    if (json_get_integer(client->hello, "version") != PROTOCOL_VERSION)
-        return err_set(err, ERR_UNSUPPORTED,
-                       "This daemon (Paddock %s) wants a first line with \"version\": %d. For MCP, "
-                       "run `paddock mcp`.",
-                       PADDOCK_VERSION, PROTOCOL_VERSION);
-    return 0;
-}
-
 static int identify_by_proof(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
@@ -190,7 +121,26 @@ static int identify_by_proof(struct connection *connection, struct err *err)
     return caller_assume(&client->caller, &client->server->runtime, record, err);
 }
 
-static json_t *greeting(const struct caller *caller)
+static int identify_by_front(struct connection *connection, struct err *err)
+{
+    struct local_client *client = &connection->client;
+    const struct runtime *runtime = &client->server->runtime;
+    json_t *vouched = json_object_get(json_object_get(connection->proof, "front"), "credential");
+    client->caller.is_relayed = true;
+    return relayed_accept(runtime, vouched, &connection->credential, err)
+               ?: caller_assume(&client->caller, runtime, connection->credential, err);
+}
+
+static int identify(struct connection *connection, struct err *err)
+{
+    struct local_client *client = &connection->client;
+    if (!connection->proof)
+        return caller_identify(&client->caller, &client->server->runtime, connection->fd, err);
+    return json_has(connection->proof, "front") ? identify_by_front(connection, err)
+                                                : identify_by_proof(connection, err);
+}
+
+json_t *local_greeting(const struct caller *caller)
 {
     const json_t *record = caller->credential;
     // clang-format off
@@ -226,17 +176,14 @@ static int check_room(struct connection *connection, struct err *err)
 static int admit(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
-    if ((connection->proof ? identify_by_proof(connection, err)
-                           : caller_identify(&client->caller, &client->server->runtime,
-                                             connection->fd, err)) < 0 ||
-        check_room(connection, err) < 0)
+    if (identify(connection, err) < 0 || check_room(connection, err) < 0)
         return -1;
     client->caller.account = account_of(span_of_string(connection->owner));
     if (!client->caller.account)
         return err_no_memory(err);
-    connection->hello_claim = caller_claim(&client->caller);
+    connection->reader.claim = caller_claim(&client->caller);
     if (connection->proof)
-        local_accept(client, greeting(&client->caller));
+        local_accept(client, local_greeting(&client->caller));
     return 0;
 }
 
@@ -248,15 +195,17 @@ static int serve(struct connection *connection, struct err *err)
         local_accept(client, NULL);
         return 0;
     }
-    if (admit(connection, err) < 0 || read_hello(connection, err) < 0 ||
-        caller_refresh(&client->caller, runtime, err) < 0)
+    const json_t *front = json_object_get(connection->proof, "front");
+    if (front && !cluster_is_joined(runtime))
+        return err_set(err, ERR_DENIED, "This Paddock is no runner of a cluster.");
+    if (front && !json_has(front, "credential"))
+        return local_serve_questions(client, err);
+    if (admit(connection, err) < 0 || hello_read(&connection->reader, &client->hello, err) < 0 ||
+        caller_refresh(&client->caller, runtime, err) < 0 ||
+        caller_follow_hello(&client->caller, runtime, client->hello, err) < 0)
         return -1;
-
-    const char *policy = json_get_string(client->hello, "policy");
-    const json_t *text = json_object_get(client->hello, "policy_text");
-    if ((policy || text) &&
-        caller_choose_policy(&client->caller, runtime, policy ?: "custom", text, err) < 0)
-        return -1;
+    if (front)
+        relayed_set_terms(&client->caller, json_object_get(client->hello, "front"));
 
     const char *name = json_get_string(client->hello, "open") ?: "";
     for (size_t i = 0; i < ARRAY_LENGTH(services); i++) {
@@ -272,42 +221,44 @@ static int serve(struct connection *connection, struct err *err)
     return err_set(err, ERR_INVALID_ARGUMENT, "\"open\" must be one of: %s.", buf_string(&names));
 }
 
+static void refuse(struct local_client *client, const struct err *err)
+{
+    json_t *refusal = local_error(err);
+    json_t *note = relayed_take_note(&client->caller);
+    if (note)
+        json_object_set_new(refusal, "front", note);
+    local_send(client, refusal);
+}
+
 static void connection_main(void *context)
 {
     OWNED struct connection *connection = context;
     struct local_client *client = &connection->client;
     struct err err;
-    if (stream_new(connection->fd, &events, connection, &client->stream, &err) == 0) {
+    connection->reader.early = &client->early;
+    connection->reader.has_ended = &client->has_ended;
+    if (hello_listen(&connection->reader, connection->fd, &err) == 0) {
+        client->stream = connection->reader.stream;
         if (serve(connection, &err) < 0)
-            local_send(client, local_error(&err));
-
-        stream_set_events(client->stream, &events, connection);
-        stream_pause(client->stream, true);
-        int64_t deadline_ms = clock_monotonic_ms() + FAREWELL_WAIT_MS;
-        while (stream_queued_bytes(client->stream) > 0 &&
-               fiber_wait(&connection->changed, deadline_ms))
-            continue;
+            refuse(client, &err);
     }
 
-    stream_free(client->stream);
+    hello_part(&connection->reader);
     caller_free(&client->caller);
     json_decref(client->hello);
-    claim_set(&connection->hello_claim, 0);
-    buf_free(&client->early);
     json_decref(connection->proof);
     json_decref(connection->credential);
     list_remove(&connection->link);
     (*connection->count)--;
 }
 
-int local_adopt(struct server *server, int fd, json_t *proof, size_t *count, struct err *err)
+int local_adopt(void *server, int fd, json_t *proof, size_t *count, struct err *err)
 {
     OWNED_FD owned_fd = fd;
     OWNED struct connection *connection = malloc(sizeof(*connection));
     if (!connection)
         return err_no_memory(err);
     *connection = (struct connection){.client.server = server, .count = count, .fd = fd};
-    fiber_queue_init(&connection->changed);
     if (fiber_start(connection_main, connection, NULL, err) < 0)
         return -1;
 

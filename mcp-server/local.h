@@ -2,18 +2,15 @@
  */
 #pragma once
 
-#include "mcp-server/caller.h"
+#include "mcp-server/listener.h"
+#include "mcp-server/mcp_lines.h"
+#include "mcp-server/refusal.h"
+#include "mcp-server/relayed.h"
 #include "mcp-server/server.h"
 #include "runtime/loop/stream.h"
 
-/*
- * Serves it on a fiber of its own. Takes `fd`. `proof` is the packet that came through the door
- * with it, or NULL for a local user. `count` is raised for as long as the connection lasts.
- */
-int local_adopt(struct server *server, int fd, json_t *proof, size_t *count, struct err *err);
-
-#define LOCAL_NO_ROOM \
-    "Your connections hold too many large messages and unread replies. Try again shortly."
+/* Its context is the server. */
+listener_adopt local_adopt;
 
 /* Hangs up on those whose tokens have ended. */
 void local_review(void);
@@ -33,8 +30,8 @@ struct local_client {
 void local_accept(struct local_client *client, json_t *members);
 /* Sends a line. Takes `object`. */
 void local_send(struct local_client *client, json_t *object);
-/* {"error": {"code", "message"}} */
-json_t *local_error(const struct err *err);
+/* What the edge is told of a caller that has a token or a link: see edge/protocol.h. */
+json_t *local_greeting(const struct caller *caller);
 
 /* Sets up a zeroed `call` with the sandbox that the hello names, or else the caller's own. */
 int local_find_sandbox(struct local_client *client, struct call *call, struct err *err);
@@ -53,11 +50,16 @@ local_service local_serve_console;
 local_service local_serve_drain;
 /* local_image.c, local_build.c, local_template.c */
 local_service local_serve_image, local_serve_build, local_serve_template;
+/* local_questions.c: a front's, which has no hello */
+local_service local_serve_questions;
 /* local_port.c */
 local_service local_serve_port, local_serve_preview;
 /* local_snapshot.c */
 local_service local_serve_export, local_serve_import;
 /* local_workspace.c */
 local_service local_serve_workspace;
+/* Appends the names of the project's sandboxes. Returns whether its default one is among them. */
+bool local_list_project(const struct runtime *runtime, const struct caller *caller, const char *key,
+                        json_t *names);
 /* local_status.c */
 local_service local_serve_status, local_serve_metrics, local_serve_reload, local_serve_shutdown;

@@ -120,7 +120,7 @@ int local_serve_port(struct local_client *client, struct err *err)
         return -1;
     if (fd < 0)
         return refuse_silent_port(client, &call, (uint16_t)port);
-    if (!link)
+    if (!link || client->caller.is_relayed)
         return carry(client, call.sandbox, fd_take(&fd), err);
     if (stream_pass(client->stream, span_of_string("{\"ok\":true}\n"), fd) < 0)
         return err_from_errno(err, "hand the connection to the edge");

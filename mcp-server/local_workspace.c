@@ -33,6 +33,20 @@ static bool is_candidate(const struct caller *caller, const struct sandbox *sand
            standing_oversees(caller->standing, sandbox->standing);
 }
 
+bool local_list_project(const struct runtime *runtime, const struct caller *caller, const char *key,
+                        json_t *names)
+{
+    bool has_default = false;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link) {
+        if (!is_candidate(caller, sandbox, key))
+            continue;
+        has_default |= caller_has_as_default(caller, sandbox);
+        if (json_array_size(names) < CHOICES_MAX)
+            json_array_append_new(names, json_string(sandbox->name));
+    }
+    return has_default;
+}
+
 /* `out_others` gets the names of the project's further sandboxes. */
 static int choose_sandbox(struct call *call, const json_t *hello, json_t *out_others,
                           struct err *err)
@@ -43,7 +57,10 @@ static int choose_sandbox(struct call *call, const json_t *hello, json_t *out_ot
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "\"key\" must be a workspace's, and \"sandbox\" an id or a name.");
 
-    struct sandbox *chosen = name ? registry_find(call->runtime, call->caller->owner, name) : NULL;
+    OWNED_SANDBOX *named = NULL;
+    if (name && call_locate(call, name, &named, err) < 0)
+        return -1;
+    struct sandbox *chosen = named;
     struct sandbox *only = NULL;
     size_t count = 0;
     list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link) {
@@ -262,8 +279,10 @@ static int serve(struct stream_state *self, json_t *description, struct err *err
 /* For a client whose project has moved. */
 static int locate(struct local_client *client, const char *name, struct err *err)
 {
-    const struct sandbox *sandbox =
-        registry_find(&client->server->runtime, client->caller.owner, name);
+    OWNED_SANDBOX *sandbox = NULL;
+    if (call_locate(&(struct call){.runtime = &client->server->runtime, .caller = &client->caller},
+                    name, &sandbox, err) < 0)
+        return -1;
     if (!sandbox || !sandbox->workspace.project ||
         !is_candidate(&client->caller, sandbox, workspace_key(sandbox)))
         return err_set(err, ERR_NOT_FOUND, "No such sandbox has a project.");

@@ -68,8 +68,12 @@ static int start(struct server *server, struct err *err)
         request_keys_new(&server->runtime, &server->request_keys, err) < 0 ||
         socket_prepare(err) < 0 || confine(err) < 0 || runtime_start(&server->runtime, err) < 0 ||
         credentials_new(&server->runtime, local_review, &server->credentials, err) < 0 ||
+<<<<<<< HEAD
         cluster_start(&server->runtime, &luggage, err) < 0 ||
         listener_open_socket(server, DAEMON_FD_LISTEN, err) < 0)
+=======
+        listener_open_socket(DAEMON_FD_LISTEN, local_adopt, server, err) < 0)
+>>>>>>> 9624a38 (Route calls and streams from a front to its runners)
         return -1;
 
     uint16_t port = server->runtime.facts.edge_port;
@@ -77,7 +81,7 @@ static int start(struct server *server, struct err *err)
     if (!server->has_edge)
         return 0;
     return site_import(DAEMON_FD_SITE, port, &server->site, err)
-               ?: listener_open_door(server, DAEMON_FD_DOOR, err);
+               ?: listener_open_door(DAEMON_FD_DOOR, local_adopt, server, &server->has_edge, err);
 }
 
 static void start_main(void *context)

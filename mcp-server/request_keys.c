@@ -46,15 +46,20 @@ static int digest(const struct buf *input, struct request_id *out_id, struct err
     return 0;
 }
 
+static void put_key(struct buf *input, const struct caller *caller, struct span key)
+{
+    wire_put_string(input, caller->owner);
+    wire_put_bytes(input, key);
+    /* It must not be given what its owner was told, nor use up the owner's keys. */
+    if (caller->is_limited)
+        wire_put_string(input, caller->default_sandbox);
+}
+
 static int derive_ids(struct span key, const struct tool *tool, struct call *call,
                       struct request_id *out_key, struct err *err)
 {
     OWNED_BUF input = {0};
-    wire_put_string(&input, call->caller->owner);
-    wire_put_bytes(&input, key);
-    /* It must not be given what its owner was told, nor use up the owner's keys. */
-    if (call->caller->is_limited)
-        wire_put_string(&input, call->caller->default_sandbox);
+    put_key(&input, call->caller, key);
     if (digest(&input, out_key, err) < 0)
         return -1;
 
@@ -225,6 +230,18 @@ static struct entry *find_unsettled(struct request_keys *keys, const struct requ
         if (request_id_equal(&entry->key, key))
             return entry;
     return NULL;
+}
+
+bool request_keys_know(struct request_keys *keys, const struct caller *caller, struct span key)
+{
+    OWNED_BUF input = {0};
+    OWNED_BUF value = {0};
+    struct request_id id;
+    struct err ignored;
+    put_key(&input, caller, key);
+    return digest(&input, &id, &ignored) == 0 &&
+           (find_unsettled(keys, &id) ||
+            store_get(keys->runtime->store, STORE_REQUESTS, key_of(&id), &value, &ignored) == 0);
 }
 
 /* The first call's own connection may be lost, and then only its repeat can cancel it. */

@@ -22,3 +22,6 @@ int request_keys_unpack(struct request_keys *keys, const struct sandbox_id *sand
 /* As tool_run(), once for each key of each owner. It sets the call's id. */
 int request_keys_run(struct request_keys *keys, struct span key, const struct tool *tool,
                      struct call *call, json_t **out_result, struct err *err);
+
+/* Whether a call with that key is under way here, or has left its result. */
+bool request_keys_know(struct request_keys *keys, const struct caller *caller, struct span key);

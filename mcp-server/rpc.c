@@ -25,14 +25,23 @@ void rpc_release(const struct rpc_request *request)
     exchange->finish(exchange, reply.failed ? span_of_string(no_memory) : buf_span(&reply));
 }
 
-static void add_reply(const struct rpc_request *request, const char *key, json_t *value)
+static struct buf *begin_reply(struct rpc_exchange *exchange)
 {
-    struct rpc_exchange *exchange = request->exchange;
-    OWNED_JSON *reply =
-        json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", request->id, key, value);
     if (exchange->is_batch)
         buf_append_byte(&exchange->reply, exchange->reply.length == 0 ? '[' : ',');
-    json_append(&exchange->reply, reply);
+    return &exchange->reply;
+}
+
+void rpc_pass_on(const struct rpc_request *request, struct span reply)
+{
+    buf_append_span(begin_reply(request->exchange), reply);
+}
+
+static void add_reply(const struct rpc_request *request, const char *key, json_t *value)
+{
+    OWNED_JSON *reply =
+        json_pack("{s:s, s:O?, s:o}", "jsonrpc", "2.0", "id", request->id, key, value);
+    json_append(begin_reply(request->exchange), reply);
 }
 
 void rpc_fail(const struct rpc_request *request, enum rpc_code code, json_t *data,

@@ -49,6 +49,9 @@ void rpc_refuse(struct rpc_exchange *exchange, json_t *id, enum rpc_code code, c
 void rpc_hold(const struct rpc_request *request);
 void rpc_release(const struct rpc_request *request);
 
+/* With a whole reply that another server has made for it. */
+void rpc_pass_on(const struct rpc_request *request, struct span reply);
+
 /* These take `result` and `data`. A NULL result stands for a lack of memory; `data` is optional. */
 void rpc_answer(const struct rpc_request *request, json_t *result);
 void rpc_fail(const struct rpc_request *request, enum rpc_code code, json_t *data,

@@ -1,16 +1,10 @@
 #include "mcp-server/session.h"
 
 #include "mcp-server/instructions.h"
-#include "mcp-server/revisions.h"
-#include "mcp-server/rpc.h"
+#include "mcp-server/mcp.h"
 #include "runtime/base/clock.h"
 
-/* All the state that a session has. */
-#define STATE_HAS_CREATED "created"
-
-#define CALLS_MAX 1024
 #define PROGRESS_INTERVAL_MS 2000
-#define CACHE_TTL_MS 3600000
 
 struct session {
     unsigned holders; /* the transport, and each open message */
@@ -50,40 +44,6 @@ static struct message *message_of(const struct rpc_request *request)
     return CONTAINER_OF(request->exchange, struct message, exchange);
 }
 
-static json_t *meta_of(const struct rpc_request *request, const char *key)
-{
-    return json_object_get(json_object_get(request->params, "_meta"), key);
-}
-
-static int find_version(const json_t *version)
-{
-    return revision_find(json_span(version));
-}
-
-static bool is_stateless(const struct rpc_request *request)
-{
-    return find_version(meta_of(request, META_VERSION)) == REVISION_STATELESS;
-}
-
-static json_t *server_info(void)
-{
-    return json_pack("{s:s, s:s, s:s}", "name", "paddock", "title", "Paddock", "version",
-                     PADDOCK_VERSION);
-}
-
-/* Adds what 2026-07-28 wants of a result. Takes `result`. */
-static json_t *complete(json_t *result, bool cacheable)
-{
-    json_t *members =
-        json_pack("{s:s, s:{s:o}}", "resultType", "complete", "_meta", META_SERVER, server_info());
-    if (cacheable)
-        json_object_update_new(
-            members, json_pack("{s:i, s:s}", "ttlMs", CACHE_TTL_MS, "cacheScope", "private"));
-    json_object_update_recursive(result, members);
-    json_decref(members);
-    return result;
-}
-
 static json_t *instructions(const struct rpc_request *request)
 {
     return instructions_for(message_of(request)->session->caller.asker != NULL);
@@ -91,18 +51,18 @@ static json_t *instructions(const struct rpc_request *request)
 
 static void do_initialize(const struct rpc_request *request)
 {
-    int version = find_version(json_object_get(request->params, "protocolVersion"));
+    int version = revision_find(json_span(json_object_get(request->params, "protocolVersion")));
     rpc_answer(request, json_pack("{s:s, s:{s:{}}, s:o, s:o}", "protocolVersion",
                                   revisions[MAX(version, 1)], "capabilities", "tools", "serverInfo",
-                                  server_info(), "instructions", instructions(request)));
+                                  mcp_server_info(), "instructions", instructions(request)));
 }
 
 static void do_discover(const struct rpc_request *request)
 {
-    rpc_answer(request,
-               complete(json_pack("{s:o, s:{s:{}}, s:o}", "supportedVersions", revisions_list(),
-                                  "capabilities", "tools", "instructions", instructions(request)),
-                        true));
+    rpc_answer(request, mcp_complete(json_pack("{s:o, s:{s:{}}, s:o}", "supportedVersions",
+                                               revisions_list(), "capabilities", "tools",
+                                               "instructions", instructions(request)),
+                                     true));
 }
 
 static void do_ping(const struct rpc_request *request)
@@ -115,12 +75,7 @@ static void do_list(const struct rpc_request *request)
     const struct session *session = message_of(request)->session;
     json_t *result =
         json_pack("{s:O}", "tools", tools_listing(session->core_only, session->caller.is_limited));
-    rpc_answer(request, is_stateless(request) ? complete(result, true) : result);
-}
-
-static void answer_call(const struct rpc_request *request, json_t *result)
-{
-    rpc_answer(request, is_stateless(request) ? complete(result, false) : result);
+    rpc_answer(request, mcp_is_stateless(request) ? mcp_complete(result, true) : result);
 }
 
 static json_t *describe_progress(const struct tool_call *call, json_int_t seconds)
@@ -144,7 +99,7 @@ static void on_progress_due(uv_timer_t *timer)
         "jsonrpc", "2.0",
         "method", "notifications/progress",
         "params",
-            "progressToken", meta_of(&call->request, "progressToken"),
+            "progressToken", mcp_meta(&call->request, "progressToken"),
             "progress", seconds,
             "message", describe_progress(call, seconds));
     // clang-format on
@@ -164,7 +119,7 @@ static int run_call(struct tool_call *tool_call, json_t **out_result, struct err
         .runtime = &session->server->runtime,
         .caller = &session->caller,
         .id = message->ticket.is_given ? message->ticket.id : request_id_new(),
-        .is_peek = json_is_true(meta_of(request, META_PEEK)),
+        .is_peek = json_is_true(mcp_meta(request, META_PEEK)),
     };
     tool_call->running = &call;
     call.id.bytes[0] ^= (uint8_t)request->index;
@@ -172,7 +127,7 @@ static int run_call(struct tool_call *tool_call, json_t **out_result, struct err
                              &call.arguments, err) < 0)
         return -1;
 
-    const json_t *key = meta_of(request, META_REQUEST_KEY);
+    const json_t *key = mcp_meta(request, META_REQUEST_KEY);
     if (!key || json_is_null(key) || !tool_changes(tool_call->tool))
         return tool_run(tool_call->tool, &call, out_result, err);
     if (json_string_length(key) == 0)
@@ -185,7 +140,7 @@ static int run_call(struct tool_call *tool_call, json_t **out_result, struct err
 static void note_creation(struct session *session)
 {
     if (!session->caller.has_created && session->transport && session->transport->save)
-        session->transport->save(session->context, STATE_HAS_CREATED);
+        session->transport->save(session->context, MCP_LINES_HAS_CREATED);
     session->caller.has_created = true;
 }
 
@@ -198,7 +153,7 @@ static void call_main(void *context)
 {
     struct tool_call *call = context;
     struct session *session = message_of(&call->request)->session;
-    const json_t *token = meta_of(&call->request, "progressToken");
+    const json_t *token = mcp_meta(&call->request, "progressToken");
     if ((json_is_string(token) || json_is_integer(token)) && !fiber_is_cancelled())
         uv_timer_start(&call->progress_timer, on_progress_due, PROGRESS_INTERVAL_MS,
                        PROGRESS_INTERVAL_MS);
@@ -215,7 +170,7 @@ static void call_main(void *context)
     if (call->is_withdrawn)
         json_decref(result);
     else
-        answer_call(&call->request, result);
+        mcp_answer_call(&call->request, result);
     list_remove(&call->link);
     session->call_count--;
     rpc_release(&call->request);
@@ -225,12 +180,8 @@ static void call_main(void *context)
 static int start_call(const struct rpc_request *request, const struct tool *tool, struct err *err)
 {
     struct session *session = message_of(request)->session;
-    if (session->call_count >= CALLS_MAX) {
-        err_set(err, ERR_LIMIT, "%d calls are under way on this connection. Let some end.",
-                CALLS_MAX);
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (session->call_count >= MCP_CALLS_MAX)
+        return mcp_refuse_call(err);
 
     OWNED struct tool_call *call = malloc(sizeof(*call));
     if (!call)
@@ -256,7 +207,7 @@ static void do_call(const struct rpc_request *request)
         rpc_fail(request, RPC_INVALID_PARAMS, NULL, "%s",
                  name ? err.message : "\"name\" must be a tool's name.");
     else if (start_call(request, tool, &err) < 0)
-        answer_call(request, tool_error_result(&err));
+        mcp_answer_call(request, tool_error_result(&err));
 }
 
 static void do_cancel(const struct rpc_request *request)
@@ -287,14 +238,14 @@ static const struct method {
  */
 static bool check_version(const struct rpc_request *request)
 {
-    json_t *version = meta_of(request, META_VERSION);
+    json_t *version = mcp_meta(request, META_VERSION);
     if (version && !json_is_string(version))
         rpc_fail(request, RPC_INVALID_PARAMS, NULL, META_VERSION " must be a string.");
-    else if (version && find_version(version) < 0)
+    else if (version && revision_find(json_span(version)) < 0)
         rpc_fail(request, RPC_UNSUPPORTED_VERSION,
                  json_pack("{s:o, s:O}", "supported", revisions_list(), "requested", version),
                  "Unsupported protocol version.");
-    else if (is_stateless(request) && !json_is_object(meta_of(request, META_CAPABILITIES)))
+    else if (mcp_is_stateless(request) && !json_is_object(mcp_meta(request, META_CAPABILITIES)))
         rpc_fail(request, RPC_INVALID_PARAMS, NULL, "_meta lacks " META_CAPABILITIES ".");
     else
         return true;
@@ -313,7 +264,7 @@ static void handle(struct rpc_request *request)
 
     for (size_t i = 0; i < ARRAY_LENGTH(methods); i++) {
         if (strcmp(request->method, methods[i].name) == 0 &&
-            (methods[i].is_stateless_too || !is_stateless(request))) {
+            (methods[i].is_stateless_too || !mcp_is_stateless(request))) {
             methods[i].handle(request);
             return;
         }
@@ -341,8 +292,8 @@ static void finish(struct rpc_exchange *exchange, struct span reply)
     session_release(session);
 }
 
-static struct rpc_exchange *open_message(struct session *session, const struct ticket *ticket,
-                                         size_t size)
+struct rpc_exchange *session_open_message(struct session *session, const struct ticket *ticket,
+                                          size_t size)
 {
     struct message *message = malloc(sizeof(*message));
     if (!message)
@@ -352,25 +303,6 @@ static struct rpc_exchange *open_message(struct session *session, const struct t
     session->open_count++;
     claim_set(&session->open_bytes, session->open_bytes.amount + size);
     return &message->exchange;
-}
-
-int session_receive(struct session *session, struct span message, const struct ticket *ticket)
-{
-    struct rpc_exchange *exchange = open_message(session, ticket, message.length);
-    if (!exchange)
-        return -1;
-    rpc_receive(exchange, message);
-    return 0;
-}
-
-int session_refuse(struct session *session, json_t *id, const struct ticket *ticket,
-                   enum rpc_code code, const char *why)
-{
-    struct rpc_exchange *exchange = open_message(session, ticket, 0);
-    if (!exchange)
-        return -1;
-    rpc_refuse(exchange, id, code, why);
-    return 0;
 }
 
 int session_new(struct server *server, struct caller *caller, bool core_only, const char *state,
@@ -389,9 +321,14 @@ int session_new(struct server *server, struct caller *caller, bool core_only, co
     *caller = (struct caller){0};
     session->open_bytes = caller_claim(&session->caller);
     list_init(&session->calls);
-    session->caller.has_created = state && strcmp(state, STATE_HAS_CREATED) == 0;
+    session->caller.has_created = state && strcmp(state, MCP_LINES_HAS_CREATED) == 0;
     *out_session = session;
     return 0;
+}
+
+struct caller *session_caller(struct session *session)
+{
+    return &session->caller;
 }
 
 void session_close(struct session *session)

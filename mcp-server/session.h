@@ -5,16 +5,10 @@
 #pragma once
 
 #include "mcp-server/caller.h"
-#include "mcp-server/rpc.h"
+#include "mcp-server/mcp_lines.h"
 #include "mcp-server/server.h"
 
 struct session;
-
-/* Goes with a message, and comes back with its reply. A repeat of the message has the same id. */
-struct ticket {
-    bool is_given;
-    struct request_id id;
-};
 
 /* These can't wait. */
 struct session_transport {
@@ -33,14 +27,14 @@ int session_new(struct server *server, struct caller *caller, bool core_only, co
                 const struct session_transport *transport, void *context,
                 struct session **out_session, struct err *err);
 
+struct caller *session_caller(struct session *session);
+
 /* The transport is gone. Calls that are under way run to their end, unheard. Accepts NULL. */
 void session_close(struct session *session);
 
-/* These two fail only for lack of memory, and the transport should then hang up. */
-int session_receive(struct session *session, struct span message, const struct ticket *ticket);
-/* Answers a message that was not kept. `id` may be NULL. */
-int session_refuse(struct session *session, json_t *id, const struct ticket *ticket,
-                   enum rpc_code code, const char *why);
+/* For rpc_receive() or rpc_refuse(). NULL without memory, and the transport should then hang up. */
+struct rpc_exchange *session_open_message(struct session *session, const struct ticket *ticket,
+                                          size_t size);
 
 /* The messages that have no reply yet, and their size. */
 size_t session_open_count(const struct session *session);

@@ -1,6 +1,6 @@
 #include "mcp-server/tool_recording.h"
 
-#include "mcp-server/caller.h"
+#include "mcp-server/relayed.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
 
@@ -21,15 +21,21 @@ int call_check_trace_access(const struct call *call, const struct trace_subject 
     return 0;
 }
 
-static bool find_subject(const struct call *call, const char *wanted,
-                         struct trace_subject *out_subject)
+int call_find_trace(const struct call *call, const char *wanted, struct trace_subject *out_subject,
+                    struct err *err)
 {
-    const struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, wanted);
-    if (!sandbox)
-        return trace_find_deleted(call->runtime, call->caller->owner, wanted, out_subject);
-    *out_subject = (struct trace_subject){.id = sandbox->id, .standing = sandbox->standing};
-    memcpy(out_subject->name, sandbox->name, sizeof(sandbox->name));
-    return true;
+    /* A deleted one's trace is as good while some runner is down. */
+    OWNED_SANDBOX *sandbox = NULL;
+    int result = call_locate(call, wanted, &sandbox, err);
+    if (sandbox) {
+        *out_subject = (struct trace_subject){.id = sandbox->id, .standing = sandbox->standing};
+        memcpy(out_subject->name, sandbox->name, sizeof(sandbox->name));
+        return 1;
+    }
+    if (call_has_looked(call, wanted) &&
+        trace_find_deleted(call->runtime, call->caller->owner, wanted, out_subject))
+        return 1;
+    return result < 0 ? -1 : 0;
 }
 
 int call_find_playback(const struct call *call, const json_t *arguments, struct sandbox_id *out_id,
@@ -44,7 +50,10 @@ int call_find_playback(const struct call *call, const json_t *arguments, struct 
 
     const char *wanted = json_get_string(arguments, "playback") ?: "";
     struct trace_subject subject;
-    if (!find_subject(call, wanted, &subject))
+    int found = call_find_trace(call, wanted, &subject, err);
+    if (found < 0)
+        return -1;
+    if (found == 0)
         return err_set(
             err, ERR_NOT_FOUND,
             "You have no sandbox \"%s\", and no recording of a deleted one is kept under "

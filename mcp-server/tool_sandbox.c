@@ -1,6 +1,6 @@
 /* sandbox_create, sandbox_update, sandbox_control and sandbox_delete. */
-#include "mcp-server/caller.h"
 #include "mcp-server/describe.h"
+#include "mcp-server/relayed.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_recording.h"
 #include "mcp-server/tool_source.h"
@@ -8,6 +8,7 @@
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
@@ -99,7 +100,7 @@ static int begin_creation(struct call *call, json_t *given, bool ephemeral, stru
 {
     struct sandbox_id playback = {0};
     OWNED_SOURCE source = {0};
-    if (call_find_playback(call, given, &playback, err) < 0 ||
+    if (call_check_cluster(call, err) < 0 || call_find_playback(call, given, &playback, err) < 0 ||
         call_find_source(call, given, &source, err) < 0)
         return -1;
     OWNED_JSON *arguments = complete_arguments(given, &source);
@@ -219,6 +220,8 @@ int tool_sandbox_create(struct call *call, struct err *err)
     const struct sandbox *sandbox = call->sandbox;
     json_t *warnings = checks_warnings(sandbox, true);
     json_array_extend(warnings, own_warnings);
+    if (call->caller->is_relayed)
+        relayed_note(call->caller, "made", json_pack("[s, s]", sandbox->id.text, sandbox->name));
     buf_append_string(&call->text, "Created ");
     describe_briefly(&call->text, sandbox);
     if (sandbox->progress[0] != '\0')
@@ -321,7 +324,8 @@ static int delete_one(struct call *call, struct sandbox *sandbox, json_t *delete
 
 static int delete_named(struct call *call, const char *name, json_t *deleted, struct err *err)
 {
-    call->sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, name));
+    if (call_locate(call, name, &call->sandbox, err) < 0)
+        return -1;
     if (call->sandbox)
         return call_check_policy(call, standing_oversees, err)
                    ?: call_check_applied(call, call->sandbox, err) ?: delete_one(call, call->sandbox, deleted, err);
@@ -338,11 +342,12 @@ static bool is_labelled(const struct call *call, const struct sandbox *sandbox, 
 static int delete_labelled(struct call *call, json_t *labels, json_t *deleted, struct err *err)
 {
     OWNED_SANDBOX_LIST all = {0};
-    if (registry_snapshot(call->runtime, &all, err) < 0)
+    if (cluster_snapshot(call->runtime, call->caller->owner, &all, err) < 0)
         return -1;
     for (size_t i = 0; i < all.count; i++)
         if (is_labelled(call, all.items[i], labels) &&
-            call_check_applied(call, all.items[i], err) < 0)
+            (sandbox_check_staying(all.items[i], err) < 0 ||
+             call_check_applied(call, all.items[i], err) < 0))
             return err_wrap(err, "None was deleted");
     for (size_t i = 0; i < all.count; i++)
         if (is_labelled(call, all.items[i], labels) &&

@@ -1,18 +1,17 @@
 /* sandbox_list and sandbox_info. Neither wakes a sandbox, nor counts as activity. */
 #include <inttypes.h>
 
-#include "mcp-server/caller.h"
 #include "mcp-server/command.h"
 #include "mcp-server/describe.h"
+#include "mcp-server/relayed.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/history/history.h"
 #include "runtime/sandbox/checks.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/services/services.h"
-
-#define PAGE_SIZE 100
 
 void describe_briefly(struct buf *text, const struct sandbox *sandbox)
 {
@@ -130,27 +129,38 @@ int tool_sandbox_list(struct call *call, struct err *err)
     if (cursor && cursor[0] != '\0' && text_parse_u64(cursor, &after_us) < 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "\"cursor\" must be one that sandbox_list gave.");
 
+    OWNED_SANDBOX_LIST all = {0};
+    if (cluster_snapshot(call->runtime, call->caller->owner, &all, err) < 0)
+        return -1;
     OWNED_JSON *page = json_array();
+    OWNED_JSON *listed = call->caller->is_relayed ? json_array() : NULL;
+    relayed_note(call->caller, "listed", json_incref(listed));
     json_t *next = NULL;
-    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link) {
+    for (size_t i = 0; i < all.count; i++) {
+        const struct sandbox *sandbox = all.items[i];
         if ((uint64_t)sandbox->created_us <= after_us ||
             !sandbox_matches(sandbox, call->caller->owner,
                              json_object_get(call->arguments, "labels")))
             continue;
-        if (json_array_size(page) == PAGE_SIZE) {
-            buf_printf(&call->text, "There are more: call again with cursor \"%" PRIu64 "\".",
-                       after_us);
+        if (json_array_size(page) == SANDBOX_LIST_PAGE) {
+            buf_printf(&call->text, SANDBOX_LIST_MORE, after_us);
             next = json_sprintf("%" PRIu64, after_us);
             break;
         }
+        size_t start = call->text.length;
         if (json_array_append_new(page, summarise(&call->text, sandbox)) < 0)
             return err_no_memory(err);
+        if (listed)
+            json_array_append_new(
+                listed,
+                json_pack("[I, o]", (json_int_t)sandbox->created_us,
+                          json_from_bytes(span_slice(buf_span(&call->text), start, SIZE_MAX))));
         buf_append_byte(&call->text, '\n');
         after_us = (uint64_t)sandbox->created_us;
     }
 
     if (json_array_size(page) == 0)
-        buf_append_string(&call->text, "No sandboxes.");
+        buf_append_string(&call->text, SANDBOX_LIST_NONE);
     return call_set(call, err, "{s:O, s:o*}", "sandboxes", page, "cursor", next);
 }
 

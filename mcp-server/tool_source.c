@@ -1,6 +1,6 @@
 #include "mcp-server/tool_source.h"
 
-#include "mcp-server/caller.h"
+#include "mcp-server/relayed.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_workspace.h"
 #include "runtime/oci/build.h"
@@ -40,7 +40,9 @@ static int from_sandbox(const struct call *call, const json_t *arguments,
                         struct call_source *source, struct err *err)
 {
     const char *name = json_get_string(arguments, "source");
-    OWNED_SANDBOX *sandbox = sandbox_hold(registry_find(call->runtime, call->caller->owner, name));
+    OWNED_SANDBOX *sandbox = NULL;
+    if (call_locate(call, name, &sandbox, err) < 0)
+        return -1;
     if (!sandbox)
         return err_set(err, ERR_NOT_FOUND, "No sandbox named \"%s\". sandbox_list shows yours.",
                        name);

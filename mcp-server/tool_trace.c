@@ -14,14 +14,9 @@ static int find_subject(struct call *call, struct trace_subject *out_subject, st
     }
 
     const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
-    const struct sandbox *sandbox = registry_find(call->runtime, call->caller->owner, wanted);
-    if (sandbox) {
-        *out_subject = (struct trace_subject){.id = sandbox->id, .standing = sandbox->standing};
-        memcpy(out_subject->name, sandbox->name, sizeof(sandbox->name));
-        return 0;
-    }
-    if (trace_find_deleted(call->runtime, call->caller->owner, wanted, out_subject))
-        return 0;
+    int found = call_find_trace(call, wanted, out_subject, err);
+    if (found != 0)
+        return MIN(found, 0);
     return err_set(err, ERR_NOT_FOUND,
                    "You have no sandbox named \"%s\", and no trace of a deleted one is kept under "
                    "that name. sandbox_list shows those that exist.",

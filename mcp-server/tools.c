@@ -3,8 +3,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "mcp-server/caller.h"
 #include "mcp-server/metrics.h"
+#include "mcp-server/relayed.h"
 #include "mcp-server/tool_workspace.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
@@ -379,6 +379,7 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
     if (mask.values.failed || call->text.failed)
         return err_no_memory(err);
     if (result < 0) {
+        call_report_departure(call, err);
         mask_apply(&mask, (uint8_t *)err->message, strlen(err->message));
         return -1;
     }
@@ -395,15 +396,4 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
         json_array_extend(json_object_get(*out_result, "content"), call->images) < 0)
         json_decref(TAKE(*out_result));
     return *out_result ? 0 : err_no_memory(err);
-}
-
-json_t *tool_error_result(const struct err *err)
-{
-    json_t *retry = err->retry_after_seconds ? json_integer(err->retry_after_seconds) : NULL;
-    // clang-format off
-    return json_pack("{s:[{s:s, s:o}], s:b, s:{s:{s:s, s:o*}}}",
-        "content", "type", "text", "text", json_from_bytes(span_of_string(err->message)),
-        "isError", true,
-        "_meta", "paddock/error", "code", err_code_name(err->code), "retry_after_seconds", retry);
-    // clang-format on
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "mcp-server/call.h"
+#include "mcp-server/refusal.h"
 
 struct tool;
 
@@ -22,4 +23,3 @@ int tool_check_arguments(const struct tool *tool, json_t *given, json_t **out_ar
 
 /* On a fiber. Returns a CallToolResult, or -1 with the error to make one from. */
 int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err);
-json_t *tool_error_result(const struct err *err);

@@ -47,6 +47,8 @@
 #define EDGE_TOKEN_MAX 128
 #define EDGE_OWNER_PREFIX "pdk_"
 #define EDGE_LINK_PREFIX "pdl_"
+/* In a cluster, it follows either prefix if only one runner knows the token. It is no hex digit. */
+#define EDGE_ONE_RUNNER_MARK "r"
 
 /* A preview link is ORIGIN/PATH?paddock_token=TOKEN, and a file link is ORIGIN/files/TOKEN/NAME. */
 #define EDGE_PREVIEW_PARAMETER "paddock_token"

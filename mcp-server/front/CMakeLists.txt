@@ -3,8 +3,8 @@ pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.84)
 # All but main(), so that unit tests and fuzzers can link it.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM sources main.c)
-add_library(paddock_front OBJECT ${sources} ../rpc.c)
-target_link_libraries(paddock_front PUBLIC paddock_budget paddock_config paddock_edge_service
+add_library(paddock_front OBJECT ${sources})
+target_link_libraries(paddock_front PUBLIC paddock_door paddock_config paddock_edge_service
                                            paddock_link paddock_seccomp PkgConfig::CURL)
 
 add_executable(paddock-front main.c)

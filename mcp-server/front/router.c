@@ -1,37 +1,132 @@
+/*
+ * Answers the edge's door as a daemon would (mcp-server/edge/protocol.h), by asking the runners.
+ *
+ * passes.c checks who a client is. calls.c and streams.c say what each request is aimed at, and
+ * errand.c finds the runner for that. protocol.h has what is said to the runners.
+ */
 #include "mcp-server/front/router.h"
 
-#include <errno.h>
-
-#include "mcp-server/edge/protocol.h"
+#include "mcp-server/credentials.h"
+#include "mcp-server/front/client.h"
+#include "mcp-server/listener.h"
+#include "mcp-server/refusal.h"
+#include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/loop/socket.h"
 
-static void refuse_all(void *door)
+#define START_WAIT_MS 15000
+#define HEALTH_WAIT_MS 1000
+
+struct connection {
+    struct client client;
+    int fd; /* the stream's */
+    json_t *proof;
+    size_t *count;
+};
+
+static int refuse_to_operate(struct client *client, struct err *err)
 {
-    static const char refusal[] =
-        "{\"error\":{\"code\":\"unavailable\",\"message\":\"This front routes nothing.\"}}\n";
-    for (;;) {
-        char packet[EDGE_PACKET_MAX];
-        OWNED_FD fd = -1;
-        ssize_t length = fd_receive(socket_fd(door), packet, sizeof(packet), &fd, 1);
-        if (length > 0)
-            fd_write_all(fd, span_of_string(refusal));
-        else if (length == 0 || errno != EAGAIN || socket_await_readable(door, FIBER_FOREVER) < 0)
-            return;
+    return err_set(err, ERR_UNSUPPORTED,
+                   "\"%s\" is for one machine, and this is a cluster's front. Run the command on a "
+                   "runner.",
+                   json_get_string(client->hello, "open"));
+}
+
+/* The runners judge who may open what, and refuse what they don't know. */
+static client_service *find_service(const struct client *client)
+{
+    static const struct {
+        const char *name;
+        client_service *serve;
+        bool is_for_owners; /* anyone else's goes to a runner, to be refused */
+    } services[] = {
+        {"mcp", client_serve_mcp, false},        {"status", client_serve_status, true},
+        {"metrics", client_serve_metrics, true}, {"tokens", client_serve_tokens, true},
+        {"shutdown", refuse_to_operate, false},  {"drain", refuse_to_operate, false},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(services); i++)
+        if (span_equal(json_get_span(client->hello, "open"), span_of_string(services[i].name)) &&
+            !(services[i].is_for_owners && pass_is_bound(client->pass)))
+            return services[i].serve;
+    return client_serve_stream;
+}
+
+static int admit(struct client *client, const json_t *proof, struct err *err)
+{
+    bool is_link = json_has(proof, "link");
+    client->holder.stream = client->stream;
+    if (pass_take(&client->holder, json_get_span(proof, is_link ? "link" : "token"), err) < 0)
+        return -1;
+    client->pass = client->holder.pass;
+    if (credential_is_link(client->pass->credential) != is_link)
+        return err_set(err, ERR_DENIED, "A link is no token, and a token no link.");
+
+    client->account = account_of(span_of_string(pass_owner(client->pass)));
+    if (!client->account)
+        return err_no_memory(err);
+    client->reader.claim = (struct claim){.account = client->account, .budget = BUDGET_MESSAGES};
+    hello_send(client->stream, json_incref(client->pass->greeting));
+    return 0;
+}
+
+/* A front without runners still counts as healthy: it can tell its clients what is wrong. */
+static int serve(struct client *client, const json_t *proof, struct err *err)
+{
+    bool is_probe = json_object_size(proof) == 0;
+    if (!runners_await_start(clock_monotonic_ms() + (is_probe ? HEALTH_WAIT_MS : START_WAIT_MS)))
+        return err_set(err, ERR_UNAVAILABLE, "This front is still looking for its runners.");
+    if (is_probe) {
+        hello_send(client->stream, json_pack("{s:b}", "ok", true));
+        return 0;
     }
+    if (admit(client, proof, err) < 0 || hello_read(&client->reader, &client->hello, err) < 0)
+        return -1;
+    json_object_del(client->hello, "front");
+    return find_service(client)(client, err);
+}
+
+static void connection_main(void *context)
+{
+    OWNED struct connection *connection = context;
+    struct client *client = &connection->client;
+    struct err err;
+    client->reader =
+        (struct hello_reader){.early = &client->early, .has_ended = &client->has_ended};
+    if (hello_listen(&client->reader, connection->fd, &err) == 0) {
+        client->stream = client->reader.stream;
+        if (serve(client, connection->proof, &err) < 0)
+            hello_send(client->stream, local_error(&err));
+    }
+
+    pass_put_back(&client->holder);
+    hello_part(&client->reader);
+    json_decref(client->hello);
+    json_decref(client->default_sandbox);
+    json_decref(connection->proof);
+    (*connection->count)--;
+}
+
+static int adopt(void *context UNUSED, int fd, json_t *proof, size_t *count, struct err *err)
+{
+    OWNED_FD owned_fd = fd;
+    OWNED struct connection *connection = malloc(sizeof(*connection));
+    if (!connection)
+        return err_no_memory(err);
+    if (fiber_start(connection_main, connection, NULL, err) < 0)
+        return -1;
+    *TAKE(connection) =
+        (struct connection){.fd = fd_take(&owned_fd), .proof = json_incref(proof), .count = count};
+    (*count)++;
+    return 0;
 }
 
 int router_start(int door_fd, struct err *err)
 {
-    struct socket *door;
-    if (fd_set_nonblocking(door_fd) < 0)
-        return err_from_errno(err, "set up the door");
-    if (socket_new(door_fd, &door, err) < 0)
-        return -1;
-    return fiber_start(refuse_all, door, NULL, err);
+    static bool has_edge = true;
+    return listener_open_door(door_fd, adopt, NULL, &has_edge, err);
 }
 
-void router_follow_members(const struct member *members UNUSED, size_t count UNUSED,
-                           bool is_complete UNUSED, const char *trouble UNUSED)
+void router_follow_members(const struct member *members, size_t count, bool is_complete,
+                           const char *trouble)
 {
+    runners_follow(members, count, is_complete, trouble);
 }

@@ -168,29 +168,8 @@ int sandbox_check_quota(struct runtime *runtime, const char *owner, const struct
                        "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
                        "have the operator free some space.");
 
-    uint64_t running = 0;
-    uint64_t sandboxes = 0;
-    uint64_t entries = catalog_count(runtime, owner);
-    list_for_each(struct sandbox, other, &runtime->sandboxes, link) {
-        if (strcmp(other->owner, owner) == 0) {
-            sandboxes++;
-            running += sandbox_is_running(other);
-        }
-    }
-
-    if (more_stored > 0 && sandboxes + entries + more_stored > policy->quota_stored)
-        return err_set(err, ERR_LIMIT,
-                       "You have %" PRIu64 " sandboxes and %" PRIu64 " snapshots or volumes, this "
-                       "would add %" PRIu64 ", and policy \"%s\" allows %" PRIu64 " in all "
-                       "(quota.stored). Delete some with sandbox_delete or catalog_delete.",
-                       sandboxes, entries, more_stored, policy->name, policy->quota_stored);
-    if (more_running > 0 && running + more_running > policy->quota_running)
-        return err_set(err, ERR_LIMIT,
-                       "You have %" PRIu64 " sandboxes running, this would add %" PRIu64
-                       ", and policy \"%s\" allows %" PRIu64
-                       " (quota.running). Stop some with sandbox_control, or delete them.",
-                       running, more_running, policy->name, policy->quota_running);
-    return 0;
+    struct sandbox_holdings held = sandbox_count_holdings(runtime, owner);
+    return sandbox_check_holdings(&held, policy, more_stored, more_running, err);
 }
 
 int creation_check_allowed(struct runtime *runtime, const char *owner, const struct policy *policy,

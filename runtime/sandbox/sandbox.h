@@ -194,6 +194,19 @@ int registry_snapshot(struct runtime *runtime, struct sandbox_list *out_list, st
 void sandbox_list_free(struct sandbox_list *list);
 #define OWNED_SANDBOX_LIST CLEANUP(sandbox_list_free) struct sandbox_list
 
+/* holdings.c */
+
+struct sandbox_holdings {
+    uint64_t sandboxes;
+    uint64_t running;
+    uint64_t entries; /* snapshots and volumes */
+};
+
+/* With a NULL owner: everyone's sandboxes. */
+struct sandbox_holdings sandbox_count_holdings(struct runtime *runtime, const char *owner);
+int sandbox_check_holdings(const struct sandbox_holdings *held, const struct policy *policy,
+                           uint64_t more_stored, uint64_t more_running, struct err *err);
+
 /* record.c */
 
 /* A new object; and a reference to a sandbox that is in no registry, and has no `record_key`. */

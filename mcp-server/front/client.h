@@ -1,0 +1,25 @@
+/* A connection that has come through the front's door, and has said what it wants. */
+#pragma once
+
+#include "mcp-server/front/passes.h"
+#include "mcp-server/hello.h"
+
+struct client {
+    struct hello_reader reader;
+    struct pass_holder holder;
+    struct pass *pass; /* the holder's */
+    struct account *account;
+    struct stream *stream; /* paused */
+    json_t *hello;
+    struct buf early;        /* what followed the hello */
+    bool has_ended;          /* it sends no more */
+    bool has_created;        /* a sandbox, in its MCP session */
+    json_t *default_sandbox; /* its name, if a runner has told us */
+};
+
+/* As a local_service of the daemon's: if it fails, it has not answered yet. */
+typedef int client_service(struct client *client, struct err *err);
+client_service client_serve_mcp;    /* calls.c */
+client_service client_serve_stream; /* streams.c */
+/* reports.c */
+client_service client_serve_status, client_serve_metrics, client_serve_tokens;

@@ -1,0 +1,144 @@
+"""A cluster that is full, or has lost a part."""
+
+import os
+
+import pytest
+from harness import Sandbox, Sleeper, eventually
+from harness.fronts import EVEN, await_runner, one_on_each, runner_of
+from harness.host import suspended
+from harness.preview import Preview, start_app
+
+pytestmark = pytest.mark.modes("system")
+
+WAIT_FOR_GO = "echo ran >> runs; until [ -e go ]; do sleep 0.05; done; cat runs"
+
+
+def test_a_full_cluster_says_when_to_try_again(new_cluster):
+    cluster = new_cluster(config={"cluster": {"max_running": 2}})
+    client = cluster.front.http()
+    made = [Sandbox.create(client) for _ in range(4)]
+    refusal = client.fail("sandbox_create")
+    assert refusal.code == "limit" and refusal.details["retry_after_seconds"] > 0
+    assert "No runner of the cluster has room" in refusal.text
+    answer = cluster.front.api("exec", command=":")
+    assert answer.status == 429 and int(answer.headers["Retry-After"]) > 0
+    assert cluster.front.run("run", "--", "true").returncode != 0
+    assert [each.run("echo on") for each in made] == ["on\n"] * 4
+
+    made[0].call("sandbox_delete")
+    assert Sandbox.create(client).run("echo room") == "room\n"
+
+
+def test_an_owners_quota_counts_all_runners(new_cluster):
+    policies = {"few": {"quota": {"running": 3}}}
+    cluster = new_cluster(config={**EVEN, "policies": {"default": "few"}}, policies=policies)
+    client = cluster.front.http()
+    one_on_each(cluster, client)
+    Sandbox.create(client)
+    assert "You have 3 sandboxes running" in client.fail("sandbox_create").text
+    assert cluster.front.api("sandbox_create", "bob").status == 200
+
+
+def test_a_new_sandbox_goes_where_one_is_warm(new_cluster):
+    cluster = new_cluster(1, spare=1, config={"spares": 0})
+    warm = cluster.add_runner(spares=2)
+    await_runner(cluster.front, warm)
+    client = cluster.front.http()
+    for _ in range(4):
+        eventually(lambda: warm.status()["spares"] > 0, "a spare")
+        made = client.call("sandbox_create")
+        assert made["warm"] and runner_of(cluster, Sandbox(client, made["sandbox"])) is warm
+
+
+def test_a_dead_runner_costs_only_its_own_sandboxes_until_it_is_back(new_cluster):
+    cluster = new_cluster(config=EVEN)
+    client = cluster.front.http()
+    lost, spared = one_on_each(cluster, client, "box")
+    name = lost.info()["name"]
+    start_app(lost)
+    link = lost.call("file_link", path="app.py")["url"]
+    under_way = lost.begin("exec", command=str(sleeper := Sleeper()))
+    sleeper.wait_running()
+
+    cluster.runners[0].crash()
+    assert under_way.result()["_meta"]["paddock/error"]["code"] == "unavailable"
+    fresh = cluster.add_front()  # which has never heard of it
+    for front in (cluster.front, fresh):
+        for known_as in (lost.id, name):
+            for tool in ("sandbox_info", "sandbox_delete"):
+                answer = front.api(tool, sandbox=known_as)
+                assert answer.status == 503 and answer.headers["Retry-After"], answer.text
+        assert front.get(link).status == 503
+        assert front.api("sandbox_create", name=name).status == 409
+        assert front.api("sandbox_info", sandbox="never").status == 404
+        assert front.get("/v1/tools", token="pdk_" + os.urandom(24).hex()).status == 401
+        assert front.api("exec", sandbox=spared.id, command=":").status == 200
+        assert front.api("sandbox_create", "bob", name=f"at{front.port}").status == 200
+        listing = front.api("sandbox_list").json()
+        assert [each["sandbox"] for each in listing["sandboxes"]] == [spared.id]
+        assert cluster.runners[0].address in listing["warnings"][0]
+
+    cluster.runners[0].start()
+    await_runner(fresh, cluster.runners[0])
+    again = Sandbox(fresh.http(), name)
+    assert Preview(fresh, again).get().status == 200
+    assert fresh.get(link).text == again.run("cat app.py")
+
+
+def test_a_call_rides_out_the_restart_of_its_daemon_and_runs_once(cluster):
+    with cluster.front.websocket() as client:
+        sandbox = Sandbox.create(client)
+        waiting = sandbox.begin("exec", command=WAIT_FOR_GO)
+        eventually(lambda: sandbox.exec("test -e runs")["exit_code"] == 0)
+        runner_of(cluster, sandbox).kill("daemon")
+        eventually(
+            lambda: cluster.front.api("exec", sandbox=sandbox.id, command=">go").status == 200
+        )
+        if waiting.result().get("isError"):  # on a slow host, the daemon is away for too long
+            assert sandbox.run("cat runs") == "ran\n"
+        else:
+            assert waiting.value()["stdout"] == "ran\n"
+
+
+def test_a_call_rides_out_the_death_of_its_router_and_runs_once(cluster):
+    with cluster.front.websocket() as client:
+        sandbox = Sandbox.create(client)
+        waiting = sandbox.begin("exec", command=WAIT_FOR_GO)
+        eventually(lambda: sandbox.exec("test -e runs")["exit_code"] == 0)
+        cluster.front.kill("router")
+        sandbox.run("touch go")
+        assert waiting.value()["stdout"] == "ran\n"
+
+
+def test_a_silent_runner_holds_up_no_call_for_long(new_cluster):
+    cluster = new_cluster(config=EVEN)
+    client = cluster.front.http()
+    silent, spared = one_on_each(cluster, client)
+    with suspended(cluster.runners[0].pid("daemon")):
+        stuck = silent.begin("exec", command=":")
+        assert spared.run("echo on") == "on\n"
+        assert runner_of(cluster, Sandbox.create(client)) is cluster.runners[1]
+        assert not stuck.done()
+        assert stuck.result()["_meta"]["paddock/error"]["code"] == "unavailable"
+    await_runner(cluster.front, cluster.runners[0])
+    assert silent.run("echo back") == "back\n"
+
+
+def test_a_front_without_runners_says_so(new_cluster):
+    cluster = new_cluster(0, spare=1)
+    answer = cluster.front.api("sandbox_create")
+    assert answer.status == 503 and "No runner answers" in answer.text
+    assert cluster.front.get("/healthz").status == 200
+    cluster.add_runner()
+    eventually(lambda: cluster.front.api("sandbox_create").status == 200)
+
+
+def test_two_runners_of_one_name_are_not_both_used(new_cluster):
+    cluster = new_cluster(1, 0)
+    address = cluster.runners[0].address
+    front = cluster.add_front(
+        cluster={"runners": [address, address.replace("127.0.0.1", "localhost")]}
+    )
+    eventually(lambda: "List each runner once" in front.log())
+    made = front.api("sandbox_create").json()["sandbox"]
+    assert [each["sandbox"] for each in front.api("sandbox_list").json()["sandboxes"]] == [made]
