@@ -68,12 +68,8 @@ static int start(struct server *server, struct err *err)
         request_keys_new(&server->runtime, &server->request_keys, err) < 0 ||
         socket_prepare(err) < 0 || confine(err) < 0 || runtime_start(&server->runtime, err) < 0 ||
         credentials_new(&server->runtime, local_review, &server->credentials, err) < 0 ||
-<<<<<<< HEAD
         cluster_start(&server->runtime, &luggage, err) < 0 ||
-        listener_open_socket(server, DAEMON_FD_LISTEN, err) < 0)
-=======
         listener_open_socket(DAEMON_FD_LISTEN, local_adopt, server, err) < 0)
->>>>>>> 9624a38 (Route calls and streams from a front to its runners)
         return -1;
 
     uint16_t port = server->runtime.facts.edge_port;

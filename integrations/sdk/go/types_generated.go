@@ -541,6 +541,9 @@ type CatalogResult struct {
 	Secrets []string `json:"secrets"`
 
 	Policy CatalogPolicy `json:"policy"`
+
+	// In a cluster: what may be left out, since a runner is down
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // CatalogDeleteArguments are those of the tool catalog_delete.
@@ -558,6 +561,9 @@ type CatalogDeleteResult struct {
 
 	// Empty if there was nothing to delete
 	Deleted []string `json:"deleted"`
+
+	// In a cluster: what may be left out, since a runner is down
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // CodeRunArguments are those of the tool code_run.
@@ -1577,6 +1583,9 @@ type SandboxDeleteResult struct {
 
 	// The ids of those that this call deleted
 	Deleted []string `json:"deleted"`
+
+	// In a cluster: what may be left out, since a runner is down
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // SandboxDiffArguments are those of the tool sandbox_diff.
@@ -1865,6 +1874,9 @@ type SandboxListResult struct {
 
 	// Present if there are more
 	Cursor string `json:"cursor,omitempty"`
+
+	// In a cluster: what may be left out, since a runner is down
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // SandboxPrewarmArguments are those of the tool sandbox_prewarm.
