@@ -1,41 +1,15 @@
 #include "integrations/cli/tokens_file.h"
 
 #include <ctype.h>
-#include <dlfcn.h>
-#include <openssl/opensslv.h>
-#include <openssl/sha.h>
 #include <time.h>
 
 #include "integrations/cli/entries_file.h"
+#include "integrations/cli/hash.h"
 #include "runtime/base/text.h"
 #include "runtime/config/token.h"
 #include "runtime/json/schema.h"
 
 #define RANDOM_BYTES 24
-#define QUOTE(text) #text
-#define CRYPTO_LIBRARY(version) "libcrypto.so." QUOTE(version)
-
-struct hash {
-    char hex[2 * SHA256_DIGEST_LENGTH + 1];
-};
-
-/* The library is loaded only now, since linking it would slow every start of `paddock`. */
-static int hash_token(struct span token, struct hash *out_hash, struct err *err)
-{
-    static typeof(SHA256) *sha256;
-    if (!sha256) {
-        void *library = dlopen(CRYPTO_LIBRARY(OPENSSL_SHLIB_VERSION), RTLD_LAZY);
-        sha256 = library ? (typeof(sha256))dlsym(library, "SHA256") : NULL;
-    }
-    if (!sha256)
-        return err_set(err, ERR_UNSUPPORTED, "Hashing a token takes OpenSSL: %s", dlerror());
-
-    uint8_t digest[SHA256_DIGEST_LENGTH];
-    if (!sha256(token.data, token.length, digest))
-        return err_no_memory(err);
-    text_encode_hex(out_hash->hex, span_of(digest, sizeof(digest)));
-    return 0;
-}
 
 static int read_hash(const json_t *entry, struct hash *out_hash, struct err *err)
 {
@@ -51,7 +25,7 @@ static int read_hash(const json_t *entry, struct hash *out_hash, struct err *err
                        "The token could be guessed: it needs at least %d random letters and digits "
                        "after " TOKEN_PREFIX ". Make one with: paddock token create OWNER --entry",
                        TOKEN_RANDOM_MIN);
-    return hash_token(json_get_span(entry, "token"), out_hash, err);
+    return hash_of(json_get_span(entry, "token"), out_hash, err);
 }
 
 /* As RFC 3339 has it. A fraction of a second is dropped. */
@@ -140,7 +114,7 @@ int tokens_file_make_entry(json_t *terms, struct buf *out_token, struct err *err
     struct hash hash;
     if (out_token->failed)
         return err_no_memory(err);
-    if (hash_token(buf_span(out_token), &hash, err) < 0)
+    if (hash_of(buf_span(out_token), &hash, err) < 0)
         return -1;
     return json_object_set_new(terms, "sha256", json_string(hash.hex)) < 0 ? err_no_memory(err) : 0;
 }

@@ -1,0 +1,10 @@
+pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.84)
+
+# What reads tokens and keys. It has no cryptography, so that the command line can link it.
+add_library(paddock_oidc STATIC jwks.c jwt.c owner.c)
+target_link_libraries(paddock_oidc PUBLIC paddock_json)
+
+add_executable(paddock-fetcher fetcher.c)
+target_link_libraries(paddock-fetcher PRIVATE paddock_config paddock_gateway_parsers paddock_oidc
+                                              paddock_seccomp PkgConfig::CURL)
+install(TARGETS paddock-fetcher DESTINATION ${PADDOCK_LIBEXEC})
