@@ -97,6 +97,11 @@ class Cluster:
     def apply(self):
         self.kubectl(f"apply -k {self.overlay}")
 
+    def roll_out(self, outside=0):
+        self.apply()
+        self.kubectl("rollout status statefulset/paddock-runner deployment/paddock-front")
+        self.settle(outside=outside)
+
     @contextmanager
     def editing(self, name):
         """A JSON file of the overlay."""
@@ -115,7 +120,7 @@ class Cluster:
         found = self.kubectl(f"get pods -o json -l app.kubernetes.io/component={component}")
         return {pod["metadata"]["name"]: pod for pod in json.loads(found)["items"]}
 
-    def settle(self, runners=2):
+    def settle(self, runners=2, outside=0):
         """Waits for two fronts and so many runners, and for each front to reach each runner."""
 
         def has(component, count):
@@ -123,7 +128,8 @@ class Cluster:
 
         def reaches_all(front):
             metrics = self.node.attempt(f"curl {front}:7433/metrics --oauth2-bearer {self.token}")
-            return re.findall(r"^paddock_runner_up.* (.)$", metrics.stdout, re.M) == ["1"] * runners
+            found = re.findall(r"^paddock_runner_up.* (.)$", metrics.stdout, re.M)
+            return found == ["1"] * (runners + outside)
 
         eventually(lambda: has("runner", runners), f"{runners} runners")
         eventually(lambda: has("front", 2), "2 fronts")

@@ -117,7 +117,8 @@ def start(guest):
 def test_a_runner_has_every_protection_within_its_containers_limit(guest, start):
     runner = start("limited")
     report = json.loads(runner.paddock("doctor", "--json"))
-    assert [check for check in report["checks"] if check["status"] != "ok"] == []
+    warnings = [check["name"] for check in report["checks"] if check["status"] != "ok"]
+    assert warnings == ["undo"], report  # which takes a later kernel
     assert (report["mode"], report["storage"], report["cgroups"]) == ("system", "btrfs", "v2")
     assert report["launcher_pid"] == 1
 

@@ -1,11 +1,15 @@
 """What the manifests grant, and what an operator does with them."""
 
 import json
+from contextlib import closing, suppress
 
 import pytest
 from cluster import RUNNER_MEMORY_MB, SERVICE, URL
-from harness import eventually
-from node import ADDRESS, KEY_ID
+from harness import MODES, Instance, eventually
+from node import ADDRESS, KEY_ID, SECRET
+from paddock import PaddockError
+
+OUTSIDE = f"{ADDRESS}:7500"
 
 
 def test_a_front_may_only_list_and_watch_its_namespaces_pods(cluster):
@@ -88,6 +92,20 @@ def test_a_change_of_the_tokens_applies_without_a_restart(cluster):
     assert containers() == before
 
 
+def test_a_secret_reaches_sandboxes_as_a_placeholder(cluster):
+    def placeholders():
+        with cluster.client(policy="evaluation") as client, suppress(PaddockError):
+            boxes = cluster.create_on_each(client, secrets=["API_KEY"]).values()
+            return [box.run("echo $API_KEY").stdout.strip() for box in boxes]
+
+    with cluster.editing("private/secrets.json") as file:
+        file["secrets"] = [{"name": "API_KEY", "hosts": ["api.invalid"], "value": "the-real-value"}]
+    with cluster.editing("policies/evaluation.json") as policy:
+        policy["secrets"] = ["API_KEY"]
+    cluster.apply()
+    assert all(each and "real" not in each for each in eventually(placeholders, "the secret"))
+
+
 def test_an_upgrade_replaces_every_pod_and_keeps_every_sandbox(cluster, client):
     boxes = cluster.create_on_each(client).values()
     for box in boxes:
@@ -97,9 +115,7 @@ def test_an_upgrade_replaces_every_pod_and_keeps_every_sandbox(cluster, client):
     cluster.publish("0.1.1")
     path = cluster.overlay / "kustomization.yaml"
     path.write_text(path.read_text().replace("newTag: 0.1.0", "newTag: 0.1.1"))
-    cluster.apply()
-    cluster.kubectl("rollout status statefulset/paddock-runner deployment/paddock-front")
-    cluster.settle()
+    cluster.roll_out()
     assert not before & set(cluster.kubectl("get pods -o jsonpath={..metadata.uid}").split())
     with cluster.client() as later:
         assert all(later.sandbox(box.id).read("note") == box.id.encode() for box in boxes)
@@ -112,3 +128,30 @@ def test_the_secrets_are_never_made_twice(cluster):
     assert done.returncode == 1 and "exists" in done.stderr
     assert (cluster.overlay / "private/cluster.key").read_text() == key
     assert cluster.token not in cluster.kubectl(f"kustomize {cluster.overlay}")
+
+
+def test_a_runner_outside_kubernetes_joins(cluster):
+    def create_outside():
+        box = client.create()
+        return box if (outside.home / "instances" / box.id).exists() else None
+
+    client = cluster.client()
+    private = cluster.overlay / "private"
+    config = json.loads((cluster.overlay / "config.json").read_text())
+    config = json.loads(json.dumps(config).replace("/run/secrets/paddock", str(private)))
+    with closing(Instance(MODES["system"], {**config, "listen": OUTSIDE, "spares": 0})) as outside:
+        outside.env.update(AWS_ACCESS_KEY_ID=KEY_ID, AWS_SECRET_ACCESS_KEY=SECRET)
+        assert outside.status()["listen"] == OUTSIDE
+        try:
+            with cluster.editing("config.json") as config:
+                config["cluster"]["runners"] = [OUTSIDE]
+            cluster.roll_out(outside=1)
+            box = eventually(create_outside, "one to be placed there")
+            box.write("note", b"from outside")
+            assert outside.run("drain").returncode == 0
+            assert box.read("note") == b"from outside" and cluster.runner_of(box)
+        finally:
+            client.close()
+            with cluster.editing("config.json") as config:
+                del config["cluster"]["runners"]
+            cluster.roll_out()
