@@ -10,7 +10,8 @@ file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM sources budget.c ${shared})
 add_executable(paddockd ${sources})
 target_link_libraries(paddockd PRIVATE paddock_sandbox paddock_seccomp paddock_files_protocol
-                                       paddock_door PkgConfig::CRYPTO)
+                                       paddock_door paddock_oidc PkgConfig::CJOSE
+                                       PkgConfig::CRYPTO)
 paddock_embed(paddockd desktop_files ${PROJECT_SOURCE_DIR}/runtime/desktop
     driver.py keyboard.py screen.py x11.py)
 install(TARGETS paddockd DESTINATION ${PADDOCK_LIBEXEC})

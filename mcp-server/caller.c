@@ -205,7 +205,7 @@ int caller_follow_hello(struct caller *caller, const struct runtime *runtime, co
 
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err)
 {
-    const struct credentials *all = server_of(runtime)->credentials;
+    struct credentials *all = server_of(runtime)->credentials;
     if (caller->credential && !credentials_still_hold(all, caller->credential))
         return err_set(err, ERR_DENIED, "The token has expired or been revoked.");
     if (caller->is_limited) {

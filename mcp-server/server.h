@@ -10,6 +10,7 @@ struct server {
     struct runtime runtime;
     struct request_keys *request_keys;
     struct credentials *credentials;
+    struct oidc *oidc; /* NULL unless it started with an issuer */
     bool has_edge;
     struct site site; /* if it ever had one */
     int exit_code;

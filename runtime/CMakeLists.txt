@@ -13,6 +13,7 @@ add_subdirectory(storage)
 add_subdirectory(image)
 add_subdirectory(archiver)
 add_subdirectory(puller)
+add_subdirectory(oidc)
 add_subdirectory(launcher)
 add_subdirectory(layers)
 

@@ -30,13 +30,21 @@ static const struct program {
     const char *folder;
     const char *name;
 } programs[] = {
-    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM},   {PADDOCK_LIBEXEC, "paddockd"},
-    {PADDOCK_LIBEXEC, "paddock-init"},     {PADDOCK_LIBEXEC, "paddock-layers"},
-    {PADDOCK_LIBEXEC, "paddock-gateway"},  {PADDOCK_LIBEXEC, "paddock-edge"},
-    {PADDOCK_LIBEXEC, "paddock-front"},    {PADDOCK_LIBEXEC, "paddock-archiver"},
-    {PADDOCK_LIBEXEC, "paddock-puller"},   {PADDOCK_LIBEXEC, REMOTE_PROGRAM},
-    {PADDOCK_LIBEXEC, VM_PROGRAM},         {PADDOCK_LIBEXEC, VM_GUEST_PROGRAM},
-    {PADDOCK_LIBEXEC, VM_PRELOAD_LIBRARY}, {"bin", "paddock"},
+    {PADDOCK_LIBEXEC, LAUNCHER_PROGRAM},
+    {PADDOCK_LIBEXEC, "paddockd"},
+    {PADDOCK_LIBEXEC, "paddock-init"},
+    {PADDOCK_LIBEXEC, "paddock-layers"},
+    {PADDOCK_LIBEXEC, "paddock-gateway"},
+    {PADDOCK_LIBEXEC, "paddock-edge"},
+    {PADDOCK_LIBEXEC, "paddock-front"},
+    {PADDOCK_LIBEXEC, "paddock-archiver"},
+    {PADDOCK_LIBEXEC, "paddock-puller"},
+    {PADDOCK_LIBEXEC, "paddock-fetcher"},
+    {PADDOCK_LIBEXEC, REMOTE_PROGRAM},
+    {PADDOCK_LIBEXEC, VM_PROGRAM},
+    {PADDOCK_LIBEXEC, VM_GUEST_PROGRAM},
+    {PADDOCK_LIBEXEC, VM_PRELOAD_LIBRARY},
+    {"bin", "paddock"},
 };
 
 static void program_path(const struct program *program, const char *prefix, char out[PATH_MAX])

@@ -9,6 +9,7 @@
 
 #include "integrations/cli/command.h"
 #include "integrations/cli/daemon.h"
+#include "integrations/cli/hash.h"
 #include "integrations/cli/print.h"
 #include "integrations/cli/secret_advice.h"
 #include "integrations/cli/secret_input.h"
@@ -17,6 +18,7 @@
 #include "runtime/base/text.h"
 #include "runtime/base/unix_socket.h"
 #include "runtime/gateway/protocol.h"
+#include "runtime/oidc/owner.h"
 
 #define ANSWER_BYTES_MAX (16 * MIB)
 #define ANSWER_SECONDS 30
@@ -102,6 +104,18 @@ static const char *after_prefix(const char *text, const char *prefix)
     return span_starts_with(span_of_string(text), prefix) ? text + strlen(prefix) : NULL;
 }
 
+static int put_issuers_owner(struct buf *out, const char *subject, struct err *err)
+{
+    struct hash hash;
+    if (hash_of(span_of_string(subject), &hash, err) < 0)
+        return -1;
+    if (oidc_owner_is_hashed(subject))
+        buf_printf(out, OIDC_OWNER_PREFIX "%s", subject);
+    else
+        oidc_owner_put(out, span_of_string(subject), hash.hex);
+    return 0;
+}
+
 /* A local user, by name or number, is "uid:N". Any other name is the holder of tokens. */
 static int put_owner(struct buf *out, const char *given, struct err *err)
 {
@@ -111,16 +125,9 @@ static int put_owner(struct buf *out, const char *given, struct err *err)
         return 0;
     }
 
-    const char *subject = after_prefix(given, "oidc:");
-    if (subject) {
-        if (!is_token_owner(after_prefix(subject, "sha256:") ?: subject))
-            return err_set(
-                err, ERR_INVALID_ARGUMENT,
-                "That owner goes by oidc:sha256: and the first 40 digits of its SHA-256, "
-                "as `paddock doctor` shows with one of its tokens.");
-        buf_append_string(out, given);
-        return 0;
-    }
+    const char *subject = after_prefix(given, OIDC_OWNER_PREFIX);
+    if (subject)
+        return put_issuers_owner(out, subject, err);
 
     const char *holder = after_prefix(given, "token:");
     const struct passwd *user = holder ? NULL : getpwnam(given);

@@ -9,12 +9,12 @@
 #include "integrations/remote/reach.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/oidc/jwt.h"
 #include "runtime/websocket/websocket.h"
 
 #define DIAL_MS 10000
 /* The edge itself may wait for a daemon that is restarting. */
 #define HANDSHAKE_MS 25000
-#define TOKEN_MAX 256
 #define REFUSAL_MAX_BYTES (8 * KIB)
 /* libwebsockets makes tables with a place for each descriptor that we could have. */
 #define DESCRIPTORS_MAX 256
@@ -42,7 +42,7 @@ static int read_token(struct span *out_token, struct err *err)
                        "A remote Paddock needs a token in " REMOTE_TOKEN_VARIABLE ". Its operator "
                        "makes one with: paddock token create OWNER");
     for (size_t i = 0; i < token.length; i++)
-        if (!isgraph(token.data[i]) || i == TOKEN_MAX)
+        if (!isgraph(token.data[i]) || i == JWT_MAX_BYTES)
             return err_set(err, ERR_DENIED,
                            REMOTE_TOKEN_VARIABLE " must hold one token and nothing else.");
     *out_token = token;

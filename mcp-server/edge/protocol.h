@@ -16,7 +16,7 @@
  *     {}                 nothing: the greeting shows that the daemon is alive, and the end follows
  *
  * The daemon's first line there is the greeting, or {"error": {"code", "message"}} and the end. The
- * code is "denied" only if the token is unknown, expired or revoked.
+ * code is "denied" only if the token is unknown, expired or revoked, or with EDGE_NO_ACCESS.
  *
  *     token   {"ok": true, "id", "owner", "operator", "sandbox"?: the only one that it may use}
  *     link    {"ok": true, "id", "owner", "kind", "sandbox", "expires_ms", and what its kind adds}
@@ -43,12 +43,15 @@
 #define EDGE_LEAVE_SIGNAL SIGUSR1
 
 #define EDGE_PACKET_MAX 16384
-/* Tokens are letters, digits and "_". A longer one is wrong without asking. */
+/* Tokens are JWTs, or letters, digits and "_". Of the latter, a longer one is wrong without asking.
+ */
 #define EDGE_TOKEN_MAX 128
 #define EDGE_OWNER_PREFIX "pdk_"
 #define EDGE_LINK_PREFIX "pdl_"
 /* In a cluster, it follows either prefix if only one runner knows the token. It is no hex digit. */
 #define EDGE_ONE_RUNNER_MARK "r"
+/* How a denial's message starts if the token is good, so that signing in again wouldn't help. */
+#define EDGE_NO_ACCESS "This token gives no access: "
 
 /* A preview link is ORIGIN/PATH?paddock_token=TOKEN, and a file link is ORIGIN/files/TOKEN/NAME. */
 #define EDGE_PREVIEW_PARAMETER "paddock_token"

@@ -34,8 +34,10 @@ struct config {
      * it NULL, and a member is null if there is no such file.
      *
      *     "tokens"     {SHA-256 in hex: {"owner", "policy": a name or "", "admin", "expires_ms"?}}
+     *     "jwks"       what jwks_parse() gives
      *     "problems"   {a file's key or name: why the latest reload passed it over}
      *     "left_out"   as config_load_usable() gave it then
+     *     "oidc_waits" there if `document` keeps an older "oidc" until the next start
      */
     json_t *files;
 };

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "runtime/base/sealed.h"
+#include "runtime/config/site_oidc.h"
 
 #define EXPORT_MAX_BYTES MIB
 
@@ -117,7 +118,7 @@ static int read_allowed_origins(const json_t *document, struct site *site, struc
     return 0;
 }
 
-/* Each builds on those before it. Only the last takes something that must be freed. */
+/* Each builds on those before it. */
 static const struct {
     const char *key;
     int (*read)(const json_t *document, struct site *site, struct err *err);
@@ -126,6 +127,7 @@ static const struct {
     {"public_url", read_public_url},
     {"preview_domain", read_preview_domain},
     {"allowed_origins", read_allowed_origins},
+    {"oidc", site_oidc_read},
 };
 
 static int read_site(const json_t *document, struct site *out_site, const char **out_key,
@@ -134,8 +136,10 @@ static int read_site(const json_t *document, struct site *out_site, const char *
     struct site site = {0};
     for (size_t i = 0; i < ARRAY_LENGTH(readers); i++) {
         *out_key = readers[i].key;
-        if (readers[i].read(document, &site, err) < 0)
+        if (readers[i].read(document, &site, err) < 0) {
+            site_free(&site);
             return -1;
+        }
     }
     *out_site = site;
     return 0;
@@ -157,6 +161,7 @@ void site_free(struct site *site)
 {
     json_decref(site->allowed_origins);
     site->allowed_origins = NULL;
+    json_decref(TAKE(site->oidc));
 }
 
 int site_export(const json_t *document, int *out_fd, struct err *err)

@@ -36,6 +36,7 @@ struct site {
     /* Previews are at PORT-SANDBOX.this, with the origin's scheme and port. "" if there is none. */
     char preview_domain[HOST_NAME_BYTES + 1];
     json_t *allowed_origins; /* an array of strings that site_origin_parse() takes, or NULL */
+    json_t *oidc;            /* {"issuer", "audience"?, "scopes"?}, or NULL: see site_oidc.h */
 };
 
 /* From config.json, which has passed its schema. Errors name the key and the fix. */

@@ -18,6 +18,8 @@ int exchange_reply_with_file(struct exchange *x, const struct buf *content, stru
 
 /* archiver.c */
 exchange_handler archiver_serve;
+/* fetcher.c */
+exchange_handler fetcher_serve;
 /* images.c */
 exchange_handler images_serve, images_serve_trust_date;
 /* layers.c */

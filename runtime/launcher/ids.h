@@ -20,6 +20,7 @@
 #define IDS_EDGE (IDS_FIRST - 4)
 #define IDS_ARCHIVER (IDS_FIRST - 5)
 #define IDS_PULLER (IDS_FIRST - 6)
+#define IDS_FETCHER (IDS_FIRST - 7)
 
 struct id_span {
     uint32_t first;

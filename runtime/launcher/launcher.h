@@ -48,6 +48,7 @@ struct launcher {
         struct program program;
         const char *credentials; /* a path, or NULL */
     } puller;
+    struct program fetcher;
 
     int images_fd;
     int instances_fd;

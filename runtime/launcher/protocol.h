@@ -45,6 +45,7 @@ enum launcher_op {
     LAUNCHER_GATEWAY,
     LAUNCHER_ARCHIVER,   /* flag: enum archiver_start -> a connection to a new paddock-archiver */
     LAUNCHER_PULLER,     /* -> a connection to a new paddock-puller */
+    LAUNCHER_FETCHER,    /* -> a connection to a new paddock-fetcher */
     LAUNCHER_TRACE_LIST, /* -> a file that lists the traces' files */
     LAUNCHER_TRUST_DATE, /* -> date: it changes when the gateway's certificates do */
     /* flag: LAUNCHER_START_KVM or 0. ERR_UNSUPPORTED, with the fix, unless a VM can start now. */

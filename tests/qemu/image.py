@@ -9,7 +9,8 @@ from pathlib import Path
 
 PACKAGES = """
     apparmor btrfs-progs busybox-static ca-certificates curl dbus dbus-user-session gcc git iproute2
-    iptables kmod libarchive13 libbpf1 libc6-dev libcurl4 libexpat1 libgit2-1.5 libisal2 libjansson4
+    iptables kmod libarchive13 libbpf1 libc6-dev libcjose0 libcurl4 libexpat1 libgit2-1.5 libisal2
+    libjansson4 python3-cryptography
     liblmdb0 libmnl0 libnettle8 libnftnl11 libpam-systemd libpcre2-8-0 libseccomp2 libssl3 libuv1
     libwebsockets-evlib-uv libwebsockets17 login nftables openssl procps python3 python3-jsonschema
     python3-pytest python3-websockets qemu-system-x86 sudo systemd systemd-sysv udev uidmap

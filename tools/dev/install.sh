@@ -4,7 +4,7 @@
 BUILD_PACKAGES=(gcc clang libc6-dev cmake ninja-build pkg-config libjansson-dev libseccomp-dev
     liblmdb-dev libuv1-dev libssl-dev libpcre2-dev libbpf-dev libnftnl-dev libmnl-dev zlib1g-dev
     node-llhttp libwebsockets-dev libgit2-dev nettle-dev libarchive-dev libzstd-dev libxxhash-dev
-    libcurl4-openssl-dev libexpat1-dev libisal-dev libcmocka-dev btrfs-progs uidmap)
+    libcurl4-openssl-dev libexpat1-dev libisal-dev libcjose-dev libcmocka-dev btrfs-progs uidmap)
 
 can_be_root() {
     ((EUID == 0)) && return

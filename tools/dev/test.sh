@@ -3,7 +3,7 @@
 
 PYTEST_PACKAGES=(python3 python3-pytest python3-pytest-xdist python3-jsonschema python3-fastapi
     python3-uvicorn python3-websockets mount procps nodejs busybox-static crun tmux zsh fish man-db
-    xz-utils zstd)
+    python3-cryptography xz-utils zstd)
 NETWORK_TEST_PACKAGES=(ca-certificates nftables iproute2 git curl openssl openssh-client
     default-jdk-headless)
 

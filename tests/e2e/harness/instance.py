@@ -26,6 +26,7 @@ PROGRAMS = [
     "paddock-front",
     "paddock-archiver",
     "paddock-puller",
+    "paddock-fetcher",
     "paddock-remote",
     "paddock-vm",
     "paddock-guest",
