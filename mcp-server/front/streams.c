@@ -2,9 +2,11 @@
 
 #include <sys/socket.h>
 
+#include "mcp-server/caller.h"
 #include "mcp-server/credentials.h"
 #include "mcp-server/front/poll.h"
 #include "mcp-server/front/pump.h"
+#include "mcp-server/front/whereabouts.h"
 #include "runtime/base/fd.h"
 
 static enum attempt attempt(struct errand *errand, struct runner *runner, json_t *terms,
@@ -74,6 +76,16 @@ static int find_project(const struct client *client, struct runner **out_runner,
     return 0;
 }
 
+/* The operator's token for another's sandbox. If that owner has none, the operator's own is meant. */
+static int find_lent(const json_t *hello, const char *name, struct runner **out_runner,
+                     struct err *err)
+{
+    const char *given = errand_name_in(hello, "owner") ?: "";
+    OWNED_BUF owner = {0};
+    buf_printf(&owner, "%s%s", strchr(given, ':') ? "" : CALLER_TOKEN_PREFIX, given);
+    return whereabouts_find(buf_string(&owner), name, false, out_runner, err) < 0 ? -1 : 0;
+}
+
 static bool opens(const struct client *client, const char *name)
 {
     return span_equal(json_get_span(client->hello, "open"), span_of_string(name));
@@ -96,8 +108,11 @@ static int aim(struct errand *errand, struct runner **out_runner, struct err *er
         errand->aim = AIM_ANY;
         if (find_project(client, out_runner, err) < 0)
             return -1;
-    } else if (!opens(client, "file") && !opens(client, "port") && !opens(client, "workspace") &&
-               !(opens(client, "tokens") && errand->name)) {
+    } else if (opens(client, "tokens") && errand->name &&
+               json_get_bool(client->pass->greeting, "operator")) {
+        if (find_lent(hello, errand->name, out_runner, err) < 0)
+            return -1;
+    } else if (!opens(client, "file") && !opens(client, "port") && !opens(client, "workspace")) {
         errand->aim = AIM_ANY;
         errand->name = errand_name_in(hello, "name");
     }

@@ -77,9 +77,9 @@ class Front(Edge):
     `env` is added to its environment at the next start().
     """
 
-    def __init__(self, config, port=None, tokens=None):  # no daemon, so not Edge's own
+    def __init__(self, config, port=None, tokens=None, policies=None):  # not Edge's: no daemon
         listen = port.address if port else "127.0.0.1:0"
-        self.instance = Instance(MODES["rootless"], {"listen": listen, **config})
+        self.instance = Instance(MODES["rootless"], {"listen": listen, **config}, policies)
         self.home, self.tokens, self.env = self.instance.home, tokens, {}
         self.tls = self.process = self.port = self.url = None
 
@@ -218,7 +218,7 @@ class Cluster:
 
     def add_front(self, start=True, **config):
         port = self._reserve() if self.fronts else self._first_front_port
-        front = Front(self._front_config(config), port, self.tokens)
+        front = Front(self._front_config(config), port, self.tokens, self.policies)
         self._stack.callback(front.close)
         self.fronts.append(front)
         if start:
