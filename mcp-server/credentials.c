@@ -5,15 +5,16 @@
 
 #include "mcp-server/caller.h"
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/oidc.h"
+#include "mcp-server/server.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
 #include "runtime/config/token.h"
+#include "runtime/oidc/jwt.h"
 #include "runtime/sandbox/sandbox.h"
 
 #define SECRET_BYTES 24
-/* The id is the start of the hash, so one look-up finds a record by either. */
-#define ID_DIGITS 12
 /* For a wall clock that jumps, and for what has ended with its sandbox. */
 #define SWEEP_INTERVAL_MS 60000
 
@@ -21,12 +22,13 @@ struct credentials {
     struct runtime *runtime;
     json_t *by_id; /* but for the filed ones, in the store too, under the same keys */
     void (*ended)(void);
+    int64_t lent_ends_ms; /* when the first of those in use does */
     struct fiber_queue changed;
 };
 
 struct digest {
     char hash[2 * SHA256_DIGEST_LENGTH + 1];
-    char id[ID_DIGITS + 1];
+    char id[CREDENTIAL_ID_DIGITS + 1];
 };
 
 /* Its texts are empty if there was no memory. */
@@ -36,7 +38,7 @@ static struct digest digest_of(struct span secret)
     uint8_t hash[SHA256_DIGEST_LENGTH];
     if (SHA256(secret.data, secret.length, hash)) {
         text_encode_hex(digest.hash, span_of(hash, sizeof(hash)));
-        memcpy(digest.id, digest.hash, ID_DIGITS);
+        memcpy(digest.id, digest.hash, CREDENTIAL_ID_DIGITS);
     }
     return digest;
 }
@@ -84,7 +86,7 @@ json_t *credentials_get(const struct credentials *all, const char *id)
 
 json_t *credentials_find_hash(const struct credentials *all, struct span hex_sha256)
 {
-    struct span id = span_slice(hex_sha256, 0, ID_DIGITS);
+    struct span id = span_slice(hex_sha256, 0, CREDENTIAL_ID_DIGITS);
     json_t *record = json_object_getn(all->by_id, (const char *)id.data, id.length);
     return span_equal(json_get_span(record, "hash"), hex_sha256) && is_in_force(all, record)
                ? record
@@ -102,14 +104,30 @@ json_t *credentials_find(const struct credentials *all, struct span secret)
 int credentials_prove(struct credentials *all, struct span secret, json_t **out_record,
                       struct err *err)
 {
+    struct oidc *oidc = server_of(all->runtime)->oidc;
+    if (oidc && jwt_has_form(secret)) {
+        struct digest digest = digest_of(secret);
+        return digest.hash[0] ? oidc_prove(oidc, secret, digest.hash, out_record, err)
+                              : err_no_memory(err);
+    }
     *out_record = json_incref(credentials_find(all, secret));
-    return *out_record ? 0 : err_set(err, ERR_DENIED, "It is wrong, has expired or was revoked.");
+    return *out_record
+               ? 0
+               : err_set(err, ERR_DENIED, "The token is wrong, has expired or was revoked.");
 }
 
-bool credentials_still_hold(const struct credentials *all, const json_t *record)
+bool credentials_still_hold(struct credentials *all, const json_t *record)
 {
-    if (json_has(record, "lent"))
-        return lasts(all, record);
+    if (json_has(record, "lent")) {
+        int64_t ends_ms = json_get_integer(record, "expires_ms") ?: INT64_MAX;
+        if (!lasts(all, record))
+            return false;
+        if (ends_ms < all->lent_ends_ms) {
+            all->lent_ends_ms = ends_ms;
+            fiber_wake_all(&all->changed);
+        }
+        return true;
+    }
     const json_t *present = credentials_get(all, json_get_string(record, "id"));
     return json_has(present, "filed") ? json_equal(present, record) : present != NULL;
 }
@@ -217,6 +235,11 @@ static void sweep_main(void *context)
 {
     struct credentials *all = context;
     for (;;) {
+        if (all->lent_ends_ms <= clock_wall_ms()) {
+            all->lent_ends_ms = INT64_MAX;
+            all->ended(); /* which asks about each that is still in use */
+        }
+
         OWNED_JSON *ended = json_array();
         struct err err;
         int64_t wait_ms = find_ended(all, ended);
@@ -226,6 +249,7 @@ static void sweep_main(void *context)
                 continue;
             log_line("forget a token that has ended: %s", err.message);
         }
+        wait_ms = MIN(wait_ms, all->lent_ends_ms - clock_wall_ms());
         fiber_wait(&all->changed, clock_monotonic_ms() + wait_ms + 1);
     }
 }
@@ -234,7 +258,7 @@ static json_t *record_of_entry(const char *hash, const json_t *entry)
 {
     // clang-format off
     return json_pack("{s:s%, s:s, s:s+, s:{s:O, s:O}, s:O*, s:b}",
-        "id", hash, strnlen(hash, ID_DIGITS),
+        "id", hash, strnlen(hash, CREDENTIAL_ID_DIGITS),
         "hash", hash,
         "owner", CALLER_TOKEN_PREFIX, json_get_string(entry, "owner"),
         "standing", "bound", json_object_get(entry, "policy"),
@@ -299,7 +323,8 @@ int credentials_new(struct runtime *runtime, void (*ended)(void), struct credent
     struct credentials *all = malloc(sizeof(*all));
     if (!all)
         return err_no_memory(err);
-    *all = (struct credentials){.runtime = runtime, .by_id = json_object(), .ended = ended};
+    *all = (struct credentials){
+        .runtime = runtime, .by_id = json_object(), .ended = ended, .lent_ends_ms = INT64_MAX};
     fiber_queue_init(&all->changed);
     *out_all = all;
     if (store_each(runtime->store, STORE_CREDENTIALS, load_record, all, err) < 0 ||

@@ -20,6 +20,9 @@
 #include "runtime/json/json.h"
 #include "runtime/loop/fiber.h"
 
+/* The id is the start of the hash, so one look-up finds a record by either. */
+#define CREDENTIAL_ID_DIGITS 12
+
 struct credentials;
 struct runtime;
 struct sandbox;
@@ -47,11 +50,14 @@ json_t *credentials_find(const struct credentials *all, struct span secret);
 json_t *credentials_find_hash(const struct credentials *all, struct span hex_sha256);
 json_t *credentials_get(const struct credentials *all, const char *id);
 
-/* On a fiber. A new reference to the record of what a client has shown, or else ERR_DENIED. */
+/*
+ * On a fiber. A new reference to the record of what a client has shown, or else ERR_DENIED. That of
+ * an OIDC issuer's token is lent. For the issuer's keys it may wait, or fail with ERR_UNAVAILABLE.
+ */
 int credentials_prove(struct credentials *all, struct span secret, json_t **out_record,
                       struct err *err);
-/* For a record that was in force. */
-bool credentials_still_hold(const struct credentials *all, const json_t *record);
+/* For a record that was in force. If it is lent, this also has `ended` called once it expires. */
+bool credentials_still_hold(struct credentials *all, const json_t *record);
 
 /* The one that it is limited to, borrowed, or NULL. */
 struct sandbox *credentials_sandbox(const struct credentials *all, const json_t *record);

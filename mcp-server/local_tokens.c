@@ -5,8 +5,10 @@
 
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/local.h"
+#include "mcp-server/oidc_claims.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/oidc/owner.h"
 
 #define NAME_BYTES_MAX 56
 #define EXPIRES_SECONDS_MAX (100.0 * 365 * 24 * 3600)
@@ -31,11 +33,30 @@ static int parse_owner(const char *name, struct owner *out_owner, struct err *er
     return 0;
 }
 
-/* A local user has no tokens, but may have sessions of the console. */
+static bool is_of_issuer(const char *owner)
+{
+    return span_starts_with(span_of_string(owner), OIDC_OWNER_PREFIX);
+}
+
+static int parse_issuers_owner(const char *name, struct owner *out_owner, struct err *err)
+{
+    const char *subject = name + strlen(OIDC_OWNER_PREFIX);
+    OWNED_BUF owner = {0};
+    if (oidc_owner_is_hashed(subject))
+        buf_append_string(&owner, name);
+    else if (oidc_claims_put_owner(&owner, span_of_string(subject), err) < 0)
+        return -1;
+    snprintf(out_owner->text, sizeof(out_owner->text), "%s", buf_string(&owner));
+    return 0;
+}
+
+/* A local user and an issuer's have no tokens here, but may have sessions of the console. */
 static int parse_holder(const char *name, struct owner *out_owner, struct err *err)
 {
     static const char prefix[] = "uid:";
     uint64_t uid;
+    if (is_of_issuer(name))
+        return parse_issuers_owner(name, out_owner, err);
     if (!span_starts_with(span_of_string(name), prefix) ||
         text_parse_u64(name + strlen(prefix), &uid) < 0)
         return parse_owner(name, out_owner, err);
@@ -174,6 +195,13 @@ static int do_list(struct local_client *client, struct err *err)
     return answer_with(client, records, err);
 }
 
+/* The links of an issuer's user have no token here to end with. */
+static bool is_revoked_with(const json_t *record, const void *owner)
+{
+    return is_of_issuer(owner) ? strcmp(json_get_string(record, "owner"), owner) == 0
+                               : is_token_of(record, owner);
+}
+
 /* Takes those out of `records`, and returns the last one's id, or NULL. */
 static const char *take_out_filed(json_t *records)
 {
@@ -200,7 +228,7 @@ static int do_revoke(struct local_client *client, struct err *err)
     if (one && !credential_is_link(one))
         records = json_pack("[O]", one);
     else if (parse_holder(which ?: json_get_string(client->hello, "owner"), &owner, err) == 0)
-        records = credentials_select(all, is_token_of, owner.text);
+        records = credentials_select(all, is_revoked_with, owner.text);
     if (json_array_size(records) == 0)
         return err_set(err, ERR_NOT_FOUND, "No token has that %s. See: paddock token list",
                        which ? "id, text or owner" : "owner");

@@ -10,16 +10,27 @@
 #include "runtime/base/text.h"
 #include "runtime/json/schema.h"
 #include "runtime/launcher/reload.h"
+#include "runtime/oidc/jwks.h"
 
 #define CONFIG_MAX_BYTES (4 * MIB)
 #define SECRETS_KEY "secrets_file"
 
+static int jwks_file_read(const char *path, json_t **out_set, struct err *err)
+{
+    OWNED_BUF text = {0};
+    if (file_read_at(AT_FDCWD, path, JWKS_MAX_BYTES, &text, err) < 0)
+        return -1;
+    return jwks_parse(buf_span(&text), out_set, err) < 0 ? err_wrap(err, "%s", path) : 0;
+}
+
 static const struct followed {
+    const char *group;  /* the object that has the key, or NULL for the top */
     const char *key;    /* in config.json */
     const char *member; /* of `files` */
     int (*read)(const char *path, json_t **out_value, struct err *err);
 } followed[] = {
-    {"tokens_file", "tokens", tokens_file_read},
+    {NULL, "tokens_file", "tokens", tokens_file_read},
+    {"oidc", "jwks_file", "jwks", jwks_file_read},
 };
 
 static void put_path(struct buf *out, const struct paths *paths, const char *given)
@@ -77,7 +88,8 @@ static int load_one(const struct followed *file, const json_t *document, const s
 {
     OWNED_BUF path = {0};
     json_t *value = json_null();
-    if (locate(document, file->key, paths, &path, listed) &&
+    const json_t *settings = file->group ? json_object_get(document, file->group) : document;
+    if (locate(settings, file->key, paths, &path, listed) &&
         file->read(buf_string(&path), &value, err) < 0)
         return err_wrap(err, "\"%s\"", file->key);
     return json_object_set_new(files, file->member, value) < 0 ? err_no_memory(err) : 0;

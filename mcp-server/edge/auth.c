@@ -2,7 +2,16 @@
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/request.h"
 #include "mcp-server/edge/seats.h"
+#include "mcp-server/edge/sign_in.h"
 #include "runtime/base/text.h"
+#include "runtime/oidc/jwt.h"
+
+/* A subprotocol or a user's name may have two dots too, but doesn't start as a JSON object does. */
+static bool looks_like_token(struct span text)
+{
+    return span_starts_with(text, EDGE_OWNER_PREFIX) ||
+           (span_starts_with(text, "ey") && jwt_has_form(text));
+}
 
 /* Clients put it in either half, with anything or nothing in the other. */
 static void put_basic(struct buf *out, struct span encoded)
@@ -12,8 +21,7 @@ static void put_basic(struct buf *out, struct span encoded)
         return;
     struct span password = buf_span(&pair);
     struct span user = http_next_item(&password, ':');
-    bool is_user = password.length == 0 || (span_starts_with(user, EDGE_OWNER_PREFIX) &&
-                                            !span_starts_with(password, EDGE_OWNER_PREFIX));
+    bool is_user = password.length == 0 || (looks_like_token(user) && !looks_like_token(password));
     buf_append_span(out, is_user ? user : password);
 }
 
@@ -23,7 +31,7 @@ static void put_subprotocol(struct buf *out, const struct request *request)
     for (struct http_field field; http_next_field(&fields, &field);)
         while (http_is(field.name, "sec-websocket-protocol") && field.value.length > 0) {
             struct span offer = http_next_item(&field.value, ',');
-            if (span_starts_with(offer, EDGE_OWNER_PREFIX)) {
+            if (looks_like_token(offer)) {
                 buf_append_span(out, offer);
                 return;
             }
@@ -44,14 +52,15 @@ bool request_token(const struct request *request, struct buf *out_token)
     return out_token->length > start;
 }
 
-static int challenge(struct request *request, const char *detail, const char *problem)
+static int challenge(struct request *request, bool had_token, const char *problem)
 {
+    const char *issuer = json_get_string(request->site->oidc, "issuer");
     struct err err;
     err_record(&err, ERR_DENIED,
-               "%s Send \"Authorization: Bearer TOKEN\". The operator can make a token with: "
+               "%s Send \"Authorization: Bearer TOKEN\". %s%s%s operator can make a token with: "
                "paddock token create OWNER",
-               problem);
-    buf_printf(&request->reply_fields, "WWW-Authenticate: Bearer realm=\"paddock\"%s\r\n", detail);
+               problem, issuer ? "Get one from " : "", issuer ?: "", issuer ? ", or the" : "The");
+    sign_in_challenge(request, had_token);
     request_refuse(request, 401, &err);
     return -1;
 }
@@ -72,7 +81,11 @@ int request_open_door(struct request *request, json_t *hello, struct door *door)
 {
     OWNED_BUF token = {0};
     if (!request_token(request, &token))
-        return challenge(request, "", "This needs a token.");
+        return challenge(request, false, "This needs a token.");
+    bool is_jwt = request->site->oidc && jwt_has_form(buf_span(&token));
+    if (is_jwt && token.length > JWT_MAX_BYTES)
+        return challenge(request, true,
+                         "This token is longer than 12 KiB. Have the issuer put less in it.");
 
     struct err err;
     if (door_open(door, DOOR_TOKEN, buf_span(&token), NULL, &err) == 0) {
@@ -81,9 +94,10 @@ int request_open_door(struct request *request, json_t *hello, struct door *door)
         if (!hello || door_ask(door, hello, &err) == 0)
             return 0;
     }
-    if (err.code == ERR_DENIED && !door->greeting)
-        return challenge(request, ", error=\"invalid_token\"",
-                         "This token is unknown, expired or revoked.");
+    if (err.code == ERR_DENIED && !door->greeting &&
+        !span_starts_with(span_of_string(err.message), EDGE_NO_ACCESS))
+        return challenge(request, true,
+                         is_jwt ? err.message : "This token is unknown, expired or revoked.");
     request_fail(request, &err);
     return -1;
 }

@@ -7,6 +7,7 @@
 #include "mcp-server/edge/protocol.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
+#include "runtime/oidc/jwt.h"
 
 #define HELLO_VERSION 1
 
@@ -191,7 +192,8 @@ static int greet(struct door *door, struct span packet, int64_t deadline_ms, str
 int door_open(struct door *door, enum door_key key, struct span token, json_t *hello,
               struct err *err)
 {
-    if (key != DOOR_NOTHING && !may_be_token(token))
+    if (key != DOOR_NOTHING && !may_be_token(token) &&
+        !(key == DOOR_TOKEN && token.length <= JWT_MAX_BYTES && jwt_has_form(token)))
         return err_set(err, ERR_DENIED, "This %s is unknown, expired or revoked.",
                        key == DOOR_LINK ? "link" : "token");
     OWNED_BUF packet = {0};

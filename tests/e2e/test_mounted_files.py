@@ -120,13 +120,13 @@ def test_a_broken_file_keeps_its_last_state_and_holds_up_no_other(pod):
     assert pod.admits(ALICE)
 
     pod.config.update({"policies/standard.json": {"netwrk": {}}})
-    assert "netwrk" in eventually(lambda: pod.warning("config"))
+    assert "netwrk" in eventually(lambda: pod.warning("reload"))
     pod.secret.update({"tokens.json": {"tokens": [{"owner": "bob", "token": BOB}]}})
     eventually(lambda: pod.admits(BOB))
     assert not pod.admits(ALICE) and not pod.warning("tokens_file")
 
     pod.config.update({"policies/standard.json": POLICY})
-    eventually(lambda: not pod.warning("config"))
+    eventually(lambda: not pod.warning("reload"))
 
 
 def test_a_files_secret_reaches_only_the_gateway(new_instance, world):

@@ -1,0 +1,1 @@
+paddock_fuzzer(oidc paddock_config paddock_oidc)
