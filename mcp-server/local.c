@@ -112,8 +112,11 @@ static int identify_by_proof(struct connection *connection, struct err *err)
 {
     struct local_client *client = &connection->client;
     bool is_link = json_has(connection->proof, "link");
-    json_t *record = credentials_find(client->server->credentials,
-                                      json_get_span(connection->proof, is_link ? "link" : "token"));
+    struct credentials *all = client->server->credentials;
+    struct span secret = json_get_span(connection->proof, is_link ? "link" : "token");
+    OWNED_JSON *record = is_link ? json_incref(credentials_find(all, secret)) : NULL;
+    if (!is_link && credentials_prove(all, secret, &record, err) < 0)
+        return -1;
     if (!record || credential_is_link(record) != is_link)
         return err_set(err, ERR_DENIED, "The %s is wrong, has expired or was revoked.",
                        is_link ? "link" : "token");

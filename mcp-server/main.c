@@ -5,6 +5,7 @@
 
 #include "mcp-server/listener.h"
 #include "mcp-server/local.h"
+#include "mcp-server/oidc.h"
 #include "mcp-server/luggage.h"
 #include "runtime/base/log.h"
 #include "runtime/loop/socket.h"
@@ -76,8 +77,10 @@ static int start(struct server *server, struct err *err)
     server->has_edge = port != 0;
     if (!server->has_edge)
         return 0;
-    return site_import(DAEMON_FD_SITE, port, &server->site, err)
-               ?: listener_open_door(DAEMON_FD_DOOR, local_adopt, server, &server->has_edge, err);
+    if (site_import(DAEMON_FD_SITE, port, &server->site, err) < 0 ||
+        (server->site.oidc && oidc_new(&server->runtime, &server->site, &server->oidc, err) < 0))
+        return -1;
+    return listener_open_door(DAEMON_FD_DOOR, local_adopt, server, &server->has_edge, err);
 }
 
 static void start_main(void *context)

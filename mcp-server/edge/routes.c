@@ -3,7 +3,9 @@
 #include "mcp-server/edge/guard.h"
 #include "mcp-server/edge/page.h"
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/edge/sign_in.h"
 #include "mcp-server/link/link.h"
+#include "runtime/config/site_oidc.h"
 
 #define QUOTED_MAX_BYTES 200
 
@@ -70,6 +72,8 @@ static const struct route {
     {"/v1/openapi.json", MATCH_WHOLE, "openapi", api_serve_openapi},
     {"/v1/stream", MATCH_WHOLE, "stream", websocket_serve_stream},
     {EDGE_FILES_PATH, MATCH_START, "files", files_serve},
+    {SIGN_IN_METADATA_PATH, MATCH_WHOLE, "sign_in", sign_in_serve_metadata},
+    {SIGN_IN_METADATA_PATH SITE_OIDC_RESOURCE_PATH, MATCH_WHOLE, "sign_in", sign_in_serve_metadata},
     {"/console", MATCH_WHOLE, "console", console_redirect},
     {"/console/", MATCH_START, "console", console_serve},
     {"/healthz", MATCH_WHOLE, "healthz", health_serve},

@@ -257,6 +257,7 @@ static const struct operation {
     [LAUNCHER_GATEWAY] = {NEEDS_HOST, do_gateway},
     [LAUNCHER_ARCHIVER] = {NEEDS_HOST, archiver_serve},
     [LAUNCHER_PULLER] = {NEEDS_HOST, puller_serve},
+    [LAUNCHER_FETCHER] = {NEEDS_HOST, fetcher_serve},
     [LAUNCHER_TRACE_LIST] = {0, traces_serve_list},
     [LAUNCHER_TRUST_DATE] = {NEEDS_HOST, images_serve_trust_date},
     [LAUNCHER_MEMORY_LIST] = {NEEDS_HOST, memories_serve_list},

@@ -9,6 +9,7 @@
 #include <sys/socket.h>
 
 #include "mcp-server/edge/mcp/sessions.h"
+#include "mcp-server/edge/sign_in.h"
 #include "runtime/base/text.h"
 #include "runtime/json/lines.h"
 
@@ -332,9 +333,7 @@ void conversation_refuse(const struct conversation *conversation, struct request
                          const struct err *err)
 {
     if (conversation->is_denied)
-        buf_append_string(
-            &request->reply_fields,
-            "WWW-Authenticate: Bearer realm=\"paddock\", error=\"invalid_token\"\r\n");
+        sign_in_challenge(request, true);
     request_refuse(request, conversation->is_denied ? 401 : request_status_for(err->code), err);
 }
 

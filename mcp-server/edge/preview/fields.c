@@ -162,9 +162,9 @@ static void put_field(struct buf *out, struct http_field field, enum treatment t
     buf_append_string(out, ": ");
     size_t value_start = out->length;
     if (treatment == AUTHORIZATION)
-        rewrite_authorization(out, field.value);
+        rewrite_authorization(out, field.value, crossing->site);
     else if (treatment == PROTOCOLS)
-        rewrite_protocols(out, field.value);
+        rewrite_protocols(out, field.value, crossing->site);
     else if (treatment == COOKIE)
         rewrite_cookie(out, field.value);
     else if (treatment == REFERER || treatment == LOCATION)

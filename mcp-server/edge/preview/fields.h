@@ -12,6 +12,7 @@ struct crossing {
     uint16_t port;                    /* the app's */
     struct span token;                /* not empty */
     bool is_api_host;
+    const struct site *site; /* by which an issuer's tokens are known */
 };
 
 /* Both return -1 if Connection names too many fields. */

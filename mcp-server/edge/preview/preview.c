@@ -177,5 +177,6 @@ void preview_serve(struct request *request)
                         .port = terms->port,
                         .token = terms->token,
                         .is_api_host = admission.is_api_host,
+                        .site = request->site,
                     });
 }

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/edge/sign_in.h"
 #include "runtime/base/text.h"
 #include "runtime/http/http.h"
 
@@ -66,28 +67,29 @@ bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_v
     return false;
 }
 
-static bool has_owners_token(struct span text)
+static bool has_owners_token(const struct site *site, struct span text)
 {
     return text.length > 0 &&
-           memmem(text.data, text.length, EDGE_OWNER_PREFIX, strlen(EDGE_OWNER_PREFIX));
+           (memmem(text.data, text.length, EDGE_OWNER_PREFIX, strlen(EDGE_OWNER_PREFIX)) ||
+            sign_in_has_token(site, text));
 }
 
-void rewrite_authorization(struct buf *out, struct span value)
+void rewrite_authorization(struct buf *out, struct span value, const struct site *site)
 {
     OWNED_BUF pair = {0};
     struct span rest = value;
     if (http_is(http_next_item(&rest, ' '), "basic"))
         (void)text_decode_base64(&pair, rest);
     out->failed |= pair.failed;
-    if (!has_owners_token(value) && !has_owners_token(buf_span(&pair)))
+    if (!has_owners_token(site, value) && !has_owners_token(site, buf_span(&pair)))
         buf_append_span(out, value);
 }
 
-void rewrite_protocols(struct buf *out, struct span value)
+void rewrite_protocols(struct buf *out, struct span value, const struct site *site)
 {
     size_t start = out->length;
     for (struct span offer; rewrite_next_item(&value, ',', &offer);)
-        if (!has_owners_token(offer))
+        if (!has_owners_token(site, offer))
             put_item(out, start, ", ", offer);
 }
 

@@ -1,7 +1,7 @@
 /* The values that differ on the two sides of a preview: targets, cookies, URLs and caching. */
 #pragma once
 
-#include "runtime/base/buf.h"
+#include "runtime/config/site.h"
 
 #define PREVIEW_COOKIE "paddock_preview"
 /* Browsers let no other host set a cookie with this prefix, but take it only over https. */
@@ -20,9 +20,9 @@ bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_v
 /* "?" and the query, less its token parameters. Nothing, if nothing else is in it. */
 void rewrite_query(struct buf *out, struct span query);
 /* Nothing, if it bears an owner's token: a script may send that with all of its requests. */
-void rewrite_authorization(struct buf *out, struct span value);
+void rewrite_authorization(struct buf *out, struct span value, const struct site *site);
 /* A websocket's subprotocols, less those that are an owner's token. */
-void rewrite_protocols(struct buf *out, struct span value);
+void rewrite_protocols(struct buf *out, struct span value, const struct site *site);
 /* Less our cookies. */
 void rewrite_cookie(struct buf *out, struct span value);
 /* Less its token parameters, and with the app's own origin in place of the preview's. */
