@@ -7,12 +7,14 @@ import json
 import ssl
 import subprocess
 import time
+from contextlib import suppress
 
 import pytest
 from harness import Edge, Sandbox, eventually
+from harness.fronts import EVEN, ask, one_on_each
 from harness.issuer import AUDIENCE, Issuer, encode, public_jwk
 from harness.preview import Preview, start_app
-from harness.websocket_client import BINARY, Websocket, WebsocketClient
+from harness.websocket_client import Websocket, WebsocketClient
 
 pytestmark = pytest.mark.modes("system")
 
@@ -42,9 +44,13 @@ def connect(edge, token):
 
 
 def status_for(edge, token):
-    with Websocket(edge, token, "/v1/stream", "paddock") as socket:
-        socket.send(json.dumps({"version": 1, "open": "status"}).encode() + b"\n", BINARY)
-        return json.loads(socket.receive())
+    return ask(edge, token, {"open": "status"})
+
+
+def with_a_short_token(issuer, use, **claims):
+    """What `use` returns. If the token ran out first, that is None, and the next lasts longer."""
+    lifetimes = (2**n - LEEWAY_SECONDS for n in range(1, 10))
+    return eventually(lambda: use(issuer.token(exp=time.time() + next(lifetimes), **claims)))
 
 
 def doctor(instance):
@@ -190,20 +196,14 @@ def test_a_sandbox_follows_its_owners_groups(serve, issuer):
 def test_connections_end_with_the_token_but_links_and_the_console_go_on(serve, issuer):
     edge = serve()
     sandbox = Sandbox.create(connect(edge, issuer.token()))
-    seconds = 1
 
-    def use_a_short_token():
-        nonlocal seconds
-        seconds *= 2
-        token = issuer.token(exp=time.time() - LEEWAY_SECONDS + seconds)
+    def use(token):
         link = call(edge, token, "file_link", sandbox=sandbox.id, path="/etc/hosts")
         console = edge.instance.run("console", "--url", edge.url, env={"PADDOCK_TOKEN": token})
-        try:
+        with suppress(AssertionError, KeyError):
             return token, link.json()["url"], console.stdout, Websocket(edge, token)
-        except (AssertionError, KeyError):
-            return None  # it ran out first
 
-    token, link, console, socket = eventually(use_a_short_token)
+    token, link, console, socket = with_a_short_token(issuer, use)
     with socket:
         assert socket.await_close().code == 1008
     assert call(edge, token).status == 401 and edge.get(link).status == 200
@@ -307,6 +307,13 @@ def test_an_issuer_is_reached_by_tls_with_the_gateways_trust(new_instance, tmp_p
     issuer.close()
 
 
+def test_an_issuer_is_reached_through_the_gateways_proxy(new_instance, issuer):
+    name, proxy = "https://id.example.invalid", issuer.url.removesuffix("/acme")
+    instance = new_instance({"spares": 0, "oidc": issuer.settings(issuer=name), "proxy": proxy})
+    assert call(Edge(instance), issuer.token(iss=name)).status == 503
+    assert set(issuer.asked) == {"id.example.invalid:443"}
+
+
 def test_keys_from_a_file_need_no_issuer(new_instance, issuer):
     instance = new_instance({"spares": 0, "oidc": issuer.settings(jwks_file="keys.json")})
     instance.write(instance.home / "keys.json", {"keys": [public_jwk("rsa")]})
@@ -329,3 +336,25 @@ def test_keys_from_a_file_need_no_issuer(new_instance, issuer):
 def test_settings_that_cannot_work_are_refused(new_instance, issuer, oidc, said):
     done = new_instance({"oidc": issuer.settings(**oidc)}).run("policy", "check")
     assert done.returncode == 1 and "config.json, line" in done.stderr and said in done.stderr
+
+
+def test_a_cluster_takes_the_same_tokens(new_cluster, issuer):
+    oidc = issuer.settings(audience=None)
+    cluster = new_cluster(config={**EVEN, "public_url": "http://localhost:7433", "oidc": oidc})
+    front, resource = cluster.front, "http://localhost:7433/mcp"
+    assert front.get(METADATA + "/mcp").json()["resource"] == resource
+    assert "resource_metadata=" in call(front, None).headers["WWW-Authenticate"]
+    assert '"aud" must have' in call(front, issuer.token()).json()["error"]["message"]
+    assert call(front, issuer.token(aud=resource, groups=[])).status == 403
+
+    with WebsocketClient(front, issuer.token(aud=resource, padding="x" * 8600)) as client:
+        sandboxes = one_on_each(cluster, client)
+    assert len(call(front, issuer.token(aud=resource)).json()["sandboxes"]) == len(sandboxes)
+    assert front.api("sandbox_list").json()["sandboxes"] == []
+
+    def open_socket(token):
+        with suppress(AssertionError):
+            return Websocket(front, token)
+
+    with with_a_short_token(issuer, open_socket, aud=resource) as socket:
+        assert socket.await_close().code == 1008

@@ -127,3 +127,15 @@ def test_an_error_names_the_line_and_quotes_no_token(instance, entry, said):
     done = instance.run("token", "list")
     assert done.returncode == 1 and said in done.stderr
     assert ALICE[4:16] not in done.stderr and BOB[4:16] not in done.stderr
+
+
+def test_a_cluster_has_only_the_files_tokens_and_no_weak_one(new_cluster):
+    cluster, weak = new_cluster(runners=1, config={"spares": 0}), "pdk_letmein"
+    (runner,) = cluster.runners
+    refused = runner.run("token", "create", "carol")
+    assert refused.returncode == 1 and "paddock token create carol --entry" in refused.stderr
+
+    cluster.add_token("carol", token=None, sha256=sha256(weak))
+    assert runner.run("policy", "reload").returncode == 0
+    assert "carol" in runner.run("token", "list").stdout
+    assert status_of(cluster.front, weak) == 401

@@ -73,6 +73,8 @@ class Issuer:
                 self.end_headers()
                 self.wfile.write(body)
 
+            do_CONNECT = do_GET  # as a proxy, it refuses
+
             def log_message(self, *_):
                 pass
 
