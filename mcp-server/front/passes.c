@@ -10,6 +10,7 @@
 #include "mcp-server/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/config/token.h"
 
 #define CHECK_EVERY_MS 2000
 /* A new client is let in on a check that is no older. */
@@ -203,6 +204,10 @@ static bool has_expired(const struct pass *pass)
 
 int pass_take(struct pass_holder *holder, struct span secret, struct err *err)
 {
+    /* If `tokens_file` has only its hash, no runner ever sees it. */
+    if (span_starts_with(secret, TOKEN_PREFIX) && token_is_guessable(secret))
+        return err_set(err, ERR_DENIED, "The token is wrong, has expired or was revoked.");
+
     struct pass like = {0};
     uint8_t hash[SHA256_DIGEST_LENGTH];
     if (!SHA256(secret.data, secret.length, hash))
