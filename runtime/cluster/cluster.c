@@ -95,8 +95,8 @@ static void review_main(void *context)
                      err.message);
         retry_ms = failed ? MIN(MAX(2 * retry_ms, RETRY_FIRST_MS), RETRY_LAST_MS) : 0;
 
-        int64_t wait_ms =
-            json_object_size(cluster->moving) > 0 ? OFFERS_INTERVAL_MS : REVIEW_INTERVAL_MS;
+        cluster->is_resting = json_object_size(cluster->moving) == 0;
+        int64_t wait_ms = cluster->is_resting ? REVIEW_INTERVAL_MS : OFFERS_INTERVAL_MS;
         if (failed)
             fiber_sleep(retry_ms);
         else if (!cluster->has_chores)

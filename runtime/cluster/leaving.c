@@ -104,7 +104,7 @@ static int hand_over(struct sandbox *sandbox, int64_t deadline_ms, struct err *e
     /* A recording can't move, and lasts as long as the trace. */
     sandbox_let_go(sandbox, sandbox->settings.record);
     int result = put_offer(runtime, sandbox->id.text, entry, err);
-    if (result < 0 || json_object_size(runtime->cluster->moving) == 1)
+    if (result < 0 || runtime->cluster->is_resting)
         cluster_follow_up(runtime);
     return result;
 }

@@ -191,7 +191,10 @@ int cluster_claim(struct runtime *runtime, const struct sandbox_spec *spec,
         return -1;
     for (size_t i = 0; i < json_array_size(spec->volumes); i++) {
         const char *name = member(json_array_get(spec->volumes, i), "name");
-        OWNED_JSON *note = note_new(runtime, spec->owner, name, NULL);
+        /* An earlier claim that may yet arrive must stay one that we release. */
+        json_t *earlier =
+            json_object_get(runtime->cluster->names, name_path("volume", spec->owner, name).text);
+        OWNED_JSON *note = json_incref(earlier) ?: note_new(runtime, spec->owner, name, NULL);
         if (is_new_volume(runtime, spec, i) && add_claim(claims, note, err) < 0)
             return -1;
     }

@@ -41,6 +41,7 @@ struct cluster {
     bool is_registered;
     bool doubts_names; /* others may have taken ours for a lost runner's */
     bool has_chores;
+    bool is_resting; /* nothing was moving, so the next review is far off */
     struct fiber_queue chores_wanted;
     bool may_gather;
     struct fiber_queue gathering_wanted;
