@@ -57,6 +57,8 @@ int line_open(struct runner *runner, json_t *credential, struct line **out_line,
     list_init(&line->link);
     fiber_lock_init(&line->writing);
 
+    /* Either may be replaced while we dial. */
+    OWNED_JSON *held = json_incref(credential);
     struct member member = runner->member;
     if (link_dial(&member.address, member.port, clock_monotonic_ms() + DIAL_MS, &line->channel,
                   err) < 0)
@@ -65,7 +67,7 @@ int line_open(struct runner *runner, json_t *credential, struct line **out_line,
     if (!runner->is_member || (credential && !runner->is_up))
         return runner_explain_absence(runner, err);
     list_append(&runner->lines, &line->link);
-    if (introduce(line, credential, err) < 0)
+    if (introduce(line, held, err) < 0)
         return -1;
     *out_line = TAKE(line);
     return 0;
