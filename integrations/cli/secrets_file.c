@@ -59,7 +59,7 @@ static int read_request(struct entries_file *file, const char *path, struct buf 
 {
     if (path && entries_file_read(file, path, "secrets", err) < 0)
         return -1;
-    for (size_t i = 0; i < json_array_size(file->entries); i++)
+    for (size_t i = 0; path && i < json_array_size(file->entries); i++)
         if (convert(json_array_get(file->entries, i), path, listed, err) < 0)
             return entries_file_blame(file, i, NULL, err);
     *out_request = json_pack("{s:s, s:O*}", "op", "follow", "secrets", file->entries);

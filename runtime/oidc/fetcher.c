@@ -85,7 +85,7 @@ static int get_metadata(const char *issuer, const struct site_origin *origin, st
                         struct err *err)
 {
     const char *path = strchrnul(strstr(issuer, "://") + strlen("://"), '/');
-    int path_length = (int)strlen(path) - (issuer[strlen(issuer) - 1] == '/');
+    int path_length = (int)strlen(path) - (*path && path[strlen(path) - 1] == '/');
     OWNED_BUF url = {0};
     site_origin_put(&url, origin);
     size_t origin_length = url.length;
