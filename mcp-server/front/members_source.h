@@ -15,7 +15,7 @@ void source_fail(struct source *source, const char *trouble);
 int listed_open(const json_t *runners, struct err *err);
 void listed_follow(struct source *source);
 
-int kubernetes_open(const json_t *settings, struct err *err);
+int kubernetes_open(const json_t *given, struct err *err);
 void kubernetes_follow(struct source *source);
 
 /* Sources keep their members in a buffer, end to end. Each is zeroed first, so bytes compare. */

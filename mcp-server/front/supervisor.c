@@ -102,6 +102,8 @@ static void let_requests_finish(void)
     while (*edge > 0 && clock_monotonic_ms() < deadline_ms && !await_signal(deadline_ms))
         if (waitpid(*edge, NULL, WNOHANG) != 0)
             *edge = 0;
+    if (*edge > 0)
+        log_line("cutting off the requests that are still under way");
 }
 
 int supervisor_run(const struct listeners_wanted *wanted, struct err *err)
