@@ -15,6 +15,7 @@ from pathlib import Path
 
 from clients import bench_clients
 from egress import BULK_BYTES, Egress
+from front import bench_front
 from images import bench_images
 from previews import compare_with_nginx
 from state import bench_state
@@ -35,6 +36,7 @@ PARTS = [
     "network",
     "previews",
     "clients",
+    "front",
     "transfer",
     "state",
     "workspace",
@@ -196,6 +198,8 @@ def main() -> None:
             judge("Against nginx", compare_with_nginx(scratch), 0.7, "x", at_least=True)
         if options.only in (None, "clients"):
             bench_clients(scratch / "clients", judge)
+        if options.only in (None, "front"):
+            bench_front(scratch / "front", judge)
         if options.only in (None, "transfer"):
             bench_transfer(scratch / "transfer", judge)
         if options.only in (None, "state"):
