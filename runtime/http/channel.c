@@ -73,10 +73,15 @@ static ssize_t receive_records(struct channel *channel, int64_t deadline_ms)
 
 static int send_records(struct channel *channel, int64_t deadline_ms)
 {
-    uint8_t records[BATCH_BYTES + KIB]; /* with room for what encryption adds */
-    for (int length; (length = BIO_read(SSL_get_wbio(channel->ssl), records, sizeof(records))) > 0;)
-        if (write_raw(channel, span_of(records, (size_t)length), deadline_ms) < 0)
+    for (size_t size; (size = BIO_ctrl_pending(SSL_get_wbio(channel->ssl))) > 0;) {
+        size = MIN(size, BATCH_BYTES + KIB); /* with room for what encryption adds */
+        /* A fiber's stack would keep all those pages for as long as the connection lasts. */
+        OWNED uint8_t *records = malloc(size);
+        if (!records || BIO_read(SSL_get_wbio(channel->ssl), records, (int)size) != (int)size)
+            return fail_with(ENOMEM);
+        if (write_raw(channel, span_of(records, size), deadline_ms) < 0)
             return -1;
+    }
     return 0;
 }
 
