@@ -19,6 +19,7 @@ void call_free(struct call *call)
     json_decref(call->arguments);
     json_decref(call->result);
     json_decref(call->images);
+    json_decref(call->warnings);
     json_decref(call->workspace_news);
     buf_free(&call->text);
 }

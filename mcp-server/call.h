@@ -35,6 +35,7 @@ struct call {
     char progress[PROGRESS_TEXT_MAX]; /* optional: what it is doing, for a client that asks */
     json_t *images;                   /* optional: an array of MCP image blocks */
     json_t *exit;           /* optional: the end of its command, which call_trace() takes */
+    json_t *warnings;       /* optional: an array of more sentences for the result's */
     json_t *workspace_news; /* optional: what the client has said, for the result */
 };
 

@@ -250,8 +250,10 @@ static int run(struct relay *relay, struct err *err)
     struct job_name name = job_name(call->sandbox, relay->job.instance, relay->job.number);
     call_trace_stream(call, name.text, NULL);
     relay->traced = trace_output_new(call->sandbox);
+    json_t *warnings = checks_warnings(call->sandbox, true);
+    json_array_extend(warnings, call->warnings);
     local_accept(client, json_pack("{s:s, s:s, s:o}", "sandbox", call->sandbox->id.text, "process",
-                                   name.text, "warnings", checks_warnings(call->sandbox, true)));
+                                   name.text, "warnings", warnings));
     local_frames_open(&relay->frames, client);
 
     /* A mask holds back what may start a value, for which the peer in a tunnel would wait. */

@@ -326,7 +326,12 @@ static int build_result(const struct tool *tool, struct call *call, struct err *
         return -1;
     if (call->step > 0 && report_step(call, err) < 0)
         return -1;
-    return call->restarted ? report_restart(call, err) : 0;
+    if (call->restarted && report_restart(call, err) < 0)
+        return -1;
+    call_print_warnings(call, call->warnings);
+    if (json_array_size(call->warnings) > 0)
+        workspace_add_strings(call->result, "warnings", call->warnings, SIZE_MAX);
+    return 0;
 }
 
 /*

@@ -1633,6 +1633,8 @@ type SandboxDiffResult struct {
 
 	// The list or the patch is incomplete
 	Truncated bool `json:"truncated"`
+
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // SandboxForkArguments are those of the tool sandbox_fork.
@@ -1943,6 +1945,8 @@ type SandboxRollbackResult struct {
 
 	// All processes that it ended, also those that finished commands had left
 	EndedCount int64 `json:"ended_count"`
+
+	Warnings []string `json:"warnings,omitempty"`
 }
 
 // SandboxUpdateArguments are those of the tool sandbox_update.
