@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "mcp-server/local_frames.h"
-#include "runtime/oci/images.h"
+#include "runtime/cluster/catalog.h"
 
 /* Each has a process, and a load has a file of any size, for as long as its client likes. */
 #define ARRIVALS_MAX 32
@@ -60,7 +60,8 @@ static int pull(struct arrival *arrival, struct err *err)
     if (images_check_pull(arrival->runtime, &arrival->asker, arrival->name, err) < 0)
         return -1;
     accept_arrival(arrival);
-    return images_pull_anew(arrival->runtime, &arrival->asker, arrival->name, &arrival->pin, err);
+    return images_pull_for_all(arrival->runtime, &arrival->asker, arrival->name, &arrival->pin,
+                               err);
 }
 
 static int write_archive(void *context, struct span bytes, int64_t deadline_ms, struct err *err)
@@ -161,6 +162,8 @@ int local_serve_image(struct local_client *client, struct err *err)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "The image \"host\" is built in. It can't be pulled, replaced or deleted.");
 
+    if (catalog_look_at_all(runtime, owner, err) < 0)
+        return -1;
     if (strcmp(action, "pull") == 0)
         return serve_arrival(client, name, pull, err);
     if (strcmp(action, "load") == 0)

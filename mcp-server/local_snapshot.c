@@ -54,13 +54,14 @@ static int export(struct shipment *shipment, struct err *err)
         local_frames_send(&shipment->frames, FRAME_STDOUT, piece);
         sent_bytes += piece.length;
     } while (piece.length > 0);
-    json_t *warnings =
-        snapshot->snapshot.memory
-            ? json_pack("[s]", "The bundle has the snapshot's files, and leaves out its memory.")
-            : NULL;
-    shipment->end = json_pack("{s:s, s:I, s:s, s:o*}", "snapshot", entry_label(snapshot).text,
+    json_t *warnings = call_warnings(&shipment->call);
+    if (snapshot->snapshot.memory || json_has(snapshot->shared, "memory_runner"))
+        json_array_append_new(
+            warnings,
+            json_string("The bundle has the snapshot's files, and leaves out its memory."));
+    shipment->end = json_pack("{s:s, s:I, s:s, s:O*}", "snapshot", entry_label(snapshot).text,
                               "bytes", (json_int_t)sent_bytes, "sha256", bundle_reader_hash(reader),
-                              "warnings", warnings);
+                              "warnings", json_array_size(warnings) > 0 ? warnings : NULL);
     return 0;
 }
 
@@ -164,6 +165,7 @@ static int serve(struct local_client *client, int (*move)(struct shipment *, str
     list_append(&shipments, &shipment.link);
     int result = move(&shipment, err);
     list_remove(&shipment.link);
+    call_free(&shipment.call);
     if (!shipment.is_accepted)
         return result;
 

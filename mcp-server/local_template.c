@@ -3,6 +3,7 @@
 
 #include "mcp-server/local_file.h"
 #include "runtime/base/clock.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/build.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/template/template.h"
@@ -80,9 +81,12 @@ static int build(struct adding *adding, const json_t *definition,
     struct image_asker asker = {caller->owner, &caller->policy, caller->standing,
                                 json_object_get(client->hello, "credentials"),
                                 .progress = &progress};
+    /* The template takes its image along. */
+    struct image_asker builder = asker;
+    builder.names_only_here = true;
     OWNED_JSON *image = NULL;
     if (json_has(client->hello, "build") &&
-        build_image(adding, &asker, json_get_string(definition, "name"), &image, err) < 0)
+        build_image(adding, &builder, json_get_string(definition, "name"), &image, err) < 0)
         return -1;
     struct template_order order = {&asker, definition, image, print, adding};
     return template_build(&client->server->runtime, &order, out_template, err);
@@ -131,6 +135,8 @@ int local_serve_template(struct local_client *client, struct err *err)
     struct runtime *runtime = &client->server->runtime;
     const char *action = json_get_string(client->hello, "action") ?: "";
     const char *name = json_get_string(client->hello, "name");
+    if (catalog_look(runtime, TEMPLATE_OWNER, err) < 0)
+        return -1;
     if (strcmp(action, "add") == 0)
         return add(client, err);
 

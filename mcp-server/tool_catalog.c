@@ -3,8 +3,11 @@
 
 #include "mcp-server/caller.h"
 #include "runtime/catalog/volumes.h"
-#include "runtime/oci/images.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/sandbox/standing.h"
+
+/* What a call keeps of its time for the work that needs the files. */
+#define AFTER_FETCH_MS 10000
 
 static int check_policy(const struct call *call, const struct catalog_entry *entry,
                         bool (*test)(const json_t *, const json_t *), struct err *err)
@@ -48,12 +51,33 @@ int call_claim_volumes(const struct call *call, const json_t *request, struct er
     return 0;
 }
 
-int call_find_snapshot(const struct call *call, const char *name,
-                       struct catalog_entry **out_snapshot, struct err *err)
+json_t *call_warnings(struct call *call)
+{
+    return call->warnings = call->warnings ?: json_array();
+}
+
+/* A stream has no deadline. */
+int call_fetch_entry(struct call *call, struct catalog_entry *entry, struct err *err)
+{
+    const struct progress progress = progress_into(call->progress);
+    const struct catalog_wait wait = {
+        call->deadline_ms > 0 ? call->deadline_ms - AFTER_FETCH_MS : FIBER_FOREVER, &progress};
+    int result = catalog_await(entry, &wait, err);
+    call->progress[0] = '\0';
+    if (result == 0 && entry->warnings)
+        json_array_extend(call_warnings(call), entry->warnings);
+    return result;
+}
+
+int call_find_snapshot(struct call *call, const char *name, struct catalog_entry **out_snapshot,
+                       struct err *err)
 {
     OWNED_ENTRY *snapshot = NULL;
-    if (snapshot_find(call->runtime, call->caller->owner, name, &snapshot, err) < 0 ||
-        call_claim_entry(call, snapshot, err) < 0)
+    const char *owner = call->caller->owner;
+    if (catalog_look_for(call->runtime, ENTRY_SNAPSHOT, owner, name, call_warnings(call), err) <
+            0 ||
+        snapshot_find_known(call->runtime, owner, name, &snapshot, err) < 0 ||
+        call_claim_entry(call, snapshot, err) < 0 || call_fetch_entry(call, snapshot, err) < 0)
         return -1;
     *out_snapshot = TAKE(snapshot);
     return 0;
@@ -81,8 +105,9 @@ int call_claim_snapshot_name(const struct call *call, const char *name, struct e
                        name);
 
     OWNED_ENTRY_LIST versions = {0};
-    if (catalog_select(call->runtime, ENTRY_SNAPSHOT, call->caller->owner, name, &versions, err) <
-        0)
+    if (catalog_look(call->runtime, call->caller->owner, err) < 0 ||
+        catalog_select(call->runtime, ENTRY_SNAPSHOT, call->caller->owner, name, &versions, err) <
+            0)
         return -1;
     return versions.count > 0 ? call_claim_entry(call, versions.items[versions.count - 1], err) : 0;
 }
@@ -91,13 +116,16 @@ int tool_snapshot_create(struct call *call, struct err *err)
 {
     const char *name = json_get_string(call->arguments, "name") ?: call->sandbox->name;
     OWNED_ENTRY *snapshot = NULL;
+    const struct progress progress = progress_into(call->progress);
+    const struct catalog_wait wait = {call->deadline_ms, &progress};
     if (call_claim_sandbox(call, err) < 0 || call_claim_snapshot_name(call, name, err) < 0 ||
         snapshot_create(call->sandbox, &call->caller->policy, name,
-                        json_get_bool(call->arguments, "memory"), &call->id, &snapshot, err) < 0)
+                        json_get_bool(call->arguments, "memory"), &call->id, &wait, &snapshot,
+                        err) < 0)
         return -1;
 
     struct entry_label label = entry_label(snapshot);
-    bool has_memory = snapshot->snapshot.memory != NULL;
+    bool has_memory = snapshot->snapshot.memory || json_has(snapshot->shared, "memory_runner");
     buf_printf(
         &call->text,
         "Saved the files%s of %s as snapshot %s. Pass it as \"snapshot\" to sandbox_create%s.%s",
@@ -140,6 +168,8 @@ static int delete_entries(struct call *call, enum entry_kind kind, const char *n
                           json_t *deleted, struct err *err)
 {
     OWNED_ENTRY_LIST entries = {0};
+    if (kind == ENTRY_SNAPSHOT && catalog_look(call->runtime, call->caller->owner, err) < 0)
+        return -1;
     return catalog_select(call->runtime, kind, call->caller->owner, name, &entries, err)
                ?: delete_all(call, &entries, deleted, err);
 }

@@ -9,9 +9,14 @@
 
 int call_claim_entry(const struct call *call, const struct catalog_entry *entry, struct err *err);
 
-/* These find and claim one. `name` is NAME for its latest version, or NAME:VERSION. */
-int call_find_snapshot(const struct call *call, const char *name,
-                       struct catalog_entry **out_snapshot, struct err *err);
+/* The array of what the result will warn of. NULL if memory ran out. */
+json_t *call_warnings(struct call *call);
+/* In a cluster, gets its files. If that takes too long it fails, and the download goes on. */
+int call_fetch_entry(struct call *call, struct catalog_entry *entry, struct err *err);
+
+/* Finds, claims and fetches one. `name` is NAME for its latest version, or NAME:VERSION. */
+int call_find_snapshot(struct call *call, const char *name, struct catalog_entry **out_snapshot,
+                       struct err *err);
 /* Before its files are laid over the image of the call's sandbox. */
 int call_check_same_image(const struct call *call, const struct catalog_entry *snapshot,
                           struct err *err);

@@ -1,9 +1,9 @@
 /* catalog: what the caller can make sandboxes from and with. */
-#include "mcp-server/call.h"
 #include "mcp-server/caller.h"
+#include "mcp-server/tool_catalog.h"
 #include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
-#include "runtime/oci/images.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/memory_image.h"
 #include "runtime/template/template.h"
@@ -18,18 +18,21 @@ static json_int_t megabytes(uint64_t bytes)
 static json_t *describe_snapshot(const struct call *call UNUSED, const struct catalog_entry *entry)
 {
     const struct memory_image *memory = entry->snapshot.memory;
+    uint64_t memory_bytes =
+        memory ? memory->size_bytes : (uint64_t)json_get_integer(entry->shared, "memory_bytes");
+    bool has_memory = memory || json_has(entry->shared, "memory_runner");
     // clang-format off
     return json_pack("{s:s, s:s, s:I, s:s, s:s, s:s, s:I, s:I, s:b, s:o*}",
         "snapshot", entry_label(entry).text,
         "name", entry->name,
         "version", (json_int_t)entry->snapshot.version,
         "created", clock_format(entry->created_ms).text,
-        "source", entry->snapshot.source.text,
+        "source", json_get_string(entry->shared, "source") ?: entry->snapshot.source.text,
         "isolation", machine_isolation(entry->snapshot.machine)->name,
         "size_mb", megabytes(entry->snapshot.size_bytes),
         "disk_mb", (json_int_t)entry->disk_mb,
-        "memory", memory != NULL,
-        "memory_size_mb", memory ? json_integer(megabytes(memory->size_bytes)) : NULL);
+        "memory", has_memory,
+        "memory_size_mb", has_memory ? json_integer(megabytes(memory_bytes)) : NULL);
     // clang-format on
 }
 
@@ -115,7 +118,12 @@ static json_t *describe_policy(const struct call *call)
 
 int tool_catalog(struct call *call, struct err *err)
 {
-    /* This one waits, so it comes before all that is borrowed. */
+    /* These two wait, so they come before all that is borrowed. */
+    if (catalog_look_at_all(call->runtime, call->caller->owner, err) < 0)
+        json_array_append_new(call_warnings(call),
+                              json_sprintf("The images, templates and snapshots may be incomplete "
+                                           "or out of date. %s",
+                                           err->message));
     json_t *volumes = list_entries(call, ENTRY_VOLUME, describe_volume);
     // clang-format off
     if (call_set(call, err, "{s:o, s:o, s:o, s:o, s:o, s:o}",

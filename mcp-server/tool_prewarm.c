@@ -5,7 +5,7 @@
 #include "mcp-server/tool_source.h"
 #include "mcp-server/tool_workspace.h"
 #include "runtime/base/log.h"
-#include "runtime/oci/images.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/standing.h"
 
@@ -29,6 +29,7 @@ struct outcome {
     uint32_t count;
     json_t *stock;           /* NULL if the pool keeps none of that kind */
     const struct pull *pull; /* if the image is not here yet. It lasts until the next wait. */
+    bool is_downloading;     /* a template, from another runner */
 };
 
 static struct list pulls = {&pulls, &pulls};
@@ -93,7 +94,7 @@ static int begin_pull(const struct call *call, json_t *machine, const struct lim
     return 0;
 }
 
-static int expect(const struct call *call, const json_t *arguments, struct call_source *source,
+static int expect(struct call *call, const json_t *arguments, struct call_source *source,
                   struct outcome *outcome, struct err *err)
 {
     const struct caller *caller = call->caller;
@@ -103,6 +104,12 @@ static int expect(const struct call *call, const json_t *arguments, struct call_
         call_find_source(call, arguments, source, err) < 0 ||
         machine_check(call->runtime, source->machine, &caller->policy, caller->standing, err) < 0)
         return -1;
+    if (source->entry && source->entry->is_absent) {
+        struct err goes_on;
+        catalog_await(source->entry, &(struct catalog_wait){0}, &goes_on);
+        outcome->is_downloading = true;
+        return 0;
+    }
     if (source->entry && source->entry->kind != ENTRY_TEMPLATE)
         return 0;
 
@@ -121,16 +128,17 @@ void prewarm_for(struct runtime *runtime, struct caller *caller)
     if (caller->is_limited || !(json_has(defaults, "template") || json_has(defaults, "image") ||
                                 json_get_bool(defaults, "docker")))
         return;
-    OWNED_SOURCE source = {0};
+    OWNED_SOURCE source = {.patience = SOURCE_NO_WAIT};
+    CLEANUP(call_free) struct call call = {.runtime = runtime, .caller = caller};
     struct outcome outcome = {0};
     struct err ignored;
-    expect(&(struct call){.runtime = runtime, .caller = caller}, NULL, &source, &outcome, &ignored);
+    expect(&call, NULL, &source, &outcome, &ignored);
     json_decref(outcome.stock);
 }
 
 int tool_sandbox_prewarm(struct call *call, struct err *err)
 {
-    OWNED_SOURCE source = {0};
+    OWNED_SOURCE source = {.patience = SOURCE_LOOK};
     struct outcome outcome = {0};
     if (expect(call, call->arguments, &source, &outcome, err) < 0)
         return -1;
@@ -138,7 +146,7 @@ int tool_sandbox_prewarm(struct call *call, struct err *err)
     OWNED_JSON *stock = outcome.stock;
     json_int_t ready = json_get_integer(stock, "ready");
     json_int_t expected = MIN(outcome.count, json_get_integer(stock, "max"));
-    bool is_pulling = outcome.pull && !outcome.pull->failure;
+    bool is_pulling = outcome.is_downloading || (outcome.pull && !outcome.pull->failure);
     json_t *warnings = json_array();
     if (json_has(stock, "failure"))
         json_array_append_new(warnings, json_sprintf("The last one that was made ahead failed: %s",
@@ -149,6 +157,8 @@ int tool_sandbox_prewarm(struct call *call, struct err *err)
     if (outcome.pull)
         buf_printf(&call->text, "%s %s pulled.", machine_image_name(source.machine),
                    is_pulling ? "is being" : "could not be");
+    else if (outcome.is_downloading)
+        buf_printf(&call->text, "%s is being downloaded.", entry_label(source.entry).text);
     else if (!stock)
         buf_append_string(&call->text,
                           "The pool keeps none of this kind, so sandbox_create will start one.");

@@ -3,6 +3,7 @@
 #include "mcp-server/relayed.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_workspace.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/build.h"
 #include "runtime/oci/default.h"
 #include "runtime/sandbox/standing.h"
@@ -36,8 +37,8 @@ static int check_source(const struct call *call, struct sandbox *sandbox, struct
     return workspace_check_ready(sandbox, err);
 }
 
-static int from_sandbox(const struct call *call, const json_t *arguments,
-                        struct call_source *source, struct err *err)
+static int from_sandbox(struct call *call, const json_t *arguments, struct call_source *source,
+                        struct err *err)
 {
     const char *name = json_get_string(arguments, "source");
     OWNED_SANDBOX *sandbox = NULL;
@@ -65,25 +66,38 @@ static int from_sandbox(const struct call *call, const json_t *arguments,
 static int from_entry(struct call_source *source, struct err *err)
 {
     struct catalog_entry *entry = source->entry;
-    snapshot_pin(entry, &source->files);
     source->machine = json_incref(entry->snapshot.machine);
     source->first_image = entry->snapshot.image;
     source->lineage = json_pack("{s:s}", entry_kind_name(entry->kind), entry_label(entry).text);
     return source->lineage ? 0 : err_no_memory(err);
 }
 
-static int from_snapshot(const struct call *call, const json_t *arguments,
-                         struct call_source *source, struct err *err)
+static int look_for(struct call *call, const struct call_source *source, enum entry_kind kind,
+                    const char *owner, const char *name, struct err *err)
 {
-    return call_find_snapshot(call, json_get_string(arguments, "snapshot"), &source->entry, err)
-               ?: from_entry(source, err);
+    if (source->patience == SOURCE_NO_WAIT || !catalog_is_shared(call->runtime))
+        return 0;
+    return catalog_look_for(call->runtime, kind, owner, name, call_warnings(call), err);
 }
 
-static int from_template(const struct call *call, const json_t *arguments,
-                         struct call_source *source, struct err *err)
+static int from_snapshot(struct call *call, const json_t *arguments, struct call_source *source,
+                         struct err *err)
 {
-    return template_find(call->runtime, json_get_string(arguments, "template"), &source->entry, err)
-               ?: from_entry(source, err);
+    const char *owner = call->caller->owner;
+    const char *name = json_get_string(arguments, "snapshot");
+    if (look_for(call, source, ENTRY_SNAPSHOT, owner, name, err) < 0 ||
+        snapshot_find_known(call->runtime, owner, name, &source->entry, err) < 0)
+        return -1;
+    return call_claim_entry(call, source->entry, err) ?: from_entry(source, err);
+}
+
+static int from_template(struct call *call, const json_t *arguments, struct call_source *source,
+                         struct err *err)
+{
+    const char *name = json_get_string(arguments, "template");
+    if (look_for(call, source, ENTRY_TEMPLATE, TEMPLATE_OWNER, name, err) < 0)
+        return -1;
+    return template_find(call->runtime, name, &source->entry, err) ?: from_entry(source, err);
 }
 
 /* Or a registry's image of that name would be taken for it. */
@@ -120,7 +134,7 @@ static int from_default(struct runtime *runtime, struct call_source *source, str
     return set_image(source, default_image_find(runtime), default_image_name(runtime), err);
 }
 
-static int from_image(const struct call *call, const json_t *arguments, struct call_source *source,
+static int from_image(struct call *call, const json_t *arguments, struct call_source *source,
                       struct err *err)
 {
     const char *name = json_get_string(arguments, "image");
@@ -128,6 +142,9 @@ static int from_image(const struct call *call, const json_t *arguments, struct c
         return 0;
 
     const struct caller *caller = call->caller;
+    if (source->patience != SOURCE_NO_WAIT && catalog_is_shared(call->runtime) &&
+        catalog_look_for_image(call->runtime, caller->owner, name, call_warnings(call), err) < 0)
+        return -1;
     struct image_asker asker = {caller->owner, &caller->policy, .standing = caller->standing};
     json_t *pin = images_find(call->runtime, caller->owner, name);
     if (!pin && arguments != caller->policy.defaults &&
@@ -142,7 +159,7 @@ static int from_image(const struct call *call, const json_t *arguments, struct c
 
 static const struct kind {
     const char *key;
-    int (*find)(const struct call *, const json_t *, struct call_source *, struct err *);
+    int (*find)(struct call *, const json_t *, struct call_source *, struct err *);
     bool takes_repo;
 } kinds[] = {
     {"source", from_sandbox, false},
@@ -183,11 +200,35 @@ static int choose_isolation(const struct call *call, const json_t *arguments,
     return machine_choose_isolation(&source->machine, name, policy, err);
 }
 
-static int choose_memory(const json_t *arguments, struct call_source *source, struct err *err)
+/* A VM's saved memory stays on its runner. */
+static int go_without_memory(struct call *call, const json_t *wish, struct call_source *source,
+                             struct err *err)
+{
+    const char *runner = json_get_string(source->entry->shared, "memory_runner");
+    const struct entry_label label = entry_label(source->entry);
+    if (json_is_true(wish))
+        return err_set(err, ERR_CONFLICT,
+                       "The memory of snapshot %s was saved on runner %s, and is not on this one. "
+                       "Try again when that is up and has room. To get the files without the "
+                       "processes, pass memory: false.",
+                       label.text, runner);
+    if (!wish && machine_isolation(source->machine) == &isolation_vm)
+        json_array_append_new(call_warnings(call),
+                              json_sprintf("The memory of snapshot %s is on runner %s. This "
+                                           "sandbox has its files, but not its processes.",
+                                           label.text, runner));
+    return json_object_set_new(source->lineage, "memory", json_false()) < 0 ? err_no_memory(err)
+                                                                            : 0;
+}
+
+static int choose_memory(struct call *call, const json_t *arguments, struct call_source *source,
+                         struct err *err)
 {
     struct memory_image *memory = source->entry ? source->entry->snapshot.memory : NULL;
     bool is_vm = machine_isolation(source->machine) == &isolation_vm;
     const json_t *wish = json_object_get(arguments, "memory");
+    if (!memory && source->entry && json_has(source->entry->shared, "memory_runner"))
+        return go_without_memory(call, wish, source, err);
     if (json_is_true(wish) && !memory)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "\"memory\" needs a \"snapshot\" that was taken with memory: true. catalog "
@@ -203,7 +244,7 @@ static int choose_memory(const json_t *arguments, struct call_source *source, st
                : 0;
 }
 
-int call_find_source(const struct call *call, const json_t *arguments, struct call_source *source,
+int call_find_source(struct call *call, const json_t *arguments, struct call_source *source,
                      struct err *err)
 {
     OWNED_JSON *defaults = json_incref(call->caller->policy.defaults);
@@ -226,8 +267,13 @@ int call_find_source(const struct call *call, const json_t *arguments, struct ca
                        entry_label(source->entry).text);
 
     if (choose_isolation(call, arguments, source, err) < 0 ||
-        choose_memory(arguments, source, err) < 0)
+        choose_memory(call, arguments, source, err) < 0)
         return -1;
+    if (source->entry && source->patience == SOURCE_FETCH) {
+        if (call_fetch_entry(call, source->entry, err) < 0)
+            return -1;
+        snapshot_pin(source->entry, &source->files);
+    }
 
     /* Where the files need Docker, only the call itself can say no. */
     const json_t *docker = json_object_get(arguments, "docker");

@@ -6,6 +6,12 @@
 
 /* Start with a zeroed one. */
 struct call_source {
+    /* What call_find_source() may wait for, in a cluster. With less, `files` may be empty. */
+    enum {
+        SOURCE_FETCH,
+        SOURCE_LOOK,
+        SOURCE_NO_WAIT
+    } patience;
     json_t *machine;
     struct catalog_entry *entry; /* the snapshot or the template, if it is one */
     json_t *lineage;             /* NULL for an image, which has none of the following */
@@ -21,7 +27,7 @@ void call_source_release(struct call_source *source);
  * On a fiber, from sandbox_create's arguments, or else the policy's defaults. Unlike a fork, taking
  * another sandbox's files is no activity of that one, and shares none of its volumes.
  */
-int call_find_source(const struct call *call, const json_t *arguments, struct call_source *source,
+int call_find_source(struct call *call, const json_t *arguments, struct call_source *source,
                      struct err *err);
 
 /* A default gives way to the policy's ceiling. Only what the caller asks for can be too much. */

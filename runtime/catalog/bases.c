@@ -79,7 +79,8 @@ static void keep_main(void *context)
     OWNED_ENTRY *base = keeping->base;
     OWNED_SANDBOX *sandbox = keeping->sandbox;
     struct err err;
-    int result = snapshot_fill(base, sandbox, &keeping->files, &err);
+    int result =
+        snapshot_fill(base, sandbox, &keeping->files, &err) ?: snapshot_publish(base, NULL, &err);
     pin_release(&keeping->files);
     fiber_unlock(&base->lock);
     if (result < 0 || bases_prune(base->runtime, &err) < 0)

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/foreign.h"
 #include "runtime/sandbox/frozen.h"
 #include "runtime/sandbox/machine.h"
@@ -24,6 +25,18 @@ int snapshot_export(const struct catalog_entry *snapshot, struct bundle_reader *
     return bundle_reader_open(
         snapshot->runtime, &(struct frozen_id){snapshot->id, snapshot->snapshot.serial},
         snapshot->snapshot.machine, snapshot->disk_mb * MIB, description, out_reader, err);
+}
+
+/* A snapshot has only its tree, so the folder is emptied again. */
+int snapshot_freeze(struct catalog_entry *snapshot, struct err *err)
+{
+    struct frozen_id tree = {snapshot->id, SNAPSHOT_SERIAL};
+    bool made;
+    if (frozen_make(snapshot->runtime, &tree, FROZEN_EMPTY, &made, err) < 0 ||
+        frozen_thaw(snapshot->runtime, &(struct frozen_id){snapshot->id, FROZEN_EMPTY}, err) < 0)
+        return -1;
+    snapshot->snapshot.serial = made ? tree.serial : FROZEN_EMPTY;
+    return runtime_flush(snapshot->runtime, err);
 }
 
 /* The program must be gone before the entry's folder is removed. */
@@ -52,7 +65,8 @@ int snapshot_import_begin(struct snapshot_import *import, struct runtime *runtim
                           const char *owner, const struct policy *policy, json_t *standing,
                           struct err *err)
 {
-    if (sandbox_check_quota(runtime, owner, policy, 1, 0, err) < 0)
+    if (catalog_look_at_all(runtime, owner, err) < 0 ||
+        sandbox_check_quota(runtime, owner, policy, 1, 0, err) < 0)
         return -1;
     struct catalog_entry *snapshot = import->snapshot =
         entry_new(runtime, ENTRY_SNAPSHOT, owner, "", standing);
@@ -92,19 +106,13 @@ int snapshot_import_verify(struct snapshot_import *import, int64_t deadline_ms, 
                        "This bundle is no exported snapshot. It may be a sandbox's archive.");
 
     struct catalog_entry *snapshot = import->snapshot;
-    struct frozen_id tree = {snapshot->id, SNAPSHOT_SERIAL};
-    bool made;
-    /* A snapshot has only its tree, so the folder is emptied again. */
-    if (frozen_make(snapshot->runtime, &tree, FROZEN_EMPTY, &made, err) < 0 ||
-        frozen_thaw(snapshot->runtime, &(struct frozen_id){snapshot->id, FROZEN_EMPTY}, err) < 0 ||
-        runtime_flush(snapshot->runtime, err) < 0)
+    if (snapshot_freeze(snapshot, err) < 0)
         return -1;
 
     uint64_t size_bytes = import->result.size_bytes;
     int64_t wanted_mb =
         MAX(json_get_integer(description, "disk_mb"), (int64_t)(size_bytes / MIB) + 1);
     snapshot->disk_mb = MIN(snapshot->disk_mb, (uint64_t)wanted_mb);
-    snapshot->snapshot.serial = made ? tree.serial : FROZEN_EMPTY;
     snapshot->snapshot.size_bytes = size_bytes;
     struct image_id first_image;
     if (image_id_parse(json_get_string(description, "first_image") ?: "", &first_image) == 0)
@@ -122,7 +130,7 @@ int snapshot_import_publish(struct snapshot_import *import, const char *name, js
     snapshot_take_next_version(snapshot);
 
     fiber_lock(&snapshot->lock, FIBER_FOREVER);
-    int result = snapshot_publish(snapshot, err);
+    int result = snapshot_publish(snapshot, NULL, err);
     fiber_unlock(&snapshot->lock);
     return result;
 }

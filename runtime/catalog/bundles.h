@@ -8,6 +8,9 @@
 int snapshot_export(const struct catalog_entry *snapshot, struct bundle_reader **out_reader,
                     struct err *err);
 
+/* For one whose folder has been filled from a bundle: makes that its tree, on the disk. */
+int snapshot_freeze(struct catalog_entry *snapshot, struct err *err);
+
 /* Start with a zeroed one, and call these in order. Unless the last succeeds, nothing is left. */
 struct snapshot_import {
     struct catalog_entry *snapshot;

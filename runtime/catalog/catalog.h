@@ -10,6 +10,7 @@
  */
 #pragma once
 
+#include "runtime/base/progress.h"
 #include "runtime/history/history.h"
 
 #define CATALOG_NAME_MAX 63
@@ -64,16 +65,35 @@ struct catalog_entry {
         uint64_t applied_bytes; /* the limit that this daemon last gave the storage */
     } volume;
 
+    /* In a cluster: see runtime/cluster/catalog.h. The first two are in the record. */
+    json_t *shared; /* {id, note, source, memory_runner?, memory_bytes?}; NULL if it is only here */
+    uint64_t unpacked_bytes; /* the most that its bundle takes */
+    bool is_absent;          /* its files are not on this runner */
+    bool needs_layer;        /* its image came with a login that other runners lack */
+    int64_t used_ms;         /* since the epoch */
+    json_t *warnings;        /* of its download; or NULL */
+    struct {
+        uint64_t step;
+        int64_t awaited_until_ms;
+    } upload;
+
     struct runtime *runtime;
     struct list link;
     unsigned holders;
     struct fiber_lock lock; /* held while it is made, changed or deleted */
 };
 
+/* How long a caller waits for another runner's files, or for its own to be uploaded. */
+struct catalog_wait {
+    int64_t deadline_ms;
+    const struct progress *progress; /* optional */
+};
+
 /* entries.c */
 
 struct catalog {
     struct list entries;
+    struct catalog_cache *cache; /* NULL on a single machine */
 };
 
 const char *entry_kind_name(enum entry_kind kind);
@@ -115,12 +135,17 @@ void entry_list_free(struct entry_list *list);
 
 /* Refuses a volume that a sandbox has. Safe to repeat. */
 int entry_delete(struct catalog_entry *entry, struct err *err);
+/* The same, but for this runner alone. */
+int entry_drop(struct catalog_entry *entry, struct err *err);
 
 /* In a new daemon, after the sandboxes are loaded: removes what is half made or deleted. */
 void catalog_sweep(struct runtime *runtime);
 
 /* record.c */
 
+json_t *entry_encode(const struct catalog_entry *entry);
+/* Gives a reference to a new entry. After a failure that may be half made. */
+int entry_decode(struct runtime *runtime, const json_t *record, struct catalog_entry **out_entry);
 int entry_save(const struct catalog_entry *entry, struct err *err);
 int entry_forget(const struct catalog_entry *entry, struct err *err);
 /* In a new daemon, before the sandboxes are loaded. Each entry is held until catalog_sweep(). */
@@ -131,19 +156,25 @@ int catalog_load(struct runtime *runtime, struct err *err);
 /* A repeat of `request` gives the snapshot that it made before. */
 int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
                     bool with_memory, const struct request_id *request,
-                    struct catalog_entry **out_snapshot, struct err *err);
+                    const struct catalog_wait *wait, struct catalog_entry **out_snapshot,
+                    struct err *err);
 /* `name` is NAME for its latest version, or NAME:VERSION. The error lists the owner's. */
 int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
                   struct catalog_entry **out_snapshot, struct err *err);
+/* The same, of what this runner knows. Its files may be absent. It doesn't wait. */
+int snapshot_find_known(struct runtime *runtime, const char *owner, const char *name,
+                        struct catalog_entry **out_snapshot, struct err *err);
 void snapshot_pin(struct catalog_entry *snapshot, struct pin *out_pin);
 /* Whether it has no other project than that one. */
 bool snapshot_suits(const struct catalog_entry *snapshot, const char *workspace_key);
-/* For one that is being made, under its lock: gives it those files, and publishes it. */
+/* For one that is being made, under its lock: gives it those files. */
 int snapshot_fill(struct catalog_entry *snapshot, const struct sandbox *sandbox,
                   const struct pin *files, struct err *err);
-/* For one that is being made: numbers it; and, under its lock, records it as ready. */
+/* For one that is being made: numbers it; and records it as ready. In a cluster the second
+ * uploads it, and numbers it anew. */
 void snapshot_take_next_version(struct catalog_entry *snapshot);
-int snapshot_publish(struct catalog_entry *snapshot, struct err *err);
+int snapshot_publish(struct catalog_entry *snapshot, const struct progress *progress,
+                     struct err *err);
 /* For entry_delete(): has another version remember which numbers are taken. */
 int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err);
 

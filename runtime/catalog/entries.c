@@ -5,6 +5,8 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/catalog.h"
+#include "runtime/cluster/cluster.h"
 #include "runtime/sandbox/memory_image.h"
 
 const char *entry_kind_name(enum entry_kind kind)
@@ -71,6 +73,8 @@ static void purge_main(void *context)
 
     list_remove(&entry->link);
     json_decref(entry->standing);
+    json_decref(entry->shared);
+    json_decref(entry->warnings);
     json_decref(entry->snapshot.machine);
     json_decref(entry->snapshot.env);
     json_decref(entry->snapshot.definition);
@@ -164,24 +168,35 @@ void entry_list_free(struct entry_list *list)
 
 static int delete_locked(struct catalog_entry *entry, struct err *err)
 {
+    if (entry->is_absent)
+        entry->state = ENTRY_DELETED;
     if (entry->state == ENTRY_DELETED)
         return 0;
     if (entry->kind == ENTRY_VOLUME && volume_check_unused(entry, err) < 0)
         return -1;
 
     entry->state = ENTRY_DELETING;
-    bool failed =
-        (has_versions(entry) && snapshot_bequeath(entry, err) < 0) || entry_save(entry, err) < 0;
+    bool failed = (has_versions(entry) && !entry->shared && snapshot_bequeath(entry, err) < 0) ||
+                  entry_save(entry, err) < 0;
     entry->state = failed ? ENTRY_READY : ENTRY_DELETED;
     return failed ? -1 : 0;
 }
 
-int entry_delete(struct catalog_entry *entry, struct err *err)
+int entry_drop(struct catalog_entry *entry, struct err *err)
 {
     fiber_lock(&entry->lock, FIBER_FOREVER);
     int result = delete_locked(entry, err);
     fiber_unlock(&entry->lock);
     return result;
+}
+
+int entry_delete(struct catalog_entry *entry, struct err *err)
+{
+    if (catalog_withdraw(entry, err) < 0 || entry_drop(entry, err) < 0)
+        return -1;
+    if (entry->kind == ENTRY_VOLUME)
+        cluster_release_volume(entry->runtime, entry->owner, entry->name);
+    return 0;
 }
 
 void catalog_sweep(struct runtime *runtime)

@@ -5,13 +5,13 @@
 #include <stdio.h>
 
 #include "runtime/base/text.h"
-#include "runtime/catalog/catalog.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/sandbox/memory_image.h"
 
 static json_t *encode_snapshot(const struct catalog_entry *entry)
 {
     // clang-format off
-    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O*, s:O*, s:O, s:o*, s:O*, s:s, s:s}",
+    return json_pack("{s:I, s:I, s:o, s:I, s:I, s:s, s:s, s:O*, s:O*, s:O, s:o*, s:O*, s:s, s:s, s:O*, s:I}",
         "version", (json_int_t)entry->snapshot.version,
         "last_version", (json_int_t)entry->snapshot.last_version,
         "created_by", json_from_request_id(&entry->snapshot.created_by),
@@ -25,17 +25,19 @@ static json_t *encode_snapshot(const struct catalog_entry *entry)
         "memory", memory_image_encode(entry->snapshot.memory),
         "arguments", entry->snapshot.arguments,
         "workspace", entry->snapshot.workspace,
-        "digest", entry->snapshot.digest);
+        "digest", entry->snapshot.digest,
+        "shared", entry->shared,
+        "unpacked_bytes", (json_int_t)entry->unpacked_bytes);
     // clang-format on
 }
 
-static json_t *encode(const struct catalog_entry *entry)
+json_t *entry_encode(const struct catalog_entry *entry)
 {
     // clang-format off
     OWNED_JSON *record = json_pack("{s:s, s:s, s:b, s:s, s:s, s:I, s:O, s:I}",
         "id", entry->id.text,
         "kind", entry_kind_name(entry->kind),
-        "ready", entry->state == ENTRY_READY,
+        "ready", entry->state == ENTRY_READY && !entry->is_absent,
         "owner", entry->owner,
         "name", entry->name,
         "created_ms", (json_int_t)entry->created_ms,
@@ -56,6 +58,8 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
     entry->snapshot.machine = json_incref(json_object_get(record, "machine"));
     entry->snapshot.definition = json_incref(json_object_get(record, "definition"));
     entry->snapshot.arguments = json_incref(json_object_get(record, "arguments"));
+    entry->shared = json_incref(json_object_get(record, "shared"));
+    entry->unpacked_bytes = (uint64_t)json_get_integer(record, "unpacked_bytes");
     entry->snapshot.env = json_incref(json_object_get(record, "env"));
     snprintf(entry->snapshot.image.text, sizeof(entry->snapshot.image.text), "%s",
              json_get_string(record, "image") ?: "");
@@ -72,7 +76,7 @@ static int decode_snapshot(const json_t *record, struct catalog_entry *entry)
     return sandbox_id_parse(json_get_string(record, "source") ?: "", &entry->snapshot.source);
 }
 
-static int decode(const json_t *record, struct runtime *runtime)
+int entry_decode(struct runtime *runtime, const json_t *record, struct catalog_entry **out_entry)
 {
     const char *kind_name = json_get_string(record, "kind") ?: "";
     const char *owner = json_get_string(record, "owner");
@@ -85,7 +89,7 @@ static int decode(const json_t *record, struct runtime *runtime)
         !json_is_object(standing) || !json_is_boolean(json_object_get(record, "ready")))
         return -1;
 
-    struct catalog_entry *entry = entry_new(runtime, kind, owner, name, standing);
+    struct catalog_entry *entry = *out_entry = entry_new(runtime, kind, owner, name, standing);
     if (!entry || sandbox_id_parse(json_get_string(record, "id") ?: "", &entry->id) < 0)
         return -1;
     entry->state = json_get_bool(record, "ready") ? ENTRY_READY : ENTRY_DELETED;
@@ -96,7 +100,7 @@ static int decode(const json_t *record, struct runtime *runtime)
 
 int entry_save(const struct catalog_entry *entry, struct err *err)
 {
-    OWNED_JSON *record = encode(entry);
+    OWNED_JSON *record = entry_encode(entry);
     OWNED_BUF text = {0};
     json_append(&text, record);
     if (text.failed)
@@ -114,7 +118,8 @@ int entry_forget(const struct catalog_entry *entry, struct err *err)
 static int load(struct span key, struct span value, void *runtime, struct err *err)
 {
     OWNED_JSON *record = NULL;
-    if (json_parse(value, &record, err) < 0 || decode(record, runtime) < 0)
+    struct catalog_entry *held;
+    if (json_parse(value, &record, err) < 0 || entry_decode(runtime, record, &held) < 0)
         return err_set(err, ERR_INTERNAL, "The record of snapshot or volume \"%.*s\" is damaged.",
                        (int)key.length, (const char *)key.data);
     return 0;
@@ -122,9 +127,10 @@ static int load(struct span key, struct span value, void *runtime, struct err *e
 
 int catalog_load(struct runtime *runtime, struct err *err)
 {
-    runtime->catalog = malloc(sizeof(*runtime->catalog));
+    runtime->catalog = calloc(1, sizeof(*runtime->catalog));
     if (!runtime->catalog)
         return err_no_memory(err);
     list_init(&runtime->catalog->entries);
-    return store_each(runtime->store, STORE_CATALOG, load, runtime, err);
+    return store_each(runtime->store, STORE_CATALOG, load, runtime, err)
+               ?: catalog_cache_start(runtime, err);
 }

@@ -1,7 +1,9 @@
 /* Snapshots: making, numbering and finding them. */
 #include <stdio.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/catalog/volumes.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/sandbox/frozen.h"
 
 #define CHOICES_MAX 20
@@ -37,8 +39,11 @@ int snapshot_bequeath(const struct catalog_entry *snapshot, struct err *err)
     return heir && heir->snapshot.version < last ? entry_save(heir, err) : 0;
 }
 
-int snapshot_publish(struct catalog_entry *snapshot, struct err *err)
+int snapshot_publish(struct catalog_entry *snapshot, const struct progress *progress,
+                     struct err *err)
 {
+    if (snapshot->kind != ENTRY_BASE && catalog_share(snapshot, progress, err) < 0)
+        return -1;
     snapshot->state = ENTRY_READY;
     if (entry_save(snapshot, err) == 0)
         return 0;
@@ -69,11 +74,10 @@ int snapshot_fill(struct catalog_entry *snapshot, const struct sandbox *sandbox,
          frozen_share(sandbox->runtime, &files->tree, &tree, err) < 0 ||
          (!sandbox->runtime->facts.btrfs && runtime_flush(sandbox->runtime, err) < 0)))
         return -1;
-
-    return snapshot_publish(snapshot, err);
+    return 0;
 }
 
-/* Returns a reference, or NULL. One that is still being made is waited for. */
+/* Returns a reference, or NULL. One that is being made is waited for, but for its upload. */
 static struct catalog_entry *find_created_by(struct runtime *runtime, const char *owner,
                                              const struct request_id *request)
 {
@@ -85,7 +89,7 @@ static struct catalog_entry *find_created_by(struct runtime *runtime, const char
         OWNED_ENTRY *found = entry_hold(entry);
         fiber_lock(&found->lock, FIBER_FOREVER);
         fiber_unlock(&found->lock);
-        return found->state == ENTRY_READY ? TAKE(found) : NULL;
+        return found->state == ENTRY_READY || catalog_is_uploading(found) ? TAKE(found) : NULL;
     }
     return NULL;
 }
@@ -114,20 +118,16 @@ static int pin_memory(struct catalog_entry *snapshot, struct sandbox *sandbox,
     return snapshot->snapshot.arguments ? 0 : err_no_memory(err);
 }
 
-int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
-                    bool with_memory, const struct request_id *request,
-                    struct catalog_entry **out_snapshot, struct err *err)
+static int begin(struct sandbox *sandbox, const struct policy *policy, const char *name,
+                 bool with_memory, const struct request_id *request,
+                 struct catalog_entry **out_snapshot, struct err *err)
 {
     struct runtime *runtime = sandbox->runtime;
-    OWNED_ENTRY *snapshot = find_created_by(runtime, sandbox->owner, request);
-    if (snapshot) {
-        *out_snapshot = TAKE(snapshot);
-        return 0;
-    }
-
+    uint64_t step = history_last_step(sandbox);
     if (sandbox_check_quota(runtime, sandbox->owner, policy, 1, 0, err) < 0)
         return -1;
-    snapshot = entry_new(runtime, ENTRY_SNAPSHOT, sandbox->owner, name, sandbox->standing);
+    OWNED_ENTRY *snapshot =
+        entry_new(runtime, ENTRY_SNAPSHOT, sandbox->owner, name, sandbox->standing);
     if (!snapshot)
         return err_no_memory(err);
     snapshot->snapshot.created_by = *request;
@@ -138,10 +138,28 @@ int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const 
     int result = with_memory ? pin_memory(snapshot, sandbox, policy, &files, err)
                              : sandbox_pin_files(sandbox, &files, err);
     result = result ?: snapshot_fill(snapshot, sandbox, &files, err);
+    if (result == 0)
+        result = catalog_is_shared(runtime) ? catalog_begin_upload(snapshot, step, err)
+                                            : snapshot_publish(snapshot, NULL, err);
     fiber_unlock(&snapshot->lock);
     if (result == 0)
         *out_snapshot = TAKE(snapshot);
     return result;
+}
+
+int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,
+                    bool with_memory, const struct request_id *request,
+                    const struct catalog_wait *wait, struct catalog_entry **out_snapshot,
+                    struct err *err)
+{
+    OWNED_ENTRY *snapshot = find_created_by(sandbox->runtime, sandbox->owner, request)
+                                ?: catalog_find_upload(sandbox, name, with_memory);
+    if (!snapshot && begin(sandbox, policy, name, with_memory, request, &snapshot, err) < 0)
+        return -1;
+    if (!snapshot->is_absent && catalog_await(snapshot, wait, err) < 0)
+        return -1;
+    *out_snapshot = TAKE(snapshot);
+    return 0;
 }
 
 static int explain_missing(struct runtime *runtime, const char *owner, const char *name,
@@ -163,8 +181,8 @@ static int explain_missing(struct runtime *runtime, const char *owner, const cha
                    buf_string(&names));
 }
 
-int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
-                  struct catalog_entry **out_snapshot, struct err *err)
+int snapshot_find_known(struct runtime *runtime, const char *owner, const char *name,
+                        struct catalog_entry **out_snapshot, struct err *err)
 {
     OWNED_ENTRY_LIST versions = {0};
     if (catalog_select(runtime, ENTRY_SNAPSHOT, owner, name, &versions, err) < 0)
@@ -174,6 +192,19 @@ int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
         return -1;
     }
     *out_snapshot = entry_hold(versions.items[versions.count - 1]);
+    return 0;
+}
+
+int snapshot_find(struct runtime *runtime, const char *owner, const char *name,
+                  struct catalog_entry **out_snapshot, struct err *err)
+{
+    const struct catalog_wait wait = {.deadline_ms = clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS};
+    OWNED_ENTRY *snapshot = NULL;
+    if (catalog_look(runtime, owner, err) < 0 ||
+        snapshot_find_known(runtime, owner, name, &snapshot, err) < 0 ||
+        catalog_await(snapshot, &wait, err) < 0)
+        return -1;
+    *out_snapshot = TAKE(snapshot);
     return 0;
 }
 

@@ -14,7 +14,7 @@ static enum nearness of_entry(struct runtime *runtime, enum entry_kind kind, con
                               const char *name, const json_t *arguments)
 {
     const struct catalog_entry *entry = catalog_find_latest(runtime, kind, owner, name);
-    if (!entry)
+    if (!entry || entry->is_absent)
         return FAR;
     if (entry->snapshot.memory && !json_is_false(json_object_get(arguments, "memory")))
         return WARM;

@@ -372,9 +372,10 @@ int pack_serve(const struct layers_request *request, struct reply *reply, struct
     struct archive *archive = packer.archive;
     if (!archive)
         return err_no_memory(err);
+    bool is_plain = packer.is_whole_image && !(request->flags & LAYERS_COMPRESSED);
     /* Names are bytes. Attributes are written as OCI's tools read them. */
     bool is_open = tar.write_set_format_pax(archive) == ARCHIVE_OK &&
-                   (packer.is_whole_image || tar.write_add_filter_zstd(archive) == ARCHIVE_OK) &&
+                   (is_plain || tar.write_add_filter_zstd(archive) == ARCHIVE_OK) &&
                    tar.write_set_options(archive, "hdrcharset=BINARY,xattrheader=SCHILY") == 0 &&
                    tar.write_set_bytes_per_block(archive, 0) == ARCHIVE_OK &&
                    tar.write_open(archive, &packer, NULL, send_piece, NULL) == ARCHIVE_OK;

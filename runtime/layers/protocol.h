@@ -76,6 +76,7 @@ enum layers_flag {
     LAYERS_CONTAINERS = 1 << 8,   /* see LAYERS_ACCESS_WRITE_CONTAINERS */
     LAYERS_ONE_ID = 1 << 9,       /* sandboxes have no id but root's */
     LAYERS_WHOLE_IMAGE = 1 << 10, /* pack all that the later view shows, as a plain tar */
+    LAYERS_COMPRESSED = 1 << 11,  /* but in zstd, as any other layer is */
 };
 
 /* Paths are absolute and have no slash at their end, so the root is "". */

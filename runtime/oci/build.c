@@ -5,6 +5,7 @@
 #include "runtime/oci/build.h"
 
 #include "runtime/base/clock.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/build_base.h"
 #include "runtime/oci/build_context.h"
 #include "runtime/oci/build_log.h"
@@ -191,6 +192,7 @@ int image_build_open(struct runtime *runtime, const struct image_asker *asker, c
     if (!build->options || !build->aliases || !build->renamed)
         return err_no_memory(err);
     if (check_options(build->options, err) < 0 || check_builder(runtime, asker, err) < 0 ||
+        catalog_look_at_all(runtime, asker->owner, err) < 0 ||
         create_sandbox(runtime, build, err) < 0 || prepare(build, err) < 0)
         return -1;
     *out_build = TAKE(build);

@@ -127,20 +127,11 @@ static int pass_on(struct layers_reader *packer, struct build_step *step, struct
 static int send_files(const struct build_base *base, const json_t *pin, struct sandbox *builder,
                       struct err *err)
 {
-    struct runtime *runtime = builder->runtime;
-    struct launcher_request order = {.op = LAUNCHER_LAYERS,
-                                     .sandbox = builder->id,
-                                     .serial = FROZEN_EMPTY,
-                                     .other = {builder->id, FROZEN_EMPTY},
-                                     .image_count = 1};
-    const struct layers_request request = {
-        .operation = LAYERS_PACK, .flags = LAYERS_WHOLE_IMAGE, .max_bytes = UINT64_MAX};
     OWNED_READER *packer = NULL;
     OWNED_BUILD_STEP step = {0};
-    if (images_mountable(runtime, pin, &order.images[0], err) < 0 ||
-        build_step_start(builder, BUILD_WORDS("fill", files_layer_name(base->diff_id.text)), NULL,
+    if (build_step_start(builder, BUILD_WORDS("fill", files_layer_name(base->diff_id.text)), NULL,
                          &step, err) < 0 ||
-        layers_link_start(runtime, LANE_BASES, &order, &request, &packer, err) < 0)
+        files_start_packing(builder->runtime, pin, 0, &packer, err) < 0)
         return -1;
     return pass_on(packer, &step, err);
 }

@@ -38,7 +38,7 @@ bool image_can_be_pulled_again(const struct image *image)
 {
     const json_t *claim;
     for_each_item(claim, claims_of(image))
-        if (name_of(claim)[0] != '\0' && !json_has(claim, "origin"))
+        if (name_of(claim)[0] != '\0' && !json_has(claim, "origin") && !json_has(claim, "cluster"))
             return false;
     return true;
 }
@@ -130,12 +130,13 @@ int image_save_named(struct runtime *runtime, json_t *record, const struct image
     OWNED_JSON *owned = record;
     OWNED_JSON *claims = claims_without(json_object_get(record, "claims"), asker->owner, name);
     // clang-format off
-    json_t *claim = json_pack("{s:s, s:s, s:b, s:I, s:s*}",
+    json_t *claim = json_pack("{s:s, s:s, s:b, s:I, s:s*, s:o*}",
         "owner", asker->owner,
         "name", name,
         "shared", image_asker_shares(asker),
         "named_ms", (json_int_t)clock_wall_ms(),
-        "origin", origin[0] != '\0' ? origin : NULL);
+        "origin", origin[0] != '\0' ? origin : NULL,
+        "cluster", asker->names_for_cluster ? json_true() : NULL);
     // clang-format on
     if (json_array_append_new(claims, claim) < 0 || json_object_set(record, "claims", claims) < 0)
         return err_no_memory(err);

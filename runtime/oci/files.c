@@ -8,6 +8,7 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
+#include "runtime/oci/images.h"
 #include "runtime/sandbox/layers_link.h"
 
 /* So that the two programs seldom wait for each other. */
@@ -122,7 +123,8 @@ int files_extract(struct runtime *runtime, struct oci_source *source,
         *err = fetch.failure;
         return -1;
     }
-    if (result < 0 || check_diff_id(&program->end, &manifest->layers[index].diff_id, err) < 0)
+    if (result < 0 || (oci_source_knows_diff_ids(source) &&
+                       check_diff_id(&program->end, &manifest->layers[index].diff_id, err) < 0))
         return -1;
     *out_bytes = MIN(program->end.size_bytes, max_bytes);
     return 0;
@@ -161,4 +163,20 @@ int files_stack(struct runtime *runtime, const json_t *record, const struct imag
     if (layers_link_start(runtime, LANE_STACKS, &order, &request, &program, err) < 0)
         return -1;
     return await_end(program, clock_monotonic_ms() + RUNTIME_CALL_WAIT_MS, err);
+}
+
+int files_start_packing(struct runtime *runtime, const json_t *pin, uint32_t flags,
+                        struct layers_reader **out_packer, struct err *err)
+{
+    const struct sandbox_id nobody = sandbox_id_new();
+    struct launcher_request order = {.op = LAUNCHER_LAYERS,
+                                     .sandbox = nobody,
+                                     .serial = FROZEN_EMPTY,
+                                     .other = {nobody, FROZEN_EMPTY},
+                                     .image_count = 1};
+    const struct layers_request request = {
+        .operation = LAYERS_PACK, .flags = LAYERS_WHOLE_IMAGE | flags, .max_bytes = UINT64_MAX};
+    if (images_mountable(runtime, pin, &order.images[0], err) < 0)
+        return -1;
+    return layers_link_start(runtime, LANE_BASES, &order, &request, out_packer, err);
 }

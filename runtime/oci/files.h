@@ -19,6 +19,11 @@ int files_publish(struct runtime *runtime, const struct image_id *draft,
 int files_stack(struct runtime *runtime, const json_t *record, const struct image_id *stack,
                 struct err *err);
 
+/* Begins a tar of all that a sandbox on the image sees. `flags` is 0 or LAYERS_COMPRESSED. */
+struct layers_reader;
+int files_start_packing(struct runtime *runtime, const json_t *pin, uint32_t flags,
+                        struct layers_reader **out_packer, struct err *err);
+
 /* The name of a layer's folder. */
 static inline const char *files_layer_name(const char *digest)
 {

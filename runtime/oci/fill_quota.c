@@ -1,6 +1,8 @@
 /* What one owner's images may take. */
 #include <inttypes.h>
 
+#include "runtime/cluster/catalog.h"
+#include "runtime/oci/claims.h"
 #include "runtime/oci/fill.h"
 
 void images_lift_quotas(struct policy *policy)
@@ -34,12 +36,45 @@ int fill_charge(struct fill *fill, const char *digest, uint64_t bytes, struct er
     return 0;
 }
 
+/* A new array of the notes of the owner's own names in a cluster. */
+static json_t *list_shared(const struct fill *fill)
+{
+    OWNED_JSON *all = catalog_list_images(fill->runtime, fill->asker->owner);
+    json_t *own = all ? json_array() : NULL;
+    json_t *note;
+    for_each_item(note, all)
+        if (is_own(note, fill->asker->owner))
+            json_array_append(own, note);
+    return own;
+}
+
+/* Those that have no copy here. */
+static size_t count_shared_names(const struct fill *fill, const char *except)
+{
+    OWNED_JSON *shared = list_shared(fill);
+    size_t count = 0;
+    const json_t *note;
+    for_each_item(note, shared) {
+        const struct image *image = image_find(
+            fill->runtime->images, json_get_string(json_object_get(note, "image"), "digest"));
+        count += strcmp(name_of(note), except) != 0 &&
+                 !(image && image_has_own_name(image, fill->asker->owner, name_of(note)));
+    }
+    return count;
+}
+
 int fill_count_owners_layers(struct fill *fill, struct err *err)
 {
+    OWNED_JSON *shared = list_shared(fill);
+    const json_t *note;
     json_object_clear(fill->sizes);
+    for_each_item(note, shared)
+        if (layers_note_sizes(fill->sizes, image_original_layers(json_object_get(note, "image"))) <
+            0)
+            return err_no_memory(err);
     list_for_each(struct image, image, &fill->runtime->images->all, link)
         if (image_burdens(fill->runtime, image, fill->asker->owner) &&
-            layers_note_sizes(fill->sizes, json_object_get(image->record, "layers")) < 0)
+            layers_note_sizes(fill->sizes, image_original_layers(image->record)) < 0)
             return err_no_memory(err);
     return 0;
 }
@@ -54,7 +89,8 @@ int fill_check_quota(struct fill *fill, const char *name, struct err *err)
             return -1;
 
     const struct policy *policy = fill->asker->policy;
-    if (images_count_other_names(fill->runtime->images, fill->asker->owner, name) <
+    if (images_count_other_names(fill->runtime->images, fill->asker->owner, name) +
+            count_shared_names(fill, name) <
         policy->quota_stored)
         return 0;
     return err_set(err, ERR_LIMIT,

@@ -20,29 +20,18 @@ static json_t *new_record(const struct fill *fill)
     if (given[0] != '\0' && workdir.length == 0)
         buf_append_byte(&workdir, '/');
     // clang-format off
-    return workdir.failed ? NULL : json_pack("{s:s, s:{s:O, s:s, s:O}, s:O, s:{}, s:I, s:s}",
+    return workdir.failed ? NULL : json_pack("{s:s, s:{s:O, s:s, s:O}, s:O, s:O*, s:{}, s:I, s:s}",
         "digest", manifest->digest.text,
         "config",
             "env", json_object_get(manifest->config, "env"),
             "workdir", buf_string(&workdir),
             "user", json_object_get(manifest->config, "user"),
         "layers", layers,
+        "original", fill->asker->original_layers,
         "fetched",
         "used_ms", (json_int_t)clock_wall_ms(),
         "unflushed", fill->runtime->facts.boot_id);
     // clang-format on
-}
-
-/* A config names an image by its layers' tars, so the blobs of one that is here may differ. */
-static bool has_same_content(const json_t *record, const json_t *other)
-{
-    const json_t *layers = json_object_get(record, "layers");
-    const json_t *others = json_object_get(other, "layers");
-    for (size_t i = 0; i < MAX(json_array_size(layers), json_array_size(others)); i++)
-        if (!json_equal(json_object_get(json_array_get(layers, i), "diff_id"),
-                        json_object_get(json_array_get(others, i), "diff_id")))
-            return false;
-    return json_equal(json_object_get(record, "config"), json_object_get(other, "config"));
 }
 
 static int note_fetched(const struct fill *fill, json_t *record)
@@ -66,7 +55,7 @@ int fill_record(struct fill *fill, const char *name, bool is_flushed, struct err
     OWNED_JSON *record = known ? json_deep_copy(known->record) : json_incref(fresh);
     if (!fresh || !record || note_fetched(fill, record) < 0)
         return err_no_memory(err);
-    if (!has_same_content(record, fresh))
+    if (!image_has_same_content(record, fresh))
         return err_set(err, ERR_CONFLICT, "Another image has the digest %s.", known->digest.text);
     if (is_flushed && !known)
         json_object_del(record, "unflushed");

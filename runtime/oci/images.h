@@ -24,6 +24,11 @@ struct image_asker {
     bool shares;
     /* Paddock itself wants it, so it needs no grant and counts against no quota. */
     bool is_vouched;
+
+    /* In a cluster. The first keeps what is loaded or built from the other runners. */
+    bool names_only_here;
+    bool names_for_cluster;
+    const json_t *original_layers; /* of the image that another runner has sent as one layer */
 };
 
 /* In a new daemon. The first comes before the sandboxes are loaded, and the second after. */
@@ -46,6 +51,9 @@ int images_pull(struct runtime *runtime, const struct image_asker *asker, const 
 /* Asks the registry under the asker's own policy, whatever the name has meant so far. */
 int images_pull_anew(struct runtime *runtime, const struct image_asker *asker, const char *name,
                      json_t **out_pin, struct err *err);
+/* The same, and in a cluster the name then means that digest on every runner. */
+int images_pull_for_all(struct runtime *runtime, const struct image_asker *asker, const char *name,
+                        json_t **out_pin, struct err *err);
 /* From an archive that has been written whole. `name` is NULL for the archive's own. */
 int images_import(struct runtime *runtime, const struct image_asker *asker,
                   struct oci_source *archive, const char *name, json_t **out_pin, struct err *err);

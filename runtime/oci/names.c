@@ -1,6 +1,7 @@
 /* Finding and listing images, by their names and digests. */
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/claims.h"
 
 #define DIGEST_PREFIX "sha256:"
@@ -94,8 +95,12 @@ static struct image *find_by_digest(const struct images *images, const char *own
     return image && image_is_open_to(image, owner) ? image : NULL;
 }
 
-/* Those of a whole or shortened digest, or NULL. */
-static const char *digits_of(const char *text)
+bool image_digest_begins(const char *digest, const char *digits)
+{
+    return span_starts_with(span_of_string(image_digits_of(digest) ?: ""), digits);
+}
+
+const char *image_digits_of(const char *text)
 {
     if (span_starts_with(span_of_string(text), DIGEST_PREFIX))
         text += strlen(DIGEST_PREFIX);
@@ -107,12 +112,12 @@ static const char *digits_of(const char *text)
 static struct image *find_by_digits(const struct images *images, const char *owner,
                                     const char *text, size_t *out_count)
 {
-    const char *digits = digits_of(text);
+    const char *digits = image_digits_of(text);
     struct image *found = NULL;
     size_t count = 0;
     list_for_each(struct image, image, &images->all, link) {
         if (digits && image_is_open_to(image, owner) &&
-            span_starts_with(span_of_string(image->digest.text + strlen(DIGEST_PREFIX)), digits)) {
+            image_digest_begins(image->digest.text, digits)) {
             found = image;
             count++;
         }
@@ -126,7 +131,7 @@ int images_check_digits(const struct images *images, const char *owner, const ch
                         struct err *err)
 {
     size_t count;
-    if (!digits_of(text) || find_by_digits(images, owner, text, &count))
+    if (!image_digits_of(text) || find_by_digits(images, owner, text, &count))
         return 0;
     if (count > 1)
         return err_set(err, ERR_INVALID_ARGUMENT,
@@ -154,6 +159,9 @@ json_t *images_find(struct runtime *runtime, const char *owner, const char *name
 {
     struct oci_name canonical;
     struct image *image = images_look_up(runtime->images, owner, name, &canonical);
+    const json_t *shared = json_object_get(catalog_find_image(runtime, owner, name), "image");
+    if (shared && (!image || strcmp(image->digest.text, json_get_string(shared, "digest")) != 0))
+        return NULL;
     if (image)
         return image_pin(image, owner, canonical.text[0] != '\0' ? canonical.text : NULL);
 
@@ -165,13 +173,6 @@ json_t *images_find(struct runtime *runtime, const char *owner, const char *name
     return image ? image_pin(image, owner, oci_reference_format(&reference).text) : NULL;
 }
 
-static uint64_t size_of(const struct image *image)
-{
-    OWNED_JSON *sizes = json_object();
-    layers_note_sizes(sizes, json_object_get(image->record, "layers"));
-    return layers_sum_sizes(sizes);
-}
-
 static int insert_by_name(json_t *list, json_t *item)
 {
     size_t at = 0;
@@ -181,25 +182,41 @@ static int insert_by_name(json_t *list, json_t *item)
     return json_array_insert_new(list, at, item);
 }
 
+/* `claim` may be the note of a name in a cluster, and then the image may be absent. */
+static json_t *describe(struct runtime *runtime, const char *owner, const json_t *claim,
+                        const json_t *record)
+{
+    const char *digest = json_get_string(record, "digest") ?: "";
+    const struct image *image = image_find(runtime->images, digest);
+    // clang-format off
+    return json_pack("{s:s, s:s, s:I, s:I, s:b, s:b}",
+        "name", image_name_shorten(name_of(claim)).text,
+        "digest", digest,
+        "size_bytes", (json_int_t)image_size_bytes(record),
+        "used_ms", (json_int_t)(image ? image->used_ms : json_get_integer(claim, "created_ms")),
+        "in_use", image && image_is_needed_by(runtime, image, owner),
+        "shared", json_get_bool(claim, "shared"));
+    // clang-format on
+}
+
 json_t *images_list(struct runtime *runtime, const char *owner)
 {
     OWNED_JSON *list = json_array();
+    OWNED_JSON *shared = catalog_list_images(runtime, owner);
+    const json_t *note;
+    for_each_item(note, shared)
+        if (insert_by_name(list, describe(runtime, owner, note, json_object_get(note, "image"))) <
+            0)
+            return NULL;
     list_for_each(struct image, image, &runtime->images->all, link) {
         const json_t *claim;
         for_each_item(claim, claims_of(image)) {
             const json_t *in_force = NULL;
             if (name_of(claim)[0] != '\0' && is_open_to(claim, owner))
                 find_named(runtime->images, owner, name_of(claim), &in_force);
-            // clang-format off
-            if (claim == in_force && insert_by_name(list, json_pack("{s:s, s:s, s:I, s:I, s:b, s:b}",
-                    "name", image_name_shorten(name_of(claim)).text,
-                    "digest", image->digest.text,
-                    "size_bytes", (json_int_t)size_of(image),
-                    "used_ms", (json_int_t)image->used_ms,
-                    "in_use", image_is_needed_by(runtime, image, owner),
-                    "shared", json_get_bool(claim, "shared"))) < 0)
+            if (claim == in_force && !catalog_find_image(runtime, owner, name_of(claim)) &&
+                insert_by_name(list, describe(runtime, owner, claim, image->record)) < 0)
                 return NULL;
-            // clang-format on
         }
     }
     return TAKE(list);

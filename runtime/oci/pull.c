@@ -1,4 +1,5 @@
 /* The ways by which an image comes: from a registry, from an archive, and again for a bundle. */
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/default.h"
 #include "runtime/oci/state.h"
 #include "runtime/sandbox/sandbox.h"
@@ -72,7 +73,7 @@ int images_check_pull(struct runtime *runtime, const struct image_asker *asker, 
                       struct err *err)
 {
     struct oci_reference reference;
-    return default_image_is_named(runtime, name)
+    return default_image_is_named(runtime, name) || catalog_find_image(runtime, asker->owner, name)
                ? runtime_check_usable(runtime, err)
                : check_pull(runtime, asker, name, &reference, err);
 }
@@ -241,9 +242,23 @@ static int pull_default(struct runtime *runtime, const struct progress *progress
 int images_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
                 json_t **out_pin, struct err *err)
 {
+    const json_t *note = catalog_find_image(runtime, asker->owner, name);
+    if (note)
+        return catalog_pull_image(runtime, note, asker->progress, out_pin, err);
     if (default_image_is_named(runtime, name))
         return pull_default(runtime, asker->progress, name, out_pin, err);
     return images_pull_anew(runtime, asker, name, out_pin, err);
+}
+
+int images_pull_for_all(struct runtime *runtime, const struct image_asker *asker, const char *name,
+                        json_t **out_pin, struct err *err)
+{
+    OWNED_JSON *pin = NULL;
+    if (images_pull_anew(runtime, asker, name, &pin, err) < 0 ||
+        catalog_share_image(runtime, asker, image_name_canonical(name).text, pin, err) < 0)
+        return -1;
+    *out_pin = TAKE(pin);
+    return 0;
 }
 
 int images_import(struct runtime *runtime, const struct image_asker *asker,
@@ -264,11 +279,20 @@ int images_import(struct runtime *runtime, const struct image_asker *asker,
                        "The name has a digest, but the archive's image has %s. Name it by a tag.",
                        manifest->digest.text);
 
+    struct image_asker marked = *asker;
+    marked.names_for_cluster = catalog_is_shared(runtime) && !asker->names_only_here;
+    const struct oci_name canonical = oci_reference_format(&reference);
     OWNED_IMAGE *image = NULL;
-    if (fill_image(runtime, asker, archive, manifest, &reference, false, &image, err) < 0)
+    if (fill_image(runtime, &marked, archive, manifest, &reference, false, &image, err) < 0)
         return -1;
-    *out_pin = image_pin(image, asker->owner, oci_reference_format(&reference).text);
-    return *out_pin ? 0 : err_no_memory(err);
+    OWNED_JSON *pin = image_pin(image, asker->owner, canonical.text);
+    if (!pin)
+        return err_no_memory(err);
+    if (marked.names_for_cluster &&
+        catalog_share_image(runtime, asker, canonical.text, pin, err) < 0)
+        return -1;
+    *out_pin = TAKE(pin);
+    return 0;
 }
 
 /* Of the foreign pin, only its digest counts. The name is just what people will see. */
@@ -284,8 +308,11 @@ int images_obtain_again(struct runtime *runtime, const struct image_asker *asker
     struct oci_name name = has_name ? oci_reference_format(&reference) : (struct oci_name){""};
     struct oci_name shown = has_name ? oci_reference_format_short(&reference) : name;
 
+    OWNED_IMAGE *copy = NULL;
+    if (catalog_obtain_image(runtime, asker->owner, digest.text, &copy, err) < 0)
+        return -1;
     struct image *image = image_find(runtime->images, digest.text);
-    if (!image || !image_is_open_to(image, asker->owner)) {
+    if (!copy && (!image || !image_is_open_to(image, asker->owner))) {
         if (image_name_parse(json_get_string(foreign_pin, "origin") ?: "", &reference, err) < 0)
             return err_set(err, ERR_NOT_FOUND,
                            "It was made on the image %s@%s, which you don't have, and which came "

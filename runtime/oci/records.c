@@ -99,6 +99,30 @@ uint64_t layers_sum_sizes(json_t *sizes)
     return sum;
 }
 
+json_t *image_original_layers(const json_t *record)
+{
+    return json_object_get(record, "original") ?: json_object_get(record, "layers");
+}
+
+uint64_t image_size_bytes(const json_t *record)
+{
+    OWNED_JSON *sizes = json_object();
+    layers_note_sizes(sizes, image_original_layers(record));
+    return layers_sum_sizes(sizes);
+}
+
+/* A config names an image by its layers' tars, so the blobs of one that is here may differ. */
+bool image_has_same_content(const json_t *record, const json_t *other)
+{
+    const json_t *layers = image_original_layers(record);
+    const json_t *others = image_original_layers(other);
+    for (size_t i = 0; i < MAX(json_array_size(layers), json_array_size(others)); i++)
+        if (!json_equal(json_object_get(json_array_get(layers, i), "diff_id"),
+                        json_object_get(json_array_get(others, i), "diff_id")))
+            return false;
+    return json_equal(json_object_get(record, "config"), json_object_get(other, "config"));
+}
+
 static int load_one(struct span key, struct span value, void *context, struct err *err)
 {
     struct images *images = context;

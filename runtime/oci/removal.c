@@ -1,4 +1,5 @@
 /* Taking names away, on request: one, or all that nothing uses. */
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/claims.h"
 
 static bool has_name_for(const struct image *image, const char *owner)
@@ -8,6 +9,13 @@ static bool has_name_for(const struct image *image, const char *owner)
         if (is_open_to(claim, owner) && name_of(claim)[0] != '\0')
             return true;
     return false;
+}
+
+int images_refuse_deletion(const char *name, struct err *err)
+{
+    return err_set(err, ERR_DENIED,
+                   "The image \"%.300s\" is not yours, so only whoever added it can delete it.",
+                   name);
 }
 
 static int delete_locked(struct runtime *runtime, const char *owner, const char *text,
@@ -26,9 +34,7 @@ static int delete_locked(struct runtime *runtime, const char *owner, const char 
 
     const char *wanted = name.text[0] != '\0' ? name.text : NULL;
     if (!image_has_own_name(image, owner, wanted))
-        return err_set(err, ERR_DENIED,
-                       "The image \"%.300s\" is not yours, so only whoever added it can delete it.",
-                       text);
+        return images_refuse_deletion(text, err);
     list_for_each(struct image, other, &runtime->images->all, link)
         if ((wanted ? image_has_own_name(other, owner, wanted) : other == image) &&
             image_take_name(runtime, other, owner, wanted, err) < 0)
@@ -38,10 +44,13 @@ static int delete_locked(struct runtime *runtime, const char *owner, const char 
 
 int images_delete(struct runtime *runtime, const char *owner, const char *name, struct err *err)
 {
+    bool was_shared;
+    if (catalog_withdraw_image(runtime, owner, name, &was_shared, err) < 0)
+        return -1;
     fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
     int result = delete_locked(runtime, owner, name, err);
     fiber_unlock(&runtime->images->records_lock);
-    return result < 0 ? -1 : images_sweep(runtime, err);
+    return result < 0 && !was_shared ? -1 : images_sweep(runtime, err);
 }
 
 /* Returns whether the image stays. Each name is its own choice, since one may have been pulled. */
@@ -55,7 +64,8 @@ static int prune_image(struct runtime *runtime, struct image *image,
     for_each_item(claim, claims) {
         if (name_of(claim)[0] == '\0')
             continue;
-        bool is_unused = !is_needed && is_own(claim, order->owner);
+        /* No runner knows whether another uses it. */
+        bool is_unused = !is_needed && !json_has(claim, "cluster") && is_own(claim, order->owner);
         bool goes = is_unused && (order->takes_all || json_has(claim, "origin"));
         stays |= !goes;
         if (is_unused &&

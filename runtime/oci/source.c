@@ -18,6 +18,8 @@
 
 struct oci_source {
     struct socket *socket;
+    oci_layer_fetch *fetch_layer; /* in its place */
+    void *context;
     bool is_archive;
     json_t *described; /* which `manifest` borrows from */
     struct oci_manifest manifest;
@@ -215,6 +217,26 @@ int oci_source_open_archive(struct runtime *runtime, uint64_t max_bytes,
     return open_source(runtime, PULLER_ARCHIVE, &request, out_source, err);
 }
 
+int oci_source_open_layer(json_t *manifest, oci_layer_fetch *fetch, void *context,
+                          struct oci_source **out_source, struct err *err)
+{
+    OWNED_OCI_SOURCE *source = calloc(1, sizeof(*source));
+    if (!source)
+        return err_no_memory(err);
+    if (oci_manifest_from_json(manifest, &source->manifest) < 0)
+        return err_set(err, ERR_INTERNAL, "The image's description is damaged.");
+    source->described = json_incref(manifest);
+    source->fetch_layer = fetch;
+    source->context = context;
+    *out_source = TAKE(source);
+    return 0;
+}
+
+bool oci_source_knows_diff_ids(const struct oci_source *source)
+{
+    return !source->fetch_layer;
+}
+
 int oci_source_write(struct oci_source *source, struct span bytes, int64_t deadline_ms,
                      struct err *err)
 {
@@ -321,6 +343,8 @@ static int fetch(struct oci_source *source, size_t layer, int fd, const struct p
 int oci_source_fetch(struct oci_source *source, size_t layer, int fd,
                      const struct progress *progress, struct err *err)
 {
+    if (source->fetch_layer)
+        return source->fetch_layer(source->context, fd, err);
     OWNED_FD owned_fd = fd;
     while (source->fetch_count >= FETCHES_MAX && !fiber_is_cancelled())
         fiber_wait_cancellable(&source->fetch_ended, FIBER_FOREVER);

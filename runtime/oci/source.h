@@ -34,6 +34,15 @@ int oci_source_open_archive(struct runtime *runtime, uint64_t max_bytes,
 int oci_source_write(struct oci_source *source, struct span bytes, int64_t deadline_ms,
                      struct err *err);
 
+/*
+ * An image of one layer, as oci_manifest_to_json() describes it. `fetch` writes its blob to `fd`,
+ * which it takes, and checks its digest. The tar's own is not known.
+ */
+typedef int oci_layer_fetch(void *context, int fd, struct err *err);
+int oci_source_open_layer(json_t *manifest, oci_layer_fetch *fetch, void *context,
+                          struct oci_source **out_source, struct err *err);
+bool oci_source_knows_diff_ids(const struct oci_source *source);
+
 /* The manifest lasts as long as the source. */
 int oci_source_resolve(struct oci_source *source, const struct oci_manifest **out_manifest,
                        struct err *err);

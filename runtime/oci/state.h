@@ -3,8 +3,10 @@
  *
  *     "config"     {env, workdir, user}
  *     "layers"     [{digest, diff_id, bytes}], the lowest first
- *     "claims"     [{owner, name, shared, named_ms, origin?}]: who has shown that they have it.
+ *     "claims"     [{owner, name, shared, named_ms, origin?, cluster?}]: who has shown that they
+ *                  have it. `cluster` says that the name is a copy of one in the shared place.
  *                  `name` is canonical, or "" once it has gone. `origin` is where it can be pulled.
+ *     "original"   the layers that it had on the runner that has sent it as one
  *     "fetched"    {repository: {digest: true}}: the layers whose blobs did come from there
  *     "used_ms"
  *     "unflushed"  the boot in which its layers were written, until they are surely on the disk
@@ -19,6 +21,7 @@
 /* No owner has these names. The first has no claim, and so sees only what is everyone's. */
 #define IMAGES_NOBODY ""
 #define IMAGES_DEFAULT_OWNER "\tdefault"
+#define IMAGES_COPY_OWNER "\tcopy"
 
 struct image {
     struct list link;
@@ -76,6 +79,10 @@ int image_remove(struct runtime *runtime, struct image *image, struct err *err);
 /* Adds to `sizes` the bytes of each of those layers, by its digest. The second sums that up. */
 int layers_note_sizes(json_t *sizes, const json_t *layers);
 uint64_t layers_sum_sizes(json_t *sizes);
+/* These take a record, or anything else with its "config" and "layers". */
+json_t *image_original_layers(const json_t *record);
+uint64_t image_size_bytes(const json_t *record);
+bool image_has_same_content(const json_t *record, const json_t *other);
 
 /* claims.c */
 
@@ -96,6 +103,9 @@ int image_save_named(struct runtime *runtime, json_t *record, const struct image
 
 /* A new pin. `name` is canonical, or NULL. */
 json_t *image_pin(struct image *image, const char *owner, const char *name);
+/* The digits of a whole or shortened digest, or NULL for any other text. */
+const char *image_digits_of(const char *text);
+bool image_digest_begins(const char *digest, const char *digits);
 /* Refuses what reads as the start of a digest, unless it is that of just one of the owner's. */
 int images_check_digits(const struct images *images, const char *owner, const char *text,
                         struct err *err);
@@ -117,6 +127,9 @@ int fill_image(struct runtime *runtime, const struct image_asker *asker, struct 
                bool is_from_registry, struct image **out_image, struct err *err);
 /* Whether the work that is under way needs the layer or the draft of that name. */
 bool fills_need(const struct images *images, const char *file_name);
+
+/* removal.c. It always fails: the image is another's. */
+int images_refuse_deletion(const char *name, struct err *err);
 
 /* tidy.c */
 

@@ -213,8 +213,12 @@ static void add_template(struct runtime *runtime, struct catalog_entry *template
 
 static bool is_outdated(const struct shelf *shelf)
 {
-    if (shelf->template)
-        return !template_is_latest(shelf->template);
+    if (shelf->template) {
+        /* A new version inherits its forecast, once that is on this runner. */
+        const struct catalog_entry *latest = catalog_find_latest(
+            shelf->runtime, ENTRY_TEMPLATE, TEMPLATE_OWNER, shelf->template->name);
+        return !latest || (latest != shelf->template && !latest->is_absent);
+    }
     const char *digest = machine_image_digest(shelf->machine);
     return (digest && !images_is_named(shelf->runtime, digest)) ||
            clock_monotonic_ms() - shelf->asked_ms > IMAGE_SHELF_LIFE_MS;
@@ -245,7 +249,7 @@ void pool_review(struct runtime *runtime)
     if (!pool || runtime->closing)
         return;
     list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
-        if (entry->kind == ENTRY_TEMPLATE && template_is_latest(entry) &&
+        if (entry->kind == ENTRY_TEMPLATE && !entry->is_absent && template_is_latest(entry) &&
             !find_template(pool, &entry->id, entry->snapshot.machine))
             add_template(runtime, entry);
 

@@ -4,6 +4,7 @@
  */
 #include "runtime/oci/build.h"
 #include "runtime/base/clock.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/oci/default.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
@@ -61,6 +62,8 @@ static int choose_image(struct runtime *runtime, const struct template_order *or
     json_t *pin = json_incref(order->image);
     if (!pin && strcmp(name, "host") == 0)
         return 0;
+    if (!pin && catalog_look_at_all(runtime, order->asker->owner, err) < 0)
+        return -1;
     if (!pin)
         pin = given ? images_find(runtime, order->asker->owner, name) : default_image_find(runtime);
     if (!pin && (image_build_check_not_awaited(runtime, order->asker->owner, name, err) < 0 ||
@@ -293,12 +296,14 @@ static int publish(struct build *build, const struct pin *files, uint64_t memory
     if (!template ||
         template_define(template, definition, &sandbox->settings.limits, memory_bytes) < 0)
         return err_no_memory(err);
+    template->needs_layer = build->order->asker->credentials != NULL;
     snapshot_take_next_version(template);
     if (set_part(build, &sandbox->machine, entry_label(template).text, true, err) < 0)
         return -1;
 
     fiber_lock(&template->lock, FIBER_FOREVER);
-    int result = snapshot_fill(template, sandbox, files, err);
+    int result = snapshot_fill(template, sandbox, files, err)
+                     ?: snapshot_publish(template, build->order->asker->progress, err);
     fiber_unlock(&template->lock);
     if (result == 0)
         *out_template = TAKE(template);

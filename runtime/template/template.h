@@ -25,7 +25,8 @@ void template_pool_bounds(const json_t *definition, uint32_t *out_min, uint32_t 
 
 /* templates.c */
 
-/* `name` is NAME for its latest version, or NAME:VERSION. The error lists those that exist. */
+/* `name` is NAME for its latest version, or NAME:VERSION. The error lists those that exist. It
+ * doesn't wait, so in a cluster the caller looks first, and its files may be absent. */
 int template_find(struct runtime *runtime, const char *name, struct catalog_entry **out_template,
                   struct err *err);
 bool template_is_latest(const struct catalog_entry *template);

@@ -1,0 +1,217 @@
+/*
+ * An image on its way between runners. Only unpacked layers are kept, so it travels as one layer
+ * with all its files, and keeps its digest. One that a registry has is pulled by that digest.
+ */
+#include <errno.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
+#include "runtime/cluster/catalog_state.h"
+#include "runtime/oci/claims.h"
+#include "runtime/oci/files.h"
+#include "runtime/sandbox/layers_link.h"
+#include "runtime/template/template.h"
+
+#define CANCEL_CHECK_MS 250
+
+int layer_describe(struct runtime *runtime, const json_t *pin, json_t **out_image, struct err *err)
+{
+    const struct image *image = image_find(runtime->images, note_text(pin, "digest"));
+    if (!image)
+        return err_set(err, ERR_NOT_FOUND, "The image \"%s\" is no longer on this runner.",
+                       note_text(pin, "name"));
+    // clang-format off
+    *out_image = json_pack("{s:s, s:O, s:O, s:O*}",
+        "digest", image->digest.text,
+        "config", json_object_get(image->record, "config"),
+        "layers", image_original_layers(image->record),
+        "origin", json_object_get(pin, "origin"));
+    // clang-format on
+    return *out_image ? 0 : err_no_memory(err);
+}
+
+static int read_layer(void *context, struct span *out_piece, struct err *err)
+{
+    struct layers_reader *packer = context;
+    struct wire body;
+    packer->deadline_ms = clock_monotonic_ms() + STALL_MS;
+    if (layers_link_receive(packer, LAYERS_DATA, &body, err) < 0)
+        return -1;
+    *out_piece = body.rest;
+    return 0;
+}
+
+int layer_upload(const struct offering *offering, const char *name, json_t **out_object,
+                 struct err *err)
+{
+    char title[PROGRESS_TEXT_MAX];
+    snprintf(title, sizeof(title), "Uploading the image %.150s", note_text(offering->pin, "name"));
+    const struct object_order order = {offering->order.view, title, offering->order.progress};
+    OWNED_READER *packer = NULL;
+    if (files_start_packing(order.view->runtime, offering->pin, LAYERS_COMPRESSED, &packer, err) <
+        0)
+        return -1;
+    return object_upload(&order, name, read_layer, packer, out_object, err);
+}
+
+/* A reader that has gone says why itself. */
+static int write_pipe(void *pipe, struct span piece, struct err *err)
+{
+    while (piece.length > 0) {
+        ssize_t length = write(socket_fd(pipe), piece.data, piece.length);
+        if (length >= 0)
+            piece = span_slice(piece, (size_t)length, SIZE_MAX);
+        else if (errno != EAGAIN)
+            return errno == EPIPE ? 0 : err_from_errno(err, "pass the image on");
+        else if (fiber_is_cancelled())
+            return err_set(err, ERR_CONFLICT, "Nobody waits for the image any more.");
+        else
+            socket_await_writable(pipe, clock_monotonic_ms() + CANCEL_CHECK_MS);
+    }
+    return 0;
+}
+
+static int fetch_layer(void *context, int fd, struct err *err)
+{
+    const struct errand *errand = context;
+    const struct object_order order = {errand->view, "Downloading the image", &errand->progress};
+    OWNED_FD owned_fd = fd;
+    OWNED_SOCKET *pipe = NULL;
+    if (fd_set_nonblocking(fd) < 0)
+        return err_from_errno(err, "pass the image on");
+    if (socket_new(fd_take(&owned_fd), &pipe, err) < 0)
+        return -1;
+    return object_download(&order, note_layer(errand->note), write_pipe, pipe, err);
+}
+
+static int unpack(struct errand *errand, struct err *err)
+{
+    const json_t *described = note_image(errand->note);
+    json_t *hash = json_object_get(note_layer(errand->note), "hash");
+    // clang-format off
+    OWNED_JSON *flat = json_pack("{s:O, s:O, s:[{s:O, s:O, s:O}]}",
+        "digest", json_object_get(described, "digest"),
+        "config", json_object_get(described, "config"),
+        "layers",
+            "digest", hash,
+            "diff_id", hash,
+            "size", json_object_get(note_layer(errand->note), "bytes"));
+    // clang-format on
+    struct policy policy = {0};
+    const struct image_asker asker = {IMAGES_COPY_OWNER, &policy,
+                                      .original_layers = json_object_get(described, "layers")};
+    struct oci_reference name;
+    char text[sizeof("copy@") + sizeof(errand->key)];
+    const struct oci_manifest *manifest;
+    OWNED_OCI_SOURCE *source = NULL;
+    images_lift_quotas(&policy);
+    snprintf(text, sizeof(text), "copy@%s", errand->key);
+    if (oci_reference_parse(text, &name, err) < 0 ||
+        oci_source_open_layer(flat, fetch_layer, errand, &source, err) < 0 ||
+        oci_source_resolve(source, &manifest, err) < 0)
+        return -1;
+    return fill_image(errand->runtime, &asker, source, manifest, &name, false, &errand->image, err);
+}
+
+/* Its maker has shown that they may have it. Their policy still says where the registry is. */
+static int pull(struct errand *errand, struct err *err)
+{
+    const struct image_asker asker = {IMAGES_COPY_OWNER,
+                                      .standing = json_object_get(errand->note, "standing"),
+                                      .progress = &errand->progress, .is_vouched = true};
+    OWNED_BUF name = {0};
+    OWNED_JSON *pin = NULL;
+    buf_printf(&name, "%s@%s", note_text(note_image(errand->note), "origin"), errand->key);
+    if (images_pull_anew(errand->runtime, &asker, buf_string(&name), &pin, err) < 0)
+        return -1;
+    errand->image = image_find(errand->runtime->images, errand->key);
+    if (!errand->image)
+        return err_set(err, ERR_CONFLICT, "Its digest %s is not that of one image.", errand->key);
+    errand->image->holders++;
+    return 0;
+}
+
+/* The image has needed a name only to get here. From now on it stays for as long as it is used. */
+static int obtain(struct errand *errand, struct err *err)
+{
+    struct runtime *runtime = errand->runtime;
+    if ((note_layer(errand->note) ? unpack(errand, err) : pull(errand, err)) < 0)
+        return -1;
+    fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
+    int result = image_take_name(runtime, errand->image, IMAGES_COPY_OWNER, NULL, err);
+    fiber_unlock(&runtime->images->records_lock);
+    return result;
+}
+
+/*
+ * A note that has its layer, or else one of whoever has pulled it by name: its registry may want a
+ * login or a policy that the maker of a snapshot didn't need.
+ */
+static const json_t *find_best(struct view **view, const char *digest)
+{
+    struct view *views[] = {*view, view_of((*view)->runtime, TEMPLATE_OWNER)};
+    const json_t *best = NULL;
+    for (size_t i = 0; i < ARRAY_LENGTH(views) && views[i]; i++) {
+        const char *name;
+        const json_t *note;
+        json_object_foreach(views[i]->live, name, note) {
+            if (note_says(note_image(note), "digest", digest) && !note_layer(best) &&
+                (note_layer(note) || note_says(note, "kind", "image"))) {
+                *view = views[i];
+                best = note;
+            }
+        }
+    }
+    return best;
+}
+
+int catalog_obtain_image(struct runtime *runtime, const char *owner, const char *digest,
+                         struct image **out_image, struct err *err)
+{
+    struct view *view = catalog_is_shared(runtime) ? view_of(runtime, owner) : NULL;
+    const json_t *note = view ? find_best(&view, digest) : NULL;
+    return note ? layer_obtain(view, note, &(struct catalog_wait){FIBER_FOREVER, NULL}, out_image,
+                               err)
+                : 0;
+}
+
+static struct errand *begin(struct view *view, const json_t *note, struct err *err)
+{
+    const char *digest = note_text(note_image(note), "digest");
+    if (!note_layer(note))
+        note = find_best(&view, digest) ?: note;
+    if (!note_layer(note) && !json_has(note_image(note), "origin")) {
+        err_record(err, ERR_NOT_FOUND,
+                   "The image %s is neither on this runner nor in the shared place. Load it again, "
+                   "with: paddock image load",
+                   digest);
+        return NULL;
+    }
+    struct errand *errand = errand_begin(view->runtime, digest, obtain, err);
+    if (errand) {
+        errand->view = view;
+        errand->note = json_incref((json_t *)note);
+    }
+    return errand;
+}
+
+int layer_obtain(struct view *view, const json_t *note, const struct catalog_wait *wait,
+                 struct image **out_image, struct err *err)
+{
+    if (!view)
+        return err_no_memory(err);
+    const json_t *described = note_image(note);
+    struct errand *errand = errand_find(view->runtime, note_text(described, "digest"));
+    struct image *image = image_find(view->runtime->images, note_text(described, "digest"));
+    if (errand || !image) {
+        errand = errand ?: begin(view, note, err);
+        return errand ? errand_await(errand, wait, out_image, err) : -1;
+    }
+    if (json_has(described, "layers") && !image_has_same_content(image->record, described))
+        return err_set(err, ERR_CONFLICT, "Another image has the digest %s.", image->digest.text);
+    image->holders++;
+    *out_image = image;
+    return 0;
+}
