@@ -90,7 +90,7 @@ bool machine_uses_image(struct runtime *runtime, const char *digest, const char 
         if (has_digest(sandbox->machine, digest) && (!owner || strcmp(sandbox->owner, owner) == 0))
             return true;
     list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
-        if (has_digest(entry->snapshot.machine, digest) &&
+        if (!entry->is_absent && has_digest(entry->snapshot.machine, digest) &&
             (!owner || strcmp(entry->owner, owner) == 0))
             return true;
     return false;
