@@ -10,6 +10,7 @@
 #include "runtime/archive/state.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/cluster/catalog.h"
 #include "runtime/sandbox/locked.h"
 #include "runtime/trace/trace.h"
 
@@ -245,7 +246,8 @@ static int download(struct archive_job *job, struct bundle_result *out, uint64_t
     OWNED_ARCHIVER *archiver = NULL;
     const struct bundle_target target = {sandbox->id, limit_bytes, is_own(&sandbox->archive),
                                          use_own_machine, sandbox};
-    if (bundle_writer_open(runtime, &target, &writer, err) < 0 ||
+    if (catalog_fetch_image(sandbox, err) < 0 ||
+        bundle_writer_open(runtime, &target, &writer, err) < 0 ||
         archiver_open(runtime, ARCHIVER_GET, &job->key, FIBER_FOREVER, &archiver, err) < 0)
         return -1;
     for (struct span piece;; *out_size_bytes += piece.length) {

@@ -12,7 +12,7 @@
 #define DRAFT_SUFFIX ".part"
 /* No path has it, so no listing shows a draft. */
 #define DRAFT_MARK "~"
-#define DRAFT_RANDOM_BYTES 8
+#define DRAFT_RANDOM_BYTES ((size_t)8)
 /* For a folder or a note that another archiver removes just then. */
 #define ATTEMPTS 20
 

@@ -124,7 +124,7 @@ static int stop_and_hand_over(struct sandbox *sandbox, int64_t deadline_ms, stru
     if (sandbox_stop_running(sandbox, err) < 0 || check_movable(sandbox, deadline_ms, err) < 0)
         return -1;
     await_calls(sandbox, clock_monotonic_ms() + RESULTS_MS);
-    if (sandbox_archive(sandbox, deadline_ms, err) < 0)
+    if (catalog_send_image(sandbox, err) < 0 || sandbox_archive(sandbox, deadline_ms, err) < 0)
         return -1;
     return hand_over(sandbox, deadline_ms, err);
 }
