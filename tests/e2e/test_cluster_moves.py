@@ -1,12 +1,13 @@
 """`paddock drain`: sandboxes leave one runner for another, and never run in two places."""
 
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from subprocess import DEVNULL, PIPE
 
 import pytest
-from harness import Sandbox, eventually
+from harness import Project, Sandbox, eventually
 from harness.census import census, furnish
-from harness.fronts import EVEN, one_on_each
+from harness.fronts import EVEN, one_on_each, runner_of
 from harness.runners import check_of, drain, gather, has
 
 pytestmark = pytest.mark.modes("rootless")
@@ -154,3 +155,18 @@ def test_clients_of_a_front_ride_out_a_drain_and_keep_their_links(new_cluster):
         "POST", "/v1/tools/exec", {"command": "cat page"}, token=made.stdout.strip()
     )
     assert limited.json()["stdout"] == "hello\n"
+
+
+def test_a_workspace_and_its_unapplied_changes_move(new_cluster):
+    cluster = new_cluster(config=EVEN)
+    env = cluster.front.cli_env()
+    with closing(Project(cluster.runners[0])) as project:
+        project.write("a.txt", "one\n")
+        client = project.connect(env=env)
+        client.call("exec", command="echo new > b.txt")
+        source = runner_of(cluster, Sandbox(client, client.call("sandbox_info")["sandbox"]))
+        assert source.run("drain").returncode == 0
+        project.write("a.txt", "two\n")
+        assert client.call("exec", command="cat a.txt b.txt")["stdout"] == "two\nnew\n"
+        project.succeed("apply", env=env)
+        assert project.read("b.txt") == "new\n"

@@ -40,7 +40,7 @@ def only_holder(runners, sandbox):
         return [index for index, client in enumerate(clients) if has(client, sandbox)]
 
     (index,) = eventually(holders, "a runner to have it")
-    eventually(lambda: all("on their way" not in json.dumps(r.status()) for r in runners))
+    eventually(lambda: all("on their way" not in check_of(each)["detail"] for each in runners))
     assert holders() == [index]
     return runners[index], Sandbox(clients[index], sandbox)
 
@@ -203,8 +203,11 @@ def test_daemons_that_are_killed_at_random_lose_and_double_nothing(new_cluster):
         eventually(lambda: process.poll() is not None, "the drain")
         gather(source)
 
+    eventually(lambda: all("on their way" not in check_of(each)["detail"] for each in runners))
     for sandbox in sandboxes:
-        assert only_holder(runners, sandbox.id)[1].run("echo *") == "0 1 2\n"
+        eventually(lambda: write(sandbox, "end"))
+        assert sandbox.run("echo *") == "0 1 2 end\n"
         sandbox.call("sandbox_delete")
+    assert client.call("sandbox_list")["sandboxes"] == []
     for folder in ("sandboxes", "shared/names"):
         eventually(lambda: not kept(folder), folder)
