@@ -243,6 +243,21 @@ def test_a_runners_daemon_never_has_the_key(new_cluster):
 
 
 @once
+def test_a_runner_is_named_after_its_host_also_after_a_reload(new_instance):
+    instance = new_instance({"archive": "shared", "cluster": {"key_file": "key"}})
+    instance.write(instance.home / "key", KEY)
+    port = Edge(instance).port
+    for _ in range(2):
+        with Link(port, KEY) as link:
+            link.send(b'{}\n{"id": 1, "ask": "state"}\n')
+            said = b""
+            while b'"name"' not in said or not said.endswith(b"\n"):
+                said += link.receive() or pytest.fail(f"it ended after {said}")
+        assert json.loads(said.splitlines()[-1])["name"] == socket.gethostname()[:63]
+        assert instance.run("policy", "reload").returncode == 0
+
+
+@once
 def test_a_runner_does_not_start_without_an_archive_or_a_good_key(new_instance):
     instance = new_instance()
 
