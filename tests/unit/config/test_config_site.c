@@ -192,6 +192,15 @@ static void the_export_holds_only_the_site_and_takes_the_real_port(void **state 
     }
 }
 
+static void a_runner_listens_anywhere_and_ignores_tls(void **state UNUSED)
+{
+    OWNED_SITE open = site_of("'listen': '0.0.0.0:7433', 'cluster': {}");
+    assert_true(open.is_runner);
+    OWNED_SITE shared = site_of("'cluster': {}, " TLS);
+    assert_false(shared.has_tls);
+    assert_false(shared.may_move);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -201,6 +210,7 @@ int main(void)
         cmocka_unit_test(a_bad_setting_is_named_with_its_fix),
         cmocka_unit_test(a_preview_is_known_by_its_name),
         cmocka_unit_test(the_export_holds_only_the_site_and_takes_the_real_port),
+        cmocka_unit_test(a_runner_listens_anywhere_and_ignores_tls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
