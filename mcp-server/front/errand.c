@@ -13,6 +13,7 @@
 struct trip {
     struct errand *errand;
     struct placement place;
+    json_t *usual;     /* the client's default sandbox, as it was known at the start */
     json_t *missing;   /* the sandbox that the latest runner lacked */
     bool is_unclaimed; /* no runner that is up has the sandbox */
     bool has_looked;   /* so a guess is no longer good enough */
@@ -22,6 +23,7 @@ struct trip {
 static void trip_free(struct trip *trip)
 {
     runner_release(&trip->place.runner);
+    json_decref(trip->usual);
     json_decref(trip->missing);
 }
 
@@ -43,7 +45,7 @@ static const char *sought(const struct trip *trip)
     const struct errand *errand = trip->errand;
     if (trip->missing || errand->name)
         return json_string_value(trip->missing) ?: errand->name;
-    return json_string_value(errand->client->default_sandbox) ?: USUAL_DEFAULT;
+    return json_string_value(trip->usual) ?: USUAL_DEFAULT;
 }
 
 static int go_to_sandbox(struct trip *trip, struct err *err)
@@ -178,7 +180,8 @@ static void remember(const struct trip *trip, const json_t *note)
 
 int errand_run(struct errand *errand, struct err *err)
 {
-    CLEANUP(trip_free) struct trip trip = {.errand = errand};
+    CLEANUP(trip_free)
+    struct trip trip = {.errand = errand, .usual = json_incref(errand->client->default_sandbox)};
     for (int attempts = 1;; attempts++) {
         OWNED_JSON *note = NULL;
         if (choose_runner(&trip, err) < 0)

@@ -51,11 +51,11 @@ static void accept_proof(struct pass *pass, struct runner *runner, json_t *answe
                         json_object_get(credential, essentials[i])))
             cut_off(pass);
 
-    json_decref(pass->credential);
-    json_decref(pass->greeting);
-    pass->credential = json_incref(credential);
-    pass->greeting = json_incref(json_object_get(answer, "greeting"));
-    json_object_set_new(pass->greeting, "ok", json_true());
+    if (!json_equal(pass->credential, credential) && json_array_append(pass->proofs, answer) == 0) {
+        pass->credential = credential;
+        pass->greeting = json_object_get(answer, "greeting");
+        json_object_set_new(pass->greeting, "ok", json_true());
+    }
     runner_release(&pass->home);
     pass->home = runner_hold(runner);
     pass->checked_ms = clock_monotonic_ms();
@@ -162,8 +162,7 @@ static void keeper_main(void *context)
     }
     sessions_close_idle(pass, NULL, INT64_MAX);
     tdelete(pass, &by_hash, compare);
-    json_decref(pass->credential);
-    json_decref(pass->greeting);
+    json_decref(pass->proofs);
     json_decref(pass->question);
     runner_release(&pass->home);
 }
@@ -176,7 +175,8 @@ static int add(const struct pass *like, struct span secret, struct pass **out_pa
     OWNED_JSON *question = json_pack("{s:s, s:o}", "ask", "prove", is_ours ? "hash" : "token",
                                      is_ours ? json_string(like->hash) : json_from_bytes(secret));
     OWNED struct pass *pass = malloc(sizeof(*pass));
-    if (!question || !pass)
+    OWNED_JSON *proofs = json_array();
+    if (!question || !pass || !proofs)
         return err_no_memory(err);
     *pass = *like;
     pass->is_one_runners = span_starts_with(secret, EDGE_OWNER_PREFIX EDGE_ONE_RUNNER_MARK) ||
@@ -192,6 +192,7 @@ static int add(const struct pass *like, struct span secret, struct pass **out_pa
         return -1;
     }
     pass->question = TAKE(question);
+    pass->proofs = TAKE(proofs);
     *out_pass = TAKE(pass);
     return 0;
 }

@@ -8,6 +8,7 @@
 #include "runtime/loop/stream.h"
 
 struct pass {
+    /* These two may be replaced during a wait, but what they were lasts as long as the pass. */
     json_t *credential; /* its record: see mcp-server/credentials.h */
     json_t *greeting;
     struct runner *home; /* which last knew it */
@@ -16,6 +17,7 @@ struct pass {
     /* The rest is passes.c's own. */
     char hash[65];
     json_t *question;
+    json_t *proofs; /* each different answer to that */
     bool is_one_runners;
     struct list holders;
     struct fiber_lock checking;

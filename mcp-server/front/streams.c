@@ -76,7 +76,8 @@ static int find_project(const struct client *client, struct runner **out_runner,
     return 0;
 }
 
-/* The operator's token for another's sandbox. If that owner has none, the operator's own is meant. */
+/* The operator's token for another's sandbox. If that owner has none, the operator's own is meant.
+ */
 static int find_lent(const json_t *hello, const char *name, struct runner **out_runner,
                      struct err *err)
 {
