@@ -133,21 +133,9 @@ static int pull(struct errand *errand, struct err *err)
     return 0;
 }
 
-/* The image has needed a name only to get here. From now on it stays for as long as it is used. */
-static int obtain(struct errand *errand, struct err *err)
-{
-    struct runtime *runtime = errand->runtime;
-    if ((note_layer(errand->note) ? unpack(errand, err) : pull(errand, err)) < 0)
-        return -1;
-    fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
-    int result = image_take_name(runtime, errand->image, IMAGES_COPY_OWNER, NULL, err);
-    fiber_unlock(&runtime->images->records_lock);
-    return result;
-}
-
 /*
- * A note that has its layer, or else one of whoever has pulled it by name: its registry may want a
- * login or a policy that the maker of a snapshot didn't need.
+ * A note that has its layer, or else that of a name or a template: its registry may want a login
+ * or a policy that the maker of a snapshot didn't need.
  */
 static const json_t *find_best(struct view **view, const char *digest)
 {
@@ -158,7 +146,7 @@ static const json_t *find_best(struct view **view, const char *digest)
         const json_t *note;
         json_object_foreach(views[i]->live, name, note) {
             if (note_says(note_image(note), "digest", digest) && !note_layer(best) &&
-                (note_layer(note) || note_says(note, "kind", "image"))) {
+                (note_layer(note) || !note_says(note, "kind", "snapshot"))) {
                 *view = views[i];
                 best = note;
             }
@@ -167,29 +155,42 @@ static const json_t *find_best(struct view **view, const char *digest)
     return best;
 }
 
-int catalog_obtain_image(struct runtime *runtime, const char *owner, const char *digest,
-                         struct image **out_image, struct err *err)
+static int choose_note(struct errand *errand, struct err *err)
 {
-    struct view *view = catalog_is_shared(runtime) ? view_of(runtime, owner) : NULL;
-    const json_t *note = view ? find_best(&view, digest) : NULL;
-    return note ? layer_obtain(view, note, &(struct catalog_wait){FIBER_FOREVER, NULL}, out_image,
-                               err)
-                : 0;
+    if (note_layer(errand->note))
+        return 0;
+    /* The note at hand may do, so a failure is for later to show. */
+    catalog_look(errand->runtime, TEMPLATE_OWNER, err);
+    json_t *best = json_incref((json_t *)find_best(&errand->view, errand->key));
+    if (best) {
+        json_decref(errand->note);
+        errand->note = best;
+    }
+    if (note_layer(errand->note) || json_has(note_image(errand->note), "origin"))
+        return 0;
+    return err_set(err, ERR_NOT_FOUND,
+                   "The image %s is neither on this runner nor in the shared place. Load it again, "
+                   "with: paddock image load",
+                   errand->key);
+}
+
+/* The image has needed a name only to get here. From now on it stays for as long as it is used. */
+static int obtain(struct errand *errand, struct err *err)
+{
+    struct runtime *runtime = errand->runtime;
+    if (choose_note(errand, err) < 0 ||
+        (note_layer(errand->note) ? unpack(errand, err) : pull(errand, err)) < 0)
+        return -1;
+    fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
+    int result = image_take_name(runtime, errand->image, IMAGES_COPY_OWNER, NULL, err);
+    fiber_unlock(&runtime->images->records_lock);
+    return result;
 }
 
 static struct errand *begin(struct view *view, const json_t *note, struct err *err)
 {
-    const char *digest = note_text(note_image(note), "digest");
-    if (!note_layer(note))
-        note = find_best(&view, digest) ?: note;
-    if (!note_layer(note) && !json_has(note_image(note), "origin")) {
-        err_record(err, ERR_NOT_FOUND,
-                   "The image %s is neither on this runner nor in the shared place. Load it again, "
-                   "with: paddock image load",
-                   digest);
-        return NULL;
-    }
-    struct errand *errand = errand_begin(view->runtime, digest, obtain, err);
+    struct errand *errand =
+        errand_begin(view->runtime, note_text(note_image(note), "digest"), obtain, err);
     if (errand) {
         errand->view = view;
         errand->note = json_incref((json_t *)note);
@@ -214,4 +215,14 @@ int layer_obtain(struct view *view, const json_t *note, const struct catalog_wai
     image->holders++;
     *out_image = image;
     return 0;
+}
+
+int catalog_obtain_image(struct runtime *runtime, const char *owner, const char *digest,
+                         struct image **out_image, struct err *err)
+{
+    struct view *view = catalog_is_shared(runtime) ? view_of(runtime, owner) : NULL;
+    const json_t *note = view ? find_best(&view, digest) : NULL;
+    return note ? layer_obtain(view, note, &(struct catalog_wait){FIBER_FOREVER, NULL}, out_image,
+                               err)
+                : 0;
 }

@@ -1,15 +1,21 @@
 /* When a call has to wait for the shared place, and what it gets while that is down. */
 #include "runtime/base/clock.h"
 #include "runtime/cluster/catalog_state.h"
+#include "runtime/cluster/shared.h"
 #include "runtime/oci/default.h"
 #include "runtime/template/template.h"
 
 /* What is everyone's is polled far more often. */
 #define TEMPLATE_FRESH_MS 10000
-#define WAIT_MS 20000
-#define WAIT_WITH_COPY_MS 5000
-/* Just enough to find that it is back. */
-#define WAIT_WHILE_DOWN_MS 250
+
+/* While it is down, just enough to find that it is back. */
+static int64_t patience_ms(struct runtime *runtime, bool has_copy)
+{
+    const struct view *polled = view_of(runtime, TEMPLATE_OWNER);
+    if (shared_is_down(runtime) || (polled && view_is_failing(polled)))
+        return has_copy ? 250 : 1000;
+    return has_copy ? 5000 : 20000;
+}
 
 static int look(struct runtime *runtime, const char *owner, bool at_all, bool has_copy,
                 struct err *err)
@@ -18,10 +24,7 @@ static int look(struct runtime *runtime, const char *owner, bool at_all, bool ha
     struct view *other = at_all ? view_of(runtime, TEMPLATE_OWNER) : own;
     if (!own || !other)
         return err_no_memory(err);
-    bool is_down = view_is_failing(own) || view_is_failing(other);
-    int64_t deadline_ms = clock_monotonic_ms() + (!has_copy ? WAIT_MS
-                                                  : is_down ? WAIT_WHILE_DOWN_MS
-                                                            : WAIT_WITH_COPY_MS);
+    int64_t deadline_ms = clock_monotonic_ms() + patience_ms(runtime, has_copy);
     uint64_t first = view_want(own);
     uint64_t second = view_want(other);
     return view_await(own, first, deadline_ms, err) ?: view_await(other, second, deadline_ms, err);

@@ -69,11 +69,20 @@ static int check_pull(struct runtime *runtime, const struct image_asker *asker, 
     return 0;
 }
 
+/* As for an image that is here, NAME@DIGEST goes by its digest. */
+static const json_t *find_shared(struct runtime *runtime, const char *owner, const char *name)
+{
+    const char *at = strchr(name, '@');
+    return catalog_find_image(runtime, owner, name)
+               ?: at ? catalog_find_image(runtime, owner, at + 1)
+                     : NULL;
+}
+
 int images_check_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
                       struct err *err)
 {
     struct oci_reference reference;
-    return default_image_is_named(runtime, name) || catalog_find_image(runtime, asker->owner, name)
+    return default_image_is_named(runtime, name) || find_shared(runtime, asker->owner, name)
                ? runtime_check_usable(runtime, err)
                : check_pull(runtime, asker, name, &reference, err);
 }
@@ -242,7 +251,7 @@ static int pull_default(struct runtime *runtime, const struct progress *progress
 int images_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,
                 json_t **out_pin, struct err *err)
 {
-    const json_t *note = catalog_find_image(runtime, asker->owner, name);
+    const json_t *note = find_shared(runtime, asker->owner, name);
     if (note)
         return catalog_pull_image(runtime, note, asker->progress, out_pin, err);
     if (default_image_is_named(runtime, name))
