@@ -31,7 +31,11 @@ def test_all_that_names_no_image_gets_it_without_a_grant(new_instance, registry)
     await_spares(instance, 1)
     created = client.call("sandbox_create")
     sandbox = Sandbox(client, created["sandbox"])
-    assert (created["warm"], sandbox.run(MARK), sandbox.info()["image"]) == (True, "one\n", name[:-7])
+    assert (created["warm"], sandbox.run(MARK), sandbox.info()["image"]) == (
+        True,
+        "one\n",
+        name[:-7],
+    )
     assert instance.run("run", "--", "cat", "/mark").stdout == "one\n"
     add(instance, pool=NO_POOL)
     assert Sandbox.create(client, template="shop").run(MARK) == "one\n"
