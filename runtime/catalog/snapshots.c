@@ -142,9 +142,10 @@ static int begin(struct sandbox *sandbox, const struct policy *policy, const cha
         result = catalog_is_shared(runtime) ? catalog_begin_upload(snapshot, step, err)
                                             : snapshot_publish(snapshot, NULL, err);
     fiber_unlock(&snapshot->lock);
-    if (result == 0)
-        *out_snapshot = TAKE(snapshot);
-    return result;
+    if (result != 0)
+        return -1;
+    *out_snapshot = TAKE(snapshot);
+    return 0;
 }
 
 int snapshot_create(struct sandbox *sandbox, const struct policy *policy, const char *name,

@@ -21,7 +21,8 @@ int catalog_cache_start(struct runtime *runtime, struct err *err);
 
 /*
  * How near this runner is to what sandbox_create would start from: 0 if it has to fetch that, 1 if
- * it has it, and 2 if it has a warm sandbox of it, or its memory. It doesn't wait.
+ * it has it or is downloading it, and 2 if it has a warm sandbox of it, or its memory. It doesn't
+ * wait.
  */
 unsigned catalog_nearness(struct runtime *runtime, const char *owner,
                           const json_t *create_arguments);

@@ -33,7 +33,7 @@ static int add_absent(struct view *view, const json_t *note, struct err *err)
     /* What this runner downloads is not what a sandbox here has written. */
     if (entry)
         entry->id = entry->snapshot.source = sandbox_id_new();
-    if (result < 0 || !entry->shared)
+    if (result < 0 || !entry || !entry->shared)
         return err_set(err, ERR_INTERNAL, "%s in the shared place is damaged. Delete it there.",
                        view_path(view, note_name(note).text).text);
     entry->state = ENTRY_READY;

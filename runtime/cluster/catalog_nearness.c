@@ -1,5 +1,5 @@
 /* What a runner's offer says of the files that a new sandbox would start from. */
-#include "runtime/cluster/catalog.h"
+#include "runtime/cluster/catalog_state.h"
 #include "runtime/oci/default.h"
 #include "runtime/pool/pool.h"
 #include "runtime/template/template.h"
@@ -14,8 +14,10 @@ static enum nearness of_entry(struct runtime *runtime, enum entry_kind kind, con
                               const char *name, const json_t *arguments)
 {
     const struct catalog_entry *entry = catalog_find_latest(runtime, kind, owner, name);
-    if (!entry || entry->is_absent)
+    if (!entry)
         return FAR;
+    if (entry->is_absent)
+        return errand_find(runtime, entry->id.text) ? HERE : FAR;
     if (entry->snapshot.memory && !json_is_false(json_object_get(arguments, "memory")))
         return WARM;
     return kind == ENTRY_TEMPLATE && pool_has_ready(runtime, entry, NULL, arguments) ? WARM : HERE;

@@ -8,7 +8,7 @@
 
 /* It has notes named RUNNER.SECONDS.ID: {version, owner, objects}. */
 #define FOLDER "pending"
-#define ABANDONED_SECONDS (24 * 60 * 60)
+#define ABANDONED_SECONDS ((int64_t)24 * 60 * 60)
 
 void note_id_new(char out_id[NOTE_ID_SIZE])
 {

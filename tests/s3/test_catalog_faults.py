@@ -38,6 +38,17 @@ def test_a_new_call_joins_the_upload_that_one_has_left(pair, bucket):
     assert source.call("snapshot_create", name="base")["snapshot"] == "base:2"
 
 
+def test_a_download_outlasts_its_call(pair, bucket):
+    take(pair.on_a, "slow")
+    traps = [bucket.trap("GET", "/files.") for _ in range(4)]  # also for the archiver's retries
+    error = pair.on_b.fail("sandbox_create", snapshot="base")
+    assert error.code == "unavailable" and "That goes on" in error.text
+    assert pair.on_b.call("sandbox_list")["sandboxes"] == []
+    for trap in traps:
+        trap.released.set()
+    assert read(pair.on_b, snapshot="base") == "slow"
+
+
 def test_damage_is_found_and_harms_nothing_else(pair, bucket):
     take(pair.on_a, "whole")
     (key,) = (key for key in bucket.keys(CATALOG) if "/files." in key)
