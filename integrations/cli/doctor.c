@@ -89,7 +89,8 @@ static void check_version(const struct daemon *daemon, const json_t *status, jso
     buf_printf(&detail, "This command is version " PADDOCK_VERSION ", but the daemon is %s.",
                version);
     add_check(checks, "version", "warning", buf_string(&detail),
-              daemon->paths.kind == PATHS_SYSTEM
+              daemon->url ? NULL
+              : daemon->paths.kind == PATHS_SYSTEM
                   ? "Run `sudo paddock setup` with the newer of the two."
                   : "Run `paddock shutdown`. The next command starts this version.");
 }
@@ -99,7 +100,8 @@ static void check_daemon(const struct daemon *daemon, json_t *report, json_t *ch
 {
     struct err err;
     OWNED_BUF detail = {0};
-    buf_printf(&detail, "%s.", choice_texts[daemon->choice]);
+    buf_printf(&detail, "%s.",
+               daemon->url ? "The one that --url names" : choice_texts[daemon->choice]);
     if (has_error(checks) && !daemon_is_listening(&daemon->paths)) {
         buf_append_string(&detail, " It is not running.");
         add_check(checks, "daemon", "error", buf_string(&detail), NULL);
@@ -174,7 +176,7 @@ static void print_report(const json_t *report, const json_t *checks)
     print_fact("config", json_get_string(paths, "config"));
     print_fact("state", json_get_string(paths, "state"));
     print_fact("socket", json_get_string(paths, "socket"));
-    print_fact("log", json_get_string(paths, "log") ?: SYSTEMD_LOG_COMMAND);
+    print_fact("log", paths ? json_get_string(paths, "log") ?: SYSTEMD_LOG_COMMAND : NULL);
     putchar('\n');
 
     size_t name_width = 0;
@@ -187,18 +189,20 @@ static void print_report(const json_t *report, const json_t *checks)
 static int run(const struct arguments *arguments, struct err *err)
 {
     struct daemon daemon;
-    if (daemon_choose(&daemon, err) < 0)
+    const char *url = arguments_value(arguments, "url");
+    if ((url ? daemon_choose_any(url, &daemon, err) : daemon_choose(&daemon, err)) < 0)
         return -1;
     OWNED_JSON *checks = json_array();
-    OWNED_JSON *report =
-        json_pack("{so sO}", "paths", describe_paths(&daemon.paths), "checks", checks);
+    OWNED_JSON *report = json_pack("{so* sO}", "paths", url ? NULL : describe_paths(&daemon.paths),
+                                   "checks", checks);
     if (!report)
         return err_no_memory(err);
 
-    check_config(&daemon.paths, checks);
-    if (daemon.choice == DAEMON_NOT_A_MEMBER)
+    if (!url)
+        check_config(&daemon.paths, checks);
+    if (!url && daemon.choice == DAEMON_NOT_A_MEMBER)
         check_group(checks);
-    if (daemon.choice == DAEMON_MEMBER)
+    if (!url && daemon.choice == DAEMON_MEMBER)
         check_second_daemon(checks);
     check_daemon(&daemon, report, checks);
 
@@ -211,6 +215,7 @@ static int run(const struct arguments *arguments, struct err *err)
 
 static const struct flag flags[] = {
     {"json", 0, NULL, "Print the report as JSON"},
+    {"url", 0, "URL", "Ask a remote Paddock or a cluster, with the token in PADDOCK_TOKEN"},
     {0},
 };
 

@@ -313,7 +313,8 @@ def test_a_session_of_the_console_sees_all_runners_until_it_signs_out(cluster, f
 def test_status_and_metrics_describe_the_cluster(cluster, first):
     one_on_each(cluster, first)
     assert ask(cluster.front, cluster.tokens["alice"], {"open": "status"})["sandboxes"] == 2
-    status = ask(cluster.front, cluster.tokens["admin"], {"open": "status"})
+    doctor = cluster.front.run("doctor", "--url", cluster.front.url, "--json", owner="admin")
+    status = json.loads(doctor.stdout)
     assert [each["status"] for each in status["checks"] if each["name"] == "runner"] == ["ok"] * 2
     assert (
         "paddock_runner_up" not in cluster.front.get("/metrics", token=cluster.tokens["bob"]).text

@@ -193,12 +193,12 @@ class Cluster:
     def add_token(self, owner, **members):
         """Adds it to `tokens_file`, which runners follow in a moment. `members`: policy, admin."""
         self.tokens[owner] = f"pdk_{secrets.token_hex(24)}"
-        self._records[owner] = {"owner": owner, "token": self.tokens[owner], **members}
+        self._records[self.tokens[owner]] = {"owner": owner, "token": self.tokens[owner], **members}
         self._write_tokens()
         return self.tokens[owner]
 
     def remove_token(self, owner):
-        del self._records[owner]
+        del self._records[self.tokens[owner]]
         self._write_tokens()
 
     def add_runner(self, start=True, **config):

@@ -16,6 +16,7 @@ import pytest
 
 from . import MODES, Edge, Instance, Project, Sandbox, Sleeper, require
 from .cluster import Cluster
+from .fronted import Fronted
 from .host import EXPECTED_SKIP, IS_ROOT
 from .instance import GROUP
 from .network import Operator
@@ -30,6 +31,7 @@ CLUSTERS = pytest.StashKey[list]()
 def pytest_addoption(parser):
     parser.addoption("--mode", action="append", choices=MODES, help="run only in this mode")
     parser.addoption("--vms", choices=["offered", "required"], help="set the daemons up for VMs")
+    parser.addoption("--fronted", action="store_true", help="share a cluster, and not a daemon")
 
 
 def pytest_configure(config):
@@ -104,7 +106,8 @@ def shared_instances():
 def instance(request, mode, shared_instances):
     """An Instance with default settings, which tests share. It starts with no sandbox or file."""
     if mode not in shared_instances:
-        shared_instances[mode] = Instance(mode)
+        is_fronted = request.config.getoption("fronted", False)
+        shared_instances[mode] = Fronted(mode) if is_fronted else Instance(mode)
         shared_instances[mode].status()  # its first test, too, finds the daemon running
     request.node.stash.setdefault(INSTANCES, []).append(shared_instances[mode])
     yield shared_instances[mode]
