@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 from harness import BUILD, REPO, require
 from harness.host import IS_ROOT
+from isolate import IS_V2
 from node import Node
 
 sys.path += [str(REPO / "tests/qemu"), str(REPO / "tools"), str(BUILD / "sdk/python")]
@@ -19,7 +20,7 @@ INSTALLED = ["kubernetes-env", "s3-env", "images/pause.tar", "packages/paddock-i
 @pytest.fixture(scope="session")
 def installed():
     require(IS_ROOT, "root, to give the node its ids and cgroups", expected=True)
-    require(Path("/sys/fs/cgroup/memory").exists(), "cgroup v1", expected=True)
+    require(not IS_V2 or Path("/run/systemd/system").exists(), "systemd, to delegate a cgroup")
     for name in INSTALLED:
         require((BUILD / name).exists(), f"build/{name}, from `./dev test kubernetes`")
     node = Node()

@@ -6,7 +6,8 @@ kubelet and kube-proxy try to.
 When standard input closes, for whatever reason, this ends all of it, and removes FOLDER and the
 cgroups that it made. Its first line of output is the pid of a process in that network namespace.
 
-Usage: isolate.py FOLDER BUILD, as root. BUILD appears at FOLDER/build.
+Usage: isolate.py FOLDER BUILD, as root. BUILD appears at FOLDER/build. On cgroup v2, it must be
+alone in a delegated cgroup.
 """
 
 import ctypes
@@ -20,7 +21,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-CLONE_NEWNS, CLONE_NEWUSER = 0x20000, 0x10000000
+CLONE_NEWNS, CLONE_NEWCGROUP, CLONE_NEWUSER = 0x20000, 0x2000000, 0x10000000
+IS_V2 = Path("/sys/fs/cgroup/cgroup.controllers").exists()
 # Above the ids of the host's users, and those of its Paddock's sandboxes.
 FIRST_ID, ID_COUNT = 0x7F000000, 0x10000
 REMOVAL_SECONDS = 60
@@ -34,16 +36,26 @@ def unshare(flags):
 
 
 def own_cgroups():
-    """This process's folder in each v1 hierarchy, and in the v2 tree beside them."""
+    """This process's folder in each hierarchy."""
     for line in Path("/proc/self/cgroup").read_text().splitlines():
         _, controllers, path = line.split(":", 2)
-        hierarchy = controllers.removeprefix("name=") or "unified"
+        hierarchy = controllers.removeprefix("name=") or ("" if IS_V2 else "unified")
         yield Path("/sys/fs/cgroup", hierarchy, path.lstrip("/"))
 
 
+def divide(cgroup):
+    """On v2, only a cgroup without processes hands its controllers down."""
+    (cgroup / "holder").mkdir()
+    (cgroup / "holder/cgroup.procs").write_text("0")
+    controllers = (cgroup / "cgroup.controllers").read_text().split()
+    (cgroup / "cgroup.subtree_control").write_text(" ".join(f"+{name}" for name in controllers))
+
+
 def make_cgroup(cgroup):
+    if IS_V2:
+        divide(cgroup.parent)
     cgroup.mkdir()
-    if (cgroup / "cpuset.cpus").exists():
+    if not IS_V2 and (cgroup / "cpuset.cpus").exists():
         for name in ("cpuset.cpus", "cpuset.mems"):
             (cgroup / name).write_text((cgroup.parent / name).read_text())
     for path in (cgroup, *cgroup.iterdir()):
@@ -71,15 +83,17 @@ def become_node(folder, build, cgroups, parent):
     subprocess.run(["mount", "--make-rprivate", "/"], check=True)
     subprocess.run(["mount", "--bind", "--read-only", build, folder / "build"], check=True)
 
-    unshare(CLONE_NEWUSER)
+    unshare(CLONE_NEWUSER | CLONE_NEWCGROUP)
     parent.send(b".")
     assert parent.recv(1)
     os.setgroups([])
     os.setresgid(0, 0, 0)
     os.setresuid(0, 0, 0)
     os.chdir(folder)
+    if IS_V2:
+        divide(cgroups[0])
     argv = ["setpriv", "--pdeathsig", "KILL", "unshare", "--kill-child", "--mount-proc"]
-    argv += ["--mount", "--pid", "--net", "--uts", "--ipc", "--cgroup", "bash", "-c", script]
+    argv += ["--mount", "--pid", "--net", "--uts", "--ipc", "bash", "-c", script]
     os.execvpe(argv[0], argv, {"PATH": "/usr/sbin:/usr/bin:/sbin:/bin", "HOME": str(folder)})
 
 

@@ -11,9 +11,11 @@ import tempfile
 from pathlib import Path
 
 from harness import BUILD, HANG_SECONDS, eventually
+from isolate import IS_V2
 
 HERE = Path(__file__).parent
 CLONE_NEWNET = 0x40000000
+SCOPE = ["systemd-run", "--scope", "--quiet", "--property=Delegate=yes"]
 
 ADDRESS = "10.0.0.1"
 REGISTRY = f"{ADDRESS}:5000"
@@ -132,7 +134,13 @@ class Node:
         self._socket, theirs = socket.socketpair()
         with theirs:
             self._holder = subprocess.Popen(
-                [sys.executable, HERE / "isolate.py", self.folder, BUILD],
+                [
+                    *(SCOPE if IS_V2 else []),
+                    sys.executable,
+                    HERE / "isolate.py",
+                    self.folder,
+                    BUILD,
+                ],
                 stdin=theirs,
                 stdout=theirs,
                 start_new_session=True,

@@ -30,6 +30,11 @@ mount_devices() {
 # Each hierarchy again, from the cgroup that was made for the node.
 mount_cgroups() {
     local controllers folder
+    if [[ -e /sys/fs/cgroup/cgroup.controllers ]]; then
+        mount -t sysfs none /sys
+        mount -t cgroup2 cgroup2 /sys/fs/cgroup
+        return
+    fi
     mount -t sysfs none /sys
     mount -t tmpfs -o mode=755 none /sys/fs/cgroup
     while IFS=: read -r _ controllers _; do

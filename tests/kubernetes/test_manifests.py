@@ -6,6 +6,7 @@ from contextlib import closing, suppress
 import pytest
 from cluster import RUNNER_MEMORY_MB, SERVICE, URL
 from harness import MODES, Instance, eventually
+from isolate import IS_V2
 from node import ADDRESS, KEY_ID, SECRET
 from paddock import PaddockError
 
@@ -37,9 +38,10 @@ def test_fronts_are_restricted_and_hold_only_the_clusters_key(cluster):
 def test_a_runner_has_no_account_and_follows_its_memory_limit(cluster):
     inside = "exec paddock-runner-0 --"
     assert cluster.kubectl(f"{inside} ls /run/secrets") == "paddock\n"
-    limit = "cat /sys/fs/cgroup/memory/paddock-*/sandboxes/memory.limit_in_bytes"
-    total = int(cluster.kubectl(f"{inside} sh -c '{limit}'"))
-    assert total == pytest.approx((RUNNER_MEMORY_MB << 20) * 0.9, rel=0.001)
+    name = "memory.max" if IS_V2 else "memory.limit_in_bytes"
+    limits = cluster.node.run(f"find /sys/fs/cgroup -path '*/sandboxes/{name}' -exec cat {{}} +")
+    share = pytest.approx((RUNNER_MEMORY_MB << 20) * 0.9, rel=0.001)
+    assert [int(each) for each in limits.split()] == [share, share]
 
 
 def test_sandboxes_reach_nothing_of_the_cluster_unless_a_policy_names_it(cluster):
