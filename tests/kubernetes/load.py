@@ -3,6 +3,7 @@
 import itertools
 import threading
 import time
+import traceback
 from collections import defaultdict
 
 from harness import HANG_SECONDS, eventually
@@ -36,7 +37,7 @@ class Load:
         goals = {box.id: len(self.ledger[box.id]) + 4 for box in boxes or self.boxes}
 
         def is_met():
-            assert not self.faults
+            assert not self.faults, self.faults[0]
             return all(len(self.ledger[id]) >= goal for id, goal in goals.items())
 
         eventually(is_met, "writes")
@@ -49,7 +50,7 @@ class Load:
             assert not thread.is_alive(), "a call hangs"
         for client in self._clients:
             client.close()
-        assert not self.faults
+        assert not self.faults, self.faults[0]
 
         with self.cluster.client() as client:
             listed = [entry.sandbox for entry in client.list().sandboxes]
@@ -65,8 +66,8 @@ class Load:
         def run():
             try:
                 work(*arguments)
-            except Exception as fault:
-                self.faults.append(repr(fault))
+            except Exception:
+                self.faults.append(traceback.format_exc())
 
         thread = threading.Thread(target=run, daemon=True)
         thread.start()

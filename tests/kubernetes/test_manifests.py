@@ -54,7 +54,7 @@ def test_sandboxes_reach_nothing_of_the_cluster_unless_a_policy_names_it(cluster
         with cluster.client(policy=policy) as client, client.create() as box:
             return [each for each in places if box.run(f"curl -m 20 {each}").exit_code == 0]
 
-    assert reached("standard") == reached("open") == []
+    assert reached("standard") == reached("public") == []
 
     with cluster.editing("policies/evaluation.json") as policy:
         policy["network"] = {"allow": places[:6]}
