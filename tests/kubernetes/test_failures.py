@@ -3,12 +3,10 @@
 import json
 
 import pytest
-from harness import eventually
 from load import Load
 from paddock import UnavailableError
 
 FIRST, SECOND, THIRD = (f"paddock-runner-{number}" for number in range(3))
-UNSCHEDULED = "--field-selector spec.nodeName= -o name"
 
 
 @pytest.fixture
@@ -41,17 +39,13 @@ def test_a_runner_is_killed_and_only_its_sandboxes_wait_for_it(cluster, load, cl
 
 
 def test_an_evicted_runners_sandboxes_wake_on_the_other(cluster, load):
-    def evict(pod):
-        eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": pod}}
-        request = f"kubectl create --raw /api/v1/namespaces/paddock/pods/{pod}/eviction -f -"
-        return cluster.node.attempt(request, input=json.dumps(eviction))
-
     others = load.on(SECOND)
-    cluster.kubectl("cordon node")  # so that it can't come back for them
+    only_first = f"--pod-selector statefulset.kubernetes.io/pod-name={FIRST}"
+    eviction = {"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": SECOND}}
+    evict = f"kubectl create --raw /api/v1/namespaces/paddock/pods/{SECOND}/eviction -f -"
     try:
-        eventually(lambda: evict(FIRST).returncode == 0, "the budget to allow one")
-        assert "disruption budget" in evict(SECOND).stderr
-        eventually(lambda: cluster.kubectl(f"get pods {UNSCHEDULED}"), "a new pod in its place")
+        cluster.kubectl(f"drain node --ignore-daemonsets {only_first}")  # it can't come back there
+        assert "disruption budget" in cluster.node.attempt(evict, input=json.dumps(eviction)).stderr
         load.await_writes()
         assert load.on(SECOND) == load.boxes
         assert not set(load.refusals) & {box.id for box in others}

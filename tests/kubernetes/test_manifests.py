@@ -123,6 +123,13 @@ def test_an_upgrade_replaces_every_pod_and_keeps_every_sandbox(cluster, client):
         assert all(later.sandbox(box.id).read("note") == box.id.encode() for box in boxes)
 
 
+def test_the_manuals_first_commands(cluster):
+    assert cluster.shell(f"paddock run --url {URL} -- python3 --version").startswith("Python 3")
+    assert "paddock-runner-1" in cluster.shell(f"paddock doctor --url {URL}")
+    assert "Limited by cgroup" in cluster.kubectl("exec paddock-runner-0 -- paddock doctor")
+    assert "runner paddock-runner-0 is up" in cluster.kubectl("logs deployment/paddock-front")
+
+
 def test_the_secrets_are_never_made_twice(cluster):
     key = (cluster.overlay / "private/cluster.key").read_text()
     keys = {"AWS_ACCESS_KEY_ID": "other", "AWS_SECRET_ACCESS_KEY": "other"}
