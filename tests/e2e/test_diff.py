@@ -267,6 +267,7 @@ def test_a_token_for_one_sandbox_gets_no_patch(edge):
     lent.call("sandbox_delete")
 
 
+@pytest.mark.one_machine("it looks at the launcher's children")
 def test_the_reader_is_confined_and_ends_with_its_download(instance, mode, sandbox, edge):
     step(sandbox, "head -c 8M /dev/urandom > a; for i in 1 2 3 4 5 6 7; do ln a $i; done")
     url = urlsplit(sandbox.call("file_link", since=0)["url"])

@@ -428,6 +428,7 @@ def test_only_a_live_file_link_opens_anything(sandbox, edge):
 
 
 @system_only
+@pytest.mark.one_machine("it revokes a token")
 def test_revoking_a_token_ends_the_transfers_of_its_links(instance, edge):
     maker, keeper = edge.token("carol-files"), edge.token("carol-files")
 
@@ -521,6 +522,7 @@ def test_exposed_secrets_are_masked_in_logs_and_not_in_files(new_instance):
 
 
 @system_only
+@pytest.mark.one_machine("it uses the local socket")
 def test_a_local_user_opens_the_stream_without_a_link(instance, sandbox):
     def frame(content, type=0):
         return struct.pack("!BI", type, len(content)) + content

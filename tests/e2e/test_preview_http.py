@@ -127,6 +127,7 @@ def test_an_upgrade_carries_bytes_both_ways_to_their_ends(preview):
     assert preview.get("/socket", {"Connection": "Upgrade", "Upgrade": "h2c"}).status == 200
 
 
+@pytest.mark.one_machine("it measures the launcher's edge")
 def test_a_large_body_is_echoed_while_it_is_sent_in_bounded_memory(instance, preview):
     def peak_kb():
         return int(proc_status(edge_pid)["VmHWM"][0])
@@ -164,6 +165,7 @@ def test_an_answer_that_comes_before_the_body_is_read_arrives(preview):
 
 
 @pytest.mark.namespaces("it suspends init from the host")
+@pytest.mark.one_machine("it suspends the daemon")
 def test_a_burst_of_connections_that_finds_the_daemon_busy_is_served(instance, preview, sleeper):
     preview.sandbox.spawn(f"exec {sleeper}")
     init, daemon = sleeper.find_init(), instance.pid("daemon")

@@ -301,6 +301,7 @@ def test_a_disconnect_cancels_only_a_stateless_call_without_a_key(connect, sleep
 
 
 @system_only
+@pytest.mark.one_machine("it revokes a token")
 def test_revoking_the_token_ends_open_answers(instance, edge, connect, sleeper):
     client = HttpClient(edge, edge.token("leaver"))
     command = {"command": str(sleeper), **WAIT}

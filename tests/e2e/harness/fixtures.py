@@ -39,6 +39,7 @@ def pytest_configure(config):
     config.addinivalue_line("markers", "storage: also run as root on the folders back end")
     config.addinivalue_line("markers", "modes(*names): run in exactly these modes")
     config.addinivalue_line("markers", "namespaces(reason): says nothing of a VM, for this reason")
+    config.addinivalue_line("markers", "one_machine(reason): says nothing of a cluster")
 
 
 def pytest_generate_tests(metafunc):
@@ -60,6 +61,10 @@ def pytest_generate_tests(metafunc):
 def pytest_collection_modifyitems(config, items):
     def is_wanted(item):
         if config.getoption("vms", None) == "required" and item.get_closest_marker("namespaces"):
+            return False
+        if config.getoption("fronted", False) and (
+            item.get_closest_marker("one_machine") or "instance" not in item.fixturenames
+        ):
             return False
         mode = item.callspec.params.get("mode") if hasattr(item, "callspec") else None
         return mode is None or mode in (config.getoption("mode", None) or MODES)
