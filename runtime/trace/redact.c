@@ -5,9 +5,13 @@
 #include "mcp-server/edge/protocol.h"
 #include "runtime/base/text.h"
 #include "runtime/base/wire.h"
+#include "runtime/config/token.h"
 
 /* Fewer digits after a prefix are someone's variable, and no use to a guesser. */
 #define TOKEN_DIGITS_MIN 16
+#define JWT_CLAIMS_START ".eyJ" /* {" and a letter */
+#define JWT_SIGNATURE_MIN 86    /* that of ES256 */
+#define BASE64URL_OTHERS "-_"
 #define BASE64_CORE_MIN 8
 #define FRAGMENT_MIN 4
 /* What stands for the middle of a command's output. */
@@ -32,28 +36,86 @@ struct walk {
     bool is_excerpt;
 };
 
+/* How many bytes at the start are letters, digits or among `others`. */
+static size_t word_length(struct span text, const char *others)
+{
+    size_t length = 0;
+    while (length < text.length &&
+           (isalnum(text.data[length]) || memchr(others, text.data[length], strlen(others))))
+        length++;
+    return length;
+}
+
+/* How many bytes at the start are as those after the prefix of a token that Paddock made. */
+static size_t digits_length(struct span text)
+{
+    size_t start = span_starts_with(text, EDGE_ONE_RUNNER_MARK) ? strlen(EDGE_ONE_RUNNER_MARK) : 0;
+    size_t end = start;
+    while (end < text.length && isxdigit(text.data[end]))
+        end++;
+    return end - start >= TOKEN_DIGITS_MIN ? end : 0;
+}
+
 static bool hide_after(const char *prefix, uint8_t *data, size_t length)
 {
     bool has_found = false;
     const uint8_t *end = data + length;
     for (uint8_t *at = data; (at = memmem(at, (size_t)(end - at), prefix, strlen(prefix)));) {
         at += strlen(prefix);
-        size_t digits = 0;
-        while (at + digits < end && isxdigit(at[digits]))
-            digits++;
-        if (digits >= TOKEN_DIGITS_MIN) {
-            memset(at, MASK_BYTE, digits);
+        struct span rest = span_of(at, (size_t)(end - at));
+        /* One of a `tokens_file` may have any letters. */
+        size_t word = word_length(span_slice(rest, 0, EDGE_TOKEN_MAX), "_");
+        size_t hidden = MAX(digits_length(rest), word >= TOKEN_RANDOM_MIN ? word : 0);
+        memset(at, MASK_BYTE, hidden);
+        has_found |= hidden > 0;
+    }
+    return has_found;
+}
+
+/* Hides a part of a JWT, and the next one if there is one. */
+static void hide_parts(uint8_t *data, size_t length)
+{
+    size_t first = word_length(span_of(data, length), BASE64URL_OTHERS);
+    memset(data, MASK_BYTE, first);
+    if (first < length && data[first++] == '.')
+        memset(data + first, MASK_BYTE,
+               word_length(span_of(data + first, length - first), BASE64URL_OTHERS));
+}
+
+/* For a text that may have been cut inside a JWT's claims. */
+static bool hide_end_of_jwt(uint8_t *data, size_t length)
+{
+    struct span text = span_of(data, length);
+    struct span rest = span_slice(text, word_length(text, BASE64URL_OTHERS), SIZE_MAX);
+    if (!span_starts_with(rest, ".") ||
+        word_length(span_slice(rest, 1, SIZE_MAX), BASE64URL_OTHERS) < JWT_SIGNATURE_MIN)
+        return false;
+    hide_parts(data, length);
+    return true;
+}
+
+/* Whoever issued it, since one that was cut can't be asked. */
+static bool hide_jwts(uint8_t *data, size_t length)
+{
+    bool has_found = false;
+    const uint8_t *end = data + length;
+    for (uint8_t *at = data;
+         (at = memmem(at, (size_t)(end - at), JWT_CLAIMS_START, strlen(JWT_CLAIMS_START)));) {
+        size_t left = (size_t)(end - ++at);
+        if (word_length(span_of(at, left), BASE64URL_OTHERS) >= TOKEN_DIGITS_MIN) {
+            hide_parts(at, left);
             has_found = true;
         }
     }
-    return has_found;
+    return hide_end_of_jwt(data, length) || has_found;
 }
 
 bool redact_tokens(uint8_t *data, size_t length)
 {
     if (length == 0)
         return false;
-    bool has_token = hide_after(EDGE_OWNER_PREFIX, data, length);
+    bool has_token = hide_jwts(data, length);
+    has_token |= hide_after(EDGE_OWNER_PREFIX, data, length);
     return hide_after(EDGE_LINK_PREFIX, data, length) || has_token;
 }
 
@@ -77,10 +139,8 @@ static size_t fragment_at_start(const struct mask *mask, struct span text)
     while (start < MIN(text.length, strlen(EDGE_OWNER_PREFIX)) && text.data[start] != '_')
         start++;
     start = span_starts_with(span_slice(text, start, 1), "_") ? start + 1 : 0;
-    size_t end = start;
-    while (end < text.length && isxdigit(text.data[end]))
-        end++;
-    size_t longest = end - start >= TOKEN_DIGITS_MIN && end < REDACT_TOKEN_BYTES ? end : 0;
+    size_t end = start + digits_length(span_slice(text, start, SIZE_MAX));
+    size_t longest = end > start && end < REDACT_TOKEN_BYTES ? end : 0;
 
     struct wire values = wire_of(buf_span(&mask->values));
     for (struct span value; (value = wire_get_bytes(&values)).length > 0;)
@@ -105,9 +165,10 @@ static bool hide_edges(const struct mask *mask, uint8_t *data, size_t length)
 {
     size_t first = fragment_at_start(mask, span_of(data, length));
     size_t last = fragment_at_end(mask, span_of(data, length));
+    bool has_jwt = hide_jwts(data, length);
     memset(data, MASK_BYTE, first);
     memset(data + length - last, MASK_BYTE, last);
-    return first + last > 0;
+    return has_jwt || first + last > 0;
 }
 
 static bool hide_fragments(const struct mask *mask, uint8_t *data, size_t length)

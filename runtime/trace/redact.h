@@ -7,7 +7,8 @@
 /* A token's prefix and digits are shorter than this. */
 #define REDACT_TOKEN_BYTES 64
 
-/* Hides the digits of whatever looks like a token or a link's. Returns whether there was any. */
+/* Hides whatever looks like a token, a link's or a JWT, but for its start. Returns if there was
+ * any. */
 bool redact_tokens(uint8_t *data, size_t length);
 
 /* Adds a value, and the forms that it has inside base64. */

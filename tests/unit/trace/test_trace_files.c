@@ -7,7 +7,11 @@
 #include "tests/unit/unit.h"
 
 #define SECRET "correct-horse-battery"
-#define TOKEN "pdk_0123456789abcdef0123456789abcdef0123456789abcdef"
+#define DIGITS "0123456789abcdef0123456789abcdef0123456789abcdef"
+#define TOKEN "pdk_" DIGITS
+#define JWT                                                                            \
+    "eyJhbGciOiJFUzI1NiJ9.eyJzdWIiOiJhbGljZSJ9.ZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZq" \
+    "Zq-_ZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZqZq"
 
 static int file_of(struct span content)
 {
@@ -142,6 +146,41 @@ static void what_an_earlier_cut_has_split_is_hidden(void **state UNUSED)
     }
 }
 
+static json_t *redact_result(json_t *text)
+{
+    struct mask mask = {0};
+    OWNED_JSON *members = json_pack("{s:o}", "result", text);
+    return redact_members(members, &(struct redaction){.mask = &mask, .excerpts = "result"});
+}
+
+static void each_form_of_token_is_hidden_and_names_stay(void **state UNUSED)
+{
+    static const char *const tokens[] = {"pdl_r" DIGITS, "pdk_r" DIGITS,
+                                         "pdk_Zq7Zq_Zq8ZqZq9ZqZq0ZqZq1ZqZq2ZqZq3Zq", JWT};
+    for (size_t i = 0; i < ARRAY_LENGTH(tokens); i++) {
+        OWNED_JSON *kept = redact_result(json_sprintf("KEY=%s and more", tokens[i]));
+        const char *shown = json_get_string(kept, "result");
+        assert_contains(shown, "** and more");
+        assert_true(!strstr(shown, "Zq") && !strstr(shown, "cdef"));
+    }
+    OWNED_JSON *kept = redact_result(json_string("keyJson.eyJ pdk_root_folder.pdl_r2 a.b.c"));
+    assert_false(json_has(kept, "masked"));
+}
+
+static void a_split_jwt_or_token_of_a_cluster_is_hidden(void **state UNUSED)
+{
+    const char *signature = strrchr(JWT, '.');
+    for (int at = 0; at <= (int)(strlen(JWT) - strlen(signature)); at++) {
+        OWNED_JSON *kept = redact_result(json_sprintf("a %.*s\n[... 9 bytes left out ...]\n%s b",
+                                                      (int)strlen(JWT) - 1, JWT, &JWT[at]));
+        assert_null(strstr(json_get_string(kept, "result"), "Zq"));
+    }
+    for (size_t at = 0; at < strlen("pdl_r01"); at++) {
+        OWNED_JSON *kept = redact_result(json_string(&("pdl_r" DIGITS)[at]));
+        assert_null(strstr(json_get_string(kept, "result"), "cdef"));
+    }
+}
+
 static void what_is_cut_is_marked_and_short_members_stay(void **state UNUSED)
 {
     CLEANUP(mask_free) struct mask mask = {0};
@@ -170,6 +209,8 @@ int main(void)
         cmocka_unit_test(a_file_of_a_later_version_is_refused),
         cmocka_unit_test(no_cut_leaves_a_part_of_a_secret_or_a_token),
         cmocka_unit_test(what_an_earlier_cut_has_split_is_hidden),
+        cmocka_unit_test(each_form_of_token_is_hidden_and_names_stay),
+        cmocka_unit_test(a_split_jwt_or_token_of_a_cluster_is_hidden),
         cmocka_unit_test(what_is_cut_is_marked_and_short_members_stay),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
