@@ -20,6 +20,8 @@ int exchange_reply_with_file(struct exchange *x, const struct buf *content, stru
 exchange_handler archiver_serve;
 /* fetcher.c */
 exchange_handler fetcher_serve;
+/* Only `oidc` needs that program, so only fetcher_serve() fails if it is missing. */
+void fetcher_prepare(struct launcher *launcher);
 /* images.c */
 exchange_handler images_serve, images_serve_trust_date;
 /* layers.c */

@@ -22,11 +22,11 @@
 #include "runtime/base/unix_socket.h"
 #include "runtime/config/paths.h"
 #include "runtime/launcher/arguments.h"
+#include "runtime/launcher/exchange.h"
 #include "runtime/launcher/options.h"
 #include "runtime/launcher/overlays.h"
 #include "runtime/launcher/rootless.h"
 #include "runtime/layers/protocol.h"
-#include "runtime/oidc/protocol.h"
 #include "runtime/puller/protocol.h"
 
 /* Linux 6.3's flag for a file in memory that may be run. */
@@ -124,15 +124,6 @@ static int prepare_archiver(struct launcher *launcher, const struct arguments *a
                                                   .rootless = launcher->facts.rootless,
                                                   .folder_fd = -1};
     return program_open_file(ARCHIVER_PROGRAM, &launcher->archiver.program.program_fd, err);
-}
-
-static int prepare_fetcher(struct launcher *launcher, struct err *err)
-{
-    launcher->fetcher = (struct program){.name = FETCHER_PROGRAM,
-                                         .id = IDS_FETCHER,
-                                         .rootless = launcher->facts.rootless,
-                                         .folder_fd = -1};
-    return program_open_file(FETCHER_PROGRAM, &launcher->fetcher.program_fd, err);
 }
 
 static int prepare_puller(struct launcher *launcher, const struct arguments *arguments,
@@ -235,10 +226,11 @@ static int prepare_sandboxes(struct launcher *launcher, const struct arguments *
     if (!realpath(path, state_path) || chdir(state_path) < 0)
         return err_from_errno(err, "enter %s", path);
 
+    fetcher_prepare(launcher);
     if (seal_init(&launcher->init_program_fd, err) < 0 || overlays_prepare_stage(err) < 0 ||
         program_open_file(LAYERS_PROGRAM, &launcher->layers_program_fd, err) < 0 ||
         prepare_archiver(launcher, arguments, err) < 0 ||
-        prepare_puller(launcher, arguments, err) < 0 || prepare_fetcher(launcher, err) < 0 ||
+        prepare_puller(launcher, arguments, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
         open_storage(launcher, arguments, state_path, err) < 0 ||
