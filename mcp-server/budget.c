@@ -1,6 +1,6 @@
 #include "mcp-server/budget.h"
 
-#include "runtime/base/list.h"
+#include <search.h>
 
 /* An owner's share holds three of the largest messages. */
 #define EDGE_BYTES .max = 256 * MIB, .share = 96 * MIB, .assured = BUDGET_ASSURED_BYTES
@@ -21,13 +21,12 @@ static struct {
 };
 
 struct account {
-    struct list link;
+    struct span owner;
     size_t used[BUDGET_COUNT];
-    size_t owner_length;
-    uint8_t owner[];
+    uint8_t owner_bytes[];
 };
 
-static struct list accounts = {&accounts, &accounts};
+static void *accounts;
 
 void budget_set_share(enum budget budget, size_t share)
 {
@@ -39,20 +38,28 @@ size_t budget_used(enum budget budget)
     return budgets[budget].used;
 }
 
+static int compare(const void *a, const void *b)
+{
+    struct span one = ((const struct account *)a)->owner;
+    struct span other = ((const struct account *)b)->owner;
+    if (one.length != other.length)
+        return one.length < other.length ? -1 : 1;
+    return one.length > 0 ? memcmp(one.data, other.data, one.length) : 0;
+}
+
 struct account *account_of(struct span owner)
 {
-    list_for_each(struct account, account, &accounts, link)
-        if (span_equal(owner, span_of(account->owner, account->owner_length)))
-            return account;
+    struct account **found = tfind(&(struct account){.owner = owner}, &accounts, compare);
+    if (found)
+        return *found;
 
-    struct account *account = calloc(1, sizeof(*account) + owner.length);
+    OWNED struct account *account = calloc(1, sizeof(*account) + owner.length);
     if (!account)
         return NULL;
-    account->owner_length = owner.length;
     if (owner.length > 0)
-        memcpy(account->owner, owner.data, owner.length);
-    list_append(&accounts, &account->link);
-    return account;
+        memcpy(account->owner_bytes, owner.data, owner.length);
+    account->owner = span_of(account->owner_bytes, owner.length);
+    return tsearch(account, &accounts, compare) ? TAKE(account) : NULL;
 }
 
 size_t account_used(const struct account *account, enum budget budget)

@@ -26,7 +26,10 @@ void budget_set_share(enum budget budget, size_t share);
 /* By all owners. */
 size_t budget_used(enum budget budget);
 
-/* One owner's. It lasts for good, since only the operator makes owners. NULL without memory. */
+/*
+ * One owner's, or NULL without memory. It lasts for good: it takes about 200 bytes, and only the
+ * operator or their OIDC issuer makes owners.
+ */
 struct account *account_of(struct span owner);
 size_t account_used(const struct account *account, enum budget budget);
 
