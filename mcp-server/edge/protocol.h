@@ -50,8 +50,9 @@
 #define EDGE_LINK_PREFIX "pdl_"
 /* In a cluster, it follows either prefix if only one runner knows the token. It is no hex digit. */
 #define EDGE_ONE_RUNNER_MARK "r"
-/* How a denial's message starts if the token is good, so that signing in again wouldn't help. */
+/* How a denial's message starts if the token is good. Signing in again helps only with a scope. */
 #define EDGE_NO_ACCESS "This token gives no access: "
+#define EDGE_NO_SCOPE EDGE_NO_ACCESS "it lacks the scope "
 
 /* A preview link is ORIGIN/PATH?paddock_token=TOKEN, and a file link is ORIGIN/files/TOKEN/NAME. */
 #define EDGE_PREVIEW_PARAMETER "paddock_token"
