@@ -18,6 +18,8 @@
 /* Anyone can send a token with a new key's name, so this is the least between such fetches. */
 #define ASK_PAUSE_MS 5000
 #define ASK_WAIT_MS 10000 /* within the edge's wait for a greeting */
+/* Nobody has vouched for those that wait, and each holds a connection and a parsed token. */
+#define WAITERS_MAX 64
 #define FETCHER_WAIT_MS ((int64_t)4 * FETCHER_REQUEST_SECONDS * 1000)
 
 static json_t *settings_of(const struct oidc_keys *keys)
@@ -183,6 +185,16 @@ static bool is_fetch_due(const struct oidc_keys *keys)
     return are_fetched(keys) && (keys->is_fetching || keys->due_ms == 0);
 }
 
+static bool await_fetch(struct oidc_keys *keys, int64_t deadline_ms)
+{
+    if (!is_fetch_due(keys) || keys->waiters >= WAITERS_MAX)
+        return false;
+    keys->waiters++;
+    bool has_ended = fiber_wait(&keys->fetched, deadline_ms);
+    keys->waiters--;
+    return has_ended;
+}
+
 int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *header,
                      struct err *err)
 {
@@ -194,14 +206,19 @@ int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *hea
             keys->asked_ms = clock_monotonic_ms();
             want_now(keys);
         }
-        if (!is_fetch_due(keys) || !fiber_wait(&keys->fetched, deadline_ms))
+        unsigned generation = keys->generation;
+        bool has_ended = await_fetch(keys, deadline_ms);
+        /* Keys may also come between a deadline and this fiber's turn. */
+        if (keys->generation != generation)
+            verdict = judge(keys, text, header);
+        if (!has_ended)
             break;
-        verdict = judge(keys, text, header);
     }
 
     if (verdict == VERDICT_GOOD)
         return 0;
-    if (verdict == VERDICT_FORGED || (keys->set && keys->trouble.length == 0 && !keys->is_fetching))
+    if (verdict == VERDICT_FORGED ||
+        (keys->set && keys->trouble.length == 0 && !is_fetch_due(keys)))
         return err_set(err, ERR_DENIED, "No key of the issuer has signed this token.");
     err_record(err, ERR_UNAVAILABLE,
                "This token can't be checked now, since the issuer's keys can't be had. Try again. "

@@ -13,6 +13,7 @@ struct oidc_keys {
     int64_t due_ms;
     int64_t asked_ms; /* when a token last caused a fetch */
     bool is_fetching;
+    unsigned waiters; /* tokens that wait for a fetch */
     struct fiber_queue wanted;
     struct fiber_queue fetched;
 };

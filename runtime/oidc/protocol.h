@@ -12,9 +12,8 @@
 
 #define FETCHER_PROGRAM "paddock-fetcher"
 #define FETCHER_PACKET_MAX (128 * KIB)
-#define FETCHER_REQUEST_SECONDS                                       \
-    8 /* for each of its HTTP requests, of which it makes up to three \
-       */
+/* For each of its HTTP requests, of which it makes up to three. */
+#define FETCHER_REQUEST_SECONDS 8
 
 enum fetcher_fd {
     FETCHER_FD_CONNECTION = 3,
