@@ -83,6 +83,14 @@ static bool holds(const json_t *claims, const char *key, const json_t *value)
            (is_scope && has_word(json_span(claim), json_span(value)));
 }
 
+static int check_scope(const json_t *settings, const json_t *claims, struct err *err)
+{
+    const json_t *wanted = json_object_get(settings, "required_scope");
+    if (wanted && !holds(claims, "scope", wanted) && !holds(claims, "scp", wanted))
+        return err_set(err, ERR_DENIED, EDGE_NO_SCOPE "%s.", json_string_value(wanted));
+    return 0;
+}
+
 static int find_standing(const json_t *settings, const json_t *claims, json_t **out_standing,
                          struct err *err)
 {
@@ -113,8 +121,11 @@ int oidc_claims_judge(const json_t *settings, const json_t *claims, int64_t now_
     if (json_has(claims, "cnf"))
         return err_set(err, ERR_DENIED,
                        "This token is bound to a key of its holder. Only bearer tokens are taken.");
+    /* A notice of a logout, or of another event (RFC 8417), needn't say so in its "typ". */
+    if (json_is_object(json_object_get(claims, "events")))
+        return err_set(err, ERR_DENIED, "This token has \"events\", so it is no access token.");
     if (read_lifetime(claims, now_ms, &expires_ms, err) < 0 ||
-        put_owner(&owner, settings, claims, err) < 0 ||
+        check_scope(settings, claims, err) < 0 || put_owner(&owner, settings, claims, err) < 0 ||
         find_standing(settings, claims, &standing, err) < 0)
         return -1;
     *out_record = json_pack("{s:s, s:O, s:I}", "owner", buf_string(&owner), "standing", standing,

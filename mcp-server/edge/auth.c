@@ -84,8 +84,7 @@ int request_open_door(struct request *request, json_t *hello, struct door *door)
         return challenge(request, false, "This needs a token.");
     bool is_jwt = request->site->oidc && jwt_has_form(buf_span(&token));
     if (is_jwt && token.length > JWT_MAX_BYTES)
-        return challenge(request, true,
-                         "This token is longer than 12 KiB. Have the issuer put less in it.");
+        return challenge(request, true, JWT_TOO_LONG);
 
     struct err err;
     if (door_open(door, DOOR_TOKEN, buf_span(&token), NULL, &err) == 0) {
@@ -98,6 +97,8 @@ int request_open_door(struct request *request, json_t *hello, struct door *door)
         !span_starts_with(span_of_string(err.message), EDGE_NO_ACCESS))
         return challenge(request, true,
                          is_jwt ? err.message : "This token is unknown, expired or revoked.");
+    if (!door->greeting && span_starts_with(span_of_string(err.message), EDGE_NO_SCOPE))
+        sign_in_ask_for_scopes(request);
     request_fail(request, &err);
     return -1;
 }

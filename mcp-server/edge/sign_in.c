@@ -38,13 +38,14 @@ void sign_in_serve_metadata(struct request *request)
     request_reply_json(request, 200, metadata);
 }
 
-void sign_in_challenge(struct request *request, bool had_token)
+static void put_challenge(struct request *request, const char *error)
 {
     const struct site *site = request->site;
     const json_t *scopes = json_object_get(site->oidc, "scopes");
     struct buf *out = &request->reply_fields;
-    buf_printf(out, "WWW-Authenticate: Bearer realm=\"paddock\"%s",
-               had_token ? ", error=\"invalid_token\"" : "");
+    buf_append_string(out, "WWW-Authenticate: Bearer realm=\"paddock\"");
+    if (error)
+        buf_printf(out, ", error=\"%s\"", error);
     if (site->oidc) {
         bool is_mcp = span_starts_with(request->path, SITE_OIDC_RESOURCE_PATH);
         buf_append_string(out, ", resource_metadata=\"");
@@ -55,6 +56,16 @@ void sign_in_challenge(struct request *request, bool had_token)
         buf_printf(out, "%s%s", i == 0 ? ", scope=\"" : " ",
                    json_string_value(json_array_get(scopes, i)));
     buf_append_string(out, json_array_size(scopes) > 0 ? "\"\r\n" : "\r\n");
+}
+
+void sign_in_challenge(struct request *request, bool had_token)
+{
+    put_challenge(request, had_token ? "invalid_token" : NULL);
+}
+
+void sign_in_ask_for_scopes(struct request *request)
+{
+    put_challenge(request, "insufficient_scope");
 }
 
 bool sign_in_has_token(const struct site *site, struct span text)

@@ -55,6 +55,9 @@ int site_oidc_read(const json_t *document, struct site *site, struct err *err)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "Nobody could sign in. Say who gets which policy with \"policies\", or let "
                        "all of the issuer's users in with \"default_policy\".");
+    if (json_has(oidc, "required_scope") && json_array_size(json_object_get(oidc, "scopes")) == 0)
+        return err_set(err, ERR_INVALID_ARGUMENT,
+                       "No client would ask for \"required_scope\". List it in \"scopes\" too.");
     /* Each runner would take its own address for the audience. */
     if (json_has(document, "cluster") && !site->has_public_url && !json_has(oidc, "audience"))
         return err_set(err, ERR_INVALID_ARGUMENT,

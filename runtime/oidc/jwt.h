@@ -4,6 +4,7 @@
 #include "runtime/json/json.h"
 
 #define JWT_MAX_BYTES (12 * KIB)
+#define JWT_TOO_LONG "This token is longer than 12 KiB. Have the issuer put less in it."
 
 struct jwt {
     json_t *header; /* both are objects */
