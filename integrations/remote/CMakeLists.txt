@@ -3,5 +3,5 @@ target_link_libraries(paddock_remote_url PUBLIC paddock_config)
 
 add_executable(paddock-remote main.c reach.c)
 target_link_libraries(paddock-remote PRIVATE paddock_remote_url paddock_gateway_parts
-                                             paddock_websocket)
+                                             paddock_oidc paddock_websocket)
 install(TARGETS paddock-remote DESTINATION ${PADDOCK_LIBEXEC})

@@ -41,6 +41,8 @@ static int read_token(struct span *out_token, struct err *err)
         return err_set(err, ERR_DENIED,
                        "A remote Paddock needs a token in " REMOTE_TOKEN_VARIABLE ". Its operator "
                        "makes one with: paddock token create OWNER");
+    if (token.length > JWT_MAX_BYTES && jwt_has_form(token))
+        return err_set(err, ERR_DENIED, JWT_TOO_LONG);
     for (size_t i = 0; i < token.length; i++)
         if (!isgraph(token.data[i]) || i == JWT_MAX_BYTES)
             return err_set(err, ERR_DENIED,
@@ -65,9 +67,11 @@ static void read_refusal(struct buf *out_message)
                               json_get_span(json_object_get(refusal, "error"), "message"));
 }
 
-static int explain_status(unsigned status, struct err *err)
+static int explain_status(unsigned status, struct span token, struct err *err)
 {
-    if (status == HTTP_STATUS_UNAUTHORIZED)
+    /* An issuer's token can be refused for many reasons, which only the server can tell apart. */
+    bool is_denied = status == HTTP_STATUS_UNAUTHORIZED || status == HTTP_STATUS_FORBIDDEN;
+    if (status == HTTP_STATUS_UNAUTHORIZED && !jwt_has_form(token))
         return err_set(err, ERR_DENIED,
                        "The token in " REMOTE_TOKEN_VARIABLE " is wrong, expired or revoked. The "
                        "operator makes a new one with: paddock token create OWNER");
@@ -86,6 +90,8 @@ static int explain_status(unsigned status, struct err *err)
                     status == HTTP_STATUS_REQUEST_TIMEOUT;
     if (status >= HTTP_STATUS_BAD_REQUEST)
         read_refusal(&text);
+    if (is_denied && text.length > 0 && jwt_has_form(token))
+        return err_set(err, ERR_DENIED, "%s", buf_string(&text));
     if (text.length == 0)
         buf_append_string(&text, may_pass
                                      ? "Paddock may be down behind a proxy."
@@ -117,7 +123,7 @@ static int shake_hands(const struct url *url, struct span token, struct err *err
 
     unsigned status = remote.reader.head.status;
     if (status != 0 && status != HTTP_STATUS_SWITCHING_PROTOCOLS && !remote.reader.fault)
-        return explain_status(status, err);
+        return explain_status(status, token, err);
     if (status == 0 && !url->origin.is_https)
         return err_set(err, err->code, "%s If the server has TLS, use wss://.", err->message);
     return -1;

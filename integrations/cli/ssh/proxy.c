@@ -20,8 +20,9 @@
 #include "runtime/base/embedded.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/wire.h"
+#include "runtime/oidc/jwt.h"
 
-#define TOKEN_MAX_BYTES (4 * KIB)
+#define TOKEN_MAX_BYTES (JWT_MAX_BYTES + 2) /* with the end of its line */
 #define READ_BYTES (256 * KIB)
 
 extern const struct embedded sshd_scripts[];
