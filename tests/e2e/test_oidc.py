@@ -7,6 +7,7 @@ import json
 import ssl
 import subprocess
 import time
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
 import pytest
@@ -14,6 +15,7 @@ from harness import Edge, Sandbox, eventually
 from harness.fronts import EVEN, ask, one_on_each
 from harness.issuer import AUDIENCE, Issuer, encode, public_jwk
 from harness.preview import Preview, start_app
+from harness.remote import remote_env
 from harness.websocket_client import Websocket, WebsocketClient
 
 pytestmark = pytest.mark.modes("system")
@@ -21,6 +23,7 @@ pytestmark = pytest.mark.modes("system")
 SMALL = {"small": {"limits": {"memory_mb": 100}}}
 METADATA = "/.well-known/oauth-protected-resource"
 LEEWAY_SECONDS = 30
+WAITERS_MAX = 64
 
 
 @pytest.fixture
@@ -98,6 +101,7 @@ def test_a_token_with_any_fault_is_refused(serve, issuer):
         (issuer.token("P-256 other", "ES256"), "No key"),
         (issuer.token(header={"crit": ["b64"], "b64": True}), "extension"),
         (issuer.token(header={"typ": "logout+jwt"}), "no access token"),
+        (issuer.token(events={"logout": {}}), "no access token"),
         (issuer.token(iss=issuer.url + "/"), '"iss" must be'),
         (issuer.token(aud=None), '"aud" must have'),
         (issuer.token(aud=[AUDIENCE + "x", edge.url]), '"aud" must have'),
@@ -122,6 +126,37 @@ def test_a_large_token_works_in_each_way_of_sending_one(serve, issuer):
     with Websocket(edge, None, protocols=f"mcp, chat.example.org, {token}") as socket:
         assert socket.headers["sec-websocket-protocol"] == "mcp"
     assert connect(edge, token).call("sandbox_list")["sandboxes"] == []
+
+
+def test_the_command_line_says_why_a_token_is_refused(serve, issuer):
+    edge = serve()
+    for claims, said in (
+        ({"aud": "other"}, '"aud" must have'),
+        ({"groups": []}, "gives no access"),
+        ({"padding": "x" * 9500}, "longer than 12 KiB"),
+    ):
+        env = remote_env(edge, issuer.token(**claims))
+        done = edge.instance.run("call", "sandbox_list", "--url", edge.url, env=env)
+        assert done.returncode != 0 and said in done.stderr and "status" not in done.stderr
+
+
+def test_ssh_takes_a_large_token_from_its_file(serve, issuer):
+    edge = serve()
+    path = edge.instance.write("token", issuer.token(padding="x" * 8700) + "\n")
+    done = edge.instance.run("ssh-proxy", "web.paddock", "--url", edge.url, "--token-file", path)
+    assert "No sandbox" in done.stderr
+
+
+def test_a_token_without_the_required_scope_is_told_what_to_ask_for(serve, issuer):
+    edge = serve(scopes=["openid", "api://paddock/use"], required_scope="use")
+    for claims in ({"scope": "openid use"}, {"scp": "use"}, {"scp": ["read", "use"]}):
+        assert call(edge, issuer.token(**claims)).status == 200
+    for scope in (None, "openid user"):
+        answer = call(edge, issuer.token(scope=scope))
+        assert answer.status == 403 and answer.headers["WWW-Authenticate"] == (
+            'Bearer realm="paddock", error="insufficient_scope", '
+            f'resource_metadata="{edge.url}{METADATA}", scope="openid api://paddock/use"'
+        )
 
 
 def test_the_first_rule_that_matches_gives_the_policy(serve, issuer):
@@ -259,6 +294,25 @@ def test_a_new_key_is_fetched_but_not_for_each_token_that_names_one(serve, issue
     assert issuer.asked.count("/acme/keys") - before <= 1 + (time.monotonic() - began) // 5
 
 
+def test_only_so_many_tokens_wait_for_a_slow_issuer(serve, issuer):
+    issuer.may_answer.clear()
+    edge, token = serve(), issuer.token()
+    with ThreadPoolExecutor(WAITERS_MAX + 6) as pool:
+        calls = [pool.submit(call, edge, token) for _ in range(WAITERS_MAX + 6)]
+        eventually(lambda: sum(each.done() for each in calls) >= 6)
+        issuer.may_answer.set()
+    assert sorted(each.result().status for each in calls) == [200] * WAITERS_MAX + [503] * 6
+
+
+def test_only_the_issuers_tokens_need_the_fetcher(new_instance, issuer):
+    instance = new_instance({"spares": 0, "oidc": issuer.settings()})
+    (instance.bin / "paddock-fetcher").unlink()
+    edge = Edge(instance)
+    assert call(edge, edge.token("bob"), "sandbox_create").status == 200
+    assert call(edge, issuer.token()).status == 503
+    assert "paddock-fetcher was missing" in doctor(instance)
+
+
 def test_with_the_issuer_down_known_keys_go_on(serve, issuer):
     edge = serve()
     assert call(edge, issuer.token()).status == 200
@@ -330,6 +384,7 @@ def test_keys_from_a_file_need_no_issuer(new_instance, issuer):
         ({"issuer": "http://id.invalid"}, "Only one on loopback"),
         ({"policies": None}, "Nobody could sign in"),
         ({"scopes": ['a"b']}, "one scope"),
+        ({"required_scope": "use"}, "No client would ask"),
         ({"jwks_url": "https://id.invalid/", "jwks_file": "keys.json"}, "not both"),
     ],
 )
@@ -351,6 +406,13 @@ def test_a_cluster_takes_the_same_tokens(new_cluster, issuer):
         sandboxes = one_on_each(cluster, client)
     assert len(call(front, issuer.token(aud=resource)).json()["sandboxes"]) == len(sandboxes)
     assert front.api("sandbox_list").json()["sandboxes"] == []
+
+    token, sandbox = issuer.token(aud=resource), sandboxes[0].id
+    url = call(front, token, "file_link", sandbox=sandbox, path="/etc/hosts").json()["url"]
+    call(front, token, "exec", sandbox=sandbox, command=f"echo planted {token} {url}")
+    trace = call(front, token, "trace_read", sandbox=sandbox).text
+    assert "planted" in trace and token[-40:] not in trace
+    assert url.split("/")[-2][-40:] not in trace
 
     def open_socket(token):
         with suppress(AssertionError):

@@ -61,11 +61,14 @@ class Issuer:
     def __init__(self, tls=None):
         self.keys, self.metadata, self.asked, self.is_down = [public_jwk("rsa")], {}, [], False
         self.metadata_path = "/acme/.well-known/openid-configuration"
+        self.may_answer = threading.Event()
+        self.may_answer.set()
         issuer = self
 
         class Handler(BaseHTTPRequestHandler):
             def do_GET(self):
                 issuer.asked.append(self.path)
+                issuer.may_answer.wait()
                 document = issuer._documents().get(self.path)
                 self.send_response(503 if issuer.is_down else 200 if document else 404)
                 body = json.dumps(document).encode()
@@ -102,5 +105,6 @@ class Issuer:
         return f"{signed}.{encode(sign(key, algorithm, signed.encode()))}"
 
     def close(self):
+        self.may_answer.set()
         self._server.shutdown()
         self._server.server_close()
