@@ -4,10 +4,12 @@ import hashlib
 import json
 import re
 import shutil
+from contextlib import closing
 
 import pytest
 from harness import REPO, Edge
 from harness.host import IS_ROOT
+from harness.issuer import Issuer
 from harness.remote import Line, secure_edge
 from meddler import Meddler, Once
 from sdks import local_env, remote_env, sandboxes
@@ -98,6 +100,16 @@ def test_a_newer_servers_fields_and_values_pass(sdk, daemon, tmp_path):
 
     with Meddler(daemon, local_env(daemon), tmp_path, modernise) as proxy:
         assert sdk.play("state", proxy.env) == ["state: dreaming"]
+
+
+def test_an_issuers_token_works(sdk, own_daemon):
+    with closing(Issuer()) as issuer:
+        path = own_daemon.home / "config.json"
+        own_daemon.write(path, {**json.loads(path.read_text()), "oidc": issuer.settings()})
+        url = Edge(own_daemon).url
+        large, unfit = issuer.token(padding="x" * 8700), issuer.token(groups=[])
+        assert sdk.play("reach", remote_env(url, large)) == ["error: none"]
+        assert sdk.play("reach", remote_env(url, unfit)) == ["error: denied"]
 
 
 def test_a_wrong_token_is_denied_and_tried_once(sdk, daemon):
