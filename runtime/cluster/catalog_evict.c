@@ -17,10 +17,9 @@ struct survey {
     struct image *image;
 };
 
-static void count(struct survey *survey, uint64_t bytes, int64_t used_ms,
-                  struct catalog_entry *entry, struct image *image)
+static void consider(struct survey *survey, int64_t used_ms, struct catalog_entry *entry,
+                     struct image *image)
 {
-    survey->bytes += bytes;
     if (used_ms < survey->used_ms)
         *survey = (struct survey){survey->bytes, used_ms, entry, image};
 }
@@ -41,18 +40,44 @@ static const json_t *find_cluster_name(const struct image *image)
     return NULL;
 }
 
-static struct survey take_survey(struct runtime *runtime)
+static int add_digest(json_t *digests, const char *digest)
 {
-    struct survey survey = {.used_ms = INT64_MAX};
+    return digest ? json_object_set_new(digests, digest, json_true()) : 0;
+}
+
+/* An image that only idle copies use goes with the last of them, and is often the larger part. */
+static int take_survey(struct runtime *runtime, struct survey *survey)
+{
+    OWNED_JSON *busy = json_object();
+    OWNED_JSON *under_copies = json_object();
+    OWNED_JSON *sizes = json_object();
     OWNED_JSON *spared = default_image_find(runtime);
-    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link)
-        if (is_idle_copy(entry))
-            count(&survey, entry->snapshot.size_bytes, entry->used_ms, entry, NULL);
-    list_for_each(struct image, image, &runtime->images->all, link)
-        if (find_cluster_name(image) && !note_says(spared, "digest", image->digest.text) &&
-            !image_is_in_use(runtime, image))
-            count(&survey, image_size_bytes(image->record), image->used_ms, NULL, image);
-    return survey;
+    int result = add_digest(busy, json_get_string(spared, "digest"));
+    list_for_each(struct sandbox, sandbox, &runtime->living, living_link)
+        result |= add_digest(busy, machine_image_digest(sandbox->machine));
+    list_for_each(struct catalog_entry, entry, &runtime->catalog->entries, link) {
+        bool is_idle = is_idle_copy(entry);
+        if (is_idle) {
+            survey->bytes += entry->snapshot.size_bytes;
+            consider(survey, entry->used_ms, entry, NULL);
+        }
+        if (!entry->is_absent)
+            result |= add_digest(is_idle ? under_copies : busy,
+                                 machine_image_digest(entry->snapshot.machine));
+    }
+
+    list_for_each(struct image, image, &runtime->images->all, link) {
+        if (image->holders > 0 || json_has(busy, image->digest.text))
+            continue;
+        bool is_under_copy = json_has(under_copies, image->digest.text);
+        if (is_under_copy ? !image_can_be_pulled_again(image) : !find_cluster_name(image))
+            continue;
+        result |= layers_note_sizes(sizes, json_object_get(image->record, "layers"));
+        if (!is_under_copy)
+            consider(survey, image->used_ms, NULL, image);
+    }
+    survey->bytes += layers_sum_sizes(sizes);
+    return result;
 }
 
 static int evict_entry(struct catalog_entry *found, struct err *err)
@@ -80,7 +105,9 @@ int copies_evict(struct runtime *runtime, struct err *err)
         json_object_get(json_object_get(runtime->config.document, "cluster"), "cache_mb");
     uint64_t budget_bytes = (given ? (uint64_t)json_integer_value(given) : DEFAULT_CACHE_MB) * MIB;
     for (;;) {
-        struct survey survey = take_survey(runtime);
+        struct survey survey = {.used_ms = INT64_MAX};
+        if (take_survey(runtime, &survey) < 0)
+            return err_no_memory(err);
         bool is_over = survey.bytes > budget_bytes && clock_wall_ms() - survey.used_ms > SPARED_MS;
         if (!(is_over || runtime->disk_low) || !(survey.entry || survey.image))
             return 0;
