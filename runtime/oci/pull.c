@@ -4,6 +4,7 @@
 #include "runtime/oci/state.h"
 #include "runtime/sandbox/sandbox.h"
 #include "runtime/sandbox/standing.h"
+#include "runtime/template/template.h"
 
 #define NAMES_SHOWN 12
 
@@ -254,9 +255,16 @@ int images_pull(struct runtime *runtime, const struct image_asker *asker, const 
     const json_t *note = find_shared(runtime, asker->owner, name);
     if (note)
         return catalog_pull_image(runtime, note, asker->progress, out_pin, err);
-    if (default_image_is_named(runtime, name))
-        return pull_default(runtime, asker->progress, name, out_pin, err);
-    return images_pull_anew(runtime, asker, name, out_pin, err);
+    if (!default_image_is_named(runtime, name))
+        return images_pull_anew(runtime, asker, name, out_pin, err);
+
+    /* A new runner may not know yet that the operator has loaded or pulled it. While the shared
+     * place is down, the registry's must do. */
+    const struct oci_name canonical = image_name_canonical(name);
+    catalog_look(runtime, TEMPLATE_OWNER, err);
+    note = find_shared(runtime, asker->owner, canonical.text);
+    return note ? catalog_pull_image(runtime, note, asker->progress, out_pin, err)
+                : pull_default(runtime, asker->progress, canonical.text, out_pin, err);
 }
 
 int images_pull_for_all(struct runtime *runtime, const struct image_asker *asker, const char *name,
