@@ -138,7 +138,7 @@ static int put_all(struct publication *publication, struct err *err)
         return err_no_memory(err);
 
     bool needs_layer =
-        offering->pin && (offering->needs_layer || !json_has(offering->pin, "origin"));
+        offering->pin && (offering->needs_layer || layer_is_needed(view, offering->pin));
     if (needs_layer)
         fiber_lock(&view->layer_lock, FIBER_FOREVER);
     int result = commit(publication, needs_layer, err);

@@ -21,9 +21,14 @@ static bool is_copy_in(const struct catalog_entry *entry, const struct view *vie
 
 json_t *entries_find_note(const struct catalog_entry *entry)
 {
-    json_t *note = json_object_get(view_live_notes(entry->runtime, entry->owner),
-                                   note_text(entry->shared, "note"));
+    const struct view *view = view_find(entry->runtime, entry->owner);
+    json_t *note = view ? json_object_get(view->live, note_text(entry->shared, "note")) : NULL;
     return note_says(note, "id", note_text(entry->shared, "id")) ? note : NULL;
+}
+
+static bool has_unreadable_note(const struct catalog_entry *entry, const struct view *view)
+{
+    return note_is_unreadable(json_object_get(view->notes, note_text(entry->shared, "note")));
 }
 
 static int add_absent(struct view *view, const json_t *note, struct err *err)
@@ -44,7 +49,8 @@ static int add_absent(struct view *view, const json_t *note, struct err *err)
 static struct catalog_entry *find_deleted(const struct view *view)
 {
     list_for_each(struct catalog_entry, entry, &view->runtime->catalog->entries, link)
-        if (is_copy_in(entry, view) && entry->state == ENTRY_READY && !entries_find_note(entry))
+        if (is_copy_in(entry, view) && entry->state == ENTRY_READY && !entries_find_note(entry) &&
+            !has_unreadable_note(entry, view))
             return entry;
     return NULL;
 }
@@ -301,6 +307,11 @@ int catalog_withdraw(struct catalog_entry *entry, struct err *err)
     struct view *view = view_of(entry->runtime, entry->owner);
     if (!entries_find_note(entry) && view_read(view, err) < 0)
         return -1;
+    if (has_unreadable_note(entry, view))
+        return err_set(err, ERR_CONFLICT,
+                       "%s in the shared place can't be read. Try again, or have the operator "
+                       "delete it there.",
+                       view_path(view, note_text(entry->shared, "note")).text);
     const json_t *note = entries_find_note(entry);
     return note ? change_withdraw(view, note, err) : 0;
 }

@@ -1,5 +1,4 @@
-/* The images of sandboxes that move. Such an image may have lost its name, or never had one here.
- */
+/* The images of sandboxes that move. One may have lost its name, or never had one here. */
 #include "runtime/base/clock.h"
 #include "runtime/cluster/catalog_state.h"
 #include "runtime/cluster/cluster.h"
@@ -15,22 +14,21 @@ static json_t *pin_of(const struct sandbox *sandbox)
     return catalog_is_shared(sandbox->runtime) ? json_object_get(sandbox->machine, "image") : NULL;
 }
 
-static bool needs_hold(const struct sandbox *sandbox)
-{
-    return pin_of(sandbox) && !json_has(pin_of(sandbox), "origin");
-}
-
 int catalog_send_image(struct sandbox *sandbox, struct err *err)
 {
     struct runtime *runtime = sandbox->runtime;
-    /* One that has never had its image here still has the hold with which it came. */
-    if (!needs_hold(sandbox) ||
-        !image_find(runtime->images, machine_image_digest(sandbox->machine)))
-        return 0;
     OWNED_JSON *pin = json_incref(pin_of(sandbox));
+    /* One that has never had its image here still has the hold with which it came. */
+    if (!pin || !image_find(runtime->images, note_text(pin, "digest")))
+        return 0;
+    struct view *view = view_of(runtime, sandbox->owner);
+    if (!view)
+        return err_no_memory(err);
+    if (!layer_is_needed(view, pin))
+        return 0;
     OWNED_JSON *standing = json_incref(sandbox->standing);
     const struct offering offering = {
-        .order.view = view_of(runtime, sandbox->owner),
+        .order.view = view,
         .kind = KIND,
         .name = sandbox->id.text,
         .owner = sandbox->owner,
@@ -91,7 +89,7 @@ static const json_t *find_served(struct runtime *runtime, struct view **out_view
 int holds_tend(struct runtime *runtime, struct err *err)
 {
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        if (sandbox->state == SANDBOX_ARCHIVED && needs_hold(sandbox))
+        if (sandbox->state == SANDBOX_ARCHIVED && pin_of(sandbox))
             view_of(runtime, sandbox->owner);
 
     struct view *view;

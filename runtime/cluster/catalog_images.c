@@ -14,24 +14,31 @@ static bool is_later(const json_t *a, const json_t *b)
     return order != 0 ? order > 0 : strcmp(note_text(a, "id"), note_text(b, "id")) > 0;
 }
 
-static json_t *find_latest(json_t *notes, const char *name)
+json_t *images_index(json_t *live_notes)
 {
-    json_t *latest = NULL;
+    OWNED_JSON *index = json_object();
     const char *key;
     json_t *note;
-    json_object_foreach(notes, key, note) {
-        if (note_says(note, "kind", KIND) && note_says(note, "name", name) &&
-            (!latest || is_later(note, latest)))
-            latest = note;
+    json_object_foreach(live_notes, key, note) {
+        const json_t *rival = json_object_get(index, note_text(note, "name"));
+        if (note_says(note, "kind", KIND) && (!rival || is_later(note, rival)) &&
+            json_object_set(index, note_text(note, "name"), note) < 0)
+            return NULL;
     }
-    return latest;
+    return TAKE(index);
+}
+
+static json_t *images_of(struct runtime *runtime, const char *owner)
+{
+    const struct view *view = view_find(runtime, owner);
+    return view ? view->images : NULL;
 }
 
 /* The owner's own comes before the operator's, also if it was pulled for a sandbox here. */
 static json_t *find_named(struct runtime *runtime, const char *owner, const char *name)
 {
-    json_t *own = find_latest(view_live_notes(runtime, owner), name);
-    json_t *common = own ? NULL : find_latest(view_live_notes(runtime, TEMPLATE_OWNER), name);
+    json_t *own = json_object_get(images_of(runtime, owner), name);
+    json_t *common = own ? NULL : json_object_get(images_of(runtime, TEMPLATE_OWNER), name);
     if (!common || note_says(common, "owner", owner))
         return own ?: common;
     list_for_each(struct image, image, &runtime->images->all, link)
@@ -40,22 +47,27 @@ static json_t *find_named(struct runtime *runtime, const char *owner, const char
     return common;
 }
 
-json_t *catalog_list_images(struct runtime *runtime, const char *owner)
+/* Those whose digests begin with `digits`, or with NULL all. */
+static json_t *list_by_digits(struct runtime *runtime, const char *owner, const char *digits)
 {
     OWNED_JSON *list = json_array();
-    json_t *folders[] = {view_live_notes(runtime, TEMPLATE_OWNER),
-                         owner[0] != '\0' ? view_live_notes(runtime, owner) : NULL};
+    json_t *folders[] = {images_of(runtime, TEMPLATE_OWNER),
+                         owner[0] != '\0' ? images_of(runtime, owner) : NULL};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
-        const char *key;
+        const char *name;
         json_t *note;
-        json_object_foreach(folders[i], key, note) {
-            if (note_says(note, "kind", KIND) &&
-                find_named(runtime, owner, note_text(note, "name")) == note &&
-                json_array_append(list, note) < 0)
+        json_object_foreach(folders[i], name, note) {
+            if ((!digits || image_digest_begins(note_text(note_image(note), "digest"), digits)) &&
+                find_named(runtime, owner, name) == note && json_array_append(list, note) < 0)
                 return NULL;
         }
     }
     return TAKE(list);
+}
+
+json_t *catalog_list_images(struct runtime *runtime, const char *owner)
+{
+    return list_by_digits(runtime, owner, NULL);
 }
 
 const json_t *catalog_find_image(struct runtime *runtime, const char *owner, const char *name)
@@ -63,12 +75,11 @@ const json_t *catalog_find_image(struct runtime *runtime, const char *owner, con
     if (!catalog_is_shared(runtime))
         return NULL;
     const json_t *found = find_named(runtime, owner, image_name_canonical(name).text);
-    OWNED_JSON *all = found || !image_digits_of(name) ? NULL : catalog_list_images(runtime, owner);
+    const char *digits = found ? NULL : image_digits_of(name);
+    OWNED_JSON *all = digits ? list_by_digits(runtime, owner, digits) : NULL;
     const json_t *note;
     for_each_item(note, all) {
         const char *digest = note_text(note_image(note), "digest");
-        if (!image_digest_begins(digest, image_digits_of(name)))
-            continue;
         if (found && !note_says(note_image(found), "digest", digest))
             return NULL;
         found = note;
@@ -142,7 +153,7 @@ static int publish(struct runtime *runtime, const struct image_asker *asker, con
         .needs_layer = asker->credentials != NULL,
     };
     if (change_publish(&offering, err) < 0 ||
-        withdraw_all(view, asker->owner, name, NULL, find_latest(view->live, name), err) < 0)
+        withdraw_all(view, asker->owner, name, NULL, json_object_get(view->images, name), err) < 0)
         return -1;
     return view_read(other, err) ?: withdraw_all(other, asker->owner, name, NULL, NULL, err);
 }
@@ -191,7 +202,7 @@ static bool is_outdated(const struct view *view, const struct image *image, cons
         json_get_bool(claim, "shared") ? view->owner[0] == '\0' : is_own(claim, view->owner);
     if (!is_its || !json_get_bool(claim, "cluster"))
         return false;
-    const json_t *note = find_latest(view->live, name_of(claim));
+    const json_t *note = json_object_get(view->images, name_of(claim));
     return !note_says(note_image(note), "digest", image->digest.text) ||
            !is_own(claim, note_text(note, "owner"));
 }

@@ -86,7 +86,12 @@ static int fetch_layer(void *context, int fd, struct err *err)
     return object_download(&order, note_layer(errand->note), write_pipe, pipe, err);
 }
 
-static int unpack(struct errand *errand, struct err *err)
+static const char *digest_of(const struct errand *errand)
+{
+    return note_text(note_image(errand->note), "digest");
+}
+
+static int unpack(struct errand *errand, const char *copier, struct err *err)
 {
     const json_t *described = note_image(errand->note);
     json_t *hash = json_object_get(note_layer(errand->note), "hash");
@@ -100,14 +105,14 @@ static int unpack(struct errand *errand, struct err *err)
             "size", json_object_get(note_layer(errand->note), "bytes"));
     // clang-format on
     struct policy policy = {0};
-    const struct image_asker asker = {IMAGES_COPY_OWNER, &policy,
+    const struct image_asker asker = {copier, &policy,
                                       .original_layers = json_object_get(described, "layers")};
     struct oci_reference name;
-    char text[sizeof("copy@") + sizeof(errand->key)];
+    char text[sizeof("copy@") + sizeof(struct oci_digest)];
     const struct oci_manifest *manifest;
     OWNED_OCI_SOURCE *source = NULL;
     images_lift_quotas(&policy);
-    snprintf(text, sizeof(text), "copy@%s", errand->key);
+    snprintf(text, sizeof(text), "copy@%s", digest_of(errand));
     if (oci_reference_parse(text, &name, err) < 0 ||
         oci_source_open_layer(flat, fetch_layer, errand, &source, err) < 0 ||
         oci_source_resolve(source, &manifest, err) < 0)
@@ -116,19 +121,19 @@ static int unpack(struct errand *errand, struct err *err)
 }
 
 /* Its maker has shown that they may have it. Their policy still says where the registry is. */
-static int pull(struct errand *errand, struct err *err)
+static int pull(struct errand *errand, const char *copier, struct err *err)
 {
-    const struct image_asker asker = {IMAGES_COPY_OWNER,
-                                      .standing = json_object_get(errand->note, "standing"),
+    const struct image_asker asker = {copier, .standing = json_object_get(errand->note, "standing"),
                                       .progress = &errand->progress, .is_vouched = true};
     OWNED_BUF name = {0};
     OWNED_JSON *pin = NULL;
-    buf_printf(&name, "%s@%s", note_text(note_image(errand->note), "origin"), errand->key);
+    buf_printf(&name, "%s@%s", note_text(note_image(errand->note), "origin"), digest_of(errand));
     if (images_pull_anew(errand->runtime, &asker, buf_string(&name), &pin, err) < 0)
         return -1;
-    errand->image = image_find(errand->runtime->images, errand->key);
+    errand->image = image_find(errand->runtime->images, digest_of(errand));
     if (!errand->image)
-        return err_set(err, ERR_CONFLICT, "Its digest %s is not that of one image.", errand->key);
+        return err_set(err, ERR_CONFLICT, "Its digest %s is not that of one image.",
+                       digest_of(errand));
     errand->image->holders++;
     return 0;
 }
@@ -155,13 +160,18 @@ static const json_t *find_best(struct view **view, const char *digest)
     return best;
 }
 
+bool layer_is_needed(struct view *view, const json_t *pin)
+{
+    return !json_has(pin, "origin") || note_layer(find_best(&view, note_text(pin, "digest")));
+}
+
 static int choose_note(struct errand *errand, struct err *err)
 {
     if (note_layer(errand->note))
         return 0;
     /* The note at hand may do, so a failure is for later to show. */
     catalog_look(errand->runtime, TEMPLATE_OWNER, err);
-    json_t *best = json_incref((json_t *)find_best(&errand->view, errand->key));
+    json_t *best = json_incref((json_t *)find_best(&errand->view, digest_of(errand)));
     if (best) {
         json_decref(errand->note);
         errand->note = best;
@@ -171,26 +181,29 @@ static int choose_note(struct errand *errand, struct err *err)
     return err_set(err, ERR_NOT_FOUND,
                    "The image %s is neither on this runner nor in the shared place. Load it again, "
                    "with: paddock image load",
-                   errand->key);
+                   digest_of(errand));
 }
 
 /* The image has needed a name only to get here. From now on it stays for as long as it is used. */
 static int obtain(struct errand *errand, struct err *err)
 {
     struct runtime *runtime = errand->runtime;
-    if (choose_note(errand, err) < 0 ||
-        (note_layer(errand->note) ? unpack(errand, err) : pull(errand, err)) < 0)
+    if (choose_note(errand, err) < 0)
+        return -1;
+    /* One for each folder, so that owners share neither their turns nor their right to a layer. */
+    char copier[sizeof(IMAGES_COPY_PREFIX) + sizeof(errand->view->folder)];
+    snprintf(copier, sizeof(copier), IMAGES_COPY_PREFIX "%s", errand->view->folder);
+    if ((note_layer(errand->note) ? unpack(errand, copier, err) : pull(errand, copier, err)) < 0)
         return -1;
     fiber_lock(&runtime->images->records_lock, FIBER_FOREVER);
-    int result = image_take_name(runtime, errand->image, IMAGES_COPY_OWNER, NULL, err);
+    int result = image_take_name(runtime, errand->image, copier, NULL, err);
     fiber_unlock(&runtime->images->records_lock);
     return result;
 }
 
-static struct errand *begin(struct view *view, const json_t *note, struct err *err)
+static struct errand *begin(struct view *view, const char *key, const json_t *note, struct err *err)
 {
-    struct errand *errand =
-        errand_begin(view->runtime, note_text(note_image(note), "digest"), obtain, err);
+    struct errand *errand = errand_begin(view->runtime, key, obtain, err);
     if (errand) {
         errand->view = view;
         errand->note = json_incref((json_t *)note);
@@ -204,10 +217,13 @@ int layer_obtain(struct view *view, const json_t *note, const struct catalog_wai
     if (!view)
         return err_no_memory(err);
     const json_t *described = note_image(note);
-    struct errand *errand = errand_find(view->runtime, note_text(described, "digest"));
+    /* No owner waits for another's source, or learns why that has failed. */
+    char key[ERRAND_KEY_SIZE];
+    snprintf(key, sizeof(key), "%s %.80s", view->folder, note_text(described, "digest"));
+    struct errand *errand = errand_find(view->runtime, key);
     struct image *image = image_find(view->runtime->images, note_text(described, "digest"));
     if (errand || !image) {
-        errand = errand ?: begin(view, note, err);
+        errand = errand ?: begin(view, key, note, err);
         return errand ? errand_await(errand, wait, out_image, err) : -1;
     }
     if (json_has(described, "layers") && !image_has_same_content(image->record, described))

@@ -52,6 +52,17 @@ static bool is_needed(const struct view *view, const char *object)
     return false;
 }
 
+static bool has_unreadable(const struct view *view)
+{
+    const char *name;
+    const json_t *note;
+    json_object_foreach(view->notes, name, note) {
+        if (note_is_unreadable(note))
+            return true;
+    }
+    return false;
+}
+
 /* While a name has any version, the note of its highest keeps that from being given again. */
 static bool guards_number(const struct view *view, const json_t *spent)
 {
@@ -76,8 +87,13 @@ static int settle(struct view *view, const char *name, const json_t *objects, bo
     struct runtime *runtime = view->runtime;
     for (size_t i = 0; i < json_array_size(objects); i++) {
         const char *object = json_string_value(json_array_get(objects, i)) ?: "";
-        if (!is_needed(view, object) && (!is_complete || json_has(view->listed, object)) &&
-            shared_delete(runtime, view_path(view, object).text, err) < 0)
+        bool is_listed = json_has(view->listed, object);
+        if (is_needed(view, object) || (is_complete && !is_listed))
+            continue;
+        if (is_listed && has_unreadable(view))
+            return err_set(err, ERR_CONFLICT, "%s stays while a note beside it can't be read.",
+                           view_path(view, object).text);
+        if (shared_delete(runtime, view_path(view, object).text, err) < 0)
             return -1;
     }
 

@@ -11,10 +11,11 @@
  *     files.ID     The bundle of a snapshot or a template
  *     layer.ID     An image that no registry has, as one layer. The folder's notes may share it.
  *
- *     a note       {version, id, kind, owner, name, number, runner, created_ms, standing,
- *                   entry?: its record, files?: an object, shared?: for an image that is
- * everyone's, image?: {digest, config, layers, origin?, layer?: an object}} an object    {name,
- * hash, bytes}
+ *     a note       {version, id, kind, owner, name, number, runner, created_ms, standing, shared,
+ *                   entry?: its record, files?: an object,
+ *                   image?: {digest, config, layers, origin?, layer?: an object}}
+ *
+ *     an object    {name, hash, bytes}
  *
  * Objects are written before their note. A note is *live* while its object is there, and *spent*
  * afterwards. So a version is deleted by deleting its files, and its note keeps the number taken.
@@ -47,9 +48,10 @@ struct view {
     /* Each is an object, by the names in the folder. A note that has just come may be in neither
      * of the last two. */
     json_t *listed;
-    json_t *notes;
+    json_t *notes; /* null for one that couldn't be read, and {} for one that means nothing here */
     json_t *live;
     json_t *spent;
+    json_t *images; /* the notes that count, by their images' names */
 
     int64_t asked_ms;
     int64_t read_ms; /* when the latest reading that succeeded began; 0 before */
@@ -72,6 +74,12 @@ static inline const char *note_text(const json_t *note, const char *key)
 static inline bool note_says(const json_t *note, const char *key, const char *text)
 {
     return strcmp(note_text(note, key), text) == 0;
+}
+
+/* For a member of a view's `notes`. It may be live, and need any object. */
+static inline bool note_is_unreadable(const json_t *note)
+{
+    return note && json_object_size(note) == 0;
 }
 
 static inline json_t *note_image(const json_t *note)
@@ -98,8 +106,8 @@ struct view_path view_path(const struct view *view, const char *name);
 
 /* It is followed for a while from now on. NULL if memory ran out. */
 struct view *view_of(struct runtime *runtime, const char *owner);
-/* The live notes of a folder, as far as they are known. Borrowed, or NULL. */
-json_t *view_live_notes(struct runtime *runtime, const char *owner);
+/* NULL unless this runner has had to do with that folder. */
+struct view *view_find(struct runtime *runtime, const char *owner);
 bool view_is_failing(const struct view *view);
 /* Asks for a reading that begins after this call, and returns its number. */
 uint64_t view_want(struct view *view);
@@ -148,11 +156,13 @@ int changes_recover(struct runtime *runtime, struct err *err);
 
 /* catalog_errand.c */
 
+#define ERRAND_KEY_SIZE 160
+
 /* Slow work on a fiber of its own, which goes on when nobody waits any more. */
 struct errand {
     struct list link;
     struct runtime *runtime;
-    char key[sizeof(struct oci_digest)];
+    char key[ERRAND_KEY_SIZE];
     int (*run)(struct errand *errand, struct err *err);
     struct progress progress;
     char line[PROGRESS_TEXT_MAX];
@@ -194,6 +204,8 @@ int entry_describe(struct catalog_entry *entry, uint32_t version, json_t *note, 
 
 /* A new {digest, config, layers, origin?} for a pin whose image is here. */
 int layer_describe(struct runtime *runtime, const json_t *pin, json_t **out_image, struct err *err);
+/* Whether a runner could not get that image from a registry: it is in none, or needed a login. */
+bool layer_is_needed(struct view *view, const json_t *pin);
 int layer_upload(const struct offering *offering, const char *name, json_t **out_object,
                  struct err *err);
 /* Makes the image of a note present, from wherever it is, and holds it. */
@@ -202,6 +214,8 @@ int layer_obtain(struct view *view, const json_t *note, const struct catalog_wai
 
 /* catalog_images.c */
 
+/* A new object for a view's `images`, or NULL. */
+json_t *images_index(json_t *live_notes);
 /* Takes away this runner's copies of the names that the view no longer has. */
 int images_follow(struct view *view, struct err *err);
 

@@ -83,14 +83,17 @@ static int follow_copies(struct runtime *runtime, struct err *err)
         if (entry->shared && !view_of(runtime, entry->owner))
             return err_no_memory(err);
     list_for_each(struct image, image, &runtime->images->all, link) {
+        OWNED_JSON *claims = json_incref(claims_of(image));
         const json_t *claim;
-        for_each_item(claim, claims_of(image))
-            if (json_get_bool(claim, "cluster") && !view_of(runtime, note_text(claim, "owner")))
+        for_each_item(claim, claims) {
+            const char *owner = note_text(claim, "owner");
+            if (json_get_bool(claim, "cluster") && !view_of(runtime, owner))
                 return err_no_memory(err);
-        /* The last daemon died just as this one had come. */
-        if (image_has_own_name(image, IMAGES_COPY_OWNER, NULL) &&
-            image_take_name(runtime, image, IMAGES_COPY_OWNER, NULL, err) < 0)
-            return -1;
+            /* The last daemon died just as this one had come. */
+            if (span_starts_with(span_of_string(owner), IMAGES_COPY_PREFIX) &&
+                name_of(claim)[0] != '\0' && image_take_name(runtime, image, owner, NULL, err) < 0)
+                return -1;
+        }
     }
     return 0;
 }

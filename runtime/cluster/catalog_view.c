@@ -49,8 +49,10 @@ struct view_path view_path(const struct view *view, const char *name)
     return path;
 }
 
-static struct view *find(struct runtime *runtime, const char *owner)
+struct view *view_find(struct runtime *runtime, const char *owner)
 {
+    if (!catalog_is_shared(runtime))
+        return NULL;
     list_for_each(struct view, view, &runtime->catalog->cache->views, link)
         if (strcmp(view->owner, owner) == 0)
             return view;
@@ -74,16 +76,10 @@ static struct view *add(struct runtime *runtime, const char *owner)
 
 struct view *view_of(struct runtime *runtime, const char *owner)
 {
-    struct view *view = find(runtime, owner) ?: add(runtime, owner);
+    struct view *view = view_find(runtime, owner) ?: add(runtime, owner);
     if (view)
         view->asked_ms = clock_monotonic_ms();
     return view;
-}
-
-json_t *view_live_notes(struct runtime *runtime, const char *owner)
-{
-    const struct view *view = catalog_is_shared(runtime) ? find(runtime, owner) : NULL;
-    return view ? view->live : NULL;
 }
 
 bool view_is_failing(const struct view *view)
@@ -132,7 +128,7 @@ static int list(struct reading *reading, struct err *err)
     const json_t *value;
     json_object_foreach(reading->listed, name, value) {
         json_t *note = json_object_get(reading->known, name);
-        if (note && (!doubts_spent || has_its_object(note, reading->listed)))
+        if (json_is_object(note) && (!doubts_spent || has_its_object(note, reading->listed)))
             result |= json_object_set(reading->notes, name, note);
         else if (!is_object(name))
             result |= json_array_append_new(reading->missing, json_string(name));
@@ -140,7 +136,7 @@ static int list(struct reading *reading, struct err *err)
     return result < 0 ? err_no_memory(err) : 0;
 }
 
-/* One that is damaged, or of a newer Paddock, must not hide the others. It is kept as {}. */
+/* One that is damaged, or of a newer Paddock, must not hide the others. A failure may pass. */
 static int read_note(struct reading *reading, const char *name, struct err *err)
 {
     const struct view *view = reading->view;
@@ -153,11 +149,10 @@ static int read_note(struct reading *reading, const char *name, struct err *err)
     bool is_sound = json_get_integer(note, "version") == NOTE_VERSION &&
                     strcmp(note_name(note).text, name) == 0;
     if (!is_sound && !json_has(reading->known, name))
-        log_line("%s in the shared place is damaged, or a newer Paddock wrote it",
-                 view_path(view, name).text);
-    if (json_object_set_new(reading->notes, name, is_sound ? TAKE(note) : json_object()) < 0)
-        return err_no_memory(err);
-    return 0;
+        log_line("read %s in the shared place: %s", view_path(view, name).text,
+                 has_failed ? err->message : "It is damaged, or a newer Paddock wrote it.");
+    json_t *kept = is_sound ? TAKE(note) : has_failed ? json_null() : json_object();
+    return json_object_set_new(reading->notes, name, kept) < 0 ? err_no_memory(err) : 0;
 }
 
 static void reader_main(void *context)
@@ -202,22 +197,25 @@ static int take(struct reading *reading, struct err *err)
     const char *name;
     json_t *note;
     json_object_foreach(reading->notes, name, note) {
-        if (json_object_size(note) > 0 && has_its_object(note, reading->listed))
+        if (note_is_unreadable(note))
+            continue;
+        if (has_its_object(note, reading->listed))
             result |= json_object_set(live, name, note);
-        else if (json_object_size(note) > 0 &&
-                 json_equal(note, json_object_get(reading->known, name)))
+        else if (json_equal(note, json_object_get(reading->known, name)))
             result |= json_object_set(spent, name, note);
     }
-    if (result < 0)
+    json_t *images = result == 0 ? images_index(live) : NULL;
+    if (!images)
         return err_no_memory(err);
 
-    json_t *old[] = {view->listed, view->notes, view->live, view->spent};
+    json_t *old[] = {view->listed, view->notes, view->live, view->spent, view->images};
     for (size_t i = 0; i < ARRAY_LENGTH(old); i++)
         json_decref(old[i]);
     view->listed = TAKE(reading->listed);
     view->notes = TAKE(reading->notes);
     view->live = TAKE(live);
     view->spent = TAKE(spent);
+    view->images = images;
     return 0;
 }
 

@@ -21,7 +21,7 @@
 /* No owner has these names. The first has no claim, and so sees only what is everyone's. */
 #define IMAGES_NOBODY ""
 #define IMAGES_DEFAULT_OWNER "\tdefault"
-#define IMAGES_COPY_OWNER "\tcopy"
+#define IMAGES_COPY_PREFIX "\tcopy "
 
 struct image {
     struct list link;
