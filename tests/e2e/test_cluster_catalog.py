@@ -3,8 +3,9 @@
 import pytest
 from harness import Sandbox, eventually
 from harness.catalog import FILL, LISTING, holders, names
+from harness.fronts import EVEN, one_on_each, runner_of
 from harness.images import Image, busybox, file, folder, hard_link, load, stored_layers, whiteout
-from harness.registry import listed, pull, pulled
+from harness.registry import assert_refused, fresh_image, listed, policy_for, pull, pulled
 from harness.shared_bucket import serve_shared_bucket
 from harness.shared_catalog import Pair, await_empty, count, marked, read, take
 from harness.templates import add, await_ready
@@ -99,7 +100,7 @@ def test_many_creations_share_one_download_and_few_look_ups(pair, bucket):
     for call in calls:
         assert Sandbox(pair.on_b, call.value()["sandbox"]).run("cat note") == "shared\n"
     assert count(bucket, "GET", "/files.") == 1
-    assert count(bucket, "GET", "/snapshot.base.1") == 1
+    assert count(bucket, "GET", "/snapshot.base.1") <= 2  # a poll of its maker may read it too
 
 
 def test_a_template_is_kept_warm_on_every_runner(pair, bucket):
@@ -167,3 +168,25 @@ def test_a_registrys_image_is_pulled_by_its_digest(pair, bucket, registry):
     pulled(pull(pair.b, registry, name))
     assert read(pair.on_a, "/mark", image=name) == "two"
     assert count(bucket, "PUT", "/layer.") == 0
+
+
+def test_image_quotas_hold_across_runners(pair, registry):
+    def get(runner, name, size=100):
+        flags = policy_for(runner, registry, quota={"images_mb": 3, "stored": 2})
+        name = registry.add(name, fresh_image(size=size))
+        return runner.run("image", "pull", name, "--json", *flags)
+
+    pulled(get(pair.a, "large", 2_000_000))
+    assert_refused(get(pair.b, "other", 2_000_000), "quota.images_mb")
+    pulled(get(pair.b, "small"))
+    assert_refused(get(pair.a, "third"), "quota.stored")
+    pulled(get(pair.a, "small"))
+
+
+def test_a_front_prefers_the_runner_that_has_the_snapshot(new_cluster):
+    cluster = new_cluster(config=EVEN)
+    with cluster.front.websocket("alice") as alice:
+        for home, source in zip(cluster.runners, one_on_each(cluster, alice)):
+            name = source.call("snapshot_create", name=f"of-{source.id}")["snapshot"]
+            copies = [Sandbox.create(alice, snapshot=name) for _ in range(3)]
+            assert [runner_of(cluster, copy) for copy in copies] == [home] * 3

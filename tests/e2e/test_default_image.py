@@ -4,16 +4,13 @@ import json
 
 import pytest
 from harness import Sandbox, eventually
-from harness.images import Image, busybox, file, load
+from harness.images import load
 from harness.registry import refusal
+from harness.shared_catalog import marked
 from harness.templates import NO_POOL, add
 
 pytestmark = pytest.mark.modes("system")
 MARK = "cat /mark 2>/dev/null || echo host"
-
-
-def marked(text):
-    return Image([busybox(), [file("mark", f"{text}\n")]])
 
 
 def await_spares(instance, count):
@@ -31,11 +28,8 @@ def test_all_that_names_no_image_gets_it_without_a_grant(new_instance, registry)
     await_spares(instance, 1)
     created = client.call("sandbox_create")
     sandbox = Sandbox(client, created["sandbox"])
-    assert (created["warm"], sandbox.run(MARK), sandbox.info()["image"]) == (
-        True,
-        "one\n",
-        name[:-7],
-    )
+    assert (created["warm"], sandbox.run(MARK)) == (True, "one\n")
+    assert sandbox.info()["image"] == name.removesuffix(":latest")
     assert instance.run("run", "--", "cat", "/mark").stdout == "one\n"
     add(instance, pool=NO_POOL)
     assert Sandbox.create(client, template="shop").run(MARK) == "one\n"

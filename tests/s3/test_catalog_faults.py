@@ -1,11 +1,13 @@
 """A cluster's snapshots, templates and images, when runners or their bucket fail or race."""
 
 import json
+from contextlib import closing
 
 import pytest
 from harness import Sandbox, eventually
 from harness.catalog import holders
-from harness.images import load, try_load
+from harness.images import busybox, load, stored_layers, try_load
+from harness.registry import Registry, basic, fresh_image, hold, pull, pulled
 from harness.runners import drain, has
 from harness.shared_bucket import serve_shared_bucket
 from harness.shared_catalog import CATALOG, Pair, await_empty, count, marked, read, take
@@ -177,3 +179,71 @@ def test_unused_copies_are_evicted_and_come_back(new_cluster, bucket):
     eventually(lambda: holders(pair.a) == set(), "the eviction")
     assert read(pair.a.connect(), snapshot="base") == "kept"
     assert count(bucket, "GET", "/files.") == 1
+
+
+def test_the_image_of_an_idle_copy_counts_towards_the_cache(new_cluster, bucket):
+    pair = Pair(new_cluster, bucket, cluster={"cache_mb": 4})
+    load(pair.a, fresh_image(busybox(), size=5_000_000), "app")
+    take(pair.on_a, "small", image="app")
+    assert read(pair.on_b, snapshot="base") == "small"
+    pair.b.restart()
+    eventually(lambda: holders(pair.b) == stored_layers(pair.b) == set(), "the eviction")
+    assert read(pair.b.connect(), snapshot="base") == "small"
+
+
+def test_a_note_that_cannot_be_read_costs_no_copy_and_no_layer(pair, bucket):
+    load(pair.a, marked("one"), "app")
+    take(pair.on_a, "kept", image="app")
+    take(pair.on_a, "other", "other", image="app")
+    (key,) = (key for key in bucket.keys(CATALOG) if key.endswith("/snapshot.base.1"))
+    whole, bucket.objects[key] = bucket.objects[key], b"not JSON"
+    pair.a.restart()
+    client = pair.a.connect()
+    assert read(client, snapshot="base") == "kept"
+    assert "snapshot.base.1" in client.fail("catalog_delete", kind="snapshot", name="base").text
+    client.call("catalog_delete", kind="snapshot", name="other")
+    client.call("catalog_delete", kind="image", name="app")
+
+    bucket.objects[key] = whole
+    assert read(pair.on_b, "note /mark", snapshot="base") == "kept\none"
+    client.call("catalog_delete", kind="snapshot", name="base")
+    pair.a.restart()
+    await_empty(bucket)
+
+
+def test_a_snapshot_keeps_an_image_that_came_with_a_login(pair):
+    with closing(Registry(auth="basic", user="alice", password="secret")) as registry:
+        name = registry.add("app", marked("one"))
+        login = {"auths": {registry.host: {"auth": basic("alice", "secret")}}}
+        (pair.a.work / "docker").mkdir(mode=0o755)
+        folder = pair.a.write("docker/config.json", login).parent
+        pulled(pull(pair.a, registry, name, env={"DOCKER_CONFIG": str(folder)}))
+        take(pair.on_a, "private", image=name)
+        pair.on_a.call("catalog_delete", kind="image", name=name)
+        assert read(pair.on_b, "note /mark", snapshot="base") == "private\none"
+
+
+def test_one_owners_slow_images_hold_up_no_other(new_cluster, bucket, registry):
+    pair = Pair(new_cluster, bucket, {"standard": {"images": registry.patterns}})
+    images = [fresh_image(busybox()) for _ in range(2)]
+    for index, image in enumerate(images):
+        take(pair.on_a, "slow", f"slow{index}", image=registry.add(f"slow{index}", image))
+    load(pair.a, marked("one"), "app")
+
+    registry.requests.clear()
+    for index, image in enumerate(images):
+        registry.script(image.layers[-1].digest, hold(after=1, seconds=None))
+        pair.on_b.begin("sandbox_create", snapshot=f"slow{index}")
+        eventually(lambda last=image.layers[-1]: registry.asked(last.digest), "the pull")
+    assert read(pair.on_b, "/mark", image="app") == "one"
+
+
+def test_a_new_runner_gets_the_default_image_that_the_cluster_has(new_cluster, bucket, registry):
+    name = registry.add("base", marked("one"))
+    pair = Pair(new_cluster, bucket, default_image=name)
+    assert [read(client, "/mark") for client in (pair.on_a, pair.on_b)] == ["one", "one"]
+    pulled(pull(pair.a, registry, name))
+    registry.add("base", marked("two"))
+    registry.requests.clear()
+    assert read(pair.cluster.add_runner().connect(), "/mark") == "one"
+    assert registry.asked("/manifests/latest") == []
