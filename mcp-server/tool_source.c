@@ -244,8 +244,8 @@ static int choose_memory(struct call *call, const json_t *arguments, struct call
                : 0;
 }
 
-int call_find_source(struct call *call, const json_t *arguments, struct call_source *source,
-                     struct err *err)
+static int find_source(struct call *call, const json_t *arguments, struct call_source *source,
+                       struct err *err)
 {
     OWNED_JSON *defaults = json_incref(call->caller->policy.defaults);
     const struct kind *kind;
@@ -284,6 +284,19 @@ int call_find_source(struct call *call, const json_t *arguments, struct call_sou
                : has_docker || wants_vm || !json_get_bool(defaults, "docker"))
         return 0;
     return machine_change(&source->machine, "docker", has_docker ? NULL : json_true(), err);
+}
+
+/* A download may show that another runner has deleted it. Its name may then mean another. */
+int call_find_source(struct call *call, const json_t *arguments, struct call_source *source,
+                     struct err *err)
+{
+    if (find_source(call, arguments, source, err) == 0)
+        return 0;
+    if (!source->entry || source->entry->state != ENTRY_DELETED)
+        return -1;
+    call_source_release(source);
+    *source = (struct call_source){.patience = source->patience};
+    return find_source(call, arguments, source, err);
 }
 
 struct limits call_default_limits(const struct call *call, const struct call_source *source,

@@ -58,6 +58,15 @@ int object_upload(const struct object_order *order, const char *name, object_sou
     return *out_object ? 0 : err_no_memory(err);
 }
 
+/* This runner's view was out of date, and must not lead the next call astray too. */
+static int explain_absence(struct view *view, const json_t *object, struct err *err)
+{
+    struct err ignored;
+    if (view_read(view, &ignored) < 0 || json_has(view->listed, note_text(object, "name")))
+        return -1;
+    return err_set(err, ERR_NOT_FOUND, "It has just been deleted.");
+}
+
 /* A sink finds damaged bytes malformed, where the hash tells the cause. So it reads on. */
 int object_download(const struct object_order *order, const json_t *object, object_sink *sink,
                     void *context, struct err *err)
@@ -79,9 +88,10 @@ int object_download(const struct object_order *order, const json_t *object, obje
             return err_set(err, ERR_LIMIT,
                            "The runner's disk, or its storage pool, is almost full. Delete "
                            "sandboxes, or have the operator free some space.");
-        if (runtime_check_usable(runtime, err) < 0 ||
-            archiver_read(archiver, ARCHIVER_DATA, &piece, err) < 0)
+        if (runtime_check_usable(runtime, err) < 0)
             return -1;
+        if (archiver_read(archiver, ARCHIVER_DATA, &piece, err) < 0)
+            return err->code == ERR_NOT_FOUND ? explain_absence(order->view, object, err) : -1;
         tally_add(&tally, piece);
         if (result == 0 && piece.length > 0)
             result = sink(context, piece, err);

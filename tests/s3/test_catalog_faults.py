@@ -247,3 +247,14 @@ def test_a_new_runner_gets_the_default_image_that_the_cluster_has(new_cluster, b
     registry.requests.clear()
     assert read(pair.cluster.add_runner().connect(), "/mark") == "one"
     assert registry.asked("/manifests/latest") == []
+
+
+def test_a_version_that_is_deleted_before_its_download_gives_way(pair, bucket):
+    take(pair.on_a, "first")
+    take(pair.on_a, "second")
+    trap = bucket.trap("GET", "/files.")
+    call = pair.on_b.begin("sandbox_create", snapshot="base")
+    trap.wait()
+    pair.on_a.call("catalog_delete", kind="snapshot", name="base:2")
+    trap.release()
+    assert Sandbox(pair.on_b, call.value()["sandbox"]).run("cat note") == "first\n"
