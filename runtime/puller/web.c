@@ -233,7 +233,10 @@ static int perform(struct hop *hop, CURLU *url)
     /* A refusal stands, whatever becomes of its content. */
     if (result == CURLE_OK || (hop->answer->status >= 300 && !hop->has_failed))
         return 0;
-    return explain_failure(hop, result);
+    explain_failure(hop, result);
+    /* After a failed look-up, libcurl 7.88 keeps its buffer, and then refuses to size it anew. */
+    curl_easy_cleanup(TAKE(hop->curl));
+    return -1;
 }
 
 static void part_free(char **part)

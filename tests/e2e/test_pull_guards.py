@@ -52,6 +52,11 @@ def test_a_short_name_is_pulled_from_docker_hub(operator, world, registry):
 
 
 @once
+@once
+def test_a_registry_whose_name_is_unknown_says_so(operator, world):
+    assert "resolve" in pull(operator.instance, "nowhere.shop.test", "nowhere.shop.test/*").stderr
+
+
 def test_the_policy_grants_images_by_pattern(operator, world, registry):
     name = f"{API}/app"
     done = operator.instance.run("image", "pull", name)
