@@ -17,6 +17,7 @@ static const struct {
     {"with file_list", "with `paddock exec SANDBOX ls -l`"},
     {"after timeout_seconds", "after its --timeout"},
     {"sandbox_info lists", "`paddock inspect` lists"},
+    {"sandbox_list shows", "`paddock ls` shows"},
     {"call snapshot_create", "take one with `paddock snapshot create`"},
     {"another cwd", "another --workdir"},
     {"created with isolation \"vm\"", "created with --isolation vm"},

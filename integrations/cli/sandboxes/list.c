@@ -59,14 +59,14 @@ static bool passes(const json_t *sandbox, const char *filter)
            (!label[length] || span_equal(json_span(value), span_of_string(label + length + 1)));
 }
 
-static int find(const struct arguments *arguments, json_t *found, struct err *err)
+static int find(struct session *session, json_t *found, struct err *err)
 {
+    const struct arguments *arguments = session->arguments;
     for (size_t i = 0; i < arguments->flag_count; i++)
         if (strcmp(arguments->flags[i].name, "filter") == 0 &&
             check_filter(arguments->flags[i].value, err) < 0)
             return -1;
-    OWNED_SESSION session = SESSION_OF(arguments);
-    if (session_peek_all(&session, "sandbox_list", json_object(), "sandboxes", found, err) < 0)
+    if (session_peek_all(session, "sandbox_list", json_object(), "sandboxes", found, err) < 0)
         return -1;
     for (size_t i = 0; i < arguments->flag_count; i++)
         for (size_t index = json_array_size(found); index-- > 0;)
@@ -79,16 +79,18 @@ static int find(const struct arguments *arguments, json_t *found, struct err *er
 static int list(const struct arguments *arguments, struct err *err)
 {
     OWNED_JSON *sandboxes = json_array();
-    if (find(arguments, sandboxes, err) < 0)
+    OWNED_SESSION session = SESSION_OF(arguments);
+    if (find(&session, sandboxes, err) < 0)
         return -1;
     if (arguments_has(arguments, "json"))
         return print_json_member("sandboxes", sandboxes, err);
     if (arguments_has(arguments, "quiet"))
         return print_each(sandboxes, "name");
     if (json_array_size(sandboxes) == 0) {
-        print_error(arguments_has(arguments, "filter")
-                        ? "No sandbox passes the filter."
-                        : "There are no sandboxes. Make one with: paddock create --name NAME");
+        if (!session.is_partial)
+            print_error(arguments_has(arguments, "filter")
+                            ? "No sandbox passes the filter."
+                            : "There are no sandboxes. Make one with: paddock create --name NAME");
         return 0;
     }
 

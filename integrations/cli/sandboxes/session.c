@@ -65,6 +65,13 @@ int session_open_file(struct session *session, json_t *request, struct connectio
     return daemon_open(&session->daemon, hello, DAEMON_SLOW_ANSWER, connection, err);
 }
 
+void session_warn(struct session *session, const json_t *result)
+{
+    if (!session->is_partial)
+        print_warnings(json_object_get(result, "warnings"));
+    session->is_partial |= json_has(result, "warnings");
+}
+
 int session_peek_all(struct session *session, const char *tool, json_t *request, const char *key,
                      json_t *out, struct err *err)
 {
@@ -75,8 +82,10 @@ int session_peek_all(struct session *session, const char *tool, json_t *request,
             return -1;
         if (json_array_extend(out, json_object_get(page, key)) < 0)
             return err_no_memory(err);
-        if (!json_has(page, "cursor") || json_is_false(json_object_get(page, "more")))
+        if (!json_has(page, "cursor") || json_is_false(json_object_get(page, "more"))) {
+            session_warn(session, page);
             return 0;
+        }
         if (json_object_set(query, "cursor", json_object_get(page, "cursor")) < 0)
             return err_no_memory(err);
     }
@@ -95,6 +104,7 @@ int session_delete_entry(struct session *session, const char *kind, const char *
     if (session_call(session, "catalog_delete", json_pack("{ss ss}", "kind", kind, "name", name),
                      &result, err) < 0)
         return -1;
+    session_warn(session, result);
     const json_t *deleted = json_object_get(result, "deleted");
     if (json_array_size(deleted) == 0)
         return err_set(err, ERR_NOT_FOUND, "No %s named \"%s\". See: paddock %s list", kind, name,

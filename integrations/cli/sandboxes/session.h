@@ -16,6 +16,7 @@ struct session {
     int cancel_fd; /* as for tool_call() */
     struct daemon daemon;
     struct tool_link link;
+    bool is_partial; /* a listing has left something out, and has said so */
 };
 
 #define SESSION_OF(given) ((struct session){.arguments = (given), .cancel_fd = -1})
@@ -34,6 +35,8 @@ int session_peek(struct session *session, const char *tool, json_t *request, jso
 /* Opens the stream `file`. */
 int session_open_file(struct session *session, json_t *request, struct connection *connection,
                       struct err *err);
+/* Prints what a listing says that it leaves out, but only once. */
+void session_warn(struct session *session, const json_t *result);
 /* Appends the member `key` of every page to the array `out`. */
 int session_peek_all(struct session *session, const char *tool, json_t *request, const char *key,
                      json_t *out, struct err *err);

@@ -24,13 +24,15 @@ static int list(const struct arguments *arguments, struct err *err)
     OWNED_JSON *catalog = NULL;
     if (session_peek(&session, "catalog", json_object(), &catalog, err) < 0)
         return -1;
+    session_warn(&session, catalog);
     const json_t *volumes = json_object_get(catalog, "volumes");
     if (arguments_has(arguments, "json"))
         return print_json_member("volumes", volumes, err);
     if (arguments_has(arguments, "quiet"))
         return print_each(volumes, "name");
     if (json_array_size(volumes) == 0) {
-        print_error("There are no volumes. Make one with: paddock create -v NAME:PATH");
+        if (!session.is_partial)
+            print_error("There are no volumes. Make one with: paddock create -v NAME:PATH");
         return 0;
     }
 
