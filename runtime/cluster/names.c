@@ -94,7 +94,7 @@ static int check_holder_is_gone(struct runtime *runtime, const json_t *holder, s
                    member(holder, "name"), member(holder, "runner"));
 }
 
-/* ERR_CONFLICT says for certain that the note is not there. */
+/* ERR_CONFLICT says for certain that the note is not there, unless the fiber was cancelled. */
 static int put_note(struct runtime *runtime, const json_t *note, struct err *err)
 {
     struct shared_path path = path_of(note);
@@ -121,7 +121,7 @@ static int claim(struct runtime *runtime, json_t *note, struct err *err)
         ledger_put(runtime, LEDGER_NAMES, key.text, note, err) == 0 &&
         put_note(runtime, note, err) == 0)
         return 0;
-    if (err->code == ERR_CONFLICT || err->code == ERR_UNSUPPORTED)
+    if ((err->code == ERR_CONFLICT && !fiber_is_cancelled()) || err->code == ERR_UNSUPPORTED)
         ledger_delete(runtime, LEDGER_NAMES, key.text, &ignored);
     else if (json_has(runtime->cluster->names, key.text))
         cluster_follow_up(runtime);
