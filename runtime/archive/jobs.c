@@ -10,6 +10,7 @@
 /* Archiving shares its lane with exports, imports and restores, and must leave those room. */
 #define ARCHIVING_MAX 3
 #define ARCHIVING_MAX_PER_OWNER 2
+#define ARCHIVING_MAX_IN_DRAIN 6
 
 static void job_release(struct archive_job **place)
 {
@@ -56,7 +57,8 @@ static bool has_room(const struct sandbox *sandbox)
         all += job->has_turn;
         owners += job->has_turn && strcmp(job->sandbox->owner, sandbox->owner) == 0;
     }
-    return all < ARCHIVING_MAX && (owners < ARCHIVING_MAX_PER_OWNER || sandbox->is_leaving);
+    return sandbox->is_leaving ? all < ARCHIVING_MAX_IN_DRAIN
+                               : all < ARCHIVING_MAX && owners < ARCHIVING_MAX_PER_OWNER;
 }
 
 static int move_out_in_turn(struct archive_job *job, struct err *err)

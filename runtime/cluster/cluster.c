@@ -53,6 +53,33 @@ int cluster_retry_soon(struct err *err)
     return -1;
 }
 
+struct team {
+    fiber_main *work;
+    void *context;
+    unsigned working;
+    struct fiber_queue ended;
+};
+
+static void member_main(void *context)
+{
+    struct team *team = context;
+    team->work(team->context);
+    team->working--;
+    fiber_wake_all(&team->ended);
+}
+
+int cluster_work_together(unsigned count, fiber_main *work, void *context, struct err *err)
+{
+    struct team team = {.work = work, .context = context};
+    fiber_queue_init(&team.ended);
+    while (team.working < count && fiber_start(member_main, &team, NULL, err) == 0)
+        team.working++;
+    int result = team.working > 0 ? 0 : -1;
+    while (team.working > 0)
+        fiber_wait(&team.ended, FIBER_FOREVER);
+    return result;
+}
+
 static int arrivals_review(struct runtime *runtime, struct err *err)
 {
     OWNED_JSON *ids = json_keys(runtime->cluster->arrived);

@@ -113,14 +113,18 @@ static int check_movable(const struct sandbox *sandbox, int64_t deadline_ms, str
 {
     if (sandbox->volume_count > 0)
         return err_set(err, ERR_CONFLICT, "It has volumes, which stay on their runner.");
+    if (shared_check_lately(sandbox->runtime, err) < 0)
+        return -1;
     if (clock_monotonic_ms() >= deadline_ms)
         return err_set(err, ERR_UNAVAILABLE, "The time was up before its turn.");
-    return shared_check_lately(sandbox->runtime, err);
+    return 0;
 }
 
 static int stop_and_hand_over(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
     await_calls(sandbox, MIN(clock_monotonic_ms() + GRACE_MS, deadline_ms));
+    if (!cluster_is_draining(sandbox->runtime))
+        return err_set(err, ERR_CONFLICT, "The drain was undone.");
     if (sandbox_stop_running(sandbox, err) < 0 || check_movable(sandbox, deadline_ms, err) < 0)
         return -1;
     await_calls(sandbox, clock_monotonic_ms() + RESULTS_MS);
@@ -129,9 +133,28 @@ static int stop_and_hand_over(struct sandbox *sandbox, int64_t deadline_ms, stru
     return hand_over(sandbox, deadline_ms, err);
 }
 
+bool sandbox_is_occupied(const struct sandbox *sandbox)
+{
+    return sandbox->watch.calls > 0 || sandbox->lock.held;
+}
+
+/* A stop would cut its pull or its clone short, and it would never be whole. */
+static int await_creation(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
+{
+    struct runtime *runtime = sandbox->runtime;
+    while (sandbox->state == SANDBOX_CREATING && !sandbox->deleted) {
+        if (clock_monotonic_ms() >= deadline_ms || !cluster_is_draining(runtime) ||
+            runtime->closing)
+            return err_set(err, ERR_UNAVAILABLE, "It is still being created.");
+        fiber_sleep(CALLS_POLL_MS);
+    }
+    return 0;
+}
+
 int sandbox_leave(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
-    /* A stop would cut its pull or its clone short, and it would never be whole. */
+    if (await_creation(sandbox, deadline_ms, err) < 0)
+        return -1;
     sandbox_await_turn(sandbox, MIN(sandbox_call_deadline(), deadline_ms), err);
     sandbox->is_leaving = true;
     int result = stop_and_hand_over(sandbox, deadline_ms, err);

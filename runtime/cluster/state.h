@@ -65,6 +65,8 @@ static inline bool text_is(const json_t *object, const char *key, const char *te
 void cluster_follow_up(struct runtime *runtime);
 /* Sets ERR_UNAVAILABLE's time to retry, and returns -1. */
 int cluster_retry_soon(struct err *err);
+/* Runs `work` on up to so many fibers at once, and waits for all. It fails if none could start. */
+int cluster_work_together(unsigned count, fiber_main *work, void *context, struct err *err);
 
 /* ledger.c */
 
@@ -126,6 +128,8 @@ int holding_has_ended(struct runtime *runtime, const json_t *note, const char *i
 
 /* leaving.c */
 
+/* Whether sandbox_leave() would begin by waiting for it. */
+bool sandbox_is_occupied(const struct sandbox *sandbox);
 /* Stops it, and hands it over. After a failure it keeps its files, unless it `has_left`. */
 int sandbox_leave(struct sandbox *sandbox, int64_t deadline_ms, struct err *err);
 /* Under its lock, for one that is in `moving`: takes it out of the registry. */

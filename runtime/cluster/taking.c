@@ -9,7 +9,9 @@
 #include "runtime/sandbox/locked.h"
 #include "runtime/trace/trace.h"
 
-#define BATCH 8
+#define WORKERS 8
+/* A batch is this share of the offers, so that a long list is not read again for each few. */
+#define BATCH_SHARE 16
 /* A full runner waits so long before each batch, so that those with room take more. */
 #define FULL_PAUSE_MS 1000
 #define GATHER_INTERVAL_MS 60000
@@ -206,39 +208,64 @@ static int take_listed(struct runtime *runtime, const char *name, struct err *er
     return offer_take(runtime, id.text, (int64_t)move, NULL, err);
 }
 
-/* Each runner draws its own, so they seldom want the same. Each offer is tried once. */
+struct gathering {
+    struct runtime *runtime;
+    json_t *tried; /* each offer is tried once */
+    json_t *names;
+    size_t room; /* in this batch */
+    bool has_failed;
+    struct err failure;
+};
+
+static bool gathers_on(const struct gathering *gathering)
+{
+    const struct runtime *runtime = gathering->runtime;
+    return !cluster_is_draining(runtime) && !runtime->closing &&
+           !(gathering->has_failed && shared_is_down(runtime));
+}
+
+/* Each runner draws its own, so they seldom want the same. */
+static void take_main(void *context)
+{
+    struct gathering *gathering = context;
+    while (gathering->room > 0 && json_array_size(gathering->names) > 0 && gathers_on(gathering)) {
+        size_t index;
+        id_random_bytes(&index, sizeof(index));
+        index %= json_array_size(gathering->names);
+        OWNED_JSON *name = json_incref(json_array_get(gathering->names, index));
+        json_array_remove(gathering->names, index);
+        if (json_has(gathering->tried, json_string_value(name)) ||
+            json_object_set(gathering->tried, json_string_value(name), name) < 0)
+            continue;
+        gathering->room--;
+
+        struct err err;
+        if (take_listed(gathering->runtime, json_string_value(name), &err) < 0) {
+            gathering->has_failed = true;
+            gathering->failure = err;
+        }
+    }
+}
+
 static int gather(struct runtime *runtime, struct err *err)
 {
     OWNED_JSON *tried = json_object();
-    int result = 0;
-    for (size_t count = BATCH; count == BATCH && !cluster_is_draining(runtime);) {
+    struct gathering gathering = {.runtime = runtime, .tried = tried};
+    while (gathering.room == 0 && gathers_on(&gathering)) {
         OWNED_JSON *names = NULL;
         if (shared_list(runtime, LEAVING_FOLDER, &names, err) < 0)
             return -1;
-        if (json_array_size(names) > 0)
-            fiber_sleep((int64_t)(cluster_load(runtime) * FULL_PAUSE_MS));
-        for (count = 0; count < BATCH && json_array_size(names) > 0;) {
-            size_t index;
-            id_random_bytes(&index, sizeof(index));
-            index %= json_array_size(names);
-            OWNED_JSON *name = json_incref(json_array_get(names, index));
-            json_array_remove(names, index);
-            if (json_has(tried, json_string_value(name)))
-                continue;
-            if (json_object_set(tried, json_string_value(name), name) < 0)
-                return err_no_memory(err);
-            count++;
-
-            struct err failure;
-            if (take_listed(runtime, json_string_value(name), &failure) == 0)
-                continue;
-            *err = failure;
-            result = -1;
-            if (shared_is_down(runtime) || runtime->closing)
-                return -1;
-        }
+        if (json_array_size(names) == 0)
+            break;
+        fiber_sleep((int64_t)(cluster_load(runtime) * FULL_PAUSE_MS));
+        gathering.names = names;
+        gathering.room = MAX(WORKERS, json_array_size(names) / BATCH_SHARE);
+        if (cluster_work_together(WORKERS, take_main, &gathering, err) < 0)
+            return -1;
     }
-    return result;
+    if (gathering.has_failed)
+        *err = gathering.failure;
+    return gathering.has_failed ? -1 : 0;
 }
 
 void gather_main(void *context)

@@ -8,7 +8,9 @@ import pytest
 from harness import Project, Sandbox, eventually
 from harness.census import census, furnish
 from harness.fronts import EVEN, one_on_each, runner_of
+from harness.registry import hold, policy_for
 from harness.runners import check_of, drain, gather, has
+from harness.shared_catalog import marked
 
 pytestmark = pytest.mark.modes("rootless")
 
@@ -82,6 +84,37 @@ def test_several_runners_share_the_sandboxes_and_what_cannot_move_stays(new_clus
         (holder,) = [each for each in clients if has(each, sandbox.id)]
         if sandbox in movers[:8]:
             assert holder.call("file_read", sandbox=sandbox.id, path="id")["content"] == sandbox.id
+
+
+def test_one_that_cannot_be_packed_stays(new_cluster):
+    source, taker = new_cluster(2, 0, config={"spares": 0}).runners
+    stayer, mover = (Sandbox.create(source.connect()) for _ in range(2))
+    stayer.run(
+        """touch odd; python3 -c 'import os; os.setxattr("odd", "user." + "=" * 200, b"")'"""
+    )
+    code, out, errors = drain(source, taker)
+    assert code == 1 and "Handed over 1 sandbox." in out
+    assert stayer.id in errors and "odd" in errors and mover.id not in errors
+    assert stayer.run("ls") == "odd\n"
+
+
+def test_a_creation_is_not_cut_short(new_cluster, registry):
+    source, taker = new_cluster(2, 0, config={"spares": 0}).runners
+    image = marked("whole")
+    name = registry.add("app", image)
+    registry.script(image.layers[0].digest, hold(after=100), times=1)
+    flags = policy_for(source, registry)
+    creation = source.connect(*flags).begin("sandbox_create", image=name)
+    eventually(lambda: registry.asked(image.layers[0].digest), "the pull")
+    done = source.run("drain", "--timeout", "1s")
+    assert done.returncode == 1 and "still being created" in done.stderr
+
+    process = source.popen("drain", stdout=DEVNULL)
+    registry.go_on.set()
+    made = creation.value()["sandbox"]
+    eventually(lambda: gather(taker) or process.poll() is not None)
+    assert process.returncode == 0
+    assert Sandbox(taker.connect(*flags), made).run("cat /mark") == "whole\n"
 
 
 @pytest.mark.parametrize("end", ["undo", "restart"])

@@ -84,6 +84,17 @@ def test_a_claim_outlasts_lost_answers_and_leaks_in_no_crash(bucket, on_bucket):
     eventually(lambda: not bucket.keys("shared/names/"), "the name to be released")
 
 
+def test_a_cancelled_creation_leaks_no_name(bucket, on_bucket):
+    first, second = (runner.connect() for runner in on_bucket())
+    trap = bucket.trap("PUT", "/names/", takes_effect=True)
+    creation = first.begin("sandbox_create", name="web")
+    trap.wait()
+    creation.cancel()
+    eventually(lambda: not bucket.keys("shared/names/"), "the name to be released")
+    trap.release()
+    Sandbox.create(second, name="web")
+
+
 def test_a_bucket_that_ignores_the_condition_is_refused(bucket, on_bucket):
     bucket.has_conditions = False
     (runner,) = on_bucket(1)
@@ -162,7 +173,7 @@ def test_when_the_bucket_fails_the_files_stay(bucket, on_bucket):
     sandbox = Sandbox.create(source.connect(), name="web")
     sandbox.run("echo kept > file")
     bucket.is_down = True
-    done = source.run("drain", "--json")
+    done = source.run("drain", "--json", "--timeout", "2s")
     (kept,) = json.loads(done.stdout)["kept"]
     assert done.returncode == 1 and kept["sandbox"] == sandbox.id and "503" in kept["reason"]
     assert sandbox.info()["state"] == "stopped" and sandbox.run("cat file") == "kept\n"
@@ -178,6 +189,54 @@ def test_when_the_bucket_fails_the_files_stay(bucket, on_bucket):
     bucket.is_down = False
     eventually(lambda: gather(taker) or process.poll() is not None)
     assert only_holder(runners, sandbox.id)[1].run("cat file") == "kept\n"
+
+
+def test_a_drain_outwaits_an_outage_and_sandboxes_run_on_meanwhile(bucket, on_bucket):
+    source, taker = runners = on_bucket()
+    sandbox = Sandbox.create(source.connect())
+    sandbox.run("echo kept > file")
+    bucket.is_down = True
+    process = source.popen("drain", stdout=DEVNULL)
+    eventually(lambda: "draining" in sandbox.client.fail("sandbox_create", name="new").text)
+    assert check_of(source)["status"] == "error"
+    assert sandbox.info()["state"] == "started"
+
+    refusals = [bucket.trap("PUT", "/sandboxes/", status=503) for _ in range(3)]
+    bucket.is_down = False
+    eventually(lambda: gather(taker) or process.poll() is not None)
+    assert process.returncode == 0 and all(trap.sprung.is_set() for trap in refusals)
+    assert only_holder(runners, sandbox.id)[1].run("cat file") == "kept\n"
+
+
+def test_the_time_runs_out_half_way(bucket, on_bucket):
+    source, taker = on_bucket()
+    sandbox = Sandbox.create(source.connect())
+    sandbox.run("echo kept > file")
+    trap = bucket.trap("PUT", "/sandboxes/")
+    done = source.run("drain", "--timeout", "3s")
+    assert done.returncode == 1 and "The time was up" in done.stderr
+    trap.released.set()
+    assert sandbox.info()["state"] == "stopped" and sandbox.run("cat file") == "kept\n"
+    assert not has(taker.connect(), sandbox.id)
+    eventually(lambda: not bucket.keys("sandboxes/"), "the object to go")
+
+
+def test_long_commands_are_awaited_together_and_then_ended(new_cluster):
+    source, taker = new_cluster(2, 0, config={"spares": 0}).runners
+    client = source.connect()
+    sandboxes = [Sandbox.create(client) for _ in range(20)]
+    commands = [each.begin("exec", command="echo kept > file; sleep 600") for each in sandboxes]
+    for sandbox in sandboxes:
+        eventually(lambda: not sandbox.result("file_read", path="file").get("isError"))
+    process = source.popen("drain", stdout=DEVNULL)
+
+    # Once one has been ended, the turn of all has come, and none serves a new call here.
+    client.wait(lambda: any(command.done() for command in commands))
+    assert sandboxes[-1].result("exec", command="true").get("isError")
+    assert {command.value()["status"] for command in commands} == {"killed"}
+    eventually(lambda: gather(taker) or process.poll() is not None)
+    assert process.returncode == 0
+    assert Sandbox(taker.connect(), sandboxes[-1].id).run("cat file") == "kept\n"
 
 
 def test_daemons_that_are_killed_at_random_lose_and_double_nothing(new_cluster):
