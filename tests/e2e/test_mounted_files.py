@@ -1,13 +1,16 @@
 """The config, policies, tokens and secrets, as Kubernetes mounts and replaces them."""
 
+import base64
+import glob
 import json
 import os
 import secrets
 import shutil
+from contextlib import suppress
 
 import pytest
 from harness import Edge, Sandbox, eventually
-from harness.host import files_holding, memory_holds
+from harness.host import descendants, files_holding, memory_holds, proc_text
 from harness.network import Operator
 from harness.world import API
 
@@ -129,6 +132,15 @@ def test_a_broken_file_keeps_its_last_state_and_holds_up_no_other(pod):
     eventually(lambda: not pod.warning("reload"))
 
 
+def has_secrets(pid):
+    """Whether it has the file in memory by which one gateway leaves them to the next."""
+    names = []
+    for link in glob.glob(f"/proc/{pid}/fd/*"):
+        with suppress(OSError):
+            names.append(os.readlink(link))
+    return any("memfd:paddock-secrets" in name for name in names)
+
+
 def test_a_files_secret_reaches_only_the_gateway(new_instance, world):
     instance = world.adopt(new_instance({"spares": 0}))
     pod = Pod(instance)
@@ -141,7 +153,11 @@ def test_a_files_secret_reaches_only_the_gateway(new_instance, world):
     stored = json.loads((instance.home / "gateway/secrets.json").read_text())["secrets"]
     assert [secret["name"] for secret in stored] == ["OTHER"]
     assert files_holding(SECOND, instance.home) == []
-    assert not any(memory_holds(instance.pid(role), SECOND) for role in ("daemon", "launcher"))
+    for form in (SECOND, base64.b64encode(SECOND.encode()).decode()):
+        assert not any(memory_holds(instance.pid(role), form) for role in ("daemon", "launcher"))
+    launcher = instance.pid("launcher")
+    holders = {proc_text(pid, "comm").strip() for pid in descendants(launcher) if has_secrets(pid)}
+    assert holders - {"paddock-worker"} == {"paddock-gateway"}  # the launcher's own forks
 
     wrong = {"name": "PLAIN", "hosts": [API], "value": f"{FIRST}\n{FIRST}"}
     pod.secret.update({"secrets.json": f'{{"secrets": [\n{json.dumps(wrong)}]}}'})
