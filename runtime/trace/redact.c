@@ -41,7 +41,7 @@ static size_t word_length(struct span text, const char *others)
 {
     size_t length = 0;
     while (length < text.length &&
-           (isalnum(text.data[length]) || memchr(others, text.data[length], strlen(others))))
+           (isalnum(text.data[length]) || (text.data[length] && strchr(others, text.data[length]))))
         length++;
     return length;
 }
