@@ -8,6 +8,8 @@
 /* Beyond either, we stop reading. */
 #define OPEN_MAX 1024
 #define QUEUED_BYTES_MAX (8 * MIB)
+/* Anyone can make a proof wait for an issuer's keys, so those must never fill OPEN_MAX. */
+#define WAITING_PROOFS_MAX (OPEN_MAX / 2)
 
 struct hearing {
     struct local_client *client;
@@ -40,13 +42,27 @@ static int answer_state(struct server *server, json_t *question, json_t **out_an
     return 0;
 }
 
+static int prove_token(struct server *server, struct span token, json_t **out_record,
+                       struct err *err)
+{
+    static size_t waiting_count;
+    if (token.length > 0 && waiting_count >= WAITING_PROOFS_MAX) {
+        err_record(err, ERR_UNAVAILABLE, "Too many tokens wait for the issuer's keys. Try again.");
+        err->retry_after_seconds = 1;
+        return -1;
+    }
+    waiting_count++;
+    int result = credentials_prove(server->credentials, token, out_record, err);
+    waiting_count--;
+    return result;
+}
+
 static int answer_prove(struct server *server, json_t *question, json_t **out_answer,
                         struct err *err)
 {
     OWNED_JSON *record =
         json_incref(credentials_find_hash(server->credentials, json_get_span(question, "hash")));
-    if (!record &&
-        credentials_prove(server->credentials, json_get_span(question, "token"), &record, err) < 0)
+    if (!record && prove_token(server, json_get_span(question, "token"), &record, err) < 0)
         return -1;
     CLEANUP(caller_free) struct caller caller = {0};
     if (caller_assume(&caller, &server->runtime, record, err) < 0)
@@ -183,6 +199,8 @@ static void question_main(void *context)
     json_t *answer = NULL;
     if (find_answer(hearing->client->server, members, &answer, &err) < 0)
         answer = local_error(&err);
+    if (cluster_is_draining(&hearing->client->server->runtime))
+        json_object_set_new(answer, "is_draining", json_true());
     /* The front would wait for ever. */
     if (json_object_set(answer, "id", json_object_get(members, "id")) < 0)
         stream_break(hearing->client->stream);

@@ -15,6 +15,7 @@ struct trip {
     struct placement place;
     json_t *usual;     /* the client's default sandbox, as it was known at the start */
     json_t *missing;   /* the sandbox that the latest runner lacked */
+    json_t *unheard;   /* the name of a runner that took no part in the latest search */
     bool is_unclaimed; /* no runner that is up has the sandbox */
     bool has_looked;   /* so a guess is no longer good enough */
     unsigned waits;
@@ -24,6 +25,7 @@ static void trip_free(struct trip *trip)
 {
     runner_release(&trip->place.runner);
     json_decref(trip->usual);
+    json_decref(trip->unheard);
     json_decref(trip->missing);
 }
 
@@ -57,9 +59,10 @@ static int go_to_sandbox(struct trip *trip, struct err *err)
     if (runner && !runner_await(runner))
         runner_release(&runner);
 
-    int found =
-        runner ? 1
-               : whereabouts_find(owner, sought(trip), errand->aim != AIM_SANDBOX, &runner, err);
+    json_decref(TAKE(trip->unheard));
+    int found = runner ? 1
+                       : whereabouts_find(owner, sought(trip), errand->aim != AIM_SANDBOX, &runner,
+                                          &trip->unheard, err);
     trip->is_unclaimed = found == 0;
     if (found < 0)
         return -1;
@@ -111,7 +114,7 @@ static json_t *make_terms(const struct trip *trip)
         "has_created", client->has_created ? json_true() : NULL,
         "default", client->default_sandbox,
         "unclaimed", trip->is_unclaimed ? sought(trip) : NULL,
-        "absent", runners_absent(),
+        "absent", json_string_value(trip->unheard),
         "running", place->running ? json_integer(place->running) : NULL,
         "stored", place->stored ? json_integer(place->stored) : NULL);
     // clang-format on
@@ -130,6 +133,8 @@ static enum attempt try_runner(struct trip *trip, json_t **out_note, struct err 
 
     runner->placing += errand->aim == AIM_NEW;
     enum attempt outcome = errand->attempt(errand, runner, terms, out_note, err);
+    if (outcome == ATTEMPT_LOST && errand->is_harmless)
+        outcome = ATTEMPT_UNSENT;
     for (int losses = 1; outcome == ATTEMPT_LOST && errand->is_repeatable && losses < LOSSES_MAX;
          losses++) {
         fiber_sleep(PAUSE_MS); /* for its keeper to notice */
@@ -137,7 +142,11 @@ static enum attempt try_runner(struct trip *trip, json_t **out_note, struct err 
             break;
         json_decref(TAKE(*out_note));
         outcome = errand->attempt(errand, runner, terms, out_note, err);
-        outcome = outcome == ATTEMPT_UNSENT ? ATTEMPT_LOST : outcome;
+        /* The sandbox may have left only since the call ran, and would run it again. */
+        if (outcome == ATTEMPT_UNSENT || json_has(*out_note, "missing")) {
+            runner_explain_absence(runner, err);
+            outcome = ATTEMPT_LOST;
+        }
     }
     runner->placing -= errand->aim == AIM_NEW;
     return outcome;

@@ -25,6 +25,7 @@ struct errand {
     struct runner *runner;
     struct wish wish;
     bool is_repeatable; /* on the same runner, if its answer is lost */
+    bool is_harmless;   /* even on another */
 
     /*
      * Tries one runner, and keeps its answer in place of any earlier one. `out_note` is the note

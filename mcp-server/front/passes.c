@@ -18,6 +18,8 @@
 /* Its clients stay that long while no runner can say whether it holds. */
 #define DOUBT_MS 20000
 #define UNUSED_MS 30000
+/* After that the others are asked too, so that a silent runner doesn't hold up all of an owner. */
+#define FIRST_WAIT_MS 500
 #define MOVE_WAIT_MS 3000
 #define MOVE_POLL_MS 250
 
@@ -65,18 +67,19 @@ static int ask_one(struct pass *pass, struct runner *runner, struct err *err)
 {
     OWNED_RUNNER *held = runner_hold(runner);
     OWNED_JSON *answer = NULL;
-    if (poll_one(held, json_copy(pass->question), FIBER_FOREVER, &answer, err) < 0)
+    int64_t deadline_ms = clock_monotonic_ms() + FIRST_WAIT_MS;
+    if (poll_one(held, json_copy(pass->question), deadline_ms, &answer, err) < 0)
         return -1;
     accept_proof(pass, held, answer);
     return 0;
 }
 
-static int explain_unknown(const struct pass *pass, struct err *err)
+static int explain_unknown(const struct pass *pass, const struct poll *poll, struct err *err)
 {
     /* The runner's words say what is wrong with an issuer's token. */
     if (json_has(pass->question, "token"))
         return -1;
-    if (!pass->is_one_runners || !(runners_absent() || runners_any_draining()))
+    if (!pass->is_one_runners || (poll->unheard[0] == '\0' && !runners_any_draining()))
         return err_set(err, ERR_DENIED, "The token or link is wrong, has expired or was revoked.");
     err_record(err, ERR_UNAVAILABLE,
                "No runner that answers knows this token or link. It has ended, or its sandbox is "
@@ -101,7 +104,7 @@ static int ask_all(struct pass *pass, struct err *err)
         if (ballot->answer && !is_denied && local_error_read(ballot->answer, err) < 0)
             is_denied = err->code == ERR_DENIED;
     }
-    return is_denied ? explain_unknown(pass, err) : -1;
+    return is_denied ? explain_unknown(pass, &poll, err) : -1;
 }
 
 /* Every runner judges an issuer's token alike, and that takes a signature's check. */
@@ -126,18 +129,33 @@ static int ask(struct pass *pass, struct err *err)
     return 0;
 }
 
-/* It skips the question if one has been answered after `since_ms`. */
-static int check(struct pass *pass, int64_t since_ms, struct err *err)
+static void renew(struct pass *pass)
 {
-    fiber_lock(&pass->checking, FIBER_FOREVER);
-    int result = pass->checked_ms > since_ms ? 0 : ask(pass, err);
-    fiber_unlock(&pass->checking);
-    if (result < 0 &&
-        (err->code == ERR_DENIED || clock_monotonic_ms() > pass->checked_ms + DOUBT_MS)) {
+    struct err err;
+    pass->check_count++;
+    pass->has_failed = ask(pass, &err) < 0;
+    if (!pass->has_failed)
+        return;
+    pass->failure = err;
+    if (err.code == ERR_DENIED || clock_monotonic_ms() > pass->checked_ms + DOUBT_MS) {
         pass->checked_ms = 0;
         cut_off(pass);
     }
-    return result;
+}
+
+/* It skips the question if one has been answered after `since_ms`. Those who queue share one. */
+static int check(struct pass *pass, int64_t since_ms, struct err *err)
+{
+    uint64_t count = pass->check_count;
+    fiber_lock(&pass->checking, FIBER_FOREVER);
+    bool is_fresh = pass->checked_ms > since_ms;
+    if (!is_fresh && pass->check_count == count)
+        renew(pass);
+    fiber_unlock(&pass->checking);
+    if (is_fresh || !pass->has_failed)
+        return 0;
+    *err = pass->failure;
+    return -1;
 }
 
 int pass_check(struct pass *pass, struct err *err)

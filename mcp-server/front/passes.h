@@ -21,6 +21,9 @@ struct pass {
     bool is_one_runners;
     struct list holders;
     struct fiber_lock checking;
+    uint64_t check_count; /* of those that have begun */
+    bool has_failed;      /* the latest that has ended */
+    struct err failure;
     int64_t checked_ms;
     int64_t used_ms;
     struct fiber_queue ended;

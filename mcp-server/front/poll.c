@@ -1,11 +1,20 @@
-/* Whoever asks never waits to write, so a runner that has stalled holds up no question to others.
- */
+/* Whoever asks never waits to write, so a runner that has stalled holds up no other. */
 #include "mcp-server/front/poll.h"
+
+#include <stdio.h>
 
 #include "mcp-server/front/line.h"
 #include "mcp-server/front/protocol.h"
 #include "mcp-server/refusal.h"
 #include "runtime/json/scan.h"
+
+/*
+ * A client decides how large some questions are. Those over this size go one at a time, or they
+ * could queue up before everyone else's, and before the heartbeat.
+ */
+#define SMALL_BYTES (8 * KIB)
+static struct fiber_lock large_turn = {
+    .queue.waiting = {&large_turn.queue.waiting, &large_turn.queue.waiting}};
 
 struct questions {
     struct line *line;
@@ -17,8 +26,15 @@ struct questions {
     struct fiber_queue ending;
 };
 
+static void note_unheard(struct poll *poll, const char *name)
+{
+    snprintf(poll->unheard, sizeof(poll->unheard), "%s", name);
+}
+
 static void settle(struct ballot *ballot, json_t *answer)
 {
+    if (!answer)
+        note_unheard(ballot->poll, ballot->runner->member.name);
     list_remove(&ballot->link);
     ballot->answer = json_incref(answer);
     ballot->is_settled = true;
@@ -40,6 +56,8 @@ static void reader_main(void *context)
 {
     struct questions *questions = context;
     for (json_t *answer; line_read_json(questions->line, &answer) == 0; json_decref(answer)) {
+        if (json_get_bool(answer, "is_draining"))
+            json_object_set_new(questions->line->runner->state, "is_draining", json_true());
         list_for_each(struct ballot, ballot, &questions->ballots, link) {
             /* One without an id refuses the link itself. */
             if (!json_has(answer, "id") || ballot->poll->id == json_get_integer(answer, "id")) {
@@ -106,7 +124,8 @@ static void ask(struct poll *poll, struct runner *runner, struct span text)
     struct ballot *ballot = &poll->ballots[poll->count++];
     *ballot = (struct ballot){.runner = runner_hold(runner), .poll = poll};
     list_init(&ballot->link);
-    if (!questions || questions->is_lost) {
+    if (!questions || questions->is_lost ||
+        (poll->is_large && questions->unsent.length > FRONT_QUESTION_MAX_BYTES)) {
         settle(ballot, NULL);
         return;
     }
@@ -121,7 +140,8 @@ static int prepare(struct poll *poll, json_t *question, size_t most, struct buf 
 {
     static int64_t last_id;
     OWNED_JSON *owned = question;
-    *poll = (struct poll){.ballots = calloc(most + 1, sizeof(struct ballot)), .id = ++last_id};
+    poll->ballots = calloc(most + 1, sizeof(struct ballot));
+    poll->id = ++last_id;
     fiber_queue_init(&poll->changed);
     if (!poll->ballots || json_object_set_new(owned, "id", json_integer(poll->id)) < 0)
         return err_no_memory(err);
@@ -136,14 +156,31 @@ static int prepare(struct poll *poll, json_t *question, size_t most, struct buf 
     return out_text->failed ? err_no_memory(err) : 0;
 }
 
+/* About how long it is as text, without the cost of writing it. */
+// NOLINTNEXTLINE(misc-no-recursion): the parser limits the depth
+static size_t measure(json_t *value)
+{
+    size_t bytes = sizeof("null") + json_string_length(value);
+    for (size_t i = 0; i < json_array_size(value); i++)
+        bytes += measure(json_array_get(value, i));
+    const char *key;
+    json_t *member;
+    json_object_foreach(value, key, member) {
+        bytes += strlen(key) + measure(member);
+    }
+    return bytes;
+}
+
 int poll_start(struct poll *poll, json_t *question, struct err *err)
 {
+    poll->is_large = measure(question) > SMALL_BYTES && fiber_lock(&large_turn, FIBER_FOREVER);
     size_t count = 0;
     list_for_each(struct runner, runner, &runners, link)
         count++;
     OWNED_BUF text = {0};
     if (prepare(poll, question, count, &text, err) < 0)
         return -1;
+    note_unheard(poll, runners_absent() ?: "");
     list_for_each(struct runner, runner, &runners, link)
         if (runner->is_up)
             ask(poll, runner, buf_span(&text));
@@ -175,6 +212,8 @@ void poll_free(struct poll *poll)
         runner_release(&poll->ballots[i].runner);
     }
     free(poll->ballots);
+    if (poll->is_large)
+        fiber_unlock(&large_turn);
     *poll = (struct poll){0};
 }
 

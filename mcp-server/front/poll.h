@@ -5,8 +5,8 @@
 
 struct ballot {
     struct runner *runner;
-    json_t
-        *answer; /* NULL until it comes, and for good if the runner is lost. It may be a refusal. */
+    /* NULL until it comes, and for good if the runner is lost. It may be a refusal. */
+    json_t *answer;
 
     /* The rest is poll.c's own. */
     struct list link;
@@ -19,12 +19,15 @@ struct ballot {
 struct poll {
     struct ballot *ballots;
     size_t count;
+    /* A runner that wasn't asked, or was lost before it answered; or "". It may be up again. */
+    char unheard[sizeof(((struct member *)0)->name)];
 
     int64_t id;
+    bool is_large;
     struct fiber_queue changed;
 };
 
-/* Asks all that are up. Takes `question`. */
+/* Asks all that are up. Takes `question`. A large one waits until the last such poll is freed. */
 int poll_start(struct poll *poll, json_t *question, struct err *err);
 /* The next that is settled, or NULL at the deadline or after the last. */
 struct ballot *poll_next(struct poll *poll, int64_t deadline_ms);

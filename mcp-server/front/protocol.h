@@ -6,20 +6,22 @@
  * know, so the two may be of different releases.
  *
  * A link that opens with {} carries questions, one a line, and their answers in any order. Both
- * have the same "id". A refusal is an answer with "error".
+ * have the same "id". A refusal is an answer with "error". Any answer has "is_draining" while
+ * that is so, since what a runner lacks may have left it after its last "state".
  *
  *     ask "state"     -> "name", "version", "running", "capacity", "is_draining"
  *                     With "gather": some runner is draining.
  *     ask "prove"     "hash" of a token or a link, or an issuer's "token"
- *                     -> "credential": its record, and "greeting": as mcp-server/edge/protocol.h
- * has it ask "find"      "owner", "sandbox" (an id or a name), "traces"?
+ *                     -> "credential": its record, "greeting": see mcp-server/edge/protocol.h
+ *     ask "find"      "owner", "sandbox" (an id or a name), "traces"?
  *                     -> "has", or with "traces" "had": it is deleted, and its trace is here
  *     ask "project"   "credential", "hello" of the stream "workspace"
  *                     -> "names" of the project's sandboxes, and "has" if the default one is here
  *     ask "offer"     "credential", "hello", "arguments" of sandbox_create, "ticket"?, "key"?
  *                     -> "has": that very request, or a volume that it names
- *                        "is_repeat", "load" (0 to 1), "nearness" (0 to 2), "refusal"?: why it is
- * full "running", "stored": what the owner has here
+ *                        "is_repeat", "load" (0 to 1), "nearness" (0 to 2)
+ *                        "refusal"?: why it is full
+ *                        "running", "stored": what the owner has here
  *
  * A link that opens with {"credential": RECORD} is a client's connection, as in
  * docs/local-socket.md. The front vouches for the record. A hello may have "front": TERMS, and a

@@ -63,11 +63,11 @@ static int find_project(const struct client *client, struct runner **out_runner,
             only = ballot->runner;
         }
     }
-    if (runners_absent())
+    if (poll.unheard[0] != '\0')
         return err_set(err, ERR_UNAVAILABLE,
                        "The project's sandbox may be on runner %s, which is down. Try again, or "
                        "name one with --sandbox.",
-                       runners_absent());
+                       poll.unheard);
     if (count > 1)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "The project has several sandboxes. Name one with --sandbox: %s.",
@@ -76,15 +76,14 @@ static int find_project(const struct client *client, struct runner **out_runner,
     return 0;
 }
 
-/* The operator's token for another's sandbox. If that owner has none, the operator's own is meant.
- */
+/* The operator's token for another's sandbox. If that owner has none, its own is meant. */
 static int find_lent(const json_t *hello, const char *name, struct runner **out_runner,
                      struct err *err)
 {
     const char *given = errand_name_in(hello, "owner") ?: "";
     OWNED_BUF owner = {0};
     buf_printf(&owner, "%s%s", strchr(given, ':') ? "" : CALLER_TOKEN_PREFIX, given);
-    return whereabouts_find(buf_string(&owner), name, false, out_runner, err) < 0 ? -1 : 0;
+    return whereabouts_find(buf_string(&owner), name, false, out_runner, NULL, err) < 0 ? -1 : 0;
 }
 
 static bool opens(const struct client *client, const char *name)

@@ -48,7 +48,7 @@ struct runner *whereabouts_recall(const char *owner, const char *name)
 }
 
 int whereabouts_find(const char *owner, const char *name, bool wants_trace,
-                     struct runner **out_runner, struct err *err)
+                     struct runner **out_runner, json_t **out_unheard, struct err *err)
 {
     OWNED_POLL poll = {0};
     if (poll_start(&poll,
@@ -68,5 +68,7 @@ int whereabouts_find(const char *owner, const char *name, bool wants_trace,
             former = ballot->runner;
     }
     *out_runner = runner_hold(former);
+    if (out_unheard && poll.unheard[0] != '\0')
+        *out_unheard = json_string(poll.unheard);
     return 0;
 }

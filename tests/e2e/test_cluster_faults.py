@@ -1,12 +1,16 @@
 """A cluster that is full, or has lost a part."""
 
 import os
+import signal
+import time
+from contextlib import suppress
 
 import pytest
 from harness import Sandbox, Sleeper, eventually
 from harness.fronts import EVEN, await_runner, one_on_each, runner_of
 from harness.host import suspended
 from harness.preview import Preview, start_app
+from harness.runners import drain
 
 pytestmark = pytest.mark.modes("system")
 
@@ -110,14 +114,39 @@ def test_a_call_rides_out_the_death_of_its_router_and_runs_once(cluster):
         assert waiting.value()["stdout"] == "ran\n"
 
 
+def test_a_call_whose_answer_is_lost_does_not_follow_its_sandbox(cluster):
+    with cluster.front.websocket() as client:
+        sandbox = Sandbox.create(client)
+        source = runner_of(cluster, sandbox)
+        sleeper = Sleeper()
+        command = f"echo ran >> runs; if mkdir once; then {sleeper}; fi"
+        waiting = sandbox.begin("exec", command=command)
+        sleeper.wait_running()
+        with suspended(cluster.front.pid("router")):
+            source.kill("edge")
+            for pid in sleeper.pids():
+                with suppress(ProcessLookupError):
+                    os.kill(pid, signal.SIGKILL)
+            assert drain(source, *(each for each in cluster.runners if each is not source))[0] == 0
+        outcome = waiting.result()
+        eventually(lambda: not client.result("sandbox_info", sandbox=sandbox.id).get("isError"))
+        assert sandbox.run("cat runs") == "ran\n"
+        assert outcome["_meta"]["paddock/error"]["code"] == "unavailable"
+
+
 def test_a_silent_runner_holds_up_no_call_for_long(new_cluster):
-    cluster = new_cluster(config=EVEN)
+    cluster = new_cluster(1, spare=1, config=EVEN)
     client = cluster.front.http()
+    client.call("sandbox_list")  # so the first runner is the one that checks this token
+    await_runner(cluster.front, cluster.add_runner())
     silent, spared = one_on_each(cluster, client)
     with suspended(cluster.runners[0].pid("daemon")):
         stuck = silent.begin("exec", command=":")
         assert spared.run("echo on") == "on\n"
         assert runner_of(cluster, Sandbox.create(client)) is cluster.runners[1]
+        trusted_until = time.monotonic() + 3.5  # by then the token has been checked again
+        while time.monotonic() < trusted_until:
+            assert cluster.front.api("exec", sandbox=spared.id, command="sleep 0.2").status == 200
         assert not stuck.done()
         assert stuck.result()["_meta"]["paddock/error"]["code"] == "unavailable"
     await_runner(cluster.front, cluster.runners[0])
