@@ -26,6 +26,7 @@ struct call {
     struct rpc_request request;
     struct exchange exchange;
     struct buf text;
+    struct claim seat;
 };
 
 static struct message *message_of(const struct rpc_request *request)
@@ -70,6 +71,7 @@ static void aim(struct call *call, const char *tool, const json_t *arguments)
     } else if (tool[0] == '\0' || strcmp(tool, "catalog_delete") == 0 ||
                (strcmp(tool, "image_build") == 0 && !json_has(arguments, "path"))) {
         errand->aim = AIM_ANY;
+        errand->is_harmless = tool[0] == '\0';
         errand->name = errand_name_in(arguments, "name");
     }
 }
@@ -99,6 +101,7 @@ static void call_main(void *context)
 
     exchange_close(exchange);
     buf_free(&call->text);
+    claim_set(&call->seat, 0);
     message_of(&call->request)->conversation->call_count--;
     rpc_release(&call->request);
 }
@@ -118,8 +121,12 @@ static int start_call(const struct rpc_request *request, struct err *err)
     OWNED struct call *owned = malloc(sizeof(*owned));
     if (!owned || text.failed)
         return err_no_memory(err);
-    if (fiber_start(call_main, owned, NULL, err) < 0)
+    struct claim seat;
+    if (client_take_seat(conversation->audience.client, &seat, err) < 0 ||
+        fiber_start(call_main, owned, NULL, err) < 0) {
+        claim_set(&seat, 0);
         return -1;
+    }
 
     struct call *call = TAKE(owned);
     *call = (struct call){
@@ -129,6 +136,7 @@ static int start_call(const struct rpc_request *request, struct err *err)
                      .ticket = message->ticket.is_given ? message->ticket.id : request_id_new(),
                      .text = buf_span(&text)},
         .text = text,
+        .seat = seat,
     };
     text = (struct buf){0};
     call->exchange.ticket.bytes[0] ^= (uint8_t)request->index;

@@ -17,6 +17,10 @@ struct client {
     json_t *default_sandbox; /* its name, if a runner has told us */
 };
 
+/* One for each connection and each call, so that no owner takes all of a front. Set it to 0 after.
+ */
+int client_take_seat(const struct client *client, struct claim *out_seat, struct err *err);
+
 /* As a local_service of the daemon's: if it fails, it has not answered yet. */
 typedef int client_service(struct client *client, struct err *err);
 client_service client_serve_mcp;    /* calls.c */

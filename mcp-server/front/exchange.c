@@ -198,6 +198,10 @@ void exchange_open(struct exchange *exchange)
 
 int exchange_run(struct exchange *exchange, struct err *err)
 {
+    /* With our ticket it would be too long, and the runner's refusal of that has no ticket. */
+    if (exchange->text.length > JSON_MESSAGE_MAX)
+        return err_set(err, ERR_LIMIT, "The message is over %d MiB.",
+                       (int)(JSON_MESSAGE_MAX / MIB));
     return errand_run(&exchange->errand, err);
 }
 

@@ -19,6 +19,7 @@ struct exchange {
     json_t *id; /* the request's */
     struct request_id ticket;
     struct span text; /* the request */
+    bool is_cancelled;
 
     /* What came back. */
     struct buf reply; /* empty if it was cancelled */
@@ -29,7 +30,6 @@ struct exchange {
     uint64_t serial;
     struct line *line; /* once the request is on its way */
     json_t *open_ask;
-    bool is_cancelled;
     struct buf aside; /* lines for the runner, which a fiber of their own sends */
     bool is_sending_aside;
     struct fiber_queue aside_sent;

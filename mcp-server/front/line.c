@@ -54,6 +54,7 @@ int line_open(struct runner *runner, json_t *credential, struct line **out_line,
     if (!line)
         return err_no_memory(err);
     line->runner = runner_hold(runner);
+    line->credential = credential;
     list_init(&line->link);
     fiber_lock_init(&line->writing);
 

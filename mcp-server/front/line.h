@@ -7,6 +7,7 @@
 struct line {
     struct runner *runner;
     struct channel channel;
+    const json_t *credential; /* what it was opened with: only to be compared */
 
     /* The rest is line.c's own. */
     struct list link;

@@ -210,6 +210,7 @@ static int ask_one(struct round_part *part, struct err *err)
                                 .ticket = whole->ticket,
                                 .text = own.length > 0 ? buf_span(&own) : whole->text};
     exchange_open(&exchange);
+    exchange.is_cancelled = whole->is_cancelled;
     int result =
         exchange_run(&exchange, err) ?: json_parse(buf_span(&exchange.reply), &part->answer, err);
     part->note = json_incref(exchange.note);

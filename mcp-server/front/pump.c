@@ -1,5 +1,11 @@
 #include "mcp-server/front/pump.h"
 
+#include <sys/socket.h>
+
+#include "runtime/base/clock.h"
+
+/* For a runner to take what a client said before it went away. The edge allows as much. */
+#define LAST_WORDS_MS 45000
 #define HELD_BYTES_MAX (256 * KIB)
 #define PIECE_BYTES (64 * KIB)
 
@@ -10,12 +16,33 @@ struct pump {
     bool has_ended;   /* the client sends no more */
     bool is_over;     /* the runner sends no more */
     bool is_sending;
+    bool is_timed; /* timer_main() runs */
     struct fiber_queue changed;
 };
 
-static void on_drained(void *pump)
+/* A runner that reads nothing would never come to an orderly end, so it gets a reset. */
+static void timer_main(void *context)
 {
-    fiber_wake_all(&((struct pump *)pump)->changed);
+    struct pump *pump = context;
+    int64_t deadline_ms = clock_monotonic_ms() + LAST_WORDS_MS;
+    while (!pump->is_over && fiber_wait(&pump->changed, deadline_ms))
+        continue;
+    if (!pump->is_over) {
+        setsockopt(socket_fd(pump->line->channel.socket), SOL_SOCKET, SO_LINGER,
+                   &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+        line_abort(pump->line);
+    }
+    pump->is_timed = false;
+    fiber_wake_all(&pump->changed);
+}
+
+static void on_drained(void *context)
+{
+    struct pump *pump = context;
+    struct err ignored;
+    if (stream_is_broken(pump->stream) && !pump->is_timed && !pump->is_over)
+        pump->is_timed = fiber_start(timer_main, pump, NULL, &ignored) == 0;
+    fiber_wake_all(&pump->changed);
 }
 
 static void on_data(void *context, struct span data)
@@ -65,7 +92,7 @@ static void carry_output(struct pump *pump)
     for (ssize_t length; (length = line_read_bytes(pump->line, piece, sizeof(piece))) > 0;) {
         stream_write(pump->stream, span_of(piece, (size_t)length));
         if (stream_is_broken(pump->stream))
-            fiber_wake_all(&pump->changed);
+            on_drained(pump);
         while (stream_queued_bytes(pump->stream) > HELD_BYTES_MAX &&
                !stream_is_broken(pump->stream))
             fiber_wait(&pump->changed, FIBER_FOREVER);
@@ -85,7 +112,7 @@ static void run(struct pump *pump)
     pump->is_over = true;
     line_abort(pump->line);
     fiber_wake_all(&pump->changed);
-    while (pump->is_sending)
+    while (pump->is_sending || pump->is_timed)
         fiber_wait(&pump->changed, FIBER_FOREVER);
     stream_pause(pump->stream, true);
 }

@@ -15,13 +15,28 @@
 
 #define START_WAIT_MS 15000
 #define HEALTH_WAIT_MS 1000
+/* Fewer than the door lets in: a client that is gone stays connected until its calls have ended. */
+#define OWNER_SEATS_MAX 10240
 
 struct connection {
     struct client client;
     int fd; /* the stream's */
     json_t *proof;
     size_t *count;
+    struct claim seat;
 };
+
+int client_take_seat(const struct client *client, struct claim *out_seat, struct err *err)
+{
+    *out_seat = (struct claim){.account = client->account, .budget = BUDGET_SEATS};
+    if (claim_try(out_seat, 1))
+        return 0;
+    err_record(err, ERR_LIMIT,
+               "You have %d calls and connections open on this front. Let some end.",
+               OWNER_SEATS_MAX);
+    err->retry_after_seconds = 1;
+    return -1;
+}
 
 static int refuse_to_operate(struct client *client, struct err *err)
 {
@@ -63,6 +78,10 @@ static int admit(struct client *client, const json_t *proof, struct err *err)
     client->account = account_of(span_of_string(pass_owner(client->pass)));
     if (!client->account)
         return err_no_memory(err);
+    /* The edge limits links by themselves, so that one who was given some can't use up these. */
+    if (!is_link &&
+        client_take_seat(client, &CONTAINER_OF(client, struct connection, client)->seat, err) < 0)
+        return -1;
     client->reader.claim = (struct claim){.account = client->account, .budget = BUDGET_MESSAGES};
     hello_send(client->stream, json_incref(client->pass->greeting));
     return 0;
@@ -99,6 +118,7 @@ static void connection_main(void *context)
 
     pass_put_back(&client->holder);
     hello_part(&client->reader);
+    claim_set(&connection->seat, 0);
     json_decref(client->hello);
     json_decref(client->default_sandbox);
     json_decref(connection->proof);
@@ -122,6 +142,7 @@ static int adopt(void *context UNUSED, int fd, json_t *proof, size_t *count, str
 int router_start(int door_fd, struct err *err)
 {
     static bool has_edge = true;
+    budget_set_share(BUDGET_SEATS, OWNER_SEATS_MAX);
     return listener_open_door(door_fd, adopt, NULL, &has_edge, err);
 }
 

@@ -1,5 +1,6 @@
 #include "mcp-server/front/sessions.h"
 
+#include "mcp-server/mcp_lines.h"
 #include "mcp-server/refusal.h"
 #include "runtime/base/clock.h"
 
@@ -51,12 +52,20 @@ int sessions_borrow(struct client *client, struct runner *runner, struct line **
             !json_equal(idle->hello, client->hello))
             continue;
         OWNED_LINE *line = remove_idle(idle);
-        if (line_is_quiet(line)) {
+        /* One that was busy when the token's standing changed may still have the old one. */
+        if (line->credential == client->pass->credential && line_is_quiet(line)) {
             *out_line = TAKE(line);
             return 0;
         }
     }
-    return open_session(client, runner, out_line, err);
+
+    /* Each call that is opening a session holds a copy of the hello, which may be large. */
+    struct claim copy = {.account = client->account, .budget = BUDGET_MESSAGES};
+    if (!claim_try(&copy, client->reader.claim.amount))
+        return err_set(err, ERR_LIMIT, MCP_LINES_NO_ROOM);
+    int result = open_session(client, runner, out_line, err);
+    claim_set(&copy, 0);
+    return result;
 }
 
 void sessions_give_back(struct client *client, struct line **line)

@@ -11,9 +11,20 @@ from harness.cluster import Cluster
 from harness.fronts import EVEN, ask, one_on_each, runner_of
 from harness.http_client import HttpClient
 from harness.preview import Preview, has_ended, read_until, start_app
-from harness.websocket_client import WebsocketClient
+from harness.websocket_client import BINARY, Closed, Websocket, WebsocketClient
 
 pytestmark = pytest.mark.modes("system")
+
+# Reads all, sends it back, and hangs up at once.
+MIRRORED_BYTES = 3 * 2**20
+MIRROR = f"""
+import socket
+server = socket.create_server(("127.0.0.1", 3000))
+print("ready", flush=True)
+while True:
+    with server.accept()[0] as peer:
+        peer.sendall(peer.recv({MIRRORED_BYTES}, socket.MSG_WAITALL))
+"""
 
 
 @pytest.fixture(scope="module")
@@ -239,6 +250,48 @@ def test_previews_and_file_links_work_through_either_front(cluster, first):
         upload = sandbox.call("file_link", path="data", direction="upload")["url"]
         assert cluster.fronts[1].request("PUT", upload, data).status in (200, 201)
         assert cluster.front.get(sandbox.call("file_link", path="data")["url"]).body == data
+
+
+def test_a_stream_to_a_port_brings_all_bytes_and_then_ends(cluster, first):
+    data = os.urandom(MIRRORED_BYTES)
+    for sandbox in one_on_each(cluster, first):
+        started = sandbox.call("exec", argv=["python3", "-c", MIRROR], background=True)
+        sandbox.expect(started["process"], "ready")
+        hello = {"version": 1, "open": "port", "sandbox": sandbox.id, "port": 3000}
+        received = bytearray()
+        with Websocket(cluster.fronts[1], cluster.tokens["alice"], "/v1/stream", "paddock") as pipe:
+            pipe.send(json.dumps(hello).encode() + b"\n" + data, BINARY)
+            with pytest.raises(Closed, match="1000"):
+                while True:
+                    received += pipe.receive()
+        answer, _, response = received.partition(b"\n")
+        assert json.loads(answer) == {"ok": True, "sandbox": sandbox.id}
+        assert response == data
+        assert ask(cluster.front, cluster.tokens["bob"], hello)["error"]["code"] == "not_found"
+        silent = ask(cluster.front, cluster.tokens["alice"], {**hello, "port": 3001})
+        assert silent["ports"] == [3000]
+
+
+def test_a_line_that_a_ticket_would_make_too_long_is_answered(cluster):
+    line = b'{"jsonrpc":"2.0","id":1,"method":"ping"'.ljust(32 * 2**20) + b"}\n"
+    with Websocket(cluster.front, cluster.tokens["alice"], "/v1/stream", "paddock") as pipe:
+        pipe.send(b'{"version":1,"open":"mcp"}\n', BINARY)
+        assert json.loads(pipe.receive())["ok"]
+        for at in range(0, len(line), 2**20):
+            pipe.send(line[at : at + 2**20], BINARY)
+        reply = json.loads(pipe.receive())
+        assert reply["id"] == 1 and "over 32 MiB" in reply["error"]["message"]
+        pipe.send(b'{"jsonrpc":"2.0","id":2,"method":"ping"}\n', BINARY)
+        assert json.loads(pipe.receive())["id"] == 2
+
+
+def test_large_wishes_take_turns_and_all_are_served(cluster, first):
+    volumes = [{"name": "x" * 20_000, "path": "/x"}]
+    asked = [first.begin("sandbox_create", volumes=volumes) for _ in range(20)]
+    assert Sandbox.create(first).run("echo on") == "on\n"
+    assert {each.result()["_meta"]["paddock/error"]["code"] for each in asked} == {
+        "invalid_argument"
+    }
 
 
 def test_the_command_line_streams_through_a_front(cluster, first):
