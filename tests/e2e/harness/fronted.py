@@ -1,4 +1,4 @@
-"""A cluster in the place of the shared instance, so that tests of one machine run through a front."""
+"""A cluster in place of the shared instance, so that tests of one machine run through a front."""
 
 import subprocess
 
