@@ -78,7 +78,7 @@ static int go_home(struct trip *trip, struct err *err)
     struct pass *pass = trip->errand->client->pass;
     if ((trip->has_looked || !pass->home->is_up) && pass_check(pass, err) < 0) {
         OWNED_RUNNER *home = runner_hold(pass->home);
-        if (err->code == ERR_DENIED || !runner_await(home))
+        if (err->code == ERR_DENIED || home->is_up || !runner_await(home))
             return -1;
     }
     trip->place.runner = runner_hold(pass->home);
@@ -143,7 +143,7 @@ static enum attempt try_runner(struct trip *trip, json_t **out_note, struct err 
         json_decref(TAKE(*out_note));
         outcome = errand->attempt(errand, runner, terms, out_note, err);
         /* The sandbox may have left only since the call ran, and would run it again. */
-        if (outcome == ATTEMPT_UNSENT || json_has(*out_note, "missing")) {
+        if (outcome != ATTEMPT_ANSWERED || json_has(*out_note, "missing")) {
             runner_explain_absence(runner, err);
             outcome = ATTEMPT_LOST;
         }
@@ -199,6 +199,12 @@ int errand_run(struct errand *errand, struct err *err)
         bool is_last = attempts == ATTEMPTS_MAX;
         if (outcome == ATTEMPT_UNSENT && attempts < LOSSES_MAX) {
             fiber_sleep(PAUSE_MS);
+            continue;
+        }
+        /* A runner forgets the tokens and links of a sandbox that has left it. */
+        if (outcome == ATTEMPT_REFUSED && err->code == ERR_DENIED && attempts < LOSSES_MAX &&
+            pass_is_bound(errand->client->pass)) {
+            trip.has_looked = true;
             continue;
         }
         if (outcome != ATTEMPT_ANSWERED)

@@ -11,6 +11,7 @@ from harness.fronts import EVEN, await_runner, one_on_each, runner_of
 from harness.host import suspended
 from harness.preview import Preview, start_app
 from harness.runners import drain
+from harness.websocket_client import WebsocketClient
 
 pytestmark = pytest.mark.modes("system")
 
@@ -132,6 +133,17 @@ def test_a_call_whose_answer_is_lost_does_not_follow_its_sandbox(cluster):
         eventually(lambda: not client.result("sandbox_info", sandbox=sandbox.id).get("isError"))
         assert sandbox.run("cat runs") == "ran\n"
         assert outcome["_meta"]["paddock/error"]["code"] == "unavailable"
+
+
+def test_a_token_for_one_sandbox_follows_it_to_another_runner(cluster):
+    sandbox = Sandbox.create(cluster.front.http())
+    source = runner_of(cluster, sandbox)
+    made = cluster.front.run("token", "create", "alice", "--sandbox", sandbox.id, owner="admin")
+    with WebsocketClient(cluster.front, made.stdout.strip()) as limited:
+        with suspended(cluster.front.pid("router")):
+            assert drain(source, *(each for each in cluster.runners if each is not source))[0] == 0
+            asked = limited.begin("exec", command="hostname")
+        assert asked.value()["stdout"] == f"{sandbox.id}\n"
 
 
 def test_a_silent_runner_holds_up_no_call_for_long(new_cluster):
