@@ -149,10 +149,14 @@ static int parse_note(const struct request *request, json_t **out_note, struct e
 int shared_get(struct runtime *runtime, const char *path, json_t **out_note, struct err *err)
 {
     OWNED_REQUEST request = {.kind = ARCHIVER_NOTE_GET, .path = path};
+    struct err failure; /* `err` may hold an earlier one, which the caller has yet to report */
     *out_note = NULL;
-    if (perform(runtime, &request, err) < 0)
-        return err->code == ERR_NOT_FOUND ? 0 : -1;
-    return parse_note(&request, out_note, err);
+    if (perform(runtime, &request, &failure) == 0)
+        return parse_note(&request, out_note, err);
+    if (failure.code == ERR_NOT_FOUND)
+        return 0;
+    *err = failure;
+    return -1;
 }
 
 int shared_put(struct runtime *runtime, const char *path, const json_t *note, struct err *err)

@@ -33,12 +33,15 @@ def test_a_name_is_taken_on_all_runners_until_its_sandbox_is_deleted(new_cluster
 
 
 def test_a_volume_is_on_one_runner(new_cluster):
-    _, first, second = pair(new_cluster)
+    cluster, first, second = pair(new_cluster)
     volumes = [{"name": "data", "path": "/data"}]
     sandbox = Sandbox.create(first, volumes=volumes)
     error = second.fail("sandbox_create", name="web", volumes=volumes)
     assert error.code == "conflict" and '"runner-0"' in error.text
     Sandbox.create(first, name="web").call("sandbox_delete")
+    other = cluster.runners[1]
+    policy = other.write("tied.json", {"defaults": {"volumes": volumes}})
+    assert '"runner-0"' in other.connect("--policy", policy).fail("exec", command="true").text
 
     sandbox.call("sandbox_delete")
     first.call("catalog_delete", kind="volume", name="data")
