@@ -12,7 +12,7 @@
 #define WORKERS 8
 /* A batch is this share of the offers, so that a long list is not read again for each few. */
 #define BATCH_SHARE 16
-/* A full runner waits so long before each batch, so that those with room take more. */
+/* A runner that is nearly full waits so long before each batch, so that others take more. */
 #define FULL_PAUSE_MS 1000
 #define GATHER_INTERVAL_MS 60000
 #define GATHER_RETRY_MS 5000
@@ -217,10 +217,11 @@ struct gathering {
     struct err failure;
 };
 
+/* On a full runner they could not wake, and would wait there though others have room. */
 static bool gathers_on(const struct gathering *gathering)
 {
     const struct runtime *runtime = gathering->runtime;
-    return !cluster_is_draining(runtime) && !runtime->closing &&
+    return !cluster_is_draining(runtime) && !runtime->closing && cluster_load(runtime) < 1 &&
            !(gathering->has_failed && shared_is_down(runtime));
 }
 

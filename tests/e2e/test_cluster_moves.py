@@ -136,6 +136,18 @@ def test_what_nobody_takes_comes_back(new_cluster, end):
     Sandbox.create(sandbox.client)
 
 
+def test_a_full_runner_leaves_offers_to_others(new_cluster):
+    cluster = new_cluster(2, 0, config={"spares": 0, "cluster": {"max_running": 1}})
+    source, full = cluster.runners
+    sandbox = Sandbox.create(source.connect())
+    Sandbox.create(full.connect())
+    process = source.popen("drain", "--timeout", "3s", stdout=DEVNULL, stderr=DEVNULL)
+    eventually(lambda: gather(full) or process.poll() is not None)
+    gather(source)
+    eventually(lambda: not list(cluster.archive.glob("shared/leaving/*")), "it to come back")
+    assert sandbox.run("echo awake") == "awake\n"
+
+
 def test_drain_refuses_bad_input(instance):
     assert "is no runner" in instance.run("drain").stderr
     assert "a number and a unit" in instance.run("drain", "--timeout", "soon").stderr
