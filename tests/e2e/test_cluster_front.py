@@ -78,7 +78,9 @@ def test_a_name_that_is_used_again_leads_to_its_new_sandbox(cluster, first, seco
         made.call("sandbox_delete")
         if len(places) == 2:
             break
-        Sandbox.create(first)
+        for each in one_on_each(cluster, first):  # so that the other runner has the fewest
+            if runner_of(cluster, each) not in places:
+                each.call("sandbox_delete")
     assert len(places) == 2
     assert Sandbox(second, "again").fail("exec", command=":").code == "not_found"
     assert Sandbox(second, "again").call("sandbox_delete")["deleted"] == []
