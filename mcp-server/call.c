@@ -5,7 +5,6 @@
 #include "mcp-server/relayed.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
-#include "runtime/cluster/cluster.h"
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/standing.h"
@@ -53,34 +52,40 @@ void call_fill_mask(const struct call *call, struct mask *mask)
                             call->sandbox->settings.secrets);
 }
 
-static void suggest_nearest(const struct call *call, const char *name, struct err *err)
+static void suggest_nearest(const json_t *names, const char *wanted, struct err *err)
 {
-    struct text_nearest nearest = {.wanted = name};
-    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link)
-        if (strcmp(sandbox->owner, call->caller->owner) == 0 &&
-            strcmp(sandbox->name, sandbox->id.text) != 0)
-            text_nearest_offer(&nearest, sandbox->name);
+    struct text_nearest nearest = {.wanted = wanted};
+    size_t index;
+    const json_t *name;
+    json_array_foreach(names, index, name) {
+        struct sandbox_id id;
+        if (json_is_string(name) && sandbox_id_parse(json_string_value(name), &id) < 0)
+            text_nearest_offer(&nearest, json_string_value(name));
+    }
     if (nearest.best)
         err_record(err, err->code, "%s Did you mean \"%s\"?", err->message, nearest.best);
 }
 
-/* Adds the caller's sandboxes to the error's message. */
-static int list_choices(const struct call *call, struct err *err)
+/* Adds the caller's sandboxes to the error's message. `wanted` may be NULL. */
+static int list_choices(const struct call *call, const char *wanted, struct err *err)
 {
-    if (cluster_is_joined(call->runtime))
-        return err_set(err, err->code, "%s sandbox_list shows yours.", err->message);
-
-    OWNED_BUF names = {0};
-    size_t count = 0;
-    list_for_each(struct sandbox, sandbox, &call->runtime->sandboxes, link)
-        if (strcmp(sandbox->owner, call->caller->owner) == 0 && count++ < CHOICES_MAX)
-            buf_printf(&names, "%s%s", count > 1 ? ", " : "", sandbox->name);
-    if (count > CHOICES_MAX)
-        buf_printf(&names, " and %zu more (see sandbox_list)", count - CHOICES_MAX);
-
+    OWNED_JSON *all = call_list_names(call);
+    const json_t *names = json_object_get(all, "names");
+    size_t count = (size_t)json_get_integer(all, "count");
+    if (!all)
+        return -1;
     if (count == 0)
         return err_set(err, err->code, "%s You have none: call sandbox_create.", err->message);
-    return err_set(err, err->code, "%s Existing: %s.", err->message, buf_string(&names));
+    if (wanted)
+        suggest_nearest(names, wanted, err);
+
+    OWNED_BUF text = {0};
+    for (size_t i = 0; i < MIN(json_array_size(names), CHOICES_MAX); i++)
+        buf_printf(&text, "%s%s", i > 0 ? ", " : "",
+                   json_string_value(json_array_get(names, i)) ?: "");
+    if (count > CHOICES_MAX)
+        buf_printf(&text, " and %zu more (see sandbox_list)", count - CHOICES_MAX);
+    return err_set(err, err->code, "%s Existing: %s.", err->message, buf_string(&text));
 }
 
 int call_check_policy(const struct call *call, bool (*test)(const json_t *, const json_t *),
@@ -144,7 +149,7 @@ int call_find_sandbox(struct call *call, struct err *err)
     if (!name && call->caller->has_created) {
         err_set(err, ERR_INVALID_ARGUMENT,
                 "\"sandbox\" is required, now that you have called sandbox_create.");
-        return list_choices(call, err);
+        return list_choices(call, NULL, err);
     }
 
     const char *wanted = name ?: caller_default_sandbox(call->caller, call->runtime);
@@ -154,8 +159,7 @@ int call_find_sandbox(struct call *call, struct err *err)
         return call_check_policy(call, standing_oversees, err);
     if (name || call->is_peek) {
         err_set(err, ERR_NOT_FOUND, "No sandbox named \"%s\".", wanted);
-        suggest_nearest(call, wanted, err);
-        return list_choices(call, err);
+        return list_choices(call, wanted, err);
     }
 
     OWNED_JSON *arguments = json_pack("{s:s}", "name", wanted);

@@ -3,6 +3,7 @@
 #include "runtime/catalog/volumes.h"
 #include "runtime/cluster/catalog.h"
 #include "runtime/cluster/cluster.h"
+#include "runtime/cluster/shared.h"
 #include "runtime/trace/trace.h"
 
 /* Beyond either, we stop reading. */
@@ -10,6 +11,8 @@
 #define QUEUED_BYTES_MAX (8 * MIB)
 /* Anyone can make a proof wait for an issuer's keys, so those must never fill OPEN_MAX. */
 #define WAITING_PROOFS_MAX (OPEN_MAX / 2)
+
+#define NAMES_MAX 100
 
 struct hearing {
     struct local_client *client;
@@ -25,6 +28,23 @@ struct question {
 
 typedef int answerer(struct server *server, json_t *question, json_t **out_answer, struct err *err);
 
+/* A digest of each, since they go out every second. */
+static json_t *describe_settings(const struct config *config)
+{
+    static const char *const keys[] = {"archive", "public_url", "preview_domain", "default_image",
+                                       "oidc"};
+    json_t *settings = json_object();
+    for (size_t i = 0; i <= ARRAY_LENGTH(keys); i++) {
+        bool is_key = i < ARRAY_LENGTH(keys);
+        OWNED_JSON *value = is_key ? json_pack("[O?]", json_object_get(config->document, keys[i]))
+                                   : json_pack("[O, O]", config->bindings, config->policies);
+        OWNED char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
+        json_object_set_new(settings, is_key ? keys[i] : "policies",
+                            json_string(shared_part(text ?: "").text));
+    }
+    return settings;
+}
+
 static int answer_state(struct server *server, json_t *question, json_t **out_answer,
                         struct err *err UNUSED)
 {
@@ -32,12 +52,13 @@ static int answer_state(struct server *server, json_t *question, json_t **out_an
     if (json_get_bool(question, "gather"))
         cluster_gather(runtime);
     // clang-format off
-    *out_answer = json_pack("{s:s, s:s, s:I, s:I, s:b}",
+    *out_answer = json_pack("{s:s, s:s, s:I, s:I, s:b, s:o}",
         "name", runtime->config.cluster.name,
         "version", PADDOCK_VERSION,
         "running", (json_int_t)sandbox_count_holdings(runtime, NULL).running,
         "capacity", (json_int_t)runtime->config.cluster.max_running,
-        "is_draining", cluster_is_draining(runtime));
+        "is_draining", cluster_is_draining(runtime),
+        "settings", describe_settings(&runtime->config));
     // clang-format on
     return 0;
 }
@@ -82,6 +103,14 @@ static int answer_find(struct server *server, json_t *question, json_t **out_ans
     bool had = !has && json_get_bool(question, "traces") &&
                trace_find_deleted(&server->runtime, owner, name, &subject);
     *out_answer = json_pack("{s:b, s:b}", "has", has, "had", had);
+    return 0;
+}
+
+static int answer_names(struct server *server, json_t *question, json_t **out_answer,
+                        struct err *err UNUSED)
+{
+    *out_answer =
+        relayed_list_names(&server->runtime, json_get_string(question, "owner") ?: "", NAMES_MAX);
     return 0;
 }
 
@@ -166,8 +195,8 @@ static const struct {
     const char *name;
     answerer *answer;
 } asks[] = {
-    {"state", answer_state},     {"prove", answer_prove}, {"find", answer_find},
-    {"project", answer_project}, {"offer", answer_offer},
+    {"state", answer_state}, {"prove", answer_prove},     {"find", answer_find},
+    {"names", answer_names}, {"project", answer_project}, {"offer", answer_offer},
 };
 
 static int find_answer(struct server *server, json_t *question, json_t **out_answer,

@@ -5,6 +5,7 @@
 
 #include "mcp-server/server.h"
 #include "runtime/base/clock.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/cluster/cluster.h"
 
 #define RETRY_AFTER_SECONDS 2
@@ -90,8 +91,16 @@ int call_locate(const struct call *call, const char *name, struct sandbox **out_
         err_record(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is moving to another runner.", name);
         return report_missing(call, name, err);
     }
-    if (cluster_fetch(call->runtime, owner, name, out_sandbox, err) < 0)
-        return err->code == ERR_CONFLICT ? report_missing(call, name, err) : -1;
+    if (cluster_fetch(call->runtime, owner, name, out_sandbox, err) < 0) {
+        if (err->code != ERR_CONFLICT)
+            return -1;
+        if (call->caller->is_relayed)
+            err_record(
+                err, err->code,
+                "%s That runner doesn't answer. The sandbox is back with its files when it does.",
+                err->message);
+        return report_missing(call, name, err);
+    }
 
     /* The shared place knows every name, but not every id. */
     struct sandbox_id id;
@@ -112,6 +121,44 @@ void call_report_departure(const struct call *call, const struct err *failure)
     if (sandbox && (sandbox->is_leaving || sandbox->has_left) && failure->code == ERR_UNAVAILABLE &&
         !call->has_run && call->step == 0)
         relayed_note(call->caller, "missing", json_string(sandbox->id.text));
+}
+
+json_t *relayed_list_names(const struct runtime *runtime, const char *owner, size_t most)
+{
+    json_t *names = json_array();
+    size_t count = 0;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        if (strcmp(sandbox->owner, owner) == 0 && count++ < most)
+            json_array_append_new(names, json_string(sandbox->name));
+    return json_pack("{s:o, s:I}", "names", names, "count", (json_int_t)count);
+}
+
+json_t *call_list_names(const struct call *call)
+{
+    struct caller *caller = call->caller;
+    if (!caller->is_relayed)
+        return relayed_list_names(call->runtime, caller->owner, SIZE_MAX);
+    if (json_has(caller->relay.terms, "names"))
+        return json_incref(caller->relay.terms);
+    relayed_note(caller, "wants_names", json_true());
+    return NULL;
+}
+
+int call_check_volumes_here(const struct call *call, json_t *volumes, struct err *err)
+{
+    struct caller *caller = call->caller;
+    if (!caller->is_relayed || json_get_bool(caller->relay.terms, "knows_volumes"))
+        return 0;
+    size_t index;
+    const json_t *volume;
+    json_array_foreach(volumes, index, volume) {
+        if (!volume_find(call->runtime, caller->owner, json_get_string(volume, "name") ?: "")) {
+            relayed_note(caller, "volumes", json_incref(volumes));
+            return err_set(err, ERR_UNAVAILABLE,
+                           "The workspace's toolchains are on another runner.");
+        }
+    }
+    return 0;
 }
 
 int call_check_cluster(const struct call *call, struct err *err)

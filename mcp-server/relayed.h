@@ -27,5 +27,12 @@ void call_report_departure(const struct call *call, const struct err *failure);
 /* Whether the front has looked for it on all other runners, if there is a front. */
 bool call_has_looked(const struct call *call, const char *name);
 
+/* A new {"names", "count"} of the owner's sandboxes here. The names are the first `most`. */
+json_t *relayed_list_names(const struct runtime *runtime, const char *owner, size_t most);
+/* The same for the caller, on all runners. NULL if the front has yet to gather those. */
+json_t *call_list_names(const struct call *call);
+
+/* Fails if a workspace has added volumes to a creation that may be on another runner. */
+int call_check_volumes_here(const struct call *call, json_t *volumes, struct err *err);
 /* Before a creation: fails if this runner is full, or the owner's quota for all runners is. */
 int call_check_cluster(const struct call *call, struct err *err);

@@ -227,8 +227,11 @@ static int describe_steps(struct call *call, struct err *err)
 static int describe_machine(struct call *call, struct err *err)
 {
     const json_t *machine = call->sandbox->machine;
+    const char *runner =
+        cluster_is_joined(call->runtime) ? call->runtime->config.cluster.name : NULL;
     // clang-format off
-    if (call_set(call, err, "{s:s*, s:O*, s:s, s:b, s:o, s:o}",
+    if (call_set(call, err, "{s:s*, s:s*, s:O*, s:s, s:b, s:o, s:o}",
+            "runner", runner,
             "digest", machine_image_digest(machine),
             "template", machine_template(machine, "name"),
             "workdir", machine_workdir(machine),
@@ -238,11 +241,9 @@ static int describe_machine(struct call *call, struct err *err)
         return -1;
     // clang-format on
 
-    static const char *const titles[][2] = {{"Digest", "digest"},
-                                            {"Template", "template"},
-                                            {"Working folder", "workdir"},
-                                            {"Services", "services"},
-                                            {"MCP servers", "mcp_servers"}};
+    static const char *const titles[][2] = {
+        {"Runner", "runner"},          {"Digest", "digest"},     {"Template", "template"},
+        {"Working folder", "workdir"}, {"Services", "services"}, {"MCP servers", "mcp_servers"}};
     for (size_t i = 0; i < ARRAY_LENGTH(titles); i++) {
         const json_t *value = json_object_get(call->result, titles[i][1]);
         if (json_is_string(value) || json_array_size(value) > 0)

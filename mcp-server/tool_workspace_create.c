@@ -1,5 +1,5 @@
 /* A new sandbox for a workspace. It is filled by its first pull. */
-#include "mcp-server/caller.h"
+#include "mcp-server/relayed.h"
 #include "mcp-server/tool_catalog.h"
 #include "mcp-server/tool_workspace.h"
 #include "mcp-server/tools.h"
@@ -82,8 +82,10 @@ static int add_volumes(const struct call *call, const json_t *offer,
         if (!has_path(spec->volumes, volume) && json_array_append(workspace->volumes, volume) < 0)
             return err_no_memory(err);
     }
-    return workspace->volumes ? call_claim_volumes(call, workspace->volumes, err)
-                              : err_no_memory(err);
+    if (!workspace->volumes)
+        return err_no_memory(err);
+    return call_check_volumes_here(call, workspace->volumes, err)
+               ?: call_claim_volumes(call, workspace->volumes, err);
 }
 
 static int add_env(const json_t *answer, const json_t *offer, const json_t *arguments,

@@ -16,6 +16,8 @@ struct trip {
     json_t *usual;     /* the client's default sandbox, as it was known at the start */
     json_t *missing;   /* the sandbox that the latest runner lacked */
     json_t *unheard;   /* the name of a runner that took no part in the latest search */
+    json_t *asked_for; /* further terms, that a runner has wanted */
+    json_t *arguments; /* the wish's, if a runner has added to those */
     bool is_unclaimed; /* no runner that is up has the sandbox */
     bool has_looked;   /* so a guess is no longer good enough */
     unsigned waits;
@@ -26,6 +28,8 @@ static void trip_free(struct trip *trip)
     runner_release(&trip->place.runner);
     json_decref(trip->usual);
     json_decref(trip->unheard);
+    json_decref(trip->asked_for);
+    json_decref(trip->arguments);
     json_decref(trip->missing);
 }
 
@@ -126,7 +130,7 @@ static enum attempt try_runner(struct trip *trip, json_t **out_note, struct err 
     struct errand *errand = trip->errand;
     struct runner *runner = trip->place.runner;
     OWNED_JSON *terms = make_terms(trip);
-    if (!terms) {
+    if (!terms || (trip->asked_for && json_object_update(terms, trip->asked_for) < 0)) {
         (void)err_no_memory(err);
         return ATTEMPT_REFUSED;
     }
@@ -177,6 +181,37 @@ static bool follow_miss(struct trip *trip, const json_t *note)
     return true;
 }
 
+static bool add_terms(struct trip *trip, json_t *terms)
+{
+    trip->asked_for = trip->asked_for ?: json_object();
+    return json_object_update_new(trip->asked_for, terms) == 0;
+}
+
+static bool follow_volumes(struct trip *trip, json_t *volumes)
+{
+    const json_t *given = trip->errand->wish.arguments;
+    json_t *arguments = json_is_object(given) ? json_copy((json_t *)given) : json_object();
+    json_decref(trip->arguments);
+    trip->errand->wish.arguments = trip->arguments = arguments;
+    return json_object_set(arguments, "volumes", volumes) == 0 &&
+           add_terms(trip, json_pack("{s:b}", "knows_volumes", true));
+}
+
+/* Returns whether the runner has wanted something that makes another attempt worth while. */
+static bool follow_note(struct trip *trip, const json_t *note, int attempts)
+{
+    struct errand *errand = trip->errand;
+    if (errand->aim == AIM_RUNNER)
+        return false;
+    if (json_get_string(note, "missing"))
+        return follow_miss(trip, note);
+    if (json_has(note, "volumes"))
+        return follow_volumes(trip, json_object_get(note, "volumes"));
+    if (json_get_bool(note, "wants_names"))
+        return add_terms(trip, whereabouts_list(pass_owner(errand->client->pass)));
+    return json_get_bool(note, "is_full") && attempts < LOSSES_MAX;
+}
+
 static void remember(const struct trip *trip, const json_t *note)
 {
     const char *owner = pass_owner(trip->errand->client->pass);
@@ -210,10 +245,7 @@ int errand_run(struct errand *errand, struct err *err)
         if (outcome != ATTEMPT_ANSWERED)
             return -1;
 
-        bool goes_on = json_get_string(note, "missing")
-                           ? errand->aim != AIM_RUNNER && follow_miss(&trip, note)
-                           : json_get_bool(note, "is_full") && attempts < LOSSES_MAX;
-        if (!goes_on || is_last) {
+        if (is_last || !follow_note(&trip, note, attempts)) {
             remember(&trip, note);
             return 0;
         }

@@ -9,12 +9,14 @@
  * have the same "id". A refusal is an answer with "error". Any answer has "is_draining" while
  * that is so, since what a runner lacks may have left it after its last "state".
  *
- *     ask "state"     -> "name", "version", "running", "capacity", "is_draining"
+ *     ask "state"     -> "name", "version", "running", "capacity", "is_draining",
+ *                        "settings": those that all runners should agree on
  *                     With "gather": some runner is draining.
  *     ask "prove"     "hash" of a token or a link, or an issuer's "token"
  *                     -> "credential": its record, "greeting": see mcp-server/edge/protocol.h
  *     ask "find"      "owner", "sandbox" (an id or a name), "traces"?
  *                     -> "has", or with "traces" "had": it is deleted, and its trace is here
+ *     ask "names"     "owner" -> "names" of its first sandboxes, and their "count" in all
  *     ask "project"   "credential", "hello" of the stream "workspace"
  *                     -> "names" of the project's sandboxes, and "has" if the default one is here
  *     ask "offer"     "credential", "hello", "arguments" of sandbox_create, "ticket"?, "key"?
@@ -34,11 +36,15 @@
  *                                  and then create it or fail as a single machine would
  *             "absent"             the name of a runner that is down
  *             "running", "stored"  what the owner has on the other runners
+ *             "names"              of the owner's sandboxes on all runners, and "count" of them
+ *             "knows_volumes"      the front has chosen this runner with all volumes in mind
  *     NOTE    "missing"            it did nothing, since it lacks this sandbox
  *             "is_default"         that is the client's default sandbox
  *             "is_full"            it did nothing, since it has no room
- *             "made"               [id, name] of a new sandbox
- *             "listed"             [microseconds of creation, line of text] of each in a listing
+ *             "volumes"            it did nothing, since it lacks some of these, which a workspace
+ * adds "wants_names"        it did nothing, and would list the choices in its error "made" [id,
+ * name] of a new sandbox "listed"             [microseconds of creation, line of text] of each in a
+ * listing
  */
 #pragma once
 

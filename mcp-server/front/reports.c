@@ -27,18 +27,32 @@ static json_t *leading_answer(const struct round *round)
 
 static json_t *describe_runner(const struct runner *runner)
 {
-    const char *name = runner->member.name;
     const json_t *state = runner->state;
-    if (!runner->is_up)
-        return json_pack("{s:s, s:s, s:o, s:s}", "name", "runner", "status", "warning", "detail",
-                         json_sprintf("%s is down: %s", name, runner->trouble.message), "fix",
-                         "Its sandboxes are unavailable until it is back. See its log.");
-    return json_pack("{s:s, s:s, s:o}", "name", "runner", "status", "ok", "detail",
-                     json_sprintf("%s (Paddock %s) %s %lld of at most %lld sandboxes.", name,
-                                  json_get_string(state, "version") ?: "?",
-                                  runner_is_draining(runner) ? "is draining, and runs" : "runs",
-                                  (long long)json_get_integer(state, "running"),
-                                  (long long)json_get_integer(state, "capacity")));
+    const char *own_name = json_get_string(state, "name") ?: runner->member.name;
+    const char *fix = NULL;
+    OWNED_BUF detail = {0};
+    buf_append_string(&detail, runner->member.name);
+    if (strcmp(own_name, runner->member.name) != 0)
+        buf_printf(&detail, " (\"%s\")", own_name);
+
+    if (!runner->is_up) {
+        buf_printf(&detail, " is down, so its sandboxes are unavailable. %s",
+                   runner->trouble.message);
+    } else {
+        buf_printf(&detail, " %s %lld of at most %lld sandboxes, with Paddock %s. ",
+                   runner_is_draining(runner) ? "is draining, and runs" : "runs",
+                   (long long)json_get_integer(state, "running"),
+                   (long long)json_get_integer(state, "capacity"),
+                   json_get_string(state, "version") ?: "?");
+        if (runner_put_differences(runner, &detail))
+            fix = "Give all runners the same. With two archives, names aren't unique and snapshots "
+                  "aren't shared.";
+        else
+            buf_truncate(&detail, detail.length - 1);
+    }
+    return json_pack("{s:s, s:s, s:o, s:s*}", "name", "runner", "status",
+                     runner->is_up && !fix ? "ok" : "warning", "detail",
+                     json_from_bytes(buf_span(&detail)), "fix", fix);
 }
 
 /* One runner's checks stand for all, but for what another has to complain of. */

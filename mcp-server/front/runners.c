@@ -56,6 +56,36 @@ static int check_name(const struct runner *runner, const json_t *state, struct e
     return 0;
 }
 
+bool runner_put_differences(const struct runner *runner, struct buf *out)
+{
+    const struct runner *first = NULL;
+    list_for_each(struct runner, other, &runners, link)
+        first = first ?: other->is_up ? other : NULL;
+
+    size_t count = 0;
+    const char *key;
+    json_t *digest;
+    json_object_foreach(json_object_get(runner->state, "settings"), key, digest) {
+        const json_t *theirs =
+            first ? json_object_get(json_object_get(first->state, "settings"), key) : NULL;
+        if (theirs && !json_equal(digest, theirs))
+            buf_printf(out, "%s\"%s\"", count++ > 0 ? ", " : "", key);
+    }
+    if (count > 0)
+        buf_printf(out, " in its config differs from runner %s's.", first->member.name);
+    return count > 0;
+}
+
+/* It is served all the same, since a change reaches one runner after another. */
+static void log_differences(struct runner *runner)
+{
+    OWNED_BUF text = {0};
+    bool differs = runner_put_differences(runner, &text);
+    if (differs && !runner->differs)
+        log_line("runner %s: %s", runner->member.name, buf_string(&text));
+    runner->differs = differs;
+}
+
 static int ask_state(struct runner *runner, struct err *err)
 {
     OWNED_JSON *state = NULL;
@@ -68,6 +98,7 @@ static int ask_state(struct runner *runner, struct err *err)
         return -1;
     json_decref(runner->state);
     runner->state = TAKE(state);
+    log_differences(runner);
     return 0;
 }
 

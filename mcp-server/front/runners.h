@@ -20,6 +20,7 @@ struct runner {
     int64_t asked_ms;   /* when its state was asked for; 0 if it has answered */
     struct err trouble; /* why it is down */
     json_t *state;      /* its latest answer */
+    bool differs;       /* in its settings, as has been logged */
     unsigned placing;   /* creations that this front has under way there */
 
     struct list lines;           /* line.c */
@@ -40,6 +41,8 @@ static inline bool runner_is_draining(const struct runner *runner)
     return json_get_bool(runner->state, "is_draining");
 }
 
+/* If its settings are not those of the first runner, appends a sentence that says so. */
+bool runner_put_differences(const struct runner *runner, struct buf *out);
 /* It is up, but has kept us waiting. */
 bool runner_lags(const struct runner *runner);
 /* Gives one that has just gone down a moment to come back. Returns whether it is up. */

@@ -3,9 +3,12 @@
 #include <stdio.h>
 
 #include "mcp-server/front/poll.h"
+#include "runtime/base/clock.h"
 
 /* When `recent` is full it takes the place of `older`, so what is in use stays. */
 #define GENERATION_MAX 200000
+/* The names are only for an error's message. */
+#define LIST_WAIT_MS 2000
 
 static json_t *recent;
 static json_t *older;
@@ -71,4 +74,21 @@ int whereabouts_find(const char *owner, const char *name, bool wants_trace,
     if (out_unheard && poll.unheard[0] != '\0')
         *out_unheard = json_string(poll.unheard);
     return 0;
+}
+
+json_t *whereabouts_list(const char *owner)
+{
+    OWNED_POLL poll = {0};
+    struct err ignored;
+    if (poll_start(&poll, json_pack("{s:s, s:s}", "ask", "names", "owner", owner), &ignored) < 0)
+        return NULL;
+
+    json_t *names = json_array();
+    json_int_t count = 0;
+    int64_t deadline_ms = clock_monotonic_ms() + LIST_WAIT_MS;
+    for (struct ballot *ballot; (ballot = poll_next(&poll, deadline_ms));) {
+        json_array_extend(names, json_object_get(ballot->answer, "names"));
+        count += json_get_integer(ballot->answer, "count");
+    }
+    return json_pack("{s:o, s:I}", "names", names, "count", count);
 }

@@ -16,3 +16,6 @@ struct runner *whereabouts_recall(const char *owner, const char *name);
  */
 int whereabouts_find(const char *owner, const char *name, bool wants_trace,
                      struct runner **out_runner, json_t **out_unheard, struct err *err);
+
+/* On a fiber: a new {"names", "count"} of the owner's sandboxes on all runners, or NULL. */
+json_t *whereabouts_list(const char *owner);

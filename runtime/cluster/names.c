@@ -88,10 +88,11 @@ static int check_holder_is_gone(struct runtime *runtime, const json_t *holder, s
             err, ERR_CONFLICT,
             "A sandbox named \"%s\" exists: %s. Use it, delete it, or choose another name.",
             member(holder, "name"), id);
-    return err_set(err, ERR_CONFLICT,
-                   "Volume \"%s\" is on runner \"%s\", and only sandboxes there can have it. A "
-                   "sandbox's volumes must all be on one runner.",
-                   member(holder, "name"), member(holder, "runner"));
+    return err_set(
+        err, ERR_CONFLICT,
+        "Volume \"%s\" is on runner \"%s\", and only sandboxes there can have it. Either "
+        "that runner is down, or the sandbox's other volumes or its source are not there.",
+        member(holder, "name"), member(holder, "runner"));
 }
 
 /* ERR_CONFLICT says for certain that the note is not there, unless the fiber was cancelled. */

@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import pytest
 from harness import Sandbox, Sleeper, eventually
-from harness.fronts import EVEN, await_runner, one_on_each, runner_of
+from harness.fronts import EVEN, ask, await_runner, one_on_each, runner_of
 from harness.host import suspended
 from harness.preview import Preview, start_app
 from harness.runners import drain
@@ -82,6 +82,10 @@ def test_a_dead_runner_costs_only_its_own_sandboxes_until_it_is_back(new_cluster
         listing = front.api("sandbox_list").json()
         assert [each["sandbox"] for each in listing["sandboxes"]] == [spared.id]
         assert cluster.runners[0].address in listing["warnings"][0]
+
+    assert "doesn't answer" in fresh.run("exec", name, "true").stderr
+    assert "are not listed" in fresh.run("ls", owner="admin").stderr
+    assert "There are no" not in fresh.run("volume", "ls").stderr
 
     cluster.runners[0].start()
     await_runner(fresh, cluster.runners[0])
@@ -183,3 +187,13 @@ def test_two_runners_of_one_name_are_not_both_used(new_cluster):
     eventually(lambda: "List each runner once" in front.log())
     made = front.api("sandbox_create").json()["sandbox"]
     assert [each["sandbox"] for each in front.api("sandbox_list").json()["sandboxes"]] == [made]
+
+
+def test_a_runner_with_other_settings_is_pointed_out(new_cluster):
+    cluster = new_cluster(1, spare=1)
+    await_runner(cluster.front, cluster.add_runner(public_url="http://other.invalid"))
+    eventually(lambda: '"public_url" in its config differs' in cluster.front.log())
+    checks = ask(cluster.front, cluster.tokens["admin"], {"open": "status"})["checks"]
+    usual, odd = (each for each in checks if each["name"] == "runner")
+    assert (usual["status"], odd["status"]) == ("ok", "warning")
+    assert '"runner-1"' in odd["detail"] and '. "public_url" in its' in odd["detail"]

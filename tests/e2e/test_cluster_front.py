@@ -325,6 +325,31 @@ def test_a_workspace_is_copied_in_and_applied(cluster, first):
         assert project.read("b.txt") == "new\n"
 
 
+def test_a_workspace_goes_where_its_toolchain_is(cluster):
+    with closing(Project(cluster.runners[0])) as project:
+        tool = project.path.parent / "tools" / "bin" / "greet"
+        tool.parent.mkdir(parents=True)
+        tool.write_text("#!/bin/sh\necho hello\n")
+        tool.chmod(0o755)
+        client = project.connect("--toolchain", tool.parents[1], env=cluster.front.cli_env())
+        assert client.call("exec", command="greet")["stdout"] == "hello\n"
+        made = [Sandbox.create(client) for _ in range(4)]
+        assert [each.run("greet") for each in made] == ["hello\n"] * 4
+        assert {each.info()["runner"] for each in made} == {runner_of(cluster, made[0]).name}
+        for each in client.call("sandbox_list")["sandboxes"]:
+            client.call("sandbox_delete", sandbox=each["sandbox"], force=True)
+        for volume in client.call("catalog")["volumes"]:
+            client.call("catalog_delete", kind="volume", name=volume["name"])
+
+
+def test_an_error_lists_the_sandboxes_of_all_runners(cluster, first):
+    names = [each.info()["name"] for each in one_on_each(cluster, first, "shop")]
+    for arguments in ({"sandbox": "shop"}, {}):
+        text = first.fail("exec", command=":", **arguments).text
+        assert sorted(text.partition("Existing: ")[2].rstrip(".").split(", ")) == sorted(names)
+    assert "Did you mean" in first.fail("sandbox_info", sandbox="shop").text
+
+
 def test_a_token_for_one_sandbox_works_there_alone_until_it_is_revoked(cluster, first):
     mine, other = one_on_each(cluster, first)
     made = cluster.front.run("token", "create", "alice", "--sandbox", mine.id, owner="admin")

@@ -1775,6 +1775,9 @@ type SandboxInfoResult struct {
 	// NAME:VERSION
 	Template string `json:"template,omitempty"`
 
+	// In a cluster: the machine that has it
+	Runner string `json:"runner,omitempty"`
+
 	// Where commands and relative paths start
 	Workdir string `json:"workdir,omitempty"`
 
