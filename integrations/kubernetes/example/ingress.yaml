@@ -1,12 +1,13 @@
-# The first name is that of public_url, and the second is for previews. The controller must pass
-# websockets and the Host header on, and put no limit on the size of a body.
+# The first name is that of public_url, and the second that of preview_domain. The controller must
+# pass websockets and the Host header on, put no limit on the size of a body, and let a request take
+# an hour. Set spec.ingressClassName, unless the cluster has a default class.
 apiVersion: networking.k8s.io/v1
 kind: Ingress
 metadata:
   name: paddock
 spec:
   tls:
-    - hosts: [paddock.example.org, "*.paddock.example.org"]
+    - hosts: [paddock.example.org, "*.example-previews.net"]
       secretName: paddock-tls
   rules:
     - host: paddock.example.org
@@ -19,5 +20,5 @@ spec:
                 name: paddock
                 port:
                   name: http
-    - host: "*.paddock.example.org"
+    - host: "*.example-previews.net"
       http: *fronts
