@@ -1,7 +1,6 @@
 /* A runner answers a front's questions: see mcp-server/front/protocol.h. */
 #include "mcp-server/local.h"
-#include "runtime/catalog/volumes.h"
-#include "runtime/cluster/catalog.h"
+#include "mcp-server/offer.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/cluster/shared.h"
 #include "runtime/trace/trace.h"
@@ -55,7 +54,7 @@ static int answer_state(struct server *server, json_t *question, json_t **out_an
     *out_answer = json_pack("{s:s, s:s, s:I, s:I, s:b, s:o}",
         "name", runtime->config.cluster.name,
         "version", PADDOCK_VERSION,
-        "running", (json_int_t)sandbox_count_holdings(runtime, NULL).running,
+        "running", (json_int_t)sandbox_count_running(runtime),
         "capacity", (json_int_t)runtime->config.cluster.max_running,
         "is_draining", cluster_is_draining(runtime),
         "settings", describe_settings(&runtime->config));
@@ -138,56 +137,13 @@ static int answer_project(struct server *server, json_t *question, json_t **out_
     return 0;
 }
 
-static bool is_repeat(struct server *server, const struct caller *caller, const json_t *question)
-{
-    struct request_id ticket;
-    if (json_has(question, "key"))
-        return request_keys_know(server->request_keys, caller, json_get_span(question, "key"));
-    return json_get_request_id(question, "ticket", &ticket) == 0 &&
-           registry_find_created_by(&server->runtime, caller->owner, &ticket);
-}
-
-static bool has_volume(struct runtime *runtime, const struct caller *caller, const json_t *volumes)
-{
-    size_t index;
-    const json_t *volume;
-    json_array_foreach(volumes, index, volume) {
-        if (volume_find(runtime, caller->owner, json_get_string(volume, "name") ?: ""))
-            return true;
-    }
-    return false;
-}
-
 static int answer_offer(struct server *server, json_t *question, json_t **out_answer,
                         struct err *err)
 {
-    struct runtime *runtime = &server->runtime;
     CLEANUP(caller_free) struct caller caller = {0};
     if (assume_caller(server, question, &caller, err) < 0)
         return -1;
-
-    json_t *arguments = json_object_get(question, "arguments");
-    const json_t *volumes =
-        json_object_get(arguments, "volumes") ?: json_object_get(caller.policy.defaults, "volumes");
-    if (!json_has(arguments, "image") && !json_has(arguments, "template") &&
-        !json_has(arguments, "snapshot"))
-        json_object_update_missing(arguments, caller.policy.defaults);
-
-    struct err refusal;
-    bool is_full =
-        runtime_check_usable(runtime, &refusal) < 0 || cluster_check_room(runtime, 1, &refusal) < 0;
-    bool repeats = is_repeat(server, &caller, question);
-    struct sandbox_holdings holdings = sandbox_count_holdings(runtime, caller.owner);
-    // clang-format off
-    *out_answer = json_pack("{s:b, s:b, s:f, s:i, s:o*, s:I, s:I}",
-        "has", repeats || has_volume(runtime, &caller, volumes),
-        "is_repeat", repeats,
-        "load", cluster_load(runtime),
-        "nearness", (int)catalog_nearness(runtime, caller.owner, arguments),
-        "refusal", is_full ? local_error(&refusal) : NULL,
-        "running", (json_int_t)holdings.running,
-        "stored", (json_int_t)holdings.sandboxes);
-    // clang-format on
+    *out_answer = offer_make(server, &caller, question);
     return 0;
 }
 

@@ -5,8 +5,8 @@
 
 #include "mcp-server/listener.h"
 #include "mcp-server/local.h"
-#include "mcp-server/oidc.h"
 #include "mcp-server/luggage.h"
+#include "mcp-server/oidc.h"
 #include "runtime/base/log.h"
 #include "runtime/loop/socket.h"
 #include "runtime/seccomp/filter.h"

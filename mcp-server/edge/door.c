@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/oidc/jwt.h"
@@ -128,13 +129,7 @@ static int parse_verdict(struct span line, json_t **out_value, struct err *err)
 {
     if (json_parse(line, out_value, err) < 0)
         return err_set(err, ERR_INTERNAL, "The daemon's answer is not JSON.");
-    if (json_get_bool(*out_value, "ok"))
-        return 0;
-    const json_t *error = json_object_get(*out_value, "error");
-    err_record(err, err_code_from_name(json_get_string(error, "code") ?: ""), "%s",
-               json_get_string(error, "message") ?: "The daemon refused, and gave no reason.");
-    err->retry_after_seconds = (unsigned)json_get_integer(error, "retry_after_seconds");
-    return -1;
+    return json_get_bool(*out_value, "ok") ? 0 : local_error_read(*out_value, err);
 }
 
 static bool may_be_token(struct span text)

@@ -8,6 +8,7 @@
 #include "mcp-server/edge/routes.h"
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/link/link.h"
+#include "mcp-server/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 
@@ -124,8 +125,7 @@ static int open_door(struct carrier *carrier, struct seat *seat, struct err *err
 static void refuse(struct channel *channel, const struct err *err)
 {
     OWNED_BUF line = {0};
-    OWNED_JSON *answer = json_pack("{s:{s:s, s:s}}", "error", "code", err_code_name(err->code),
-                                   "message", err->message);
+    OWNED_JSON *answer = local_error(err);
     if (!answer)
         return;
     json_append(&line, answer);

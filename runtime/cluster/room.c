@@ -12,14 +12,6 @@ bool cluster_is_draining(const struct runtime *runtime)
     return runtime->cluster->is_draining;
 }
 
-static uint64_t count_running(const struct runtime *runtime)
-{
-    uint64_t running = 0;
-    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        running += sandbox_is_running(sandbox);
-    return running;
-}
-
 static int full(const struct runtime *runtime, struct err *err)
 {
     err->retry_after_seconds = RETRY_AFTER_SECONDS;
@@ -30,7 +22,7 @@ int cluster_check_room_to_wake(const struct runtime *runtime, uint64_t more, str
 {
     if (!cluster_is_joined(runtime))
         return 0;
-    uint64_t running = count_running(runtime);
+    uint64_t running = sandbox_count_running(runtime);
     if (running + more > runtime->config.cluster.max_running)
         err_set(err, ERR_LIMIT,
                 "it runs %" PRIu64 " sandboxes, this would add %" PRIu64 ", and it may run %" PRIu64
@@ -60,7 +52,8 @@ int cluster_check_room(struct runtime *runtime, uint64_t more, struct err *err)
 
 double cluster_load(const struct runtime *runtime)
 {
-    double by_count = (double)count_running(runtime) / (double)runtime->config.cluster.max_running;
+    double by_count =
+        (double)sandbox_count_running(runtime) / (double)runtime->config.cluster.max_running;
     double load = MAX(by_count, runtime->memory_share / MEMORY_FULL_SHARE);
     return runtime->disk_low ? 1 : MIN(load, 1);
 }

@@ -12,7 +12,10 @@
  */
 static inline bool token_is_guessable(struct span token)
 {
-    enum { PAIRS_MIN = 18, STEPS_MIN = 8 };
+    enum {
+        PAIRS_MIN = 18,
+        STEPS_MIN = 8
+    };
     struct span rest = span_slice(token, strlen(TOKEN_PREFIX), SIZE_MAX);
     bool has_step[UINT8_MAX + 1] = {0};
     size_t pairs = 0;

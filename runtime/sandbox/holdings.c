@@ -3,11 +3,19 @@
 
 #include "runtime/catalog/catalog.h"
 
+uint64_t sandbox_count_running(const struct runtime *runtime)
+{
+    uint64_t running = 0;
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        running += sandbox_is_running(sandbox);
+    return running;
+}
+
 struct sandbox_holdings sandbox_count_holdings(struct runtime *runtime, const char *owner)
 {
-    struct sandbox_holdings held = {.entries = owner ? catalog_count(runtime, owner) : 0};
+    struct sandbox_holdings held = {.entries = catalog_count(runtime, owner)};
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link) {
-        if (!owner || strcmp(sandbox->owner, owner) == 0) {
+        if (strcmp(sandbox->owner, owner) == 0) {
             held.sandboxes++;
             held.running += sandbox_is_running(sandbox);
         }

@@ -121,6 +121,26 @@ static int compare_names(const void *a, const void *b)
     return strcmp(first->owner, second->owner) ?: strcmp(first->name, second->name);
 }
 
+static int compare_requests(const void *a, const void *b)
+{
+    const struct sandbox *first = a;
+    const struct sandbox *second = b;
+    return memcmp(&first->created_by, &second->created_by, sizeof(first->created_by))
+               ?: strcmp(first->owner, second->owner);
+}
+
+/* The forks of one request are all equal there, and it holds only the first. */
+static void remove_from_trees(struct sandbox *sandbox)
+{
+    struct runtime *runtime = sandbox->runtime;
+    struct sandbox **listed = tfind(sandbox, &runtime->by_request, compare_requests);
+    if (listed && *listed == sandbox)
+        tdelete(sandbox, &runtime->by_request, compare_requests);
+    tdelete(sandbox, &runtime->by_id, compare_ids);
+    tdelete(sandbox, &runtime->by_name, compare_names);
+    runtime->registry_changes++;
+}
+
 int64_t registry_next_time_us(struct runtime *runtime)
 {
     runtime->last_created_us = MAX(clock_read_us(CLOCK_REALTIME), runtime->last_created_us + 1);
@@ -130,12 +150,13 @@ int64_t registry_next_time_us(struct runtime *runtime)
 int registry_add(struct sandbox *sandbox, struct err *err)
 {
     struct runtime *runtime = sandbox->runtime;
-    if (!tsearch(sandbox, &runtime->by_id, compare_ids))
-        return err_no_memory(err);
-    if (!tsearch(sandbox, &runtime->by_name, compare_names)) {
-        tdelete(sandbox, &runtime->by_id, compare_ids);
+    if (!tsearch(sandbox, &runtime->by_id, compare_ids) ||
+        !tsearch(sandbox, &runtime->by_name, compare_names) ||
+        !tsearch(sandbox, &runtime->by_request, compare_requests)) {
+        remove_from_trees(sandbox);
         return err_no_memory(err);
     }
+    runtime->registry_changes++;
     /* Records load in the order of their keys, which is not quite that of creation. */
     struct list *next = &runtime->sandboxes;
     while (next->previous != &runtime->sandboxes &&
@@ -148,8 +169,7 @@ int registry_add(struct sandbox *sandbox, struct err *err)
 
 void registry_remove(struct sandbox *sandbox)
 {
-    tdelete(sandbox, &sandbox->runtime->by_id, compare_ids);
-    tdelete(sandbox, &sandbox->runtime->by_name, compare_names);
+    remove_from_trees(sandbox);
     list_remove(&sandbox->link);
     sandbox->deleted = true;
     fiber_wake_all(&sandbox->changed);
@@ -173,10 +193,10 @@ struct sandbox *registry_find(struct runtime *runtime, const char *owner, const 
 struct sandbox *registry_find_created_by(struct runtime *runtime, const char *owner,
                                          const struct request_id *request)
 {
-    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        if (request_id_equal(&sandbox->created_by, request) && strcmp(sandbox->owner, owner) == 0)
-            return sandbox;
-    return NULL;
+    struct sandbox key = {.created_by = *request};
+    snprintf(key.owner, sizeof(key.owner), "%s", owner);
+    struct sandbox **found = tfind(&key, &runtime->by_request, compare_requests);
+    return found ? *found : NULL;
 }
 
 struct sandbox *registry_find_id(struct runtime *runtime, const struct sandbox_id *id)

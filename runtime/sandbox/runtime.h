@@ -29,6 +29,8 @@ struct runtime {
     struct list living;    /* all that are in memory: also the pool's, and deleted ones */
     void *by_id;
     void *by_name;
+    void *by_request;
+    uint64_t registry_changes; /* how often one was added or removed */
     int64_t last_created_us;
 
     struct list booted; /* booted.c */

@@ -202,7 +202,8 @@ struct sandbox_holdings {
     uint64_t entries; /* snapshots and volumes */
 };
 
-/* With a NULL owner: everyone's sandboxes. */
+/* Whoever their owners are. */
+uint64_t sandbox_count_running(const struct runtime *runtime);
 struct sandbox_holdings sandbox_count_holdings(struct runtime *runtime, const char *owner);
 int sandbox_check_holdings(const struct sandbox_holdings *held, const struct policy *policy,
                            uint64_t more_stored, uint64_t more_running, struct err *err);

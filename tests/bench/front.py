@@ -27,7 +27,9 @@ WARM_UP_ROUNDS = 20
 CREATIONS = 100
 IDLE_CLIENTS = 500
 MANY_RUNNERS = 8
+FULL_SANDBOXES = 2000  # the default of cluster.max_running
 SANDBOX_NAME = "bench"
+POLICY = {"quota": {"running": 2 * FULL_SANDBOXES, "stored": 2 * FULL_SANDBOXES}}
 PACE_SECONDS = 0.02  # for a spare to be made again
 
 
@@ -116,7 +118,7 @@ class Setup:
 
     def machine(self, name: str, **config: object) -> Paddock:
         config.update(listen="127.0.0.1:0", tokens_file=str(self.folder / "tokens.json"))
-        return self.stack.enter_context(closing(Paddock(self.folder / name, config)))
+        return self.stack.enter_context(closing(Paddock(self.folder / name, config, POLICY)))
 
     def runner(self, name: str, **config: object) -> Paddock:
         shared = str(self.folder / "shared")
@@ -202,8 +204,10 @@ def compare_calls(setup: Setup, addresses: list[str], judge: Judge) -> None:
     judge("The most that it adds to a call", max(added), 1, " ms", False)
 
 
-def measure_cpu(setup: Setup, address: str, front: list[int], runners: list[Paddock]) -> None:
-    print(f"\nCPU time with {len(runners)} runners, in µs")
+def measure_cpu(
+    title: str, setup: Setup, address: str, front: list[int], runners: list[Paddock]
+) -> None:
+    print(f"\nCPU time with {len(runners)} runners{title}, in µs")
     for way, kind in (("HTTP", Api), ("websocket", Websocket)):
         client = setup.connect(kind, address)
         run_true(client, SANDBOX_NAME)
@@ -214,17 +218,20 @@ def measure_cpu(setup: Setup, address: str, front: list[int], runners: list[Padd
 
     # All runners but the one that spends the most have only made an offer.
     parts = [front, *map(serving_pids, runners)]
-    creations, offers = [], []
+    creations, offers, last = [], [], []
     for _ in range(CREATIONS):
         starts = [cpu_us(pids) for pids in parts]
         sandbox = client.call("sandbox_create")["sandbox"]
         spent = [cpu_us(pids) - start for pids, start in zip(parts, starts)]
         creations.append(spent[0])
         offers += sorted(spent[1:])[:-1]
+        last += [spent[-1]] if spent[-1] < max(spent[1:]) else []
         client.call("sandbox_delete", sandbox=sandbox)
         time.sleep(PACE_SECONDS)
     print(f"  {'the front, for a creation by websocket':<42} {statistics.median(creations):6.0f}")
-    print(f"  {'a runner, for an offer':<42} {statistics.mean(offers):6.0f}")
+    print(f"  {'a runner, for an offer':<42} {statistics.median(offers):6.0f}")
+    if title:
+        print(f"  {'that runner, for an offer':<42} {statistics.median(last):6.0f}")
 
 
 def measure_memory(setup: Setup, address: str, front: list[int], runners: list[Paddock]) -> None:
@@ -248,8 +255,15 @@ def bench_front(scratch: Path, judge: Judge) -> None:
         runners = [setup.runner(f"runner-{number}") for number in range(2)]
         address, front = setup.front(runners)
         compare_calls(setup, [single.status()["listen"], address], judge)
-        measure_cpu(setup, address, front, runners)
+        measure_cpu("", setup, address, front, runners)
         measure_memory(setup, address, front, runners)
 
         runners += [setup.runner(f"runner-{number}") for number in range(2, MANY_RUNNERS)]
-        measure_cpu(setup, *setup.front(runners), runners)
+        measure_cpu("", setup, *setup.front(runners), runners)
+
+        # It makes each offer, and gets no sandbox.
+        full = runners[-1]
+        for _ in range(FULL_SANDBOXES):
+            full.call("sandbox_create")
+        three = [*runners[:2], full]
+        measure_cpu(f", of which one has {FULL_SANDBOXES}", setup, *setup.front(three), three)
