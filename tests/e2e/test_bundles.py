@@ -135,6 +135,7 @@ def test_files_and_a_remote_paddock(instance, client, sandbox, edge):
 
 
 @one_mode
+@pytest.mark.one_machine("it looks at the storage")
 def test_a_cut_or_altered_bundle_is_refused_and_leaves_nothing(instance, client, sandbox):
     sandbox.run("head -c 1M /dev/urandom > big")
     data = export(instance, sandbox)
@@ -207,6 +208,7 @@ def test_an_import_is_bounded_and_trusts_no_manifest(instance, client):
 
 
 @one_mode
+@pytest.mark.one_machine("in a cluster, the snapshot itself fails")
 def test_a_tree_that_is_too_deep_fails_its_export(instance, sandbox):
     sandbox.run("mkdir -p $(printf 'd/%.0s' $(seq 210))")
     sandbox.call("snapshot_create", name="deep")

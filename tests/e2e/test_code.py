@@ -361,6 +361,7 @@ def test_blocked_hosts_are_named_and_secrets_masked(operator):
 
 
 @system_only
+@pytest.mark.one_machine("each runner has a host image of its own")
 def test_cells_are_replayed(instance, client):
     def replay():
         report = json.loads(instance.run("trace", "replay", "--json", sandbox.id).stdout)

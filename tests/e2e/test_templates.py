@@ -35,6 +35,7 @@ def test_a_sandbox_gets_the_files_env_limits_and_services(instance, client):
     assert (info["template"], info["limits"]["memory_mb"]) == ("shop:1", 300)
 
 
+@pytest.mark.one_machine("other runners learn of a version seconds later")
 def test_each_add_is_a_version_and_a_sandbox_outlives_its_own(instance, client):
     for number in range(1, 5):
         add(instance, setup=[f"echo {number} > /opt/n"], services={"web": WEB}, pool=NO_POOL)
