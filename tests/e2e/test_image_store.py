@@ -393,7 +393,7 @@ def test_unused_images_are_evicted_as_the_disk_runs_short(new_instance, registry
 
     disk.leave_free(1014)
     await_images("loaded", used, newer)
-    disk.leave_free(600)
+    disk.leave_free(560)  # too little, even if both images free their room after this
     await_images("loaded", used)
     assert_refused(pull(instance, registry, older), "disk is too full")
     disk.leave_free(370)
