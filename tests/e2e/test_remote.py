@@ -15,6 +15,11 @@ from harness.remote import Line, remote_env, remote_url, secure_edge
 one_mode = pytest.mark.modes("system")
 
 
+def as_argv(sleeper):
+    """With its words apart, the client's own command line would count as the sleeper's."""
+    return ["--", "sh", "-c", f"exec {sleeper}"]
+
+
 class Remote:
     """An edge, and a user elsewhere who has a token for it."""
 
@@ -117,7 +122,7 @@ def test_run_has_exact_streams_and_the_exit_code(either):
 @one_mode
 @pytest.mark.parametrize("command", ["run", "call"])
 def test_ctrl_c_reaches_the_command(remote, sleeper, command):
-    args = str(sleeper).split() if command == "run" else ["exec", f'{{"command": "{sleeper}"}}']
+    args = as_argv(sleeper) if command == "run" else ["exec", f'{{"command": "{sleeper}"}}']
     options = {"env": remote.env, "stdin": subprocess.DEVNULL, "start_new_session": True}
     process = remote.instance.popen(command, "--url", remote.url, *args, **options)
     sleeper.wait_running()
@@ -129,7 +134,7 @@ def test_ctrl_c_reaches_the_command(remote, sleeper, command):
 @one_mode
 def test_a_killed_run_leaves_nothing(remote, sleeper):
     options = {"env": remote.env, "stdin": subprocess.DEVNULL}
-    process = remote.instance.popen("run", "--url", remote.url, *str(sleeper).split(), **options)
+    process = remote.instance.popen("run", "--url", remote.url, *as_argv(sleeper), **options)
     sleeper.wait_running()
     (helper,) = descendants(process.pid)
     process.kill()
@@ -155,7 +160,7 @@ def test_a_call_survives_the_death_of_the_edge_or_the_daemon(new_instance, sleep
 def test_a_run_that_loses_its_line_fails_and_is_not_repeated(remote, sleeper):
     with Line(remote.edge.port) as line:
         options = {"env": remote.env, "stdin": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        process = remote.instance.popen("run", "--url", line.url, *str(sleeper).split(), **options)
+        process = remote.instance.popen("run", "--url", line.url, *as_argv(sleeper), **options)
         sleeper.wait_running()
         line.cut()
         assert b"connection" in process.communicate(timeout=HANG_SECONDS)[1]
