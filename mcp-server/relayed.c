@@ -1,6 +1,5 @@
 #include "mcp-server/relayed.h"
 
-#include <inttypes.h>
 #include <stdio.h>
 
 #include "mcp-server/server.h"
@@ -171,12 +170,8 @@ int call_check_cluster(const struct call *call, struct err *err)
         return -1;
     }
 
-    struct sandbox_holdings elsewhere = {
-        .running = (uint64_t)json_get_integer(caller->relay.terms, "running"),
-        .sandboxes = (uint64_t)json_get_integer(caller->relay.terms, "stored"),
-    };
     struct sandbox_holdings all = sandbox_count_holdings(call->runtime, caller->owner);
-    all.running += elsewhere.running;
-    all.sandboxes += elsewhere.sandboxes;
+    all.running += (uint64_t)json_get_integer(caller->relay.terms, "running");
+    all.sandboxes += (uint64_t)json_get_integer(caller->relay.terms, "stored");
     return sandbox_check_holdings(&all, &caller->policy, 1, 1, err);
 }

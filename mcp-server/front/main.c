@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "mcp-server/front/router.h"
+#include "mcp-server/front/runners.h"
 #include "mcp-server/front/start.h"
 #include "mcp-server/front/supervisor.h"
 #include "mcp-server/link/link.h"
@@ -65,7 +66,7 @@ static int route(const json_t *settings, struct err *err)
     close(FRONT_FD_CLUSTER_KEY);
     close(FRONT_FD_SETTINGS);
     if (socket_prepare(err) < 0 || router_start(FRONT_FD_DOOR, err) < 0 ||
-        confine(cluster, err) < 0 || members_start(cluster, router_follow_members, err) < 0)
+        confine(cluster, err) < 0 || members_start(cluster, runners_follow, err) < 0)
         return -1;
     fiber_run_loop();
     return err_set(err, ERR_LIMIT, "The router has stopped.");

@@ -145,9 +145,3 @@ int router_start(int door_fd, struct err *err)
     budget_set_share(BUDGET_SEATS, OWNER_SEATS_MAX);
     return listener_open_door(door_fd, adopt, NULL, &has_edge, err);
 }
-
-void router_follow_members(const struct member *members, size_t count, bool is_complete,
-                           const char *trouble)
-{
-    runners_follow(members, count, is_complete, trouble);
-}
