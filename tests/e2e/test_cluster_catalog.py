@@ -6,22 +6,10 @@ from harness.catalog import FILL, LISTING, holders, names
 from harness.fronts import EVEN, one_on_each, runner_of
 from harness.images import Image, busybox, file, folder, hard_link, load, stored_layers, whiteout
 from harness.registry import assert_refused, fresh_image, listed, policy_for, pull, pulled
-from harness.shared_bucket import serve_shared_bucket
 from harness.shared_catalog import Pair, await_empty, count, marked, read, take
 from harness.templates import add, await_ready
 
 pytestmark = pytest.mark.modes("rootless")
-
-
-@pytest.fixture
-def bucket():
-    with serve_shared_bucket() as served:
-        yield served
-
-
-@pytest.fixture
-def pair(new_cluster, bucket):
-    return Pair(new_cluster, bucket)
 
 
 @pytest.mark.modes("system")

@@ -9,22 +9,10 @@ from harness.catalog import holders
 from harness.images import busybox, load, stored_layers, try_load
 from harness.registry import Registry, basic, fresh_image, hold, pull, pulled
 from harness.runners import drain, has
-from harness.shared_bucket import serve_shared_bucket
 from harness.shared_catalog import CATALOG, Pair, await_empty, count, marked, read, take
 from harness.templates import NO_POOL, add, try_add
 
 pytestmark = pytest.mark.modes("rootless")
-
-
-@pytest.fixture
-def bucket():
-    with serve_shared_bucket() as served:
-        yield served
-
-
-@pytest.fixture
-def pair(new_cluster, bucket):
-    return Pair(new_cluster, bucket)
 
 
 def test_a_new_call_joins_the_upload_that_one_has_left(pair, bucket):

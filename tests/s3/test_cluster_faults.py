@@ -11,15 +11,8 @@ import pytest
 from harness import Sandbox, eventually
 from harness.archives import KEYS
 from harness.runners import check_of, gather, has
-from harness.shared_bucket import serve_shared_bucket
 
 pytestmark = pytest.mark.modes("rootless")
-
-
-@pytest.fixture
-def bucket():
-    with serve_shared_bucket() as served:
-        yield served
 
 
 @pytest.fixture

@@ -21,6 +21,8 @@ from .host import EXPECTED_SKIP, IS_ROOT
 from .instance import GROUP
 from .network import Operator
 from .registry import Registry
+from .shared_bucket import serve_shared_bucket
+from .shared_catalog import Pair
 from .vms import require_vms
 from .world import World
 
@@ -154,6 +156,19 @@ def new_cluster(request, mode):
 def cluster(new_cluster):
     """A Cluster of two runners and a front, for this test alone."""
     return new_cluster()
+
+
+@pytest.fixture
+def bucket():
+    """A mock S3 bucket, for runners to share."""
+    with serve_shared_bucket() as served:
+        yield served
+
+
+@pytest.fixture
+def pair(new_cluster, bucket):
+    """Two runners on that bucket."""
+    return Pair(new_cluster, bucket)
 
 
 @pytest.fixture
