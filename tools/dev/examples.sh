@@ -4,12 +4,7 @@
 # Debian has neither Anthropic's Python package nor a Node as new as Mastra needs.
 need_examples_env() {
     [[ -x build/examples-env/bin/node ]] && return
-    if ! command -v micromamba >/dev/null; then
-        say "Without micromamba, the tests of the examples are skipped"
-        return
-    fi
-    say "Installing Node, Python and Anthropic's package in build/examples-env"
-    micromamba create -qy -p "$PWD/build/examples-env" --override-channels -c conda-forge \
+    conda_create build/examples-env "Node, Python and Anthropic's package" "of the examples" \
         nodejs=22 python=3.12 pip mypy anthropic=1.4 websockets
 }
 

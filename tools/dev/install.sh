@@ -96,3 +96,13 @@ compile() {
     [[ -f $1/build.ninja ]] || cmake -S . -B "$1" -G Ninja "${@:3}" >/dev/null
     cmake --build "$1" --target "$2"
 }
+
+# conda_create FOLDER WHAT WHICH_TESTS ARG...: installs packages of conda-forge there.
+conda_create() {
+    if ! command -v micromamba >/dev/null; then
+        say "Without micromamba, the tests $3 are skipped"
+        return
+    fi
+    say "Installing $2 in $1"
+    micromamba create -qy -p "$PWD/$1" --override-channels -c conda-forge "${@:4}"
+}

@@ -86,12 +86,7 @@ need_test_images() {
 
 need_kubernetes() {
     [[ -x build/kubernetes-env/bin/kubelet ]] && return
-    if ! command -v micromamba >/dev/null; then
-        say "Without micromamba, the tests that need Kubernetes are skipped"
-        return
-    fi
-    say "Installing Kubernetes in build/kubernetes-env"
-    micromamba create -qy -p "$PWD/build/kubernetes-env" --override-channels -c conda-forge \
+    conda_create build/kubernetes-env "Kubernetes" "that need Kubernetes" \
         kubernetes-{server,node,client}=1.34 etcd
 }
 

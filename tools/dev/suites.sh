@@ -26,12 +26,7 @@ suite_slow() { run_pytest tests/slow "$@"; }
 # Debian 12 has only Compose 1.
 need_compose() {
     [[ -x build/machines/compose/bin/docker-compose ]] && return
-    if ! command -v micromamba >/dev/null; then
-        say "Without micromamba, the tests that need Docker Compose are skipped"
-        return
-    fi
-    say "Installing Docker Compose in build/machines/compose"
-    micromamba create -qy -p "$PWD/build/machines/compose" --override-channels -c conda-forge \
+    conda_create build/machines/compose "Docker Compose" "that need Docker Compose" \
         --no-deps docker-compose=2
 }
 
@@ -83,12 +78,7 @@ need_s3_env() {
     if [[ -x build/s3-env/bin/weed ]] || command -v weed >/dev/null; then
         return
     fi
-    if ! command -v micromamba >/dev/null; then
-        say "Without micromamba, the tests that need SeaweedFS are skipped"
-        return
-    fi
-    say "Installing seaweedfs in build/s3-env"
-    micromamba create -qy -p "$PWD/build/s3-env" --override-channels -c conda-forge seaweedfs
+    conda_create build/s3-env seaweedfs "that need SeaweedFS" seaweedfs
 }
 
 suite_s3() {
