@@ -77,13 +77,16 @@ export async function call(tool, args) {
 export async function listSandboxes(signal) {
   /** @type {Listed[]} */
   const all = [];
+  /** @type {Set<string>} */
+  const warnings = new Set();
   for (let cursor = /** @type {string | undefined} */ (""); cursor !== undefined;) {
     /** @type {Results["sandbox_list"]} */
     const page = await peek("sandbox_list", { cursor }, signal);
     all.push(...page.sandboxes);
+    for (const warning of page.warnings ?? []) warnings.add(warning);
     cursor = page.cursor;
   }
-  return all;
+  return { sandboxes: all, warnings: [...warnings] };
 }
 
 /**

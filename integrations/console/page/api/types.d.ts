@@ -133,7 +133,7 @@ export interface Results {
   sandbox_diff: Diff;
   sandbox_fork: { sandboxes: string[] };
   sandbox_info: Info;
-  sandbox_list: { sandboxes: Listed[]; cursor?: string };
+  sandbox_list: { sandboxes: Listed[]; cursor?: string; warnings?: string[] };
   sandbox_prewarm: object;
   sandbox_rollback: { step: number; undo_step: number };
   trace_read: { events: TraceEvent[]; cursor: string; more: boolean; warning?: string };

@@ -1,4 +1,5 @@
 // All sandboxes, newest first. Only the rows that are on the screen are measured.
+import { messageOf } from "../api/error.js";
 import { listSandboxes, peek } from "../api/tools.js";
 import { control, nextAction } from "../sandbox/actions.js";
 import { forgetUsageBut, gauges, recordUsage } from "../sandbox/usage.js";
@@ -103,6 +104,8 @@ export function listView(signal) {
     empty("No match", "No sandbox has that in its name, id, state or labels."),
   ];
   const [card, failure] = [h("div", "card"), h("div", "failure")];
+  const showProblems = (/** @type {string[]} */ texts) =>
+    refill(failure, texts, () => texts.map(problem));
 
   function show(rows = limit) {
     limit = rows;
@@ -120,11 +123,12 @@ export function listView(signal) {
   }
 
   async function list() {
-    all = (await listSandboxes(signal)).reverse();
+    const { sandboxes, warnings } = await listSandboxes(signal);
+    all = sandboxes.reverse();
     const ids = new Set(all.map((each) => each.sandbox));
     forgetUsageBut(ids);
     for (const id of measured.keys()) if (!ids.has(id)) measured.delete(id);
-    fill(failure);
+    showProblems(warnings);
     const isFirst = !card.hasChildNodes();
     show();
     if (isFirst) measureNow();
@@ -143,7 +147,7 @@ export function listView(signal) {
     if (card.hasChildNodes()) show();
   }
 
-  const refresh = poll(signal, POLL_MS, list, (error) => fill(failure, problem(error)));
+  const refresh = poll(signal, POLL_MS, list, (error) => showProblems([messageOf(error)]));
   const measureNow = poll(signal, POLL_MS, measure, () => {});
   filter.addEventListener("input", () => show(PAGE_ROWS));
   const create = button("New sandbox", createSandbox, { class: "solid" });
