@@ -137,9 +137,14 @@ class Instance:
         path = self.work / path
         if isinstance(content, dict) and self.mode.vms:
             content = self._adapt_to_vms(path, content)
-        if not isinstance(content, (bytes, str)):
-            content = json.dumps(content, indent=2)
-        path.write_bytes(content.encode() if isinstance(content, str) else content)
+        if isinstance(content, (bytes, str)):
+            path.write_bytes(content.encode() if isinstance(content, str) else content)
+        else:
+            # In one step: a program that has just started may be reading the last version.
+            with tempfile.NamedTemporaryFile("w", dir=self.scratch, delete=False) as draft:
+                os.fchmod(draft.fileno(), 0o644)
+                json.dump(content, draft, indent=2)
+            os.replace(draft.name, path)
         path.chmod(0o644)
         os.chown(path, self.uid, -1)
         return path
