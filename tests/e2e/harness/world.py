@@ -18,7 +18,7 @@ import threading
 from contextlib import suppress
 from pathlib import Path
 
-from . import servers
+from . import namespaces, servers
 from .host import HANG_SECONDS, IS_ROOT, require
 
 PUBLIC, OTHER_PUBLIC, PUBLIC_V6 = "11.0.0.1", "11.0.0.2", "2a0f:1::1"
@@ -101,6 +101,11 @@ class World:
         instance.entrance = self._entrance(instance.work)
         instance.env["SSL_CERT_FILE"] = str(self.ca_file)
         return instance
+
+    def enter(self):
+        """Moves this thread, and those that it starts, to the made-up host's network. For root."""
+        with open(f"/proc/{self._holder.pid}/ns/net") as network:
+            namespaces.check(namespaces.libc.setns(network.fileno(), namespaces.CLONE_NEWNET))
 
     def run(self, *argv):
         """The output of a program on the made-up host."""
