@@ -42,7 +42,7 @@ static json_t *take_text(struct report *report, struct span text)
 {
     OWNED_BUF shown = {0};
     report->is_truncated |= text_append_bounded(&shown, text, 3 * report->max_bytes + 100);
-    return shown.failed ? NULL : json_from_bytes(buf_span(&shown));
+    return json_from_bytes(buf_span(&shown));
 }
 
 static void print_part(struct call *call, const char *heading, struct span text)

@@ -89,10 +89,11 @@ int tool_file_write(struct call *call, struct err *err)
     struct span content = json_get_span(call->arguments, "content");
     if (!request.write.text) {
         if (text_decode_base64(&decoded, content) < 0)
-            return decoded.failed ? err_no_memory(err)
-                                  : err_set(err, ERR_INVALID_ARGUMENT,
-                                            "content is not valid base64. For plain text, leave "
-                                            "encoding out.");
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "content is not valid base64. For plain text, leave "
+                           "encoding out.");
+        if (decoded.failed)
+            return err_no_memory(err);
         content = buf_span(&decoded);
     }
     request.write.content_bytes = content.length;

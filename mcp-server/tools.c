@@ -346,7 +346,7 @@ static json_t *masked(const struct mask *mask, json_t *value, bool with_keys)
         buf_append(&text, json_string_value(value), json_string_length(value));
         if (!text.failed && !mask_apply(mask, text.data, text.length))
             return json_incref(value);
-        return text.failed ? NULL : json_from_bytes(buf_span(&text));
+        return json_from_bytes(buf_span(&text));
     }
 
     OWNED_JSON *copy = json_copy(value);

@@ -61,6 +61,8 @@ static void add_host_store(json_t *set)
         log_line("going on without SSL_CERT_FILE: %s", err.message);
 
     OWNED char *folders = strdup(getenv("SSL_CERT_DIR") ?: "");
+    if (!folders)
+        out_of_memory();
     for (char *rest = folders; rest;)
         add_folder(set, strsep(&rest, ":"));
 

@@ -97,7 +97,7 @@ static void make_key(struct inquiry *inquiry, struct span inputs)
     buf_append_span(&all, inputs);
 
     uint64_t hash = 0xCBF29CE484222325; /* FNV-1a */
-    for (size_t i = 0; i < all.length; i++)
+    for (size_t i = 0; i < buf_span(&all).length; i++)
         hash = (hash ^ all.data[i]) * 0x100000001B3;
     snprintf(inquiry->key, sizeof(inquiry->key), "%016" PRIx64, hash);
 }

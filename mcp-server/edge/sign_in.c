@@ -29,7 +29,7 @@ void sign_in_serve_metadata(struct request *request)
     buf_append_span(&resource, resource_path(request));
     // clang-format off
     OWNED_JSON *metadata = json_pack("{s:s, s:s, s:[O], s:[s], s:O*}",
-        "resource", resource.failed ? NULL : buf_string(&resource),
+        "resource", buf_string(&resource),
         "resource_name", "Paddock",
         "authorization_servers", json_object_get(oidc, "issuer"),
         "bearer_methods_supported", "header",

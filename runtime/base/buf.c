@@ -23,7 +23,7 @@ uint8_t *buf_reserve(struct buf *buf, size_t length)
         size_t capacity = MAX(needed, MAX(buf->capacity + buf->capacity / 2, FIRST_CAPACITY));
         uint8_t *data = realloc(buf->data, capacity);
         if (!data) {
-            buf->failed = true;
+            buf->failed = buf->lacked_memory = true;
             return NULL;
         }
         data[buf->length] = '\0';
@@ -96,4 +96,11 @@ void buf_truncate(struct buf *buf, size_t length)
         return;
     buf->length = length;
     buf->data[length] = '\0';
+}
+
+bool buf_take_failure(struct buf *buf)
+{
+    bool had_failed = buf->failed;
+    buf->failed = buf->lacked_memory = false;
+    return had_failed;
 }

@@ -4,6 +4,7 @@
 #include <stdbool.h>
 #include <string.h>
 
+#include "runtime/base/log.h"
 #include "runtime/base/macros.h"
 
 struct span {
@@ -42,13 +43,15 @@ static inline bool span_starts_with(struct span span, const char *prefix)
 
 /*
  * A zeroed buf is empty. Once an allocation fails, `failed` stays set and appending does nothing,
- * so a writer checks once, at the end. A NUL that `length` doesn't count follows the data.
+ * so a writer checks once, at the end. One that reads it instead ends by out_of_memory(), so a part
+ * is never taken for the whole. A NUL that `length` doesn't count follows the data.
  */
 struct buf {
     uint8_t *data;
     size_t length;
     size_t capacity;
     bool failed;
+    bool lacked_memory; /* writers also set `failed`, for what doesn't fit their format */
 };
 
 /* Frees the memory, and leaves the buffer empty and usable. */
@@ -69,9 +72,14 @@ void buf_commit(struct buf *buf, size_t length);
 void buf_consume(struct buf *buf, size_t length);
 void buf_truncate(struct buf *buf, size_t length);
 
+/* Whether it has failed. Afterwards it hasn't, and holds what it got until then. */
+bool buf_take_failure(struct buf *buf);
+
 /* Never NULL. */
 static inline const char *buf_string(const struct buf *buf)
 {
+    if (buf->lacked_memory)
+        out_of_memory();
     return buf->data ? (const char *)buf->data : "";
 }
 

@@ -21,5 +21,16 @@ void log_line(const char *format, ...)
     buf_printf(&line, "%s %s: ", clock_format(clock_wall_ms()).text, program_invocation_short_name);
     text_append_printable(&line, span_of_string(message));
     buf_append_byte(&line, '\n');
-    fd_write_all(STDERR_FILENO, buf_span(&line));
+    if (!line.failed)
+        fd_write_all(STDERR_FILENO, buf_span(&line));
+}
+
+void out_of_memory(void)
+{
+    char line[256];
+    snprintf(line, sizeof(line),
+             "%s %s: Out of memory, so this process ends. Free some, or raise its limit.\n",
+             clock_format(clock_wall_ms()).text, program_invocation_short_name);
+    fd_write_all(STDERR_FILENO, span_of_string(line));
+    _exit(EXIT_FAILURE);
 }

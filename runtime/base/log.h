@@ -5,3 +5,6 @@
 
 /* Adds the time and the program's name. Control characters are shown as text. */
 void log_line(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* Logs that, and ends the process, which whoever started it can survive: see architecture.md. */
+_Noreturn void out_of_memory(void);

@@ -182,7 +182,7 @@ int text_decode_base64(struct buf *out, struct span text)
 {
     uint8_t *room = buf_reserve(out, text.length / 4 * 3 + 3);
     if (!room)
-        return -1;
+        return 0;
 
     size_t length = 0;
     uint32_t bits = 0;

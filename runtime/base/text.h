@@ -35,7 +35,10 @@ void text_append_printable(struct buf *out, struct span text);
 void text_append_quoted(struct buf *out, const char *word);
 
 void text_encode_base64(struct buf *out, struct span bytes);
-/* Takes both alphabets, white space and missing padding. Returns -1 for anything else. */
+/*
+ * Takes both alphabets, white space and missing padding. Returns -1 for anything else. A lack of
+ * memory shows only in `out`, so that the text isn't blamed for it.
+ */
 int text_decode_base64(struct buf *out, struct span text);
 
 /* Undoes a URL's escapes. A "%" that starts none stands for itself, as in browsers. */

@@ -7,6 +7,19 @@
 
 #define ESCAPE_LENGTH 6 /* \uXXXX */
 
+void *json_allocate(size_t size)
+{
+    void *memory = malloc(size);
+    if (!memory)
+        out_of_memory();
+    return memory;
+}
+
+__attribute__((constructor)) static void set_allocator(void)
+{
+    json_set_alloc_funcs(json_allocate, free);
+}
+
 static bool is_high_surrogate(long unit)
 {
     return unit >= 0xD800 && unit <= 0xDBFF;
@@ -87,6 +100,8 @@ static int parse(struct span text, size_t flags, json_t **out_value, struct err 
     if (!value) {
         OWNED_BUF mended = {0};
         mend_surrogates(text, &mended);
+        if (mended.failed)
+            return err_no_memory(err);
         if (mended.length > 0)
             value = json_loadb(buf_string(&mended), mended.length, flags, &error);
     }
@@ -154,7 +169,7 @@ json_t *json_from_bytes(struct span bytes)
 {
     OWNED_BUF text = {0};
     text_append_valid(&text, bytes);
-    return text.failed ? NULL : json_stringn_nocheck(buf_string(&text), text.length);
+    return json_stringn_nocheck(buf_string(&text), text.length);
 }
 
 ssize_t json_find_element(const json_t *array, const json_t *value)
@@ -169,13 +184,14 @@ json_t *json_from_request_id(const struct request_id *id)
 {
     OWNED_BUF text = {0};
     text_encode_base64(&text, span_of(id, sizeof(*id)));
-    return text.failed ? NULL : json_string(buf_string(&text));
+    return json_string(buf_string(&text));
 }
 
 int json_get_request_id(const json_t *object, const char *key, struct request_id *out)
 {
     OWNED_BUF bytes = {0};
-    if (text_decode_base64(&bytes, json_get_span(object, key)) < 0 || bytes.length != sizeof(*out))
+    if (text_decode_base64(&bytes, json_get_span(object, key)) < 0 ||
+        buf_span(&bytes).length != sizeof(*out))
         return -1;
     memcpy(out, buf_string(&bytes), sizeof(*out));
     return 0;

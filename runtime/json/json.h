@@ -12,6 +12,12 @@
 /* A parsed value takes up to a hundred times the room of its text, so the count has a cap too. */
 #define JSON_VALUES_MAX 200000
 
+/*
+ * What jansson allocates with, in every program: it never fails, but ends by out_of_memory(). After
+ * a failure, jansson's parser would go on without a byte of a string, and "o*" without a member.
+ */
+void *json_allocate(size_t size);
+
 static inline void json_release(json_t **value)
 {
     json_decref(*value);
@@ -31,7 +37,7 @@ int json_parse_file(struct span text, struct buf *out_utf8, json_t **out_value, 
 /* Appends `value` in its compact form, which has no newline. */
 void json_append(struct buf *out, const json_t *value);
 
-/* A string from any bytes, with U+FFFD for NULs and invalid ones. NULL if memory ran out. */
+/* A string from any bytes, with U+FFFD for NULs and invalid ones. */
 json_t *json_from_bytes(struct span bytes);
 
 /* The bytes of a string. Any other value gives an empty span. */

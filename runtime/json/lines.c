@@ -29,7 +29,7 @@ static void add_piece(struct json_lines *lines, struct span piece)
     /* One more, for a CR. */
     if (!lines->too_long && lines->line.length + piece.length <= lines->max_bytes + 1) {
         buf_append_span(&lines->line, piece);
-        if (!lines->line.failed)
+        if (!buf_take_failure(&lines->line))
             return;
     }
 

@@ -181,7 +181,7 @@ void stream_write(struct stream *stream, struct span data)
     if (stream->queue.length == 0)
         data = span_slice(data, send_some(stream, data), SIZE_MAX);
     buf_append_span(&stream->queue, data);
-    if (stream->queue.failed)
+    if (buf_take_failure(&stream->queue))
         break_off(stream);
     rewatch(stream);
 }

@@ -256,7 +256,7 @@ json_t *rule_to_json(const struct rule *rule)
 {
     OWNED_BUF text = {0};
     rule_format(&text, rule);
-    return text.failed ? NULL : json_string(buf_string(&text));
+    return json_string(buf_string(&text));
 }
 
 bool rule_allows_port(const struct rule *rule, uint16_t port)

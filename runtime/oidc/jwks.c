@@ -52,8 +52,8 @@ bool jwks_key_fits(const json_t *key, const json_t *header)
 static bool has_number(const json_t *key, const char *name, size_t min_bytes, size_t max_bytes)
 {
     OWNED_BUF bytes = {0};
-    return text_decode_base64(&bytes, json_get_span(key, name)) == 0 && bytes.length >= min_bytes &&
-           bytes.length <= max_bytes;
+    return text_decode_base64(&bytes, json_get_span(key, name)) == 0 &&
+           buf_span(&bytes).length >= min_bytes && bytes.length <= max_bytes;
 }
 
 static bool is_usable(const json_t *key)

@@ -37,7 +37,7 @@ static int parse_part(struct span part, json_t **out_object)
 {
     OWNED_BUF text = {0};
     struct err ignored;
-    if (text_decode_base64(&text, part) < 0 || text.failed ||
+    if (text_decode_base64(&text, part) < 0 ||
         json_parse(buf_span(&text), out_object, &ignored) < 0)
         return -1;
     return json_is_object(*out_object) ? 0 : -1;

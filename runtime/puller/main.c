@@ -209,7 +209,7 @@ int main(void)
     prctl(PR_SET_NAME, PULLER_PROGRAM);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);
-    json_set_alloc_funcs(malloc, wipe_and_free);
+    json_set_alloc_funcs(json_allocate, wipe_and_free);
 
     int result =
         prctl(PR_SET_DUMPABLE, 0) < 0 ? err_from_errno(&err, "refuse debuggers") : resolve(&err);

@@ -96,6 +96,7 @@ static void on_data(void *context, struct span data)
 {
     struct init_link *link = context;
     buf_append_span(&link->partial, data);
+    bool has_lost_data = buf_take_failure(&link->partial);
 
     size_t used = 0;
     long length;
@@ -105,7 +106,7 @@ static void on_data(void *context, struct span data)
            deliver(link, &frame))
         used += (size_t)length;
 
-    bool sound = length == 0 && !link->partial.failed && !link->fds.failed;
+    bool sound = length == 0 && !has_lost_data && !link->fds.failed;
     buf_consume(&link->partial, used);
     if (link->partial.length == 0)
         buf_free(&link->partial);

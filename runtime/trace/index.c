@@ -249,7 +249,7 @@ static void keep_main(void *context)
         list_for_each(struct trace, trace, &nobody->traces, link)
             buf_append(&ids, &trace->id, sizeof(trace->id));
 
-    for (size_t at = 0; at < ids.length; at += sizeof(struct sandbox_id)) {
+    for (size_t at = 0; at < buf_span(&ids).length; at += sizeof(struct sandbox_id)) {
         struct trace *trace = trace_find(all, (const struct sandbox_id *)(ids.data + at));
         struct err err;
         if (trace && read_identity(trace, &err) < 0)

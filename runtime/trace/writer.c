@@ -71,9 +71,8 @@ static bool append_line(struct series *series, struct buf *out, uint64_t step, c
 {
     size_t length = out->length;
     trace_line_append(out, step, kind, traces_now(series->trace->all), members);
-    if (members && !out->failed && out->length - length <= TRACE_LINE_MAX)
+    if (!buf_take_failure(out) && members && out->length - length <= TRACE_LINE_MAX)
         return true;
-    out->failed = false;
     buf_truncate(out, length);
     return false;
 }

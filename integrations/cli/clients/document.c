@@ -46,7 +46,9 @@ static int check_edit(const struct format *format, struct span edited, json_t *e
         return err_no_memory(err);
 
     OWNED_JSON *found = NULL;
-    if (format->parse(edited, &found, err) == 0 && !value) {
+    if (format->parse(edited, &found, err) < 0 && err->code == ERR_LIMIT)
+        return -1;
+    if (found && !value) {
         drop_empty_parents(expected, *path);
         drop_empty_parents(found, *path);
     }

@@ -160,7 +160,7 @@ static int read_string(struct scanner *scanner, bool may_be_long, json_t **out_v
     }
     if (!text_is_utf8(buf_span(&text)))
         return scanner_fail(scanner, "a string is not UTF-8");
-    *out_value = text.failed ? NULL : json_stringn(buf_string(&text), text.length);
+    *out_value = json_stringn(buf_string(&text), text.length);
     return *out_value ? 0 : err_no_memory(scanner->err);
 }
 

@@ -27,7 +27,7 @@ json_t *project_left_out(const struct project *project)
     OWNED_BUF queue = {0};
     if (project->top)
         buf_append(&queue, (const void *)&project->top, sizeof(void *));
-    for (size_t i = 0; i < queue.length / sizeof(void *); i++) {
+    for (size_t i = 0; i < buf_span(&queue).length / sizeof(void *); i++) {
         const struct folder *folder = ((const struct folder *const *)queue.data)[i];
         for_each_item(item, folder) {
             if (gives_nothing(item))

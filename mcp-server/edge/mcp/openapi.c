@@ -19,7 +19,7 @@ static json_t *convert_pattern(const char *pattern)
          pattern = found + strlen(POSIX_CONTROLS))
         buf_printf(&text, "%.*s\\x00-\\x1f\\x7f", (int)(found - pattern), pattern);
     buf_append_string(&text, pattern);
-    return text.failed ? NULL : json_string(buf_string(&text));
+    return json_string(buf_string(&text));
 }
 
 /* A copy without our own keywords. With `is_map`, it is a schema's "properties". */

@@ -99,6 +99,9 @@ static int answer(struct files_job *job, struct buf *out_reply, struct err *err)
 
     if (job->request.operation >= ARRAY_LENGTH(operations))
         return err_set(err, ERR_UNSUPPORTED, "This sandbox lacks that file operation.");
+    /* First, or a change could be made and then reported as a failure. */
+    if (!buf_reserve(out_reply, sizeof(job->reply)))
+        return err_no_memory(err);
     if (operations[job->request.operation](job, err) < 0)
         return -1;
     files_reply_put(out_reply, job->request.operation, &job->reply);
