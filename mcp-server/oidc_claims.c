@@ -64,13 +64,9 @@ static int put_owner(struct buf *out, const json_t *settings, const json_t *clai
 
 static bool has_word(struct span words, struct span wanted)
 {
-    while (words.length > 0) {
-        const uint8_t *space = memchr(words.data, ' ', words.length);
-        size_t length = space ? (size_t)(space - words.data) : words.length;
-        if (span_equal(span_slice(words, 0, length), wanted))
+    while (words.length > 0)
+        if (span_equal(span_split(&words, ' '), wanted))
             return true;
-        words = span_slice(words, length + 1, SIZE_MAX);
-    }
     return false;
 }
 

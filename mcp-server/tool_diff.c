@@ -4,6 +4,7 @@
 #include <inttypes.h>
 
 #include "mcp-server/tool_catalog.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/layers/protocol.h"
 
@@ -50,10 +51,10 @@ int diff_open(struct call *call, const char *granted, struct diff *diff, struct 
         json_has(call->arguments, "path") ? json_get_string(call->arguments, "path") : ".";
     if (!path)
         return err_set(err, ERR_INVALID_ARGUMENT, "\"path\" can't hold a NUL.");
-    layers_path_clean(&diff->workdir, "", machine_workdir(call->sandbox->machine));
+    path_clean(&diff->workdir, "", machine_workdir(call->sandbox->machine));
     const char *workdir = buf_string(&diff->workdir);
-    layers_path_clean(&diff->path, workdir, path);
-    diff->base = layers_path_is_within(buf_string(&diff->path), workdir) ? workdir : "";
+    path_clean(&diff->path, workdir, path);
+    diff->base = path_is_within(buf_string(&diff->path), workdir) ? workdir : "";
 
     if (pin_since(call, granted, diff, err) < 0 || pin_until(call, diff, err) < 0)
         return -1;

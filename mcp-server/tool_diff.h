@@ -12,8 +12,8 @@ struct diff {
     struct image_id image;
     struct entry_label snapshot; /* empty for a step */
     struct buf since;            /* in words: "step 3" */
-    struct buf workdir;          /* as layers_path_clean() leaves it */
-    struct buf path;             /* as layers_path_clean() leaves it; the workspace by default */
+    struct buf workdir;          /* as path_clean() leaves it */
+    struct buf path;             /* as path_clean() leaves it; the workspace by default */
     const char *base;            /* of the patch's names */
 };
 

@@ -3,11 +3,11 @@
 #include <stdio.h>
 
 #include "mcp-server/caller.h"
-#include "mcp-server/edge/files/names.h"
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/links.h"
 #include "mcp-server/tool_diff.h"
 #include "mcp-server/tool_files.h"
+#include "runtime/base/text.h"
 #include "runtime/config/site.h"
 #include "runtime/sandbox/job.h"
 
@@ -233,6 +233,6 @@ int tool_file_link(struct call *call, struct err *err)
     OWNED_BUF url = {0};
     site_origin_put(&url, &site->origin);
     buf_printf(&url, EDGE_FILES_PATH "%s/", secret.text);
-    names_put_escaped(&url, json_get_span(description, "name"));
+    text_encode_percent(&url, json_get_span(description, "name"), "");
     return url.failed ? err_no_memory(err) : report(call, buf_string(&url), description, err);
 }

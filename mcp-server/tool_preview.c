@@ -1,21 +1,13 @@
 /* preview_link. */
-#include <ctype.h>
 
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/links.h"
+#include "runtime/base/text.h"
 #include "runtime/config/site.h"
 #include "runtime/sandbox/sandbox.h"
 
-static void put_encoded(struct buf *url, struct span text)
-{
-    for (size_t i = 0; i < text.length; i++) {
-        uint8_t byte = text.data[i];
-        if (isalnum(byte) || (byte != '\0' && strchr("-._~!$&()*+,;=:@/?%", byte)))
-            buf_append_byte(url, byte);
-        else
-            buf_printf(url, "%%%02X", byte);
-    }
-}
+/* A path may come with a query, and with escapes of its own. */
+#define TARGET_PLAIN "!$&()*+,;=:@/?%"
 
 /* The token goes last in the query, and before the fragment. */
 static void put_target(struct buf *url, const char *path, const char *token)
@@ -23,12 +15,12 @@ static void put_target(struct buf *url, const char *path, const char *token)
     size_t length = strcspn(path, "#");
     if (path[0] != '/')
         buf_append_byte(url, '/');
-    put_encoded(url, span_of(path, length));
+    text_encode_percent(url, span_of(path, length), TARGET_PLAIN);
     buf_printf(url, "%c" EDGE_PREVIEW_PARAMETER "=%s", memchr(path, '?', length) ? '&' : '?',
                token);
     if (path[length] == '#') {
         buf_append_byte(url, '#');
-        put_encoded(url, span_of_string(path + length + 1));
+        text_encode_percent(url, span_of_string(path + length + 1), TARGET_PLAIN);
     }
 }
 

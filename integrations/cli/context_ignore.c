@@ -12,14 +12,6 @@
     for (const char *(rule) = buf_string(rules); (rule) < buf_string(rules) + (rules)->length; \
          (rule) += strlen(rule) + 1)
 
-static struct span take_until(struct span *text, char separator)
-{
-    const uint8_t *end = text->length > 0 ? memchr(text->data, separator, text->length) : NULL;
-    struct span taken = span_slice(*text, 0, end ? (size_t)(end - text->data) : SIZE_MAX);
-    *text = span_slice(*text, taken.length + 1, SIZE_MAX);
-    return taken;
-}
-
 static struct span trim(struct span text)
 {
     while (text.length > 0 && isspace(text.data[0]))
@@ -33,7 +25,7 @@ static struct span trim(struct span text)
 static void put_plain(struct buf *plain, struct span pattern)
 {
     while (pattern.length > 0) {
-        struct span part = take_until(&pattern, '/');
+        struct span part = span_split(&pattern, '/');
         if (span_equal(part, span_of_string(".."))) {
             const char *slash = strrchr(buf_string(plain), '/');
             buf_truncate(plain, slash ? (size_t)(slash - buf_string(plain)) : 0);
@@ -48,10 +40,10 @@ static void put_plain(struct buf *plain, struct span pattern)
 void context_rules_parse(struct span text, struct buf *out_rules)
 {
     for (text = text_skip_bom(text); text.length > 0;) {
-        struct span line = take_until(&text, '\n');
+        struct span line = span_split(&text, '\n');
         if (span_starts_with(line, "#"))
             continue;
-        line = trim(take_until(&line, '\0'));
+        line = trim(span_split(&line, '\0'));
         bool includes = span_starts_with(line, "!");
         OWNED_BUF plain = {0};
         put_plain(&plain, trim(span_slice(line, includes, SIZE_MAX)));

@@ -9,6 +9,7 @@
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/tls.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
 
 #define HEAD_MAX_BYTES (32 * KIB)
 /* For all of a head. The first one's time counts from the start, and includes TLS. */
@@ -181,8 +182,7 @@ static void connection_run(void *context)
     http_reader_free(&connection->reader);
     channel->write_stall_ms = LINGER_STALL_MS;
     if (ending == ENDING_RESET)
-        setsockopt(socket_fd(socket), SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1},
-                   sizeof(struct linger));
+        fd_reset_on_close(socket_fd(socket));
     else
         channel_finish(channel);
     channel_free(channel);

@@ -9,6 +9,7 @@
 
 #include "mcp-server/front/members_source.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/text.h"
 #include "runtime/config/site.h"
 
 /* A page must stay within JSON_VALUES_MAX, and a pod has up to a few thousand. */
@@ -147,10 +148,8 @@ static int read_account(const char *name, struct buf *out_text, struct err *err)
 
 static void put_escaped(struct buf *out, const char *before, const char *text)
 {
-    char *escaped = curl_easy_escape(NULL, text, 0);
-    out->failed |= !escaped;
-    buf_printf(out, "%s%s", before, escaped ?: "");
-    curl_free(escaped);
+    buf_append_string(out, before);
+    text_encode_percent(out, span_of_string(text), "");
 }
 
 #define SET(option, value) (curl_easy_setopt(round->curl, CURLOPT_##option, value) == CURLE_OK)

@@ -3,6 +3,7 @@
 #include <sys/socket.h>
 
 #include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
 
 /* For a runner to take what a client said before it went away. The edge allows as much. */
 #define LAST_WORDS_MS 45000
@@ -28,8 +29,7 @@ static void timer_main(void *context)
     while (!pump->is_over && fiber_wait(&pump->changed, deadline_ms))
         continue;
     if (!pump->is_over) {
-        setsockopt(socket_fd(pump->line->channel.socket), SOL_SOCKET, SO_LINGER,
-                   &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+        fd_reset_on_close(socket_fd(pump->line->channel.socket));
         line_abort(pump->line);
     }
     pump->is_timed = false;

@@ -3,7 +3,6 @@
 #include <errno.h>
 
 #include "runtime/base/clock.h"
-#include "runtime/base/text.h"
 #include "runtime/loop/socket.h"
 
 #define CANCEL_CHECK_MS 250
@@ -37,11 +36,8 @@ static int check_patience(const struct archiver *archiver, int64_t began_ms, str
 
 static int take_error(struct span body, struct err *err)
 {
-    OWNED_BUF message = {0};
     struct wire wire = wire_of(body);
-    wire_get_err(&wire, err);
-    text_append_printable(&message, span_of_string(err->message));
-    err_set(err, err->code, "%s", buf_string(&message));
+    wire_get_printable_err(&wire, err);
     err->retry_after_seconds = err->code == ERR_UNAVAILABLE ? RETRY_AFTER_SECONDS : 0;
     return -1;
 }

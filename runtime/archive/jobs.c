@@ -1,6 +1,7 @@
 /* Starting, awaiting and interrupting the one job that a sandbox may have. */
 #include "runtime/archive/state.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/retry.h"
 #include "runtime/trace/trace.h"
 
 #define RETRY_FIRST_MS 2000
@@ -40,7 +41,7 @@ static void note_outcome(struct archive_job *job)
     }
 
     archiving->failure = strdup(job->failure.message);
-    archiving->backoff_ms = MIN(MAX(2 * archiving->backoff_ms, RETRY_FIRST_MS), RETRY_LAST_MS);
+    archiving->backoff_ms = retry_next_ms(archiving->backoff_ms, RETRY_FIRST_MS, RETRY_LAST_MS);
     archiving->retry_ms = clock_monotonic_ms() + archiving->backoff_ms;
     trace_add(sandbox, history_last_step(sandbox), "archive",
               json_pack("{s:s, s:s, s:{s:s, s:o}}", "action",

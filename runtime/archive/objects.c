@@ -7,7 +7,7 @@
 #include "runtime/archive/client.h"
 #include "runtime/archive/state.h"
 #include "runtime/base/clock.h"
-#include "runtime/base/log.h"
+#include "runtime/base/retry.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/layers/envelope.h"
 #include "runtime/sandbox/layers_bundle.h"
@@ -120,15 +120,14 @@ static void collect_main(void *context)
 {
     struct runtime *runtime = context;
     struct archives *archives = runtime->archives;
-    for (int64_t retry_ms = 0; !runtime->closing;) {
+    struct retry retry = {"delete an archive", RETRY_FIRST_MS, RETRY_LAST_MS, 0};
+    while (!runtime->closing) {
         struct err err;
         archives->has_garbage = false;
-        bool failed = collect(runtime, &err) < 0;
-        if (failed && retry_ms == 0)
-            log_line("delete an archive, which will be tried again: %s", err.message);
-        retry_ms = failed ? MIN(MAX(2 * retry_ms, RETRY_FIRST_MS), RETRY_LAST_MS) : 0;
+        bool failed = retry_is_needed(&retry, collect(runtime, &err), &err);
         if (!archives->has_garbage)
-            fiber_wait(&archives->wanted, failed ? clock_monotonic_ms() + retry_ms : FIBER_FOREVER);
+            fiber_wait(&archives->wanted,
+                       failed ? clock_monotonic_ms() + retry.wait_ms : FIBER_FOREVER);
     }
 }
 

@@ -54,7 +54,7 @@ static int send_part(const struct upload *upload, const char *id, unsigned numbe
     OWNED_BUF query = {0};
     OWNED_ANSWER answer = {0};
     buf_printf(&query, "partNumber=%u", number);
-    s3_add_parameter(&query, "uploadId", id);
+    text_append_parameter(&query, "uploadId", id);
     struct s3_request request = {
         .method = "PUT", .key = upload->key, .query = &query, .body = buf_span(&upload->part)};
     if (s3_send(&request, &answer, err) < 0)
@@ -72,7 +72,7 @@ static int end_upload(const char *method, const char *key, const char *id, struc
 {
     OWNED_BUF query = {0};
     OWNED_ANSWER answer = {0};
-    s3_add_parameter(&query, "uploadId", id);
+    text_append_parameter(&query, "uploadId", id);
     struct s3_request request = {.method = method, .key = key, .query = &query, .body = body};
     return s3_send(&request, &answer, err);
 }
@@ -101,7 +101,7 @@ static int put_in_parts(struct upload *upload, struct err *err)
 {
     OWNED_BUF query = {0};
     OWNED_ANSWER begun = {0};
-    s3_add_parameter(&query, "uploads", "");
+    text_append_parameter(&query, "uploads", "");
     struct s3_request request = {
         .method = "POST", .key = upload->key, .query = &query, .body = span_of("", 0)};
     if (s3_send(&request, &begun, err) < 0)
@@ -143,8 +143,8 @@ static int abort_uploads(const char *key, struct err *err)
     OWNED_BUF query = {0};
     OWNED_ANSWER answer = {0};
     buf_printf(&name, "%s%s", s3_prefix(), key);
-    s3_add_parameter(&query, "prefix", buf_string(&name));
-    s3_add_parameter(&query, "uploads", "");
+    text_append_parameter(&query, "prefix", buf_string(&name));
+    text_append_parameter(&query, "uploads", "");
     if (s3_send(&(struct s3_request){.method = "GET", .query = &query}, &answer, err) < 0)
         return err->code == ERR_UNAVAILABLE ? -1 : 0;
 
@@ -224,11 +224,11 @@ static int list_in(const char *folder, struct err *err)
     for (unsigned count = 0; count < PAGES_MAX; count++) {
         OWNED_BUF query = {0};
         if (token)
-            s3_add_parameter(&query, "continuation-token", token);
+            text_append_parameter(&query, "continuation-token", token);
         if (folder)
-            s3_add_parameter(&query, "delimiter", "/");
-        s3_add_parameter(&query, "list-type", "2");
-        s3_add_parameter(&query, "prefix", buf_string(&prefix));
+            text_append_parameter(&query, "delimiter", "/");
+        text_append_parameter(&query, "list-type", "2");
+        text_append_parameter(&query, "prefix", buf_string(&prefix));
         if (s3_send(&(struct s3_request){.method = "GET", .query = &query}, &page, err) < 0)
             return -1;
         if (!json_has(page.document, "IsTruncated"))

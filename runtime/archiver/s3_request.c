@@ -64,14 +64,6 @@ const char *s3_prefix(void)
     return buf_string(&s3.prefix);
 }
 
-void s3_add_parameter(struct buf *query, const char *name, const char *value)
-{
-    char *escaped = curl_easy_escape(s3.curl, value, 0);
-    buf_printf(query, "%s%s=%s", query->length > 0 ? "&" : "", name, escaped ?: "");
-    query->failed |= !escaped;
-    curl_free(escaped);
-}
-
 void s3_answer_free(struct s3_answer *answer)
 {
     json_decref(answer->document);

@@ -11,13 +11,11 @@ void s3_begin(const char *folder, bool is_hasty);
 
 /* What the bucket's name for each object starts with. */
 const char *s3_prefix(void);
-/* Appends "NAME=VALUE" as SigV4 wants it. Parameters must come in the order of their names. */
-void s3_add_parameter(struct buf *query, const char *name, const char *value);
 
 struct s3_request {
     const char *method;
     const char *key;         /* NULL for the bucket */
-    const struct buf *query; /* optional */
+    const struct buf *query; /* optional. SigV4 wants it in the order of the names. */
     struct span body;
     /* Optional: a header, "if-match" or "if-none-match". Such a request is sent only once. */
     const char *condition;

@@ -1,1 +1,2 @@
-add_library(paddock_base STATIC buf.c err.c fd.c handover.c id.c log.c mask.c sealed.c text.c unix_socket.c wire.c)
+add_library(paddock_base STATIC
+    buf.c err.c fd.c handover.c id.c log.c mask.c path.c sealed.c text.c unix_socket.c wire.c)

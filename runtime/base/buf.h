@@ -31,6 +31,15 @@ static inline struct span span_slice(struct span span, size_t start, size_t leng
     return span_of(span.data + start, MIN(length, span.length - start));
 }
 
+/* Returns what comes before the first `separator`, or all, and moves `rest` past both. */
+static inline struct span span_split(struct span *rest, char separator)
+{
+    const uint8_t *end = rest->length > 0 ? memchr(rest->data, separator, rest->length) : NULL;
+    struct span part = span_slice(*rest, 0, end ? (size_t)(end - rest->data) : SIZE_MAX);
+    *rest = span_slice(*rest, part.length + 1, SIZE_MAX);
+    return part;
+}
+
 static inline bool span_equal(struct span a, struct span b)
 {
     return a.length == b.length && (a.length == 0 || memcmp(a.data, b.data, a.length) == 0);

@@ -8,6 +8,7 @@
 #include <stdio.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #define READ_CHUNK_BYTES (16 * KIB)
@@ -74,6 +75,18 @@ int fd_set_nonblocking(int fd)
 {
     int flags = fcntl(fd, F_GETFL);
     return flags < 0 ? -1 : fcntl(fd, F_SETFL, flags | O_NONBLOCK);
+}
+
+int fd_open_resolved(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve)
+{
+    struct open_how how = {
+        .flags = (unsigned)(flags | O_CLOEXEC), .mode = mode, .resolve = resolve};
+    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+}
+
+void fd_reset_on_close(int fd)
+{
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
 }
 
 int fd_arrange(const int *fds, size_t count)

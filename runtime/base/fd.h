@@ -2,6 +2,7 @@
 #pragma once
 
 #include <dirent.h>
+#include <linux/openat2.h>
 #include <sys/types.h>
 
 #include "runtime/base/buf.h"
@@ -27,6 +28,11 @@ int fd_write_all(int fd, struct span data);
 /* Appends all up to the end of input. More than `max_bytes` is EFBIG. */
 int fd_read_all(int fd, size_t max_bytes, struct buf *out);
 int fd_set_nonblocking(int fd);
+/* openat2(), with O_CLOEXEC. `resolve` has RESOLVE_* bits. `mode` is 0 unless it creates a file. */
+int fd_open_resolved(int dir_fd, const char *path, int flags, mode_t mode, uint64_t resolve);
+
+/* Once the TCP socket is closed, its peer will see a failure, rather than an end. */
+void fd_reset_on_close(int fd);
 
 /*
  * For a child that is about to exec, or to go its own way: makes `fds[i]` descriptor number `i`,

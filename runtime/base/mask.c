@@ -2,9 +2,12 @@
 
 #include <ctype.h>
 
+#include "runtime/base/text.h"
 #include "runtime/base/wire.h"
 
 #define LINE_BYTES_MIN 12
+/* A shorter piece of base64 would too often be found where there is no secret. */
+#define BASE64_CORE_MIN 8
 
 /* Walks `mask->values`. No value is empty, so an empty one is the end. */
 static bool next_value(struct wire *values, struct span *out_value)
@@ -45,6 +48,19 @@ void mask_add_lines(struct mask *mask, struct span value)
         if (line.length >= LINE_BYTES_MIN && !span_starts_with(line, "-----BEGIN ") &&
             !span_starts_with(line, "-----END "))
             mask_add(mask, line);
+    }
+}
+
+void mask_add_base64(struct mask *mask, struct span value)
+{
+    for (size_t skipped = 0; skipped < 3; skipped++) {
+        struct span rest = span_slice(value, skipped, SIZE_MAX);
+        struct buf form = {0};
+        text_encode_base64(&form, span_slice(rest, 0, rest.length / 3 * 3));
+        mask->values.failed |= form.failed;
+        if (form.length >= BASE64_CORE_MIN)
+            mask_add(mask, buf_span(&form));
+        wipe(&form);
     }
 }
 

@@ -19,6 +19,8 @@ void mask_add(struct mask *mask, struct span value);
  * Short lines and PEM's dashed ones are left out: they occur where there is no secret.
  */
 void mask_add_lines(struct mask *mask, struct span value);
+/* Adds the three forms that a value can have inside longer base64, whatever is around it. */
+void mask_add_base64(struct mask *mask, struct span value);
 /* Wipes the values. */
 void mask_free(struct mask *mask);
 

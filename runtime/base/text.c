@@ -211,6 +211,23 @@ int text_decode_base64(struct buf *out, struct span text)
     return valid ? 0 : -1;
 }
 
+void text_encode_percent(struct buf *out, struct span bytes, const char *also_plain)
+{
+    for (size_t i = 0; i < bytes.length; i++) {
+        uint8_t byte = bytes.data[i];
+        if (isalnum(byte) || (byte != '\0' && (strchr("-._~", byte) || strchr(also_plain, byte))))
+            buf_append_byte(out, byte);
+        else
+            buf_printf(out, "%%%02X", byte);
+    }
+}
+
+void text_append_parameter(struct buf *query, const char *name, const char *value)
+{
+    buf_printf(query, "%s%s=", query->length > 0 ? "&" : "", name);
+    text_encode_percent(query, span_of_string(value), "");
+}
+
 void text_decode_percent(struct buf *out, struct span text, bool plus_is_space)
 {
     for (size_t i = 0; i < text.length; i++) {

@@ -41,6 +41,10 @@ void text_encode_base64(struct buf *out, struct span bytes);
  */
 int text_decode_base64(struct buf *out, struct span text);
 
+/* Escapes, for a URL, all but letters, digits, "-._~" and the bytes of `also_plain`. */
+void text_encode_percent(struct buf *out, struct span bytes, const char *also_plain);
+/* Appends `name=value` to a URL's query or a form, which has no "?" in front. */
+void text_append_parameter(struct buf *query, const char *name, const char *value);
 /* Undoes a URL's escapes. A "%" that starts none stands for itself, as in browsers. */
 void text_decode_percent(struct buf *out, struct span text, bool plus_is_space);
 

@@ -2,6 +2,8 @@
 
 #include <endian.h>
 
+#include "runtime/base/text.h"
+
 #define RETRY_AFTER_MAX_SECONDS 3600
 
 void wire_put_u8(struct buf *out, uint8_t value)
@@ -108,5 +110,16 @@ int wire_get_err(struct wire *wire, struct err *out_err)
 
     err_set(out_err, (enum err_code)code, "%s", message);
     out_err->retry_after_seconds = MIN(retry_after_seconds, RETRY_AFTER_MAX_SECONDS);
+    return -1;
+}
+
+int wire_get_printable_err(struct wire *wire, struct err *out_err)
+{
+    OWNED_BUF message = {0};
+    wire_get_err(wire, out_err);
+    unsigned retry_after_seconds = out_err->retry_after_seconds;
+    text_append_printable(&message, span_of_string(out_err->message));
+    err_record(out_err, out_err->code, "%s", buf_string(&message));
+    out_err->retry_after_seconds = retry_after_seconds;
     return -1;
 }

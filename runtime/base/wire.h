@@ -44,3 +44,5 @@ struct span wire_take(struct wire *wire, size_t length);
 void wire_get_raw(struct wire *wire, void *out, size_t length);
 /* Always fills `out_err`, and returns -1. */
 int wire_get_err(struct wire *wire, struct err *out_err);
+/* The same from a peer that reads hostile input: the message is made printable. */
+int wire_get_printable_err(struct wire *wire, struct err *out_err);

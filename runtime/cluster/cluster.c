@@ -4,7 +4,7 @@
 
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
-#include "runtime/base/log.h"
+#include "runtime/base/retry.h"
 #include "runtime/cluster/state.h"
 
 #define REVIEW_INTERVAL_MS 60000
@@ -113,19 +113,16 @@ static void review_main(void *context)
 {
     struct runtime *runtime = context;
     struct cluster *cluster = runtime->cluster;
-    for (int64_t retry_ms = 0; !runtime->closing;) {
+    struct retry retry = {"keep the shared place up to date", RETRY_FIRST_MS, RETRY_LAST_MS, 0};
+    while (!runtime->closing) {
         struct err err;
         cluster->has_chores = false;
-        bool failed = review(runtime, &err) < 0;
-        if (failed && retry_ms == 0)
-            log_line("keep the shared place up to date, which will be tried again: %s",
-                     err.message);
-        retry_ms = failed ? MIN(MAX(2 * retry_ms, RETRY_FIRST_MS), RETRY_LAST_MS) : 0;
+        bool failed = retry_is_needed(&retry, review(runtime, &err), &err);
 
         cluster->is_resting = json_object_size(cluster->moving) == 0;
         int64_t wait_ms = cluster->is_resting ? REVIEW_INTERVAL_MS : OFFERS_INTERVAL_MS;
         if (failed)
-            fiber_sleep(retry_ms);
+            fiber_sleep(retry.wait_ms);
         else if (!cluster->has_chores)
             fiber_wait(&cluster->chores_wanted, clock_monotonic_ms() + wait_ms);
     }

@@ -48,11 +48,6 @@ int connection_open(struct err *err)
     return 0;
 }
 
-static void reset_on_close(int fd)
-{
-    setsockopt(fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
-}
-
 static void miss(const struct playback *playback, const char *detail)
 {
     const struct connection *connection = CONTAINER_OF(playback, struct connection, playback);
@@ -101,9 +96,9 @@ static void connection_main(void *context)
 {
     OWNED struct connection *connection = context;
     if (fiber_is_cancelled() || carry(connection) < 0 || fiber_is_cancelled()) {
-        reset_on_close(socket_fd(connection->client));
+        fd_reset_on_close(socket_fd(connection->client));
         if (connection->upstream.socket)
-            reset_on_close(socket_fd(connection->upstream.socket));
+            fd_reset_on_close(socket_fd(connection->upstream.socket));
     }
     if (connection->is_connected)
         traffic_report_connection(connection->tenant, &connection->destination,
@@ -195,7 +190,7 @@ int connection_accept(struct tenant *tenant, int listen_fd)
     if (fd < 0)
         return -1;
     if (admit(tenant, &fd) < 0 && fd >= 0)
-        reset_on_close(fd);
+        fd_reset_on_close(fd);
     return 0;
 }
 

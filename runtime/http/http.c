@@ -270,12 +270,7 @@ size_t http_find_field(const struct http_head *head, const char *name, struct sp
 
 struct span http_next_item(struct span *rest, char separator)
 {
-    size_t end = 0;
-    while (end < rest->length && rest->data[end] != (uint8_t)separator)
-        end++;
-    struct span item = span_slice(*rest, 0, end);
-    *rest = span_slice(*rest, end + 1, SIZE_MAX);
-
+    struct span item = span_split(rest, separator);
     while (item.length > 0 && isblank(item.data[item.length - 1]))
         item.length--;
     while (item.length > 0 && isblank(item.data[0]))

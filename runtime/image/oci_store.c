@@ -3,11 +3,9 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/xattr.h>
 #include <unistd.h>
 
@@ -82,11 +80,10 @@ int oci_store_begin_layer(int store_fd, const struct image_id *draft, int *out_m
  */
 static int apply_mark(int root_fd, char kind, const char *path, bool rootless, struct err *err)
 {
-    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC,
-                           .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS};
     OWNED_FD fd = -1;
     do
-        fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
+        fd = fd_open_resolved(root_fd, path, O_RDONLY | O_DIRECTORY | O_NOFOLLOW, 0,
+                              RESOLVE_IN_ROOT | RESOLVE_NO_XDEV | RESOLVE_NO_MAGICLINKS);
     while (fd < 0 && errno == EAGAIN);
     /* A later entry of the layer has taken its place. */
     if (fd < 0 && (errno == ENOENT || errno == ENOTDIR || errno == ELOOP))

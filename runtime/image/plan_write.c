@@ -1,8 +1,6 @@
 /* Turns a plan into folders and files. */
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <sys/sysmacros.h>
 #include <unistd.h>
 
@@ -17,9 +15,7 @@
 /* The image holds links copied from the host. Writing through one would write to the host. */
 static int open_beneath(int dir_fd, const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)(flags | O_CLOEXEC),
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
-    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+    return fd_open_resolved(dir_fd, path, flags, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
 }
 
 static int write_folder(int dir_fd, const char *name, mode_t mode)

@@ -8,13 +8,11 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <linux/securebits.h>
 #include <stdio.h>
 #include <sys/fsuid.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
@@ -113,12 +111,11 @@ static int mount_stack(const struct rootfs *rootfs, struct err *err)
 static void clear_usual_work(int own_fd, const char *name)
 {
     static const char *const folders[] = {"work/incompat/volatile", "work/incompat", "work", "."};
-    struct open_how how = {.flags = O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
     for (size_t i = 0; i < ARRAY_LENGTH(folders); i++) {
         char path[64];
         snprintf(path, sizeof(path), "%s/%s", name, folders[i]);
-        OWNED_FD fd = (int)syscall(SYS_openat2, own_fd, path, &how, sizeof(how));
+        OWNED_FD fd = fd_open_resolved(own_fd, path, O_DIRECTORY, 0,
+                                       RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
         OWNED_DIR *listing = fd < 0 ? NULL : folder_list(fd);
         for (const struct dirent *entry; listing && (entry = folder_next(listing));)
             unlinkat(fd, entry->d_name, entry->d_type == DT_DIR ? AT_REMOVEDIR : 0);

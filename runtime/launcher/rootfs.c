@@ -7,7 +7,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
 #include <sys/mount.h>
 #include <sys/stat.h>
@@ -42,10 +41,9 @@ static int mount_dev(const struct rootfs *rootfs, struct err *err)
  */
 static int cover_file(const char *path, const char *content, struct err *err)
 {
-    struct open_how how = {.flags = O_PATH | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS};
     struct stat info;
-    OWNED_FD target_fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+    OWNED_FD target_fd =
+        fd_open_resolved(AT_FDCWD, path, O_PATH, 0, RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS);
     if (target_fd < 0 || fstat(target_fd, &info) < 0 || !S_ISREG(info.st_mode))
         return 0;
 

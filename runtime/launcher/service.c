@@ -7,6 +7,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/base/retry.h"
 
 /* One that lives shorter than this is crashing, and each next one waits twice as long. */
 #define HEALTHY_MS 1000
@@ -17,7 +18,7 @@ static void put_off(struct service *service)
 {
     int64_t now_ms = clock_monotonic_ms();
     bool crashing = now_ms - service->started_ms < HEALTHY_MS;
-    service->delay_ms = crashing ? MIN(MAX(service->delay_ms * 2, DELAY_MIN_MS), DELAY_MAX_MS) : 0;
+    service->delay_ms = crashing ? retry_next_ms(service->delay_ms, DELAY_MIN_MS, DELAY_MAX_MS) : 0;
     service->due_ms = now_ms + service->delay_ms;
     service->pid = 0;
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "runtime/base/id.h"
+#include "runtime/base/path.h"
 
 #define VOLUMES_MAX 8
 #define VOLUME_PATH_MAX 255
@@ -22,9 +23,7 @@ struct volume_mounts {
 /* Whether two plain paths are the same, or one is below the other. */
 static inline bool volume_paths_overlap(const char *a, const char *b)
 {
-    size_t length = MIN(strlen(a), strlen(b));
-    return strncmp(a, b, length) == 0 && (a[length] == '\0' || a[length] == '/') &&
-           (b[length] == '\0' || b[length] == '/');
+    return path_is_within(a, b) || path_is_within(b, a);
 }
 
 /* Why no volume can be there, or NULL for a plain path. */

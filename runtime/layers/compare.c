@@ -16,6 +16,7 @@
 #include <sys/ioctl.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/sealed.h"
 #include "runtime/base/text.h"
 
@@ -222,8 +223,7 @@ static int walk_entry(struct walk *walk, const struct folders *parent, const cha
                      (S_ISDIR(difference.before.info.st_mode) && !is_exact(walk));
     difference.is_too_deep = is_folder && (walk->depth >= LAYERS_DEPTH_MAX ||
                                            walk->path.length + 1 + NAME_MAX >= LAYERS_PATH_MAX);
-    if ((difference.is_too_deep ||
-         layers_path_is_within(buf_string(&walk->path), walk->request->path)) &&
+    if ((difference.is_too_deep || path_is_within(buf_string(&walk->path), walk->request->path)) &&
         report(walk, &difference, err) < 0)
         return -1;
     if (!is_folder || difference.is_too_deep)
@@ -256,7 +256,7 @@ static int walk_name(struct walk *walk, const struct folders *parent,
     const char *path = buf_string(&walk->path);
     const char *wanted = walk->request->path;
     bool is_skipped = strcmp(path, walk->request->except) == 0 ||
-                      !(layers_path_is_within(path, wanted) || layers_path_is_within(wanted, path));
+                      !(path_is_within(path, wanted) || path_is_within(wanted, path));
     bool is_usr =
         !(walk->request->flags & LAYERS_OWN_USR) && strcmp(path, "/" LAYERS_VIEW_USR) == 0;
     if (!is_skipped && !is_usr && names[BEFORE] && names[AFTER] &&

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/layers/blob.h"
 #include "runtime/layers/entry.h"
 #include "runtime/layers/members.h"
@@ -132,7 +133,7 @@ static int create(const struct place *place, struct archive_entry *header)
     mode_t mode = tar.entry_mode(header);
     if (tar.entry_hardlink(header)) {
         OWNED_BUF first = {0};
-        layers_path_clean(&first, "", tar.entry_hardlink(header));
+        path_clean(&first, "", tar.entry_hardlink(header));
         return linkat(AT_FDCWD, buf_string(&first), place->folder_fd, place->name, 0);
     }
     switch (mode & S_IFMT) {
@@ -212,7 +213,7 @@ static int take_name(struct extractor *extractor, struct archive_entry *header, 
     buf_truncate(&extractor->place.path, 0);
     if (place_check_name(tar.entry_pathname(header), err) < 0)
         return -1;
-    layers_path_clean(&extractor->place.path, "", tar.entry_pathname(header));
+    path_clean(&extractor->place.path, "", tar.entry_pathname(header));
     return extractor->place.path.failed ? err_no_memory(err) : 0;
 }
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/layers/entry.h"
 
@@ -54,7 +55,7 @@ int members_charge(struct members *members, uint64_t bytes, struct err *err)
 bool members_is_containers(const struct members *members, const struct place *place)
 {
     return (members->flags & LAYERS_CONTAINERS) &&
-           layers_path_is_within(buf_string(&place->path), LAYERS_CONTAINERS_PATH);
+           path_is_within(buf_string(&place->path), LAYERS_CONTAINERS_PATH);
 }
 
 struct attribute {

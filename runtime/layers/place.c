@@ -2,11 +2,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 
 void place_close(struct place *place)
 {
@@ -38,7 +37,7 @@ int place_open(struct place *place, const char *name, struct err *err)
 {
     if (place_check_name(name, err) < 0)
         return -1;
-    layers_path_clean(&place->path, "", name);
+    path_clean(&place->path, "", name);
     const char *path = buf_string(&place->path);
     place->name = path[0] == '\0' ? "." : basename(path);
     OWNED char *folder =
@@ -46,9 +45,8 @@ int place_open(struct place *place, const char *name, struct err *err)
     if (!folder || place->path.failed)
         return err_no_memory(err);
 
-    struct open_how how = {.flags = O_PATH | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_NO_SYMLINKS};
-    place->folder_fd = (int)syscall(SYS_openat2, AT_FDCWD, folder, &how, sizeof(how));
+    place->folder_fd =
+        fd_open_resolved(AT_FDCWD, folder, O_PATH | O_DIRECTORY, 0, RESOLVE_NO_SYMLINKS);
     if (place->folder_fd >= 0)
         return 0;
     return errno == ELOOP || errno == ENOTDIR || errno == ENOENT

@@ -4,7 +4,7 @@
 #include "runtime/layers/protocol.h"
 
 struct place {
-    struct buf path; /* as layers_path_clean() leaves it */
+    struct buf path; /* as path_clean() leaves it */
     int folder_fd;
     const char *name; /* in that folder; "." for the root */
 };

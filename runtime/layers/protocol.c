@@ -2,6 +2,8 @@
 
 #include <sys/socket.h>
 
+#include "runtime/base/path.h"
+
 void layers_request_put(struct buf *out, const struct layers_request *request)
 {
     wire_put_u8(out, request->operation);
@@ -27,7 +29,7 @@ int layers_request_get(struct span packet, struct layers_request *out, struct er
     out->max_bytes = wire_get_u64(&wire);
     out->input_fd = -1;
     if (!wire_ok(&wire) || out->operation >= LAYERS_OPERATION_COUNT ||
-        !layers_path_is_within(out->path, out->base))
+        !path_is_within(out->path, out->base))
         return err_set(err, ERR_INTERNAL, LAYERS_PROGRAM " got a malformed request.");
     return 0;
 }
@@ -47,7 +49,7 @@ void layers_change_put(struct buf *out, const struct change *change)
 static bool is_clean(const char *path)
 {
     OWNED_BUF clean = {0};
-    layers_path_clean(&clean, "", path);
+    path_clean(&clean, "", path);
     return strcmp(path, "/") == 0 || (clean.length > 0 && strcmp(path, buf_string(&clean)) == 0);
 }
 
@@ -103,12 +105,6 @@ void layers_send_error(int connection_fd, const struct err *err)
     send(connection_fd, packet.data, packet.length, MSG_NOSIGNAL);
 }
 
-bool layers_path_is_within(const char *path, const char *folder)
-{
-    size_t length = strlen(folder);
-    return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
-}
-
 static int rank(char byte)
 {
     return byte == '\0' ? -1 : byte == '/' ? 0 : (uint8_t)byte;
@@ -119,21 +115,4 @@ int layers_path_compare(const char *a, const char *b)
     for (; *a != '\0' && *a == *b; a++)
         b++;
     return rank(*a) - rank(*b);
-}
-
-void layers_path_clean(struct buf *out, const char *folder, const char *path)
-{
-    if (path[0] != '/')
-        buf_append_string(out, folder);
-    while (*path != '\0') {
-        struct span name = span_of(path, strcspn(path, "/"));
-        path += name.length + (path[name.length] == '/');
-        if (span_equal(name, span_of_string(".."))) {
-            const char *slash = strrchr(buf_string(out), '/');
-            buf_truncate(out, slash ? (size_t)(slash - buf_string(out)) : 0);
-        } else if (name.length > 0 && !span_equal(name, span_of_string("."))) {
-            buf_append_byte(out, '/');
-            buf_append_span(out, name);
-        }
-    }
 }

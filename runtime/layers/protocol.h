@@ -124,12 +124,8 @@ int layers_end_get(struct wire *wire, struct layers_end *out);
 /* Sends LAYERS_ERROR, if anyone still listens. */
 void layers_send_error(int connection_fd, const struct err *err);
 
-/* Whether `path` is `folder`, or lies below it. */
-bool layers_path_is_within(const char *path, const char *folder);
 /* As strcmp(), in the order of a walk: a folder, all that is in it, and then its neighbour. */
 int layers_path_compare(const char *a, const char *b);
-/* Resolves ".", ".." and repeated slashes, as text. A relative `path` starts at `folder`. */
-void layers_path_clean(struct buf *out, const char *folder, const char *path);
 
 /* The longest tar for files of `max_bytes`. It also has headers, padding and what is dropped. */
 static inline uint64_t layers_tar_max_bytes(uint64_t max_bytes)

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/layers/entry.h"
 #include "runtime/layers/inodes.h"
 #include "runtime/layers/members.h"
@@ -38,7 +39,7 @@ static la_ssize_t receive_piece(struct archive *archive UNUSED, void *context UN
 static bool is_hosts(const struct unpacker *unpacker, const char *path, const struct err *err)
 {
     return !(unpacker->members.flags & LAYERS_OWN_USR) &&
-           layers_path_is_within(path, "/" LAYERS_VIEW_USR) &&
+           path_is_within(path, "/" LAYERS_VIEW_USR) &&
            (err->errnum == EACCES || err->errnum == EPERM || err->errnum == EROFS ||
             err->errnum == EOVERFLOW);
 }
@@ -68,9 +69,9 @@ static bool follows_skipped(const struct unpacker *unpacker, const char *path,
                             struct archive_entry *header, const struct err *err)
 {
     return unpacker->skipped.length > 0 &&
-           (layers_path_is_within(path, buf_string(&unpacker->skipped)) ||
+           (path_is_within(path, buf_string(&unpacker->skipped)) ||
             (tar.entry_hardlink(header) && err->code == ERR_INVALID_ARGUMENT &&
-             layers_path_is_within(path, "/" LAYERS_VIEW_USR)));
+             path_is_within(path, "/" LAYERS_VIEW_USR)));
 }
 
 static int finish_folder(struct unpacker *unpacker, const struct open_folder *folder,
@@ -103,7 +104,7 @@ static int leave_folders(struct unpacker *unpacker, const char *path, struct err
     for (; unpacker->depth > 0; pop_folder(unpacker)) {
         const struct open_folder *folder = &unpacker->folders[unpacker->depth - 1];
         const char *own = buf_string(&folder->place.path);
-        if (path && layers_path_is_within(path, own) && strcmp(path, own) != 0)
+        if (path && path_is_within(path, own) && strcmp(path, own) != 0)
             break;
         if (finish_folder(unpacker, folder, err) < 0)
             return -1;

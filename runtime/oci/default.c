@@ -1,7 +1,7 @@
 #include "runtime/oci/default.h"
 
 #include "runtime/base/clock.h"
-#include "runtime/base/log.h"
+#include "runtime/base/retry.h"
 #include "runtime/oci/claims.h"
 #include "runtime/pool/pool.h"
 
@@ -67,16 +67,14 @@ static void settle_main(void *context)
 {
     struct runtime *runtime = context;
     struct images *images = runtime->images;
-    for (int64_t retry_ms = 0; !runtime->closing;) {
+    struct retry retry = {"get the default image", RETRY_FIRST_MS, RETRY_LAST_MS, 0};
+    while (!runtime->closing) {
         struct err err;
         const struct oci_name name = image_name_canonical(default_image_name(runtime));
         images->default_image.name = name;
-        if (settle(runtime, name.text, &err) == 0)
+        if (!retry_is_needed(&retry, settle(runtime, name.text, &err), &err))
             break;
-        if (retry_ms == 0)
-            log_line("get the default image, which will be tried again: %s", err.message);
-        retry_ms = MIN(MAX(2 * retry_ms, RETRY_FIRST_MS), RETRY_LAST_MS);
-        fiber_wait(&images->default_image.changed, clock_monotonic_ms() + retry_ms);
+        fiber_wait(&images->default_image.changed, clock_monotonic_ms() + retry.wait_ms);
     }
     images->default_image.has_settled = true;
     pool_review(runtime);

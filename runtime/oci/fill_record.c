@@ -1,5 +1,6 @@
 /* Recording an image whose layers are all here: see state.h. */
 #include "runtime/base/clock.h"
+#include "runtime/base/path.h"
 #include "runtime/layers/protocol.h"
 #include "runtime/oci/fill.h"
 
@@ -16,7 +17,7 @@ static json_t *new_record(const struct fill *fill)
 
     OWNED_BUF workdir = {0};
     const char *given = json_get_string(manifest->config, "workdir") ?: "";
-    layers_path_clean(&workdir, "", given);
+    path_clean(&workdir, "", given);
     if (given[0] != '\0' && workdir.length == 0)
         buf_append_byte(&workdir, '/');
     // clang-format off

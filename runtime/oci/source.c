@@ -4,7 +4,6 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
 #include "runtime/loop/socket.h"
 #include "runtime/puller/protocol.h"
 #include "runtime/sandbox/standing.h"
@@ -54,18 +53,6 @@ static int garbled(struct err *err)
     return err_set(err, ERR_INTERNAL, PULLER_PROGRAM " gave a malformed answer.");
 }
 
-static int take_error(struct span body, struct err *err)
-{
-    OWNED_BUF message = {0};
-    struct wire wire = wire_of(body);
-    wire_get_err(&wire, err);
-    unsigned retry_after_seconds = err->retry_after_seconds;
-    text_append_printable(&message, span_of_string(err->message));
-    err_set(err, err->code, "%s", buf_string(&message));
-    err->retry_after_seconds = retry_after_seconds;
-    return -1;
-}
-
 /* Takes `fd`. Packets carry descriptors, so they bypass the loop, and must not block it. */
 static int adopt_socket(int fd, struct socket **out_socket, struct err *err)
 {
@@ -101,7 +88,8 @@ static int receive(struct socket *socket, size_t max_bytes, struct buf *body, in
     int kind = room[0];
     buf_commit(body, (size_t)length);
     buf_consume(body, 1);
-    return kind == PULLER_ERROR ? take_error(buf_span(body), err) : kind;
+    struct wire wire = wire_of(buf_span(body));
+    return kind == PULLER_ERROR ? wire_get_printable_err(&wire, err) : kind;
 }
 
 static int send_packet(struct oci_source *source, enum puller_packet kind, struct span body, int fd,

@@ -73,16 +73,16 @@ static int fetch_token(struct web_answer *answer, int channel_fd, struct buf *ou
     OWNED_BUF basic = {0};
     OWNED_BUF text = {0};
     buf_printf(&scope, "repository:%s:pull", auth.reference->repository);
-    web_add_parameter(&fields, "scope", buf_string(&scope));
+    text_append_parameter(&fields, "scope", buf_string(&scope));
     if (challenge.service[0])
-        web_add_parameter(&fields, "service", challenge.service);
+        text_append_parameter(&fields, "service", challenge.service);
     buf_append_string(&url, challenge.realm);
 
     struct web_request request = {.channel_fd = channel_fd, .write = keep, .context = &text};
     if (credential("identity_token")) {
-        web_add_parameter(&fields, "grant_type", "refresh_token");
-        web_add_parameter(&fields, "client_id", "paddock");
-        web_add_parameter(&fields, "refresh_token", credential("identity_token"));
+        text_append_parameter(&fields, "grant_type", "refresh_token");
+        text_append_parameter(&fields, "client_id", "paddock");
+        text_append_parameter(&fields, "refresh_token", credential("identity_token"));
         request.form = buf_string(&fields);
     } else {
         buf_printf(&url, "%c%s", strchr(challenge.realm, '?') ? '&' : '?', buf_string(&fields));

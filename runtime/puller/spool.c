@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 
 #define MEMBERS_MAX 10000
 #define NAME_MAX_BYTES 1024
@@ -72,18 +73,9 @@ static int damaged(const struct filling *filling)
 /* Appends the parts of `path` to `name`, with no "." or ".." and no slash at either end. */
 static void walk(struct buf *name, struct span path)
 {
-    while (path.length > 0) {
-        const uint8_t *slash = memchr(path.data, '/', path.length);
-        struct span part = span_slice(path, 0, slash ? (size_t)(slash - path.data) : SIZE_MAX);
-        path = span_slice(path, part.length + 1, SIZE_MAX);
-        if (span_equal(part, span_of_string(".."))) {
-            const char *last = strrchr(buf_string(name), '/');
-            buf_truncate(name, last ? (size_t)(last - buf_string(name)) : 0);
-        } else if (part.length > 0 && !span_equal(part, span_of_string("."))) {
-            buf_append_string(name, name->length > 0 ? "/" : "");
-            buf_append_span(name, part);
-        }
-    }
+    path_append(name, path);
+    if (buf_string(name)[0] == '/')
+        buf_consume(name, 1);
 }
 
 /* The store is on the same disk. A small one keeps a twentieth free. */

@@ -71,14 +71,6 @@ static void hop_free(struct hop *hop)
     buf_free(&hop->refusal);
 }
 
-void web_add_parameter(struct buf *out, const char *name, const char *value)
-{
-    char *escaped = curl_easy_escape(NULL, value, 0);
-    buf_printf(out, "%s%s=%s", out->length > 0 ? "&" : "", name, escaped ?: "");
-    out->failed |= !escaped;
-    curl_free(escaped);
-}
-
 /* The check is of the very address that is dialled, so no second look-up can change it. */
 static curl_socket_t on_socket(void *context, curlsocktype purpose UNUSED, struct curl_sockaddr *to)
 {

@@ -37,6 +37,3 @@ struct web_request {
 
 /* Any status is a success. ERR_UNAVAILABLE means that another try may help. */
 int web_send(const struct web_request *request, struct web_answer *out_answer, struct err *err);
-
-/* Appends NAME=VALUE to a query or a form. */
-void web_add_parameter(struct buf *out, const char *name, const char *value);

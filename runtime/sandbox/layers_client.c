@@ -1,5 +1,6 @@
 #include "runtime/sandbox/layers_client.h"
 
+#include "runtime/base/path.h"
 #include "runtime/sandbox/layers_link.h"
 
 #define LISTED_PATHS_MAX_BYTES (4 * MIB)
@@ -69,7 +70,7 @@ int layers_changes(struct runtime *runtime, const struct frozen_id *before,
                    struct err *err)
 {
     OWNED_BUF path = {0};
-    layers_path_clean(&path, "", options->path ?: "");
+    path_clean(&path, "", options->path ?: "");
     const struct layers_request request = {
         .operation = LAYERS_LIST,
         .flags = (options->hashes ? LAYERS_HASHES : 0) | (options->digest ? LAYERS_DIGEST : 0),

@@ -43,7 +43,7 @@ int layers_changes(struct runtime *runtime, const struct frozen_id *before,
                    const struct layers_options *options, struct layers_changes *out,
                    struct err *err);
 
-/* Paths are as layers_path_clean() leaves them. */
+/* Paths are as path_clean() leaves them. */
 struct layers_patch_options {
     const char *path;
     const char *base; /* what its names are relative to: `path`, or a folder above it */

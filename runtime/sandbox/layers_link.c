@@ -5,7 +5,6 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
 
 #define CANCEL_CHECK_MS 250
 
@@ -110,14 +109,6 @@ static ssize_t read_packet(struct layers_reader *reader, struct err *err)
     return err_set(err, ERR_LIMIT, "%s the files takes too long. %s", lane->work, lane->advice);
 }
 
-static int take_error(struct wire *wire, struct err *err)
-{
-    OWNED_BUF message = {0};
-    wire_get_err(wire, err);
-    text_append_printable(&message, span_of_string(err->message));
-    return err_set(err, err->code, "%s", buf_string(&message));
-}
-
 int layers_link_receive(struct layers_reader *reader, enum layers_packet wanted,
                         struct wire *out_body, struct err *err)
 {
@@ -131,7 +122,7 @@ int layers_link_receive(struct layers_reader *reader, enum layers_packet wanted,
     struct wire wire = wire_of(span_of(reader->packet, (size_t)length));
     uint8_t type = wire_get_u8(&wire);
     if (type == LAYERS_ERROR)
-        return take_error(&wire, err);
+        return wire_get_printable_err(&wire, err);
     if (type == LAYERS_END) {
         reader->has_ended = true;
         return layers_end_get(&wire, &reader->end) < 0 ? layers_link_garbled(err) : 0;

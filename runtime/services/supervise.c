@@ -1,5 +1,6 @@
 /* One service's life: waiting its turn, starting, becoming ready, ending, and starting again. */
 #include "runtime/base/clock.h"
+#include "runtime/base/retry.h"
 #include "runtime/services/state.h"
 
 #define READY_TIMEOUT_SECONDS 60
@@ -252,6 +253,6 @@ void service_supervise(struct service *service)
                   !service->is_due && (service->is_missing || service->restarts >= TRIES));
         backoff_ms = service->is_missing || clock_monotonic_ms() - began_ms >= STEADY_MS
                          ? BACKOFF_MIN_MS
-                         : MIN(MAX(2 * backoff_ms, BACKOFF_MIN_MS), BACKOFF_MAX_MS);
+                         : retry_next_ms(backoff_ms, BACKOFF_MIN_MS, BACKOFF_MAX_MS);
     }
 }

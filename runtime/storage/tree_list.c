@@ -7,8 +7,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -76,9 +74,8 @@ void tree_cursor_close(struct tree_cursor *cursor)
 
 static int open_below(int dir_fd, const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)(flags | O_RDONLY | O_NOATIME | O_CLOEXEC),
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-    return (int)syscall(SYS_openat2, dir_fd, path, &how, sizeof(how));
+    return fd_open_resolved(dir_fd, path, flags | O_RDONLY | O_NOATIME, 0,
+                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
 /* Goes down through the folders in `chain`, from its end, in steps as long as a path can be. */

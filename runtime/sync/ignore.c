@@ -29,10 +29,7 @@ struct level {
 
 static struct span take_line(struct span *text)
 {
-    const uint8_t *newline = memchr(text->data, '\n', text->length);
-    struct span line = span_of(text->data, newline ? (size_t)(newline - text->data) : text->length);
-    *text = span_slice(*text, line.length + 1, SIZE_MAX);
-
+    struct span line = span_split(text, '\n');
     if (line.length > 0 && line.data[line.length - 1] == '\r')
         line.length--;
     line.length = strnlen((const char *)line.data, line.length);

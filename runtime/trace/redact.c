@@ -12,7 +12,6 @@
 #define JWT_CLAIMS_START ".eyJ" /* {" and a letter */
 #define JWT_SIGNATURE_MIN 86    /* that of ES256 */
 #define BASE64URL_OTHERS "-_"
-#define BASE64_CORE_MIN 8
 #define FRAGMENT_MIN 4
 /* What stands for the middle of a command's output. */
 #define GAP_START "\n[... "
@@ -122,14 +121,7 @@ bool redact_tokens(uint8_t *data, size_t length)
 void redact_learn(struct mask *mask, struct span value)
 {
     mask_add(mask, value);
-    for (size_t skipped = 0; skipped < 3; skipped++) {
-        struct span rest = span_slice(value, skipped, SIZE_MAX);
-        OWNED_BUF form = {0};
-        text_encode_base64(&form, span_slice(rest, 0, rest.length / 3 * 3));
-        mask->values.failed |= form.failed;
-        if (form.length >= BASE64_CORE_MIN)
-            mask_add(mask, buf_span(&form));
-    }
+    mask_add_base64(mask, value);
 }
 
 /* How much at the start of `text` may be the end of a secret or of a token. */

@@ -63,7 +63,7 @@ static struct channel *find(uint32_t id)
 
 void channel_reset_socket(int *fd)
 {
-    setsockopt(*fd, SOL_SOCKET, SO_LINGER, &(struct linger){.l_onoff = 1}, sizeof(struct linger));
+    fd_reset_on_close(*fd);
     fd_close(fd);
 }
 

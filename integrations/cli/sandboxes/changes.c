@@ -32,14 +32,12 @@ void changes_append_visible(struct buf *out, const char *prefix, struct span pat
 {
     bool has_colour = terminal_has_colour(STDOUT_FILENO);
     for (bool is_in_hunk = false; patch.length > 0;) {
-        const uint8_t *end = memchr(patch.data, '\n', patch.length);
-        struct span line = span_slice(patch, 0, end ? (size_t)(end - patch.data) : SIZE_MAX);
+        struct span line = span_split(&patch, '\n');
         buf_append_string(out, prefix);
         if (has_colour)
             buf_printf(out, "\033[%sm", colour_of(line, &is_in_hunk));
         report_append_visible(out, line);
         buf_append_string(out, has_colour ? "\033[m\n" : "\n");
-        patch = span_slice(patch, line.length + 1, SIZE_MAX);
     }
 }
 

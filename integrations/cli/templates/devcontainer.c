@@ -1,5 +1,6 @@
 /* The keys of the Development Container Specification that a template has a place for. */
 #include "integrations/cli/templates/devcontainer_state.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/json/schema.h"
 
@@ -17,12 +18,6 @@ static void conversion_free(struct conversion *conversion)
 static int copy(struct conversion *conversion, struct key_path key, const char *name)
 {
     return conversion_copy(conversion, key, conversion->definition, name);
-}
-
-static bool is_within(const struct buf *path, const struct buf *folder)
-{
-    return span_starts_with(buf_span(path), buf_string(folder)) &&
-           strchr("/", buf_string(path)[folder->length]);
 }
 
 /* The repository goes where an editor would mount it, unless "workspaceFolder" is elsewhere. */
@@ -47,7 +42,7 @@ static int add_workspace(struct conversion *conversion)
         buf_truncate(workdir, 0);
         buf_append_span(workdir, buf_span(&path));
     }
-    if (!is_within(workdir, &top)) {
+    if (!path_is_within(buf_string(workdir), buf_string(&top))) {
         buf_truncate(&top, 0);
         buf_append_span(&top, buf_span(workdir));
         buf_printf(workdir, "%s%s", project->inner[0] ? "/" : "", project->inner);

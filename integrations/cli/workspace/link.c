@@ -4,7 +4,6 @@
 #include <unistd.h>
 
 #include "integrations/cli/workspace/link_stream.h"
-#include "runtime/base/text.h"
 
 /* Of a frame's 1 MiB. */
 #define EVENT_MAX_BYTES (512 * KIB)
@@ -50,14 +49,6 @@ struct answer {
     struct wire done;
 };
 
-static int take_failure(struct wire *message, struct err *err)
-{
-    OWNED_BUF text = {0};
-    wire_get_err(message, err);
-    text_append_printable(&text, span_of_string(err->message));
-    return err_set(err, err->code, "%s", buf_string(&text));
-}
-
 /* Reads it to its end even if the sink fails, so that the link stays good. */
 static int receive_answer(struct link *link, struct answer *answer, struct err *err)
 {
@@ -71,7 +62,7 @@ static int receive_answer(struct link *link, struct answer *answer, struct err *
         if (type == SYNC_DONE)
             return result;
         if (type == SYNC_FAILED)
-            return take_failure(message, result < 0 ? &later : err);
+            return wire_get_printable_err(message, result < 0 ? &later : err);
 
         size += message->rest.length;
         if (type != SYNC_PIECE || message->rest.length == 0 || !answer->sink ||

@@ -4,6 +4,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "runtime/base/path.h"
+
 void place_close(struct place *place)
 {
     project_free(&place->project);
@@ -125,25 +127,7 @@ int place_find(const struct arguments *arguments, struct place *place, struct er
 
 bool place_contains(const char *folder, const char *path)
 {
-    size_t length = strlen(folder);
-    return length == 0 ||
-           (strncmp(folder, path, length) == 0 && (path[length] == '\0' || path[length] == '/'));
-}
-
-/* By the names alone, since a link at the end is itself what is meant. */
-static void append_parts(struct buf *path, const char *parts)
-{
-    while (*parts) {
-        struct span part = span_of(parts, strcspn(parts, "/"));
-        parts += part.length + (parts[part.length] == '/');
-        if (span_equal(part, span_of_string(".."))) {
-            const char *slash = strrchr(buf_string(path), '/');
-            buf_truncate(path, slash ? (size_t)(slash - buf_string(path)) : 0);
-        } else if (part.length > 0 && !span_equal(part, span_of_string("."))) {
-            buf_append_byte(path, '/');
-            buf_append_span(path, part);
-        }
-    }
+    return folder[0] == '\0' || path_is_within(path, folder);
 }
 
 /* A shell's $PWD may reach the project through a link. Returns what follows that, or NULL. */
@@ -168,8 +152,9 @@ int place_add_path_from(const char *root, const char *start, const char *operand
     if (operand[0] == '\0')
         return err_set(err, ERR_INVALID_ARGUMENT, "A path is empty. For all files, name none.");
     OWNED_BUF path = {0};
-    append_parts(&path, operand[0] == '/' ? "" : start);
-    append_parts(&path, operand);
+    /* By the names alone, since a link at the end is itself what is meant. */
+    path_append(&path, span_of_string(operand[0] == '/' ? "" : start));
+    path_append(&path, span_of_string(operand));
     if (path.failed)
         return err_no_memory(err);
 

@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "integrations/cli/workspace/toolchain.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 
 struct toolchains {
@@ -24,9 +25,7 @@ void toolchains_free(struct toolchains **toolchains)
 
 static bool holds(const char *folder, const char *path)
 {
-    size_t length = strlen(folder);
-    return strcmp(folder, "/") == 0 ||
-           (strncmp(folder, path, length) == 0 && (path[length] == '/' || !path[length]));
+    return strcmp(folder, "/") == 0 || path_is_within(path, folder);
 }
 
 static bool holds_home(const char *folder, const char *home)

@@ -3,6 +3,7 @@
 #include "mcp-server/edge/files/link.h"
 #include "mcp-server/edge/files/names.h"
 #include "runtime/base/log.h"
+#include "runtime/base/text.h"
 
 static int ask(struct file_link *link, const struct byte_range *range)
 {
@@ -23,7 +24,7 @@ static int ask(struct file_link *link, const struct byte_range *range)
 static void put_tag(struct buf *out, const json_t *answer)
 {
     buf_append_byte(out, '"');
-    names_put_escaped(out, json_get_span(answer, "file_version"));
+    text_encode_percent(out, json_get_span(answer, "file_version"), "");
     buf_append_byte(out, '"');
 }
 

@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include <ctype.h>
+
 #include "runtime/base/text.h"
 
 int names_unescape(struct buf *out, struct span text)
@@ -22,7 +24,7 @@ void names_put_disposition(struct buf *out, struct span name)
             buf_append_byte(out, byte < ' ' || byte > '~' || strchr("\"\\%/", byte) ? '_' : byte);
     }
     buf_append_string(out, "\"; filename*=UTF-8''");
-    names_put_escaped(out, name);
+    text_encode_percent(out, name, "");
     buf_append_string(out, "\r\n");
 }
 

@@ -1,23 +1,10 @@
 /* Files' names in URLs and in headers, and the ranges that clients ask for. */
 #pragma once
 
-#include <ctype.h>
-
 #include "runtime/base/buf.h"
 
-/* Appends any bytes as one part of a URL's path. It is inline since the daemon writes links too. */
-static inline void names_put_escaped(struct buf *out, struct span name)
-{
-    for (size_t i = 0; i < name.length; i++) {
-        uint8_t byte = name.data[i];
-        if (isalnum(byte) || (byte != '\0' && strchr("-._~", byte)))
-            buf_append_byte(out, byte);
-        else
-            buf_printf(out, "%%%02X", byte);
-    }
-}
-
-/* The reverse. Returns -1 unless the result is UTF-8 without NULs. */
+/* Undoes the escapes in a part of a URL's path. Returns -1 unless the result is UTF-8 without NULs.
+ */
 int names_unescape(struct buf *out, struct span text);
 
 /* The line Content-Disposition, with its CRLF, for a download under a name that is UTF-8. */

@@ -12,8 +12,7 @@
 /* What comes before the first `separator`, or all. */
 static struct span before(struct span text, char separator)
 {
-    const uint8_t *found = text.length > 0 ? memchr(text.data, separator, text.length) : NULL;
-    return found ? span_of(text.data, (size_t)(found - text.data)) : text;
+    return span_split(&text, separator);
 }
 
 static bool is(struct span text, const char *word)

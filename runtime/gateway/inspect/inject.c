@@ -6,8 +6,6 @@
 #include "runtime/gateway/protocol.h"
 #include "runtime/gateway/secrets/secret.h"
 
-/* A shorter piece of base64 would too often be found where there is no secret. */
-#define BASE64_CORE_MIN 8
 #define BASIC "Basic "
 /* The mask learns each Basic header in many forms, and every response is searched for them all. */
 #define BASIC_PER_REQUEST_MAX 2
@@ -68,21 +66,6 @@ void inject_learn_forms(struct mask *mask, struct span value)
         learn_escaped(mask, value, &escapings[i]);
 }
 
-/*
- * Inside longer base64, a value has one of three forms, whatever is around it. That covers a Basic
- * header that was sent on another connection.
- */
-static void learn_base64(struct mask *mask, struct span value)
-{
-    for (size_t skipped = 0; skipped < 3; skipped++) {
-        struct span rest = span_slice(value, skipped, SIZE_MAX);
-        OWNED_BUF form = {0};
-        text_encode_base64(&form, span_slice(rest, 0, rest.length / 3 * 3));
-        if (form.length >= BASE64_CORE_MIN || form.failed)
-            learn(mask, &form, buf_span(&form));
-    }
-}
-
 void inject_prepare_mask(const struct injection *injection)
 {
     const struct inspection *inspection = injection->inspection;
@@ -91,7 +74,8 @@ void inject_prepare_mask(const struct injection *injection)
         const struct secret *secret = secrets_granted(grants, i);
         if (secret && secret_goes_to(secret, inspection->name, inspection->port)) {
             inject_learn_forms(injection->mask, buf_span(&secret->value));
-            learn_base64(injection->mask, buf_span(&secret->value));
+            /* For a Basic header that was sent on another connection. */
+            mask_add_base64(injection->mask, buf_span(&secret->value));
         }
     }
 }

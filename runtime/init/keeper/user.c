@@ -19,20 +19,11 @@ enum field {
     FIELD_USER_HOME = 5,
 };
 
-/* Returns what comes before the next `separator`, and moves past it. */
-static struct span split(struct span *rest, char separator)
-{
-    const uint8_t *end = rest->length > 0 ? memchr(rest->data, separator, rest->length) : NULL;
-    struct span part = span_slice(*rest, 0, end ? (size_t)(end - rest->data) : rest->length);
-    *rest = span_slice(*rest, part.length + 1, SIZE_MAX);
-    return part;
-}
-
 static struct span field_of(struct span line, enum field field)
 {
     for (enum field passed = 0; passed < field; passed++)
-        split(&line, ':');
-    return split(&line, ':');
+        span_split(&line, ':');
+    return span_split(&line, ':');
 }
 
 /* The largest number is no id: to setresuid() it means "leave as it is". */
@@ -55,7 +46,7 @@ static bool find(struct span table, struct span wanted, uint32_t *out_id, struct
     uint32_t wanted_id = 0;
     bool is_number = parse_id(wanted, &wanted_id);
     while (table.length > 0) {
-        *out_line = split(&table, '\n');
+        *out_line = span_split(&table, '\n');
         if (parse_id(field_of(*out_line, FIELD_ID), out_id) &&
             (is_number ? *out_id == wanted_id
                        : span_equal(field_of(*out_line, FIELD_NAME), wanted)))
@@ -78,11 +69,12 @@ static void add_group(struct user *user, gid_t gid)
 static void add_memberships(struct user *user, struct span name, struct span table)
 {
     while (table.length > 0) {
-        struct span line = split(&table, '\n');
+        struct span line = span_split(&table, '\n');
         struct span members = field_of(line, FIELD_GROUP_MEMBERS);
         uint32_t gid;
         while (members.length > 0)
-            if (span_equal(split(&members, ','), name) && parse_id(field_of(line, FIELD_ID), &gid))
+            if (span_equal(span_split(&members, ','), name) &&
+                parse_id(field_of(line, FIELD_ID), &gid))
                 add_group(user, gid);
     }
 }
@@ -98,7 +90,7 @@ int user_resolve(const char *wanted, struct span passwd, struct span group, stru
                  struct err *err)
 {
     struct span group_name = span_of_string(wanted);
-    struct span name = split(&group_name, ':');
+    struct span name = span_split(&group_name, ':');
     if (name.length == 0)
         name = span_of_string(root.name);
 

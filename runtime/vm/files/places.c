@@ -2,11 +2,10 @@
 
 #include <endian.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
+#include "runtime/base/fd.h"
 #include "runtime/vm/files/links.h"
 #include "runtime/vm/files/nameless.h"
 
@@ -82,9 +81,8 @@ static int gone_is_stale(int result)
 /* Replaces `*fd` with the folder at `path` below it. */
 static int descend(int *fd, int root_fd, const char *path, int flags)
 {
-    struct open_how how = {.flags = (unsigned)(flags | O_DIRECTORY | O_CLOEXEC),
-                           .resolve = RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH};
-    int below = (int)syscall(SYS_openat2, *fd < 0 ? root_fd : *fd, path, &how, sizeof(how));
+    int below = fd_open_resolved(*fd < 0 ? root_fd : *fd, path, flags | O_DIRECTORY, 0,
+                                 RESOLVE_NO_SYMLINKS | RESOLVE_BENEATH);
     fd_close(fd);
     *fd = below;
     return gone_is_stale(checked(below));

@@ -16,7 +16,7 @@ static void check_escapes(struct span input)
 
     OWNED_BUF escaped = {0};
     OWNED_BUF again = {0};
-    names_put_escaped(&escaped, input);
+    text_encode_percent(&escaped, input, "");
     FUZZ_REQUIRE((names_unescape(&again, buf_span(&escaped)) == 0) == is_name(input));
     FUZZ_REQUIRE(!is_name(input) || span_equal(buf_span(&again), input));
 }

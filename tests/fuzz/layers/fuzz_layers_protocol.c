@@ -1,4 +1,5 @@
 /* What the daemon takes from paddock-layers has a clean path, and survives a round trip. */
+#include "runtime/base/path.h"
 #include "runtime/layers/protocol.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -29,8 +30,8 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     OWNED char *path = size > 0 ? strndup((const char *)data, size) : NULL;
     OWNED_BUF once = {0};
     OWNED_BUF twice = {0};
-    layers_path_clean(&once, "/workspace", path ?: "");
-    layers_path_clean(&twice, "", buf_string(&once));
+    path_clean(&once, "/workspace", path ?: "");
+    path_clean(&twice, "", buf_string(&once));
     FUZZ_REQUIRE(span_equal(buf_span(&once), buf_span(&twice)));
     return 0;
 }

@@ -6,6 +6,8 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/id.h"
 #include "runtime/base/list.h"
+#include "runtime/base/path.h"
+#include "runtime/base/retry.h"
 #include "runtime/base/wire.h"
 #include "tests/unit/unit.h"
 
@@ -115,6 +117,37 @@ static void a_walk_may_remove_its_item(void **state UNUSED)
     assert_true(list_is_empty(&head));
 }
 
+static void paths_are_cleaned_as_text(void **state UNUSED)
+{
+    const char *rows[][3] = {{"/w", "a//./b/", "/w/a/b"},
+                             {"/w", "/a/../b", "/b"},
+                             {"/w", "../../..", ""},
+                             {"/w", "", "/w"},
+                             {"", "/", ""},
+                             {"", "..a/...", "/..a/..."}};
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        OWNED_BUF clean = {0};
+        path_clean(&clean, rows[i][0], rows[i][1]);
+        assert_string_equal(buf_string(&clean), rows[i][2]);
+    }
+    assert_true(path_is_within("/a", "/a") && path_is_within("/a/b", "/a"));
+    assert_true(path_is_within("/a", ""));
+    assert_false(path_is_within("/ab", "/a") || path_is_within("/a", "/a/b"));
+}
+
+static void retries_slow_down_until_one_succeeds(void **state UNUSED)
+{
+    struct retry retry = {"test", 100, 300, 0};
+    struct err err = {0};
+    const int64_t waits_ms[] = {100, 200, 300, 300};
+    for (size_t i = 0; i < ARRAY_LENGTH(waits_ms); i++) {
+        assert_true(retry_is_needed(&retry, -1, &err));
+        assert_int_equal(retry.wait_ms, waits_ms[i]);
+    }
+    assert_false(retry_is_needed(&retry, 0, &err));
+    assert_int_equal(retry.wait_ms, 0);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -125,6 +158,8 @@ int main(void)
         cmocka_unit_test(descriptors_that_were_not_asked_for_are_closed),
         cmocka_unit_test(sandbox_ids_have_one_form),
         cmocka_unit_test(a_walk_may_remove_its_item),
+        cmocka_unit_test(paths_are_cleaned_as_text),
+        cmocka_unit_test(retries_slow_down_until_one_succeeds),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

@@ -80,6 +80,15 @@ static void slips_find_what_was_meant(void **state UNUSED)
     }
 }
 
+static void a_query_keeps_only_unreserved_bytes(void **state UNUSED)
+{
+    OWNED_BUF query = {0};
+    text_append_parameter(&query, "a", "Az9-._~ +/&=%\xC3\xA9");
+    text_append_parameter(&query, "b", "");
+    text_encode_percent(&query, span_of("/?\0", 3), "/");
+    assert_string_equal(buf_string(&query), "a=Az9-._~%20%2B%2F%26%3D%25%C3%A9&b=/%3F%00");
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -87,6 +96,7 @@ int main(void)
         cmocka_unit_test(what_is_not_text_is_replaced),
         cmocka_unit_test(escapes_are_shown_as_text),
         cmocka_unit_test(base64_follows_rfc_4648),
+        cmocka_unit_test(a_query_keeps_only_unreserved_bytes),
         cmocka_unit_test(numbers_are_whole_or_refused),
         cmocka_unit_test(slips_find_what_was_meant),
     };

@@ -3,11 +3,10 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <linux/openat2.h>
-#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "runtime/base/clock.h"
+#include "runtime/base/fd.h"
 #include "runtime/init/files/path.h"
 #include "runtime/init/files/sync/tree.h"
 #include "runtime/sync/ignore.h"
@@ -78,9 +77,8 @@ static int compare(struct search *search, const char *path, const struct base *b
 /* A volume that is mounted in the project is no part of it. */
 static int open_folder(int folder_fd, const char *name)
 {
-    struct open_how how = {.flags = O_RDONLY | O_DIRECTORY | O_CLOEXEC,
-                           .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV};
-    return (int)syscall(SYS_openat2, folder_fd, name, &how, sizeof(how));
+    return fd_open_resolved(folder_fd, name, O_RDONLY | O_DIRECTORY, 0,
+                            RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS | RESOLVE_NO_XDEV);
 }
 
 static int walk(struct search *search, int parent_fd, const char *name, int depth, struct err *err);
