@@ -27,6 +27,12 @@ static void check_path(struct span text)
     FUZZ_REQUIRE(!strpbrk(buf_string(&path), "?#%&~ \r\n") && !strstr(buf_string(&path), "/../"));
 }
 
+static void check_xml(struct span text)
+{
+    OWNED_JSON *document = s3_xml_parse(text);
+    FUZZ_REQUIRE(!document || json_has(document, "/"));
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     struct span input = span_of(data, size);
@@ -39,7 +45,11 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     check_key(buf_span(&framed));
     object_entry_get(input, &(struct object_entry){0});
 
-    OWNED_JSON *document = s3_xml_parse(input);
-    FUZZ_REQUIRE(!document || json_has(document, "/"));
+    buf_truncate(&framed, 0);
+    buf_append_string(&framed, "<Result>");
+    buf_append_span(&framed, input);
+    buf_append_string(&framed, "</Result>");
+    check_xml(input);
+    check_xml(buf_span(&framed));
     return 0;
 }

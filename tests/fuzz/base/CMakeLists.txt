@@ -1,1 +1,2 @@
 paddock_fuzzer(text paddock_base)
+paddock_fuzzer(mask fuzzing)

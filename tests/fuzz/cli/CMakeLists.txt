@@ -1,3 +1,10 @@
 paddock_fuzzer(devcontainer paddock_devcontainer)
 paddock_fuzzer(documents paddock_documents)
 paddock_fuzzer(git_index paddock_cli_workspace)
+
+set(cli ${PROJECT_SOURCE_DIR}/integrations/cli)
+paddock_fuzzer(command_line paddock_base)
+target_sources(fuzz_command_line PRIVATE ${cli}/amount.c ${cli}/arguments.c)
+
+paddock_fuzzer(mirrors paddock_json paddock_network)
+target_sources(fuzz_mirrors PRIVATE ${cli}/manager_answer.c ${cli}/managers.c)

@@ -1,1 +1,2 @@
 paddock_fuzzer(edge_request edge_exchange paddock_edge)
+paddock_fuzzer(edge_mcp fuzzing edge_exchange paddock_edge)

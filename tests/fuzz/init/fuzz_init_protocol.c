@@ -1,6 +1,7 @@
 /* Whatever a parser accepts must be written back as the same bytes, and be safe to use. */
 #include "runtime/init/protocol.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/splice.h"
 
 /* Bytes after the last field are allowed, so it need only match the start. */
 static void require_prefix(struct buf *written, struct span input)
@@ -28,9 +29,8 @@ static void repack(struct init_strings strings)
     require_prefix(&written, packed);
 }
 
-int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+static void check(struct span input)
 {
-    struct span input = span_of(data, size);
     ROUND_TRIP(init_start, input);
     ROUND_TRIP(init_write, input);
     ROUND_TRIP(init_read, input);
@@ -54,5 +54,17 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
         FUZZ_REQUIRE(written.length == (size_t)length);
         require_prefix(&written, input);
     }
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
+{
+    OWNED_BUF start = {0};
+    OWNED_BUF spliced = {0};
+    init_start_put(&start, &(struct init_start){.kind = INIT_JOB_COMMAND,
+                                                .argv.packed = span_of("ls\0-l", 6),
+                                                .env.packed = span_of("A=b", 4)});
+    splice_into(&spliced, buf_span(&start), span_of(data, size));
+    check(buf_span(&spliced));
+    check(span_of(data, size));
     return 0;
 }

@@ -6,7 +6,9 @@
 #include "runtime/base/fd.h"
 #include "runtime/puller/archive.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/puller/splice.h"
+#include "tests/fuzz/support/splice.h"
+
+#define DIGEST "\"sha256:0000000000000000000000000000000000000000000000000000000000000000\""
 
 #if defined(__aarch64__)
 #define PLATFORM "\"os\": \"linux\", \"architecture\": \"arm64\", \"variant\": \"\""

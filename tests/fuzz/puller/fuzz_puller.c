@@ -6,7 +6,9 @@
 #include "runtime/puller/manifest.h"
 #include "runtime/puller/reach.h"
 #include "tests/fuzz/fuzz.h"
-#include "tests/fuzz/puller/splice.h"
+#include "tests/fuzz/support/splice.h"
+
+#define DIGEST "\"sha256:0000000000000000000000000000000000000000000000000000000000000000\""
 
 static const char good_login[] =
     "{\"auths\": {\"https://a.b/v1/\": {\"registrytoken\": \"\", \"identitytoken\": \"\", \"auth\":"

@@ -1,9 +1,10 @@
-/* The input is read as a whole file, and as the payload of a frame with the right checksum. */
+/* The input is read as a whole file, and edits the payload of a frame with the right checksum. */
 #include <sys/mman.h>
 
 #include "runtime/base/fd.h"
 #include "runtime/gateway/record/format.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/splice.h"
 
 static int visit(const struct kept_response *response, uint64_t offset UNUSED, void *context,
                  struct err *err)
@@ -31,14 +32,31 @@ static void read_file(struct span content)
     FUZZ_REQUIRE(recording_scan(fd, &end, visit, &fd, &err) == 0 && end <= content.length);
 }
 
+static void put_good_response(struct buf *out, uint64_t piece_offset)
+{
+    buf_append(out, &(struct request_key){0}, sizeof(struct request_key));
+    wire_put_string(out, "example.invalid");
+    wire_put_u32(out, 443);
+    wire_put_u8(out, 0);
+    wire_put_u64(out, 0);
+    wire_put_bytes(out, span_of_string("HTTP/1.1 200 OK\r\n"));
+    wire_put_bytes(out, span_of_string(""));
+    wire_put_u32(out, sizeof(piece_offset));
+    wire_put_u64(out, piece_offset);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
 {
     read_file(span_of(data, size));
 
     OWNED_BUF file = {0};
+    OWNED_BUF good = {0};
+    OWNED_BUF response = {0};
     recording_put_header(&file, "owner");
+    put_good_response(&good, file.length);
+    splice_into(&response, buf_span(&good), span_of(data, size));
     recording_put_frame(&file, FRAME_PIECE, span_of_string("piece"));
-    recording_put_frame(&file, FRAME_RESPONSE, span_of(data, size));
+    recording_put_frame(&file, FRAME_RESPONSE, buf_span(&response));
     read_file(buf_span(&file));
     return 0;
 }

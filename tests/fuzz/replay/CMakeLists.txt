@@ -1,1 +1,1 @@
-paddock_fuzzer(replay paddock_runs)
+paddock_fuzzer(replay fuzzing paddock_runs)

@@ -1,1 +1,1 @@
-paddock_fuzzer(vm_files paddock_vm_files)
+paddock_fuzzer(vm_files fuzzing paddock_vm_files)

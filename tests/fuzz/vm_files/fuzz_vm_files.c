@@ -4,7 +4,6 @@
  */
 #include <fcntl.h>
 #include <signal.h>
-#include <stdio.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 #include <sys/xattr.h>
@@ -12,6 +11,7 @@
 
 #include "runtime/vm/files/request.h"
 #include "tests/fuzz/fuzz.h"
+#include "tests/fuzz/support/scratch.h"
 
 #define STEPS_MAX 64
 /* Lower steps are opcodes, and higher ones choose among `shapes`. */
@@ -47,33 +47,12 @@ static const struct shape {
     {FUSE_GETXATTR, 2, 1}, {FUSE_SETXATTR, 2, 2},
 };
 
-static char scratch[PATH_MAX];
 static int scratch_fd = -1;
-
-static void remove_at(int folder_fd, const char *name)
-{
-    if (unlinkat(folder_fd, name, 0) == 0)
-        return;
-    FUZZ_REQUIRE(errno == EISDIR && fchmodat(folder_fd, name, 0700, 0) == 0);
-    OWNED_FD fd = openat(folder_fd, name, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
-    OWNED_DIR *listing = folder_list(fd);
-    FUZZ_REQUIRE(listing);
-    for (const struct dirent *entry; (entry = folder_next(listing));)
-        remove_at(fd, entry->d_name);
-    FUZZ_REQUIRE(unlinkat(folder_fd, name, AT_REMOVEDIR) == 0);
-}
-
-static void scratch_remove(void)
-{
-    remove_at(AT_FDCWD, scratch);
-}
 
 static void scratch_make(void)
 {
-    const char *base = getenv("TMPDIR");
-    snprintf(scratch, sizeof(scratch), "%s/paddock-fuzz-XXXXXX", base ? base : "/tmp");
-    FUZZ_REQUIRE(mkdtemp(scratch) && atexit(scratch_remove) == 0);
-    scratch_fd = open(scratch, O_PATH | O_CLOEXEC);
+    scratch_enter();
+    scratch_fd = open(".", O_PATH | O_CLOEXEC);
     FUZZ_REQUIRE(mknodat(scratch_fd, "outside", S_IFREG | 0600, 0) == 0);
     signal(SIGXFSZ, SIG_IGN);
     FUZZ_REQUIRE(setrlimit(RLIMIT_FSIZE, &(struct rlimit){64 * MIB, 64 * MIB}) == 0);
@@ -254,7 +233,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)
     }
     file_server_free(server);
 
-    remove_at(scratch_fd, "root");
+    scratch_remove_at(scratch_fd, "root");
     FUZZ_REQUIRE(status_at(scratch_fd, "outside", &after) == 0);
     FUZZ_REQUIRE(memcmp(&before, &after, sizeof(before)) == 0);
     OWNED_DIR *listing = folder_list(scratch_fd);

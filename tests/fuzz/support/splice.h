@@ -1,9 +1,7 @@
-/* A fuzzer would never find a document's keys or a tar's checksums, so it edits good ones. */
+/* A fuzzer would never find a long message's fields or a tar's checksums, so it edits good ones. */
 #pragma once
 
 #include "runtime/base/buf.h"
-
-#define DIGEST "\"sha256:0000000000000000000000000000000000000000000000000000000000000000\""
 
 /* The input's first three bytes say where to cut `good` and how much, and the rest goes there. */
 static inline void splice_into(struct buf *out, struct span good, struct span input)
