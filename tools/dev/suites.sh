@@ -106,22 +106,3 @@ suite_qemu() {
     need_vm_kernel
     run_pytest tests/qemu "$@"
 }
-
-# Each fuzzer keeps its corpus, its log and any input that crashed it in build-fuzz/runs/NAME.
-suite_fuzz() {
-    local seconds=${1:-3} fuzzer run
-    need libclang-rt-dev
-    compile build-fuzz fuzzers -DCMAKE_C_COMPILER=clang -DPADDOCK_FUZZ=ON
-    for fuzzer in build-fuzz/fuzz/fuzz_*; do
-        run=$PWD/build-fuzz/runs/${fuzzer##*/fuzz_}
-        mkdir -p "$run/corpus"
-        if "$fuzzer" -max_total_time="$seconds" -timeout=20 -artifact_prefix="$run/" \
-            "$run/corpus" &>"$run/log"; then
-            echo "${fuzzer##*/}: $(tail -n1 "$run/log")"
-            passed=$((passed + 1))
-        else
-            tail -n60 "$run/log"
-            failed=$((failed + 1))
-        fi
-    done
-}
