@@ -102,7 +102,8 @@ int main(void)
     mallopt(M_MMAP_THRESHOLD, 2 * MIB);
     mallopt(M_TRIM_THRESHOLD, 4 * MIB);
     /* Before there is any fiber, since each has a signal mask of its own. */
-    if (watch_signals(&server, &err) < 0 || fiber_start(start_main, &server, NULL, &err) < 0) {
+    if (seccomp_filter_before_loop(&err) < 0 || watch_signals(&server, &err) < 0 ||
+        fiber_start(start_main, &server, NULL, &err) < 0) {
         log_line("%s", err.message);
         return EXIT_FAILURE;
     }

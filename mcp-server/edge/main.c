@@ -69,6 +69,8 @@ static int start(struct err *err)
 {
     if (!is_given[EDGE_FD_DOOR] || !is_given[EDGE_FD_SITE] || !is_given[EDGE_FD_LISTEN])
         return refuse_strange_start(err);
+    if (seccomp_filter_before_loop(err) < 0)
+        return -1;
     signal(SIGPIPE, SIG_IGN);
     /* Large bodies go back to the system at once, and a request's buffers cost no system call. */
     mallopt(M_MMAP_THRESHOLD, 512 * KIB);

@@ -61,7 +61,7 @@ static int route(const json_t *settings, struct err *err)
         setrlimit(RLIMIT_NOFILE, &(struct rlimit){files.rlim_max, files.rlim_max});
 
     const json_t *cluster = json_object_get(settings, "cluster");
-    if (link_load_key(FRONT_FD_CLUSTER_KEY, err) < 0)
+    if (seccomp_filter_before_loop(err) < 0 || link_load_key(FRONT_FD_CLUSTER_KEY, err) < 0)
         return -1;
     close(FRONT_FD_CLUSTER_KEY);
     close(FRONT_FD_SETTINGS);

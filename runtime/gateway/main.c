@@ -24,6 +24,7 @@
 #include "runtime/gateway/proxy.h"
 #include "runtime/gateway/resolve.h"
 #include "runtime/gateway/traffic.h"
+#include "runtime/seccomp/filter.h"
 
 #define CONFIG_MAX_BYTES (32 * MIB)
 
@@ -82,9 +83,10 @@ static int start(struct err *err)
     mallopt(M_ARENA_MAX, 2);
 
     OWNED_JSON *config = NULL;
-    if (take_stock(err) < 0 || read_config(&config, err) < 0 || connection_open(err) < 0 ||
-        resolve_open(err) < 0 || stand_ins_open(err) < 0 ||
-        recordings_open(traffic_report_eviction, err) < 0 || open_egress(err) < 0)
+    if (seccomp_filter_before_loop(err) < 0 || take_stock(err) < 0 ||
+        read_config(&config, err) < 0 || connection_open(err) < 0 || resolve_open(err) < 0 ||
+        stand_ins_open(err) < 0 || recordings_open(traffic_report_eviction, err) < 0 ||
+        open_egress(err) < 0)
         return -1;
     if (proxy_open(json_get_string(config, "proxy"), json_get_string(config, "no_proxy"), err) <
             0 ||

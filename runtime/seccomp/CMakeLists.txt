@@ -4,7 +4,7 @@ target_link_libraries(seccomp_export PRIVATE PkgConfig::SECCOMP PkgConfig::JANSS
 set_target_properties(seccomp_export PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
 
 set(filters "")
-foreach(name init nest job daemon gateway edge front archiver puller loader layers unpack)
+foreach(name init nest job loop daemon gateway edge front archiver puller loader layers unpack)
     set(policy ${PROJECT_SOURCE_DIR}/policies/seccomp/${name}.json)
     add_custom_command(OUTPUT ${CMAKE_CURRENT_BINARY_DIR}/${name}.bpf
                        COMMAND seccomp_export ${policy} ${name}.bpf

@@ -11,6 +11,7 @@ enum seccomp_filter {
     SECCOMP_FILTER_NEST,
     /* A few instructions on top of either, which take those calls away. */
     SECCOMP_FILTER_JOB,
+    SECCOMP_FILTER_LOOP, /* see seccomp_filter_before_loop() */
     SECCOMP_FILTER_DAEMON,
     SECCOMP_FILTER_GATEWAY,
     SECCOMP_FILTER_EDGE,
@@ -24,3 +25,9 @@ enum seccomp_filter {
 
 /* For all threads. The caller has CAP_SYS_ADMIN in its user namespace, or no_new_privs. */
 int seccomp_filter_load(enum seccomp_filter filter, struct err *err);
+
+/*
+ * Keeps libuv from using io_uring, and sets no_new_privs. A program that will load a filter calls
+ * this before its first use of libuv, which has no option for it.
+ */
+int seccomp_filter_before_loop(struct err *err);

@@ -49,7 +49,7 @@ def test_it_writes_nothing_and_its_children_are_confined(front):
     inherited = int(proc_status(front.pid())["Seccomp_filters"][0])
     for role in ("edge", "router"):
         status = proc_status(front.pid(role))
-        assert int(status["Seccomp_filters"][0]) == inherited + 1
+        assert int(status["Seccomp_filters"][0]) == inherited + 2
         assert status["NoNewPrivs"] == ["1"] and int(status["CapPrm"][0], 16) == 0
     assert front.stop() == 0
     made = {path.name for path in front.home.iterdir()}
