@@ -11,8 +11,7 @@
 
 #include "runtime/base/fd.h"
 
-/* All rights of Landlock's first version. The seccomp filters have no truncate(), which it lacks.
- */
+/* All rights of Landlock's first version. It lacks truncating, which the filters see to. */
 #define ALL_RIGHTS ((LANDLOCK_ACCESS_FS_MAKE_SYM << 1) - 1)
 #define READ_RIGHTS (LANDLOCK_ACCESS_FS_READ_FILE | LANDLOCK_ACCESS_FS_READ_DIR)
 #define OWN_RIGHTS                                                               \
@@ -23,9 +22,15 @@
 /* Linux 6.7's, which is newer than the headers that we build with. */
 #define TCP_VERSION 4
 #define TCP_RIGHTS 3 /* LANDLOCK_ACCESS_NET_BIND_TCP and _CONNECT_TCP */
+/* Linux 6.12's. An abstract socket, such as an X server's, has no file that could keep us out. */
+#define SCOPES_VERSION 6
+#define SCOPES 3 /* LANDLOCK_SCOPE_ABSTRACT_UNIX_SOCKET and _SIGNAL */
+
+/* An older kernel takes it whole, as long as the members that it doesn't know are 0. */
 struct handled_rights {
     uint64_t files;
     uint64_t network;
+    uint64_t scopes;
 };
 
 /* Whole folders, since a rule is tied to an inode and these files are replaced by renaming. */
@@ -88,6 +93,7 @@ int landlock_confine(const struct landlock_rules *rules, struct err *err)
     struct handled_rights handled = {
         .files = ALL_RIGHTS,
         .network = version >= TCP_VERSION && !rules->may_use_tcp ? TCP_RIGHTS : 0,
+        .scopes = version >= SCOPES_VERSION ? SCOPES : 0,
     };
     OWNED_FD fd = (int)syscall(SYS_landlock_create_ruleset, &handled, sizeof(handled), 0);
     if (fd < 0)
