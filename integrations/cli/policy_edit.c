@@ -69,7 +69,8 @@ static int draft_write(const struct draft *draft, struct span text, struct err *
 static int draft_save(struct draft *draft, struct policy_task *task, struct err *err)
 {
     if (!json_equal(draft->original, draft->document)) {
-        OWNED char *dumped = json_dumps(draft->document, JSON_INDENT(2) | JSON_REAL_PRECISION(15));
+        OWNED char *dumped =
+            json_dumps(draft->document, JSON_INDENT(2) | json_exact_precision(draft->document));
         OWNED_BUF text = {0};
         buf_printf(&text, "%s\n", dumped ?: "");
         if (!dumped || text.failed)

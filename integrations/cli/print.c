@@ -102,7 +102,7 @@ void print_wrapped(size_t column, const char *text)
 int print_json(const json_t *value, struct err *err)
 {
     size_t layout = isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT;
-    OWNED char *text = json_dumps(value, layout | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15));
+    OWNED char *text = json_dumps(value, layout | JSON_ENCODE_ANY | json_exact_precision(value));
     if (!text)
         return err_no_memory(err);
 

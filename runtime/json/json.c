@@ -1,6 +1,7 @@
 #include "runtime/json/json.h"
 
 #include <ctype.h>
+#include <float.h>
 
 #include "runtime/base/text.h"
 #include "runtime/json/scan.h"
@@ -69,6 +70,52 @@ static void mend_surrogates(struct span text, struct buf *out)
     }
 }
 
+/* How many bytes at the start of `text` could be a number's. */
+static size_t number_length(struct span text)
+{
+    size_t length = 0;
+    while (length < text.length && text.data[length] &&
+           strchr("0123456789+-.eE", text.data[length]))
+        length++;
+    return length;
+}
+
+static bool is_huge_integer(struct span number)
+{
+    bool is_negative = span_starts_with(number, "-");
+    struct span digits = span_slice(number, is_negative, SIZE_MAX);
+    for (size_t i = 0; i < digits.length; i++)
+        if (!isdigit(digits.data[i]))
+            return false;
+
+    const char *most = is_negative ? "9223372036854775808" : "9223372036854775807";
+    return digits.length > strlen(most) ||
+           (digits.length == strlen(most) && memcmp(digits.data, most, digits.length) > 0);
+}
+
+/*
+ * jansson also refuses the whole text for an integer of over 63 bits, such as a hash. With a
+ * fraction, it is read as JavaScript would. Leaves `out` empty if there is none.
+ */
+static void mend_integers(struct span text, struct buf *out)
+{
+    struct json_scan scan = {0};
+    size_t copied = 0;
+    for (size_t at = 0, length; at < text.length; at += length) {
+        struct span rest = span_slice(text, at, SIZE_MAX);
+        length = scan.in_string ? 0 : number_length(rest);
+        if (is_huge_integer(span_slice(rest, 0, length))) {
+            buf_append_span(out, span_slice(text, copied, at + length - copied));
+            buf_append_string(out, ".0");
+            copied = at + length;
+        }
+        length = MAX(length, 1);
+        json_scan_feed(&scan, span_slice(rest, 0, length));
+    }
+    if (copied > 0)
+        buf_append_span(out, span_slice(text, copied, SIZE_MAX));
+}
+
 /* What other languages allow and JSON doesn't. `end` is just past where the parser gave up. */
 static const char *guess_cause(struct span text, size_t end)
 {
@@ -97,13 +144,17 @@ static int parse(struct span text, size_t flags, json_t **out_value, struct err 
     json_error_t error;
     flags |= JSON_DECODE_ANY | JSON_ALLOW_NUL;
     json_t *value = json_loadb((const char *)text.data, text.length, flags, &error);
+    OWNED_BUF with_pairs = {0};
+    OWNED_BUF with_reals = {0};
     if (!value) {
-        OWNED_BUF mended = {0};
-        mend_surrogates(text, &mended);
-        if (mended.failed)
+        mend_surrogates(text, &with_pairs);
+        text = with_pairs.length > 0 ? buf_span(&with_pairs) : text;
+        mend_integers(text, &with_reals);
+        text = with_reals.length > 0 ? buf_span(&with_reals) : text;
+        if (with_pairs.failed || with_reals.failed)
             return err_no_memory(err);
-        if (mended.length > 0)
-            value = json_loadb(buf_string(&mended), mended.length, flags, &error);
+        if (with_pairs.length > 0 || with_reals.length > 0)
+            value = json_loadb((const char *)text.data, text.length, flags, &error);
     }
     if (!value)
         return err_set(err, ERR_INVALID_ARGUMENT, "line %d: %s%s", MAX(error.line, 1), error.text,
@@ -157,10 +208,36 @@ static int append_piece(const char *piece, size_t length, void *out)
     return 0;
 }
 
+// NOLINTNEXTLINE(misc-no-recursion): no deeper than printing it
+static bool survives(const json_t *value, int digits)
+{
+    if (json_is_real(value)) {
+        char text[32];
+        snprintf(text, sizeof(text), "%.*g", digits, json_real_value(value));
+        return strtod(text, NULL) == json_real_value(value);
+    }
+
+    for (size_t i = 0; i < json_array_size(value); i++)
+        if (!survives(json_array_get(value, i), digits))
+            return false;
+    json_t *object = (json_t *)value;
+    for (void *item = json_object_iter(object); item; item = json_object_iter_next(object, item))
+        if (!survives(json_object_iter_value(item), digits))
+            return false;
+    return true;
+}
+
+size_t json_exact_precision(const json_t *value)
+{
+    int digits = DBL_DIG;
+    while (digits < DBL_DECIMAL_DIG && !survives(value, digits))
+        digits++;
+    return JSON_REAL_PRECISION(digits);
+}
+
 void json_append(struct buf *out, const json_t *value)
 {
-    /* 15 digits print 0.1 as it was written. */
-    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15);
+    size_t flags = JSON_COMPACT | JSON_ENCODE_ANY | json_exact_precision(value);
     if (json_dump_callback(value, append_piece, out, flags) < 0)
         out->failed = true;
 }

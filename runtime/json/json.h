@@ -25,14 +25,18 @@ static inline void json_release(json_t **value)
 #define OWNED_JSON CLEANUP(json_release) json_t
 
 /*
- * Parses any JSON value within those caps. A byte order mark is skipped, strings may hold NULs, and
- * half a surrogate pair becomes U+FFFD. An error says "line N: ...".
+ * Parses any JSON value within those caps. A byte order mark is skipped, strings but not keys may
+ * hold NULs, half a surrogate pair becomes U+FFFD, and an integer that doesn't fit becomes the
+ * nearest real. An error says "line N: ...".
  */
 int json_parse(struct span text, json_t **out_value, struct err *err);
 
 /* Parses a file that a person wrote: also UTF-16; an empty one is {}; a repeated key is an error.
  */
 int json_parse_file(struct span text, struct buf *out_utf8, json_t **out_value, struct err *err);
+
+/* jansson's flag for the fewest digits that change none of the reals in `value`. */
+size_t json_exact_precision(const json_t *value);
 
 /* Appends `value` in its compact form, which has no newline. */
 void json_append(struct buf *out, const json_t *value);

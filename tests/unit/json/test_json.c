@@ -15,12 +15,30 @@ static void what_jansson_alone_refuses_is_read(void **state UNUSED)
         {"\xEF\xBB\xBF[1]", "[1]"},
         {"\"a\\u0000b\"", "\"a\\u0000b\""},
         {"\"\\ud83d!\\ude00\\ud83d\\ude00\\\\ud83d\"", "\"\xEF\xBF\xBD!\xEF\xBF\xBD😀\\\\ud83d\""},
+        {"[9223372036854775807,-9223372036854775808,-100000000000000000000]",
+         "[9223372036854775807,-9223372036854775808,-1e20]"},
+        {"[9223372036854775808,\"\\\"9223372036854775808\",\"\\ud83d\"]",
+         "[9.223372036854776e18,\"\\\"9223372036854775808\",\"\xEF\xBF\xBD\"]"},
+        {"[0.10000000000000000000000,100000000000000000000e1,100000000000000000000]",
+         "[0.1,1e21,1e20]"},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
         OWNED_JSON *value = NULL;
         struct err err;
         assert_ok(json_parse(span_of_string(rows[i][0]), &value, &err), err);
         assert_json(value, rows[i][1]);
+    }
+}
+
+static void reals_are_printed_as_they_were_read(void **state UNUSED)
+{
+    const char *rows[] = {"[0.1,2.5]", "{\"at\":[1700000000.123456]}", "0.30000000000000004",
+                          "1.7976931348623157e308"};
+    for (size_t i = 0; i < ARRAY_LENGTH(rows); i++) {
+        OWNED_JSON *value = NULL;
+        struct err err;
+        assert_ok(json_parse(span_of_string(rows[i]), &value, &err), err);
+        assert_json(value, rows[i]);
     }
 }
 
@@ -118,6 +136,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(what_jansson_alone_refuses_is_read),
+        cmocka_unit_test(reals_are_printed_as_they_were_read),
         cmocka_unit_test(habits_from_other_languages_are_named),
         cmocka_unit_test(depth_and_count_have_caps),
         cmocka_unit_test(only_the_top_levels_id_is_found),
