@@ -13,6 +13,7 @@
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "ebpf/loader.h"
@@ -103,6 +104,11 @@ static int prepare_daemon(struct launcher *launcher, int state_fd, struct err *e
         return -1;
     snprintf(launcher->facts.boot_id, sizeof(launcher->facts.boot_id), "%.36s",
              buf_string(&boot_id));
+    struct utsname kernel;
+    if (uname(&kernel) < 0)
+        return err_from_errno(err, "ask for the kernel's version");
+    snprintf(launcher->facts.kernel_release, sizeof(launcher->facts.kernel_release), "%s",
+             kernel.release);
     launcher->facts.pid = (uint32_t)getpid();
     launcher->facts.has_landlock =
         syscall(SYS_landlock_create_ruleset, NULL, 0, LANDLOCK_CREATE_RULESET_VERSION) > 0;
@@ -187,10 +193,11 @@ static int load_filter(struct launcher *launcher, struct err *err)
                        "The eBPF programs need a writable cgroup v2 tree, at /sys/fs/cgroup or "
                        "/sys/fs/cgroup/unified.");
     if (egress_load(cgroup_fd, &fds[GATEWAY_FD_MAP], &fds[GATEWAY_FD_RING], err) < 0)
-        return err_set(err, ERR_UNSUPPORTED,
-                       "The kernel refused the eBPF programs (%s). They need Linux 5.19 or later, "
-                       "with CONFIG_CGROUP_BPF.",
-                       err->message);
+        return err_set(
+            err, ERR_UNSUPPORTED,
+            "The kernel refused the eBPF programs (%s). They need Linux " LAUNCHER_OLDEST_LINUX
+            " or later, with CONFIG_CGROUP_BPF.",
+            err->message);
     fds[GATEWAY_FD_CGROUPS] = cgroup_fd;
     return 0;
 }

@@ -159,7 +159,7 @@ static int stage_layers(const struct rootfs *rootfs, enum usr_access *out_usr_ac
                    : err_set(
                          err, ERR_UNSUPPORTED,
                          "The state folder's filesystem has no idmapped mounts. Put it on ext4, "
-                         "XFS or btrfs, with Linux 5.19 or later.");
+                         "XFS or btrfs, with Linux " LAUNCHER_OLDEST_LINUX " or later.");
 
     /* Some filesystems can't be idmapped, and a user can't look below the mounts inside /usr. */
     if (is_oci)
@@ -185,10 +185,26 @@ static int mount_layers(const struct rootfs *rootfs, enum usr_access usr_access,
     return mount_overlay(rootfs, "usr", STAGE_IMAGE "/usr:" STAGE_HOST_USR, STAGE_ROOT "/usr", err);
 }
 
+/* The kernel gives its reason only in its log. */
+static int explain_refusal(struct err *err)
+{
+    if (err->errnum == ENODEV)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "This kernel has no overlayfs. Run `sudo modprobe overlay`.");
+    if (err->errnum != EINVAL && err->errnum != ENOSYS)
+        return -1;
+    return err_set(
+        err, ERR_UNSUPPORTED,
+        "The kernel refused the sandbox's layers (%s). Paddock needs Linux " LAUNCHER_OLDEST_LINUX
+        " or later, and its state folder on a local filesystem such as ext4, XFS or btrfs: not "
+        "on an overlay or NFS. `dmesg` may say more.",
+        err->message);
+}
+
 int overlays_mount(const struct rootfs *rootfs, enum usr_access *out_usr_access, struct err *err)
 {
     if (stage_layers(rootfs, out_usr_access, err) < 0)
-        return -1;
+        return err->errnum == ENOSYS ? explain_refusal(err) : -1;
 
     /* An overlay acts as whoever mounted it. That must be an id that the upper layer maps, or it
      * comes up read-only; and it still needs our capabilities. */
@@ -199,7 +215,7 @@ int overlays_mount(const struct rootfs *rootfs, enum usr_access *out_usr_access,
     umask(0);
 
     if (mount_layers(rootfs, *out_usr_access, err) < 0)
-        return -1;
+        return explain_refusal(err);
     if (chdir(STAGE_ROOT) < 0)
         return err_from_errno(err, "enter the new root");
     return 0;

@@ -151,11 +151,15 @@ enum usr_access {
 
 #define LAUNCHER_NOTE_MAX 512
 
+/* The first whose overlays take idmapped layers. Some distributions' older kernels do too. */
+#define LAUNCHER_OLDEST_LINUX "5.19"
+
 /* What the host gives. Each note says why something is missing, and the fix. */
 struct launcher_facts {
     bool rootless;
     uint32_t pid;
     char boot_id[40];
+    char kernel_release[72];
     uint16_t edge_port; /* 0 if there is no edge */
     /* Why there is none; or that the default port was taken, and which is used instead. */
     char edge_note[LAUNCHER_NOTE_MAX];

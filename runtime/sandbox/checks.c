@@ -143,6 +143,17 @@ static void check_network(json_t *checks, const struct runtime *runtime)
             text(facts->filter_note, ""));
 }
 
+static void check_kernel(json_t *checks, const struct launcher_facts *facts)
+{
+    if (strverscmp(facts->kernel_release, LAUNCHER_OLDEST_LINUX) >= 0)
+        return;
+    OWNED_BUF detail = {0};
+    buf_printf(&detail, "Linux %s may be too old to mount a sandbox's files.",
+               facts->kernel_release);
+    add(checks, "kernel", "warning", buf_string(&detail),
+        text("Boot Linux " LAUNCHER_OLDEST_LINUX " or later.", ""));
+}
+
 static void check_docker(json_t *checks, const struct runtime *runtime)
 {
     struct err err;
@@ -200,6 +211,7 @@ static json_t *checks_of_confinement(const struct runtime *runtime,
 json_t *checks_of_host(struct runtime *runtime, const struct policy *policy)
 {
     json_t *checks = checks_of_confinement(runtime, &isolation_namespace);
+    check_kernel(checks, &runtime->facts);
     if (runtime->facts.blocker[0] != '\0')
         return checks;
     check_docker(checks, runtime);
