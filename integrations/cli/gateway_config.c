@@ -83,6 +83,9 @@ static int gather_trust(const struct config *config, struct buf *out, struct err
 
     for (void *item = json_object_iter(set); item; item = json_object_iter_next(set, item))
         buf_printf(out, "%s" PEM_END "\n", json_object_iter_key(item));
+    /* From 8.19 on, libcurl refuses an empty list, also for a request without TLS. */
+    if (out->length == 0)
+        buf_append_byte(out, '\n');
     return out->failed ? err_no_memory(err) : 0;
 }
 

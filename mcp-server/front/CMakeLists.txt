@@ -1,5 +1,3 @@
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.84)
-
 # All but main(), so that unit tests and fuzzers can link it.
 file(GLOB sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} *.c)
 list(REMOVE_ITEM sources main.c)

@@ -1,6 +1,6 @@
 pkg_check_modules(SSL REQUIRED IMPORTED_TARGET GLOBAL libssl>=3)
 
-# Debian 12 and Ubuntu have no libllhttp, but ship its C files in node-llhttp.
+# Debian 12 has no libllhttp, but ships its C files in node-llhttp.
 pkg_check_modules(LLHTTP QUIET IMPORTED_TARGET GLOBAL libllhttp>=8.1)
 if(LLHTTP_FOUND)
     add_library(paddock_llhttp ALIAS PkgConfig::LLHTTP)

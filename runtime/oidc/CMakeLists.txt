@@ -1,5 +1,3 @@
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.84)
-
 # What reads tokens and keys. It has no cryptography, so that the command line can link it.
 add_library(paddock_oidc STATIC jwks.c jwt.c owner.c)
 target_link_libraries(paddock_oidc PUBLIC paddock_json)

@@ -1,5 +1,4 @@
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive>=3.4)
-pkg_check_modules(CURL REQUIRED IMPORTED_TARGET libcurl>=7.84)
 pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
 
 add_library(paddock_reference STATIC reference.c)

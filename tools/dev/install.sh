@@ -91,6 +91,7 @@ need_downloaded() {
 # compile FOLDER TARGET [CMAKE_OPTION...]
 compile() {
     need "${BUILD_PACKAGES[@]}"
+    [[ -f /usr/share/llhttp/llhttp.c ]] || need libllhttp-dev # from Debian 13 on
     [[ $1 != build ]] || need_console_terminal
     say "Building $1/"
     [[ -f $1/build.ninja ]] || cmake -S . -B "$1" -G Ninja "${@:3}" >/dev/null
