@@ -10,12 +10,11 @@ import asyncio
 import json
 import resource
 import subprocess
-import tempfile
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
+from figures import judge
 from subjects import BUILD, META, Json, Paddock
 from websockets.exceptions import WebSocketException
 from websockets.legacy.client import WebSocketClientProtocol as Client
@@ -28,7 +27,6 @@ SPARE_DESCRIPTORS = 256
 FAILURES = (OSError, RuntimeError, WebSocketException)
 
 # The last argument says that the target is the least, rather than the most.
-Judge = Callable[[str, float, float, str, bool], None]
 
 
 def memory_mb(pid: int) -> float:
@@ -110,14 +108,14 @@ async def count_served(url: str, token: str, pids: dict[str, int], count: int) -
     return still_open
 
 
-def bench_clients(scratch: Path, judge: Judge, count: int = 1000) -> None:
+def bench_clients(scratch: Path, count: int = 1000) -> None:
     print(f"\n{count} websocket clients at once, each with a command")
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     needed = count + SPARE_DESCRIPTORS
     if hard < needed:
         raise SystemExit(f"{count} clients need {needed} descriptors: raise `ulimit -Hn`")
 
-    with closing(Paddock(scratch, {"spares": 0, "listen": "127.0.0.1:0"})) as paddock:
+    with closing(Paddock(scratch, {"spares": 0})) as paddock:
         create = [str(BUILD / "paddock"), "token", "create", "bench"]
         token = subprocess.run(create, env=paddock.env, capture_output=True, check=True).stdout
         status = paddock.status()
@@ -129,11 +127,4 @@ def bench_clients(scratch: Path, judge: Judge, count: int = 1000) -> None:
             served = asyncio.run(count_served(url, token.decode().strip(), pids, count))
         finally:
             resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))
-    judge("Served, and still connected", served, count, " clients", True)
-
-
-if __name__ == "__main__":
-    from bench import judge as print_judgement
-
-    with tempfile.TemporaryDirectory(prefix="paddock-bench-", dir="/var/tmp") as folder:
-        bench_clients(Path(folder, "clients"), print_judgement)
+    judge("Served, and still connected", served, count, " clients", at_least=True)

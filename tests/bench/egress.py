@@ -3,15 +3,19 @@
 import base64
 import os
 import secrets
+import statistics
 import subprocess
+import time
 from contextlib import ExitStack, closing
 from pathlib import Path
 
+from figures import judge, show_in_turn
 from subjects import Paddock, program
 
 SITE = "bench.test"  # as in wire.c
 BULK_BYTES = 512 << 20  # as in wire.c
 KINDS = ("connect", "bulk", "https")
+TURNS = 7
 
 
 class Egress:
@@ -73,3 +77,42 @@ class Egress:
         """Whether curl fails on `host`, and the result names it."""
         done = self.paddock.call("exec", sandbox=self.sandbox, argv=["curl", f"https://{host}/"])
         return bool(done["exit_code"] != 0 and done["blocked"] == [{"host": host, "port": 0}])
+
+
+def time_exchanges(egress: Egress, kind: str, count: int) -> tuple[float, float]:
+    """Seconds for one from the sandbox, and directly: the median of their turns' medians."""
+    turns = [(egress.sandboxed(kind, count), egress.direct(kind, count)) for _ in range(TURNS)]
+    return statistics.median(t[0] for t in turns), statistics.median(t[1] for t in turns)
+
+
+def compare(egress: Egress) -> None:
+    def show(sandboxed: float, direct: float, unit: str) -> None:
+        for name, value in ((f"Paddock ({egress.protections()})", sandboxed), ("direct", direct)):
+            print(f"  {name:<28} median {value:6.2f} {unit}")
+
+    print(f"\nDownload {BULK_BYTES >> 20} MiB from loopback")
+    sandboxed, direct = time_exchanges(egress, "bulk", 1)
+    show(BULK_BYTES / sandboxed / 1e9, BULK_BYTES / direct / 1e9, "GB/s")
+    judge("Against direct", direct / sandboxed, 0.45, "x", at_least=True)
+
+    print("\nConnect, and echo one byte")
+    sandboxed, direct = time_exchanges(egress, "connect", 500)
+    show(sandboxed * 1e6, direct * 1e6, "µs")
+    judge("Against direct", sandboxed / direct, 2.5, "x")
+
+    print("\nAn HTTPS request that gets a secret, on a connection that is kept alive")
+    sandboxed, direct = time_exchanges(egress, "https", 1000)
+    show(sandboxed * 1e6, direct * 1e6, "µs")
+    judge("More than direct", (sandboxed - direct) * 1000, 1, " ms")
+
+    def refusal() -> None:
+        if not egress.is_refused(f"n{time.monotonic_ns()}.unlisted.test"):
+            raise SystemExit("curl was not refused")
+
+    print("\ncurl fails on an unlisted host, from the call to its result")
+    judge("In all", show_in_turn({"Paddock": refusal}, 100, 0.1)[0], 100, " ms")
+
+
+def bench_network(folder: Path) -> None:
+    with ExitStack() as servers:
+        compare(Egress(folder, servers))

@@ -19,7 +19,8 @@ from contextlib import ExitStack, closing
 from functools import partial
 from pathlib import Path
 
-from clients import Judge, find_edge, memory_mb
+from clients import find_edge, memory_mb
+from figures import judge
 from subjects import BUILD, META, Json, Paddock
 
 ROUNDS = 500
@@ -129,7 +130,7 @@ class Setup:
         home = self.folder / f"front-{len(runners)}"
         home.mkdir()
         cluster: Json = {**self.key, "runners": [runner.status()["listen"] for runner in runners]}
-        (home / "config.json").write_text(json.dumps({"listen": "127.0.0.1:0", "cluster": cluster}))
+        (home / "config.json").write_text(json.dumps({"cluster": cluster}))
         with open(home / "log", "w") as log:
             env = {"PADDOCK_HOME": str(home)}
             process = subprocess.Popen([BUILD / "paddock", "front"], env=env, stderr=log)
@@ -181,7 +182,7 @@ def compare(title: str, trials: list[Callable[[], None]], pace: float = 0) -> fl
     return fronted - straight
 
 
-def compare_calls(setup: Setup, addresses: list[str], judge: Judge) -> None:
+def compare_calls(setup: Setup, addresses: list[str]) -> None:
     print("\nThrough a front with 2 runners, in ms       straight        fronted    added")
     print(f"  {'':<36} median    p99   median    p99")
     ids = []
@@ -201,7 +202,7 @@ def compare_calls(setup: Setup, addresses: list[str], judge: Judge) -> None:
             named = {"name": "brief"} if how else {}
             trials = [partial(create_and_delete, client, **named) for client in clients]
             compare(f"{way}, create and delete{how}", trials, PACE_SECONDS)
-    judge("The most that it adds to a call", max(added), 1, " ms", False)
+    judge("The most that it adds to a call", max(added), 1, " ms")
 
 
 def measure_cpu(
@@ -246,7 +247,7 @@ def measure_memory(setup: Setup, address: str, front: list[int], runners: list[P
             print(f"  {name:<42} {each_kb:6.0f}")
 
 
-def bench_front(scratch: Path, judge: Judge) -> None:
+def bench_front(scratch: Path) -> None:
     if resource.getrlimit(resource.RLIMIT_NOFILE)[1] < 8 * IDLE_CLIENTS:
         raise SystemExit(f"a front needs {8 * IDLE_CLIENTS} descriptors here: raise `ulimit -Hn`")
     with ExitStack() as stack:
@@ -254,7 +255,7 @@ def bench_front(scratch: Path, judge: Judge) -> None:
         single = setup.machine("single")
         runners = [setup.runner(f"runner-{number}") for number in range(2)]
         address, front = setup.front(runners)
-        compare_calls(setup, [single.status()["listen"], address], judge)
+        compare_calls(setup, [single.status()["listen"], address])
         measure_cpu("", setup, address, front, runners)
         measure_memory(setup, address, front, runners)
 

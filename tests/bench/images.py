@@ -13,8 +13,8 @@ from contextlib import closing
 from pathlib import Path
 
 from containers import DockerRegistry, with_containers
+from figures import judge
 from subjects import BUILD, Paddock
-from transfer import Judge
 
 LAYERS = ["/usr/bin", "/usr/include", "/usr/lib/gcc", "/usr/lib/python3"]
 TURNS = 3
@@ -49,7 +49,7 @@ def time_podman(store: Path, name: str) -> float:
 
 
 def time_paddock(home: Path, registry: DockerRegistry, name: str) -> float:
-    config = {"spares": 0, "listen": "127.0.0.1:0"}
+    config = {"spares": 0}
     with closing(Paddock(home, config, {"images": [f"{registry.host}/*"]})) as paddock:
         argv = [str(BUILD / "paddock"), "image", "pull", name]
         env = {**paddock.env, "DOCKER_CONFIG": str(home / "no-logins")}
@@ -65,7 +65,7 @@ def time_paddock(home: Path, registry: DockerRegistry, name: str) -> float:
     return took
 
 
-def bench_images(folder: Path, judge: Judge, turns: int = TURNS) -> None:
+def bench_images(folder: Path, turns: int = TURNS) -> None:
     folder.mkdir()
     files = [path for top in LAYERS for path in Path(top).rglob("*")]
     size_mb = sum(path.lstat().st_size for path in files) / 1e6

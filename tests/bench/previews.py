@@ -12,6 +12,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from figures import judge
 from subjects import BUILD, Paddock, program
 
 BODY = "x" * 1024
@@ -100,7 +101,7 @@ class Proxy:
 
 
 def start_proxies(folder: Path, stack: ExitStack) -> dict[str, Proxy]:
-    config = {"spares": 0, "listen": "127.0.0.1:0"}
+    config = {"spares": 0}
     paddock = stack.enter_context(closing(Paddock(folder / "home", config)))
     sandbox = paddock.call("sandbox_create", cpus=2)["sandbox"]
     content = base64.b64encode(find_nginx().read_bytes()).decode()
@@ -127,11 +128,10 @@ def start_proxies(folder: Path, stack: ExitStack) -> dict[str, Proxy]:
     }
 
 
-def compare_with_nginx(scratch: Path, turns: int = 5, seconds: int = 2) -> float:
-    """Prints the medians of both, and returns the median of each turn's ratio, Paddock to nginx."""
+def bench_previews(folder: Path, turns: int = 5, seconds: int = 2) -> None:
     print(f"\nA {len(BODY)}-byte reply through a reverse proxy, on {CONNECTIONS} connections")
     with ExitStack() as stack:
-        proxies = start_proxies(scratch / "previews", stack)
+        proxies = start_proxies(folder, stack)
         for proxy in proxies.values():
             proxy.check()
         results = [{name: p.load(seconds) for name, p in proxies.items()} for _ in range(turns)]
@@ -139,4 +139,5 @@ def compare_with_nginx(scratch: Path, turns: int = 5, seconds: int = 2) -> float
         rate = statistics.median(result[name][0] for result in results)
         cpu_us = statistics.median(result[name][1] for result in results)
         print(f"  {name:<28} median {rate:6.0f} a second   {cpu_us:5.1f} µs of CPU each")
-    return statistics.median(result["Paddock"][0] / result["nginx"][0] for result in results)
+    ratio = statistics.median(result["Paddock"][0] / result["nginx"][0] for result in results)
+    judge("Against nginx", ratio, 0.7, "x", at_least=True)

@@ -6,15 +6,14 @@ why each sandbox here gets its commands in a run: taking turns would hide one's 
 """
 
 import os
-import statistics
 import subprocess
 import threading
 import time
-from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from pathlib import Path
 
+from figures import Times, judge, show, timed
 from subjects import Client, Json, Paddock, program
 
 TREE_BYTES = 10**9
@@ -23,7 +22,6 @@ BUSY_SANDBOXES = 16
 BUSY_SECONDS = 6
 RUN_LENGTH = 20
 SETTLE_SECONDS = 0.3
-CONFIG = {"listen": "127.0.0.1:0"}
 # Room for the tree in the page cache, and for its history.
 ROOMY = {"memory_mb": 2048, "disk_mb": 8192}
 
@@ -39,22 +37,6 @@ for number in range(count):
     with open(f"tree/{number // 100}/{number}", "wb", buffering=0) as file:
         file.write(data)
 """
-
-Judge = Callable[[str, float, float, str], None]
-Times = list[float]  # in milliseconds
-
-
-@contextmanager
-def timed(times: Times) -> Iterator[None]:
-    start = time.perf_counter()
-    yield
-    times.append((time.perf_counter() - start) * 1000)
-
-
-def show(name: str, times: Times) -> float:
-    median = statistics.median(times)
-    print(f"  {name:<28} median {median:8.2f} ms   worst of {len(times):<4} {max(times):8.2f} ms")
-    return median
 
 
 def run(client: Client, sandbox: str, argv: list[str]) -> Json:
@@ -194,7 +176,7 @@ def bench_busy(paddock: Paddock, pause: float) -> None:
     show("Create and first command", creations)
 
 
-def bench_btrfs(paddock: Paddock, judge: Judge) -> None:
+def bench_btrfs(paddock: Paddock) -> None:
     print(f"\nbtrfs: 1 GB in {FILES:,} files")
     sandbox = create_with_tree(paddock, FILES)
     copy = time_copy(paddock, sandbox)
@@ -238,8 +220,8 @@ def bench_folders(paddock: Paddock) -> None:
     paddock.call("sandbox_delete", sandbox=sandbox)
 
 
-def bench_state(folder: Path, judge: Judge) -> None:
-    with closing(Paddock(folder / "btrfs", {**CONFIG, "storage": "btrfs"})) as paddock:
-        bench_btrfs(paddock, judge)
-    with closing(Paddock(folder / "folders", {**CONFIG, "storage": "folders"})) as paddock:
+def bench_state(folder: Path) -> None:
+    with closing(Paddock(folder / "btrfs", {"storage": "btrfs"})) as paddock:
+        bench_btrfs(paddock)
+    with closing(Paddock(folder / "folders", {"storage": "folders"})) as paddock:
         bench_folders(paddock)

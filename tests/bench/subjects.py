@@ -1,6 +1,5 @@
-"""What the benchmark times: Paddock through a real MCP client, its peers, and the bare host."""
+"""Paddock as the benchmark drives it: through a real MCP client."""
 
-import ctypes
 import json
 import os
 import shutil
@@ -13,9 +12,7 @@ from typing import Any
 Json = dict[str, Any]
 
 BUILD = Path(os.environ.get("PADDOCK_BUILD", Path(__file__).resolve().parents[2] / "build"))
-CGROUPS = Path("/sys/fs/cgroup")
-CLONE_NEWNS, CLONE_NEWCGROUP = 0x20000, 0x2000000
-MERGED = ("bin", "sbin", "lib", "lib64")
+ECHO, ECHOED = ["/usr/bin/echo", "ok"], "ok\n"
 
 META = {
     "io.modelcontextprotocol/protocolVersion": "2026-07-28",
@@ -50,9 +47,17 @@ class Client:
         result: Json = reply["result"]["structuredContent"]
         return result
 
+    def echo(self, sandbox: str) -> None:
+        if (output := self.run(sandbox, ECHO)) != ECHOED:
+            raise SystemExit(f"{sandbox} printed {output!r}")
+
     def run(self, sandbox: str, argv: list[str]) -> str:
         output: str = self.call("exec", sandbox=sandbox, argv=argv)["stdout"]
         return output
+
+    def command(self, *words: str | Path) -> None:
+        """Runs `paddock WORDS`."""
+        subprocess.run([BUILD / "paddock", *words], env=self.env, stdout=DEVNULL, check=True)
 
     def close(self) -> None:
         self.bridge.communicate()
@@ -63,7 +68,7 @@ class Paddock(Client):
 
     def __init__(self, home: Path, config: Json, policy: Json | None = None) -> None:
         (home / "policies").mkdir(parents=True)
-        (home / "config.json").write_text(json.dumps(config))
+        (home / "config.json").write_text(json.dumps({"listen": "127.0.0.1:0", **config}))
         if policy:
             (home / "policies" / "standard.json").write_text(json.dumps(policy))
         super().__init__(home)
@@ -89,7 +94,7 @@ class Paddock(Client):
 
     def close(self) -> None:
         super().close()
-        subprocess.run([BUILD / "paddock", "shutdown"], env=self.env, check=True)
+        self.command("shutdown")
 
 
 def memory_in_use_kb() -> int:
@@ -103,61 +108,8 @@ def memory_in_use_kb() -> int:
     return info["MemTotal"] - free - info["Active(file)"] - info["Inactive(file)"]
 
 
-def spawn(argv: list[str]) -> str:
-    """Runs a program as cheaply as Python can, and returns its output."""
-    reader, writer = os.pipe()
-    actions = [(os.POSIX_SPAWN_DUP2, writer, 1)]
-    pid = os.posix_spawn(argv[0], argv, {"LANG": "C.UTF-8"}, file_actions=actions)
-    os.close(writer)
-    output = b""
-    while piece := os.read(reader, 65536):
-        output += piece
-    os.close(reader)
-    os.waitpid(pid, 0)
-    return output.decode()
-
-
-def program(name: str) -> str:
-    path = shutil.which(name)
+def program(name: str, unpacked: Path | None = None) -> str:
+    path = shutil.which(name, path=str(unpacked or "")) or shutil.which(name)
     if not path:
         raise SystemExit(f"{name} is not installed")
     return path
-
-
-def bubblewrap_command(argv: list[str]) -> list[str]:
-    links = [word for name in MERGED for word in ("--symlink", f"usr/{name}", f"/{name}")]
-    mounts = ["--ro-bind", "/usr", "/usr", "--proc", "/proc", "--dev", "/dev", "--tmpfs", "/tmp"]
-    return [program("bwrap"), "--unshare-all", "--die-with-parent", *mounts, *links, *argv]
-
-
-def crun_command(bundle: Path, argv: list[str]) -> list[str]:
-    """With crun's default spec, over the host's /usr. A container's name goes at the end."""
-    (bundle / "rootfs" / "usr").mkdir(parents=True)
-    for name in MERGED:
-        (bundle / "rootfs" / name).symlink_to(f"usr/{name}")
-    subprocess.run([program("crun"), "spec"], cwd=bundle, check=True)
-    spec = json.loads((bundle / "config.json").read_text())
-    spec["process"].update(args=argv, terminal=False, env=["PATH=/usr/bin", "LANG=C.UTF-8"])
-    usr = {"destination": "/usr", "type": "bind", "source": "/usr", "options": ["rbind", "ro"]}
-    spec["mounts"].append(usr)
-    (bundle / "config.json").write_text(json.dumps(spec))
-    return [program("crun"), "--root", str(bundle / "state"), "run", "--bundle", str(bundle)]
-
-
-def confine_peers() -> None:
-    """
-    Makes this process's own cgroups the roots of what it and its children see, since crun makes its
-    cgroups at the root. It also hides the v2 tree of a hybrid host, which crun refuses.
-    """
-    own = dict(line.split(":", 2)[1:] for line in Path("/proc/self/cgroup").read_text().split())
-    if ctypes.CDLL(None).unshare(CLONE_NEWNS | CLONE_NEWCGROUP) != 0:
-        raise SystemExit("the benchmark must run as root")
-    subprocess.run(["mount", "--make-rprivate", "/"], check=True)
-
-    is_v2 = (CGROUPS / "cgroup.controllers").exists()
-    for controllers, path in own.items():
-        mount = CGROUPS / controllers.removeprefix("name=")
-        if (controllers or is_v2) and mount.is_dir() and path != "/":
-            subprocess.run(["mount", "--bind", f"{mount}{path}", mount], check=True)
-    if os.path.ismount(CGROUPS / "unified"):
-        subprocess.run(["umount", CGROUPS / "unified"], check=True)

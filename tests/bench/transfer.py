@@ -14,10 +14,10 @@ import socket
 import subprocess
 import threading
 import time
-from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
+from figures import judge
 from subjects import Paddock, program
 
 FILE_BYTES = 10**9
@@ -29,8 +29,6 @@ TURNS = 3
 TARGET_MB = 20
 CURL_TIMED_OUT = 28
 COUNTED = ("Pss_Anon:", "Pss_Shmem:")
-
-Judge = Callable[[str, float, float, str], None]
 
 
 def family(pid: int) -> list[int]:
@@ -110,7 +108,7 @@ def check_round_trip(url: str, source: Path) -> None:
             raise SystemExit("the file that came back is not the one that was sent")
 
 
-def bench_transfer(folder: Path, judge: Judge) -> None:
+def bench_transfer(folder: Path) -> None:
     folder.mkdir()
     source, copy = folder / "source", folder / "copy"
     with source.open("wb") as file:
@@ -118,7 +116,7 @@ def bench_transfer(folder: Path, judge: Judge) -> None:
         for _ in range(1000):
             file.write(block)
 
-    config = {"spares": 0, "listen": "127.0.0.1:0"}
+    config = {"spares": 0}
     with (
         closing(Paddock(folder / "home", config)) as paddock,
         socket.create_server(("127.0.0.1", 0)) as listener,

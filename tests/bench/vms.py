@@ -1,11 +1,11 @@
 """VMs: a start from the booted state against a boot, and what a fork with memory costs."""
 
 import time
-from collections.abc import Callable
 from contextlib import closing
 from pathlib import Path
 
-from state import Times, run, settle, show, timed
+from figures import Times, judge, show, timed
+from state import run, settle
 from subjects import BUILD, Paddock, memory_in_use_kb
 
 BOOTS = 5
@@ -26,7 +26,7 @@ def create(paddock: Paddock, **arguments: object) -> str:
     return sandbox
 
 
-def bench_start(paddock: Paddock, judge: Callable[..., None]) -> None:
+def bench_start(paddock: Paddock) -> None:
     """Each size of memory has a booted state of its own, so the first VM of a size boots."""
     created: dict[bool, Times] = {True: [], False: []}
     answered: dict[bool, Times] = {True: [], False: []}
@@ -66,7 +66,7 @@ def idle_memory_mb() -> float:
     return memory_in_use_kb() * 1024 / 1e6
 
 
-def bench_fork(paddock: Paddock, judge: Callable[..., None]) -> None:
+def bench_fork(paddock: Paddock) -> None:
     print("\nForks with memory, of a VM with a web server and a context that holds 100 MB")
     parent = create(paddock)
     server = paddock.call("exec", sandbox=parent, command=SERVER, background=True)["process"]
@@ -97,12 +97,12 @@ def bench_fork(paddock: Paddock, judge: Callable[..., None]) -> None:
     print(f"  Their one image, in the page cache: {image.stat().st_blocks * 512 / 1e6:.0f} MB")
 
 
-def bench_vms(home: Path, accelerator: str, judge: Callable[..., None]) -> None:
+def bench_vms(home: Path, accelerator: str = "emulation") -> None:
     home.mkdir()
     (home / "vm-kernel").symlink_to(BUILD / "vm-kernel")
-    config = {"listen": "127.0.0.1:0", "spares": 0, "vm": {"accelerator": accelerator}}
+    config = {"spares": 0, "vm": {"accelerator": accelerator}}
     with closing(Paddock(home, config)) as paddock:
         print(f"\nVMs under {accelerator}")
-        bench_start(paddock, judge)
+        bench_start(paddock)
         bench_work(paddock)
-        bench_fork(paddock, judge)
+        bench_fork(paddock)

@@ -13,7 +13,7 @@ from contextlib import closing
 from itertools import product
 from pathlib import Path
 
-from clients import Judge
+from figures import judge
 from subjects import BUILD, Client, Json, Paddock
 
 EXAMPLE = Path(__file__).resolve().parents[2] / "examples/templates/databases.json"
@@ -84,9 +84,9 @@ def time_turns(title: str, client: Client, is_warm: bool, turns: int) -> float:
     return float(answered)
 
 
-def bench_warm(home: Path, judge: Judge, turns: int = TURNS) -> None:
+def bench_warm(home: Path, turns: int = TURNS) -> None:
     print("\nFrom sandbox_create to the first answers of Postgres and Redis")
-    config = {"spares": 0, "listen": "127.0.0.1:0"}
+    config = {"spares": 0}
     with closing(Paddock(home, config)) as paddock:
         print(f"  {'building the template':<28} once   {build_template(paddock):6.2f} s")
         warm = time_turns("warm", paddock, True, turns)
@@ -99,7 +99,7 @@ def bench_warm(home: Path, judge: Judge, turns: int = TURNS) -> None:
     finally:
         client.close()
         subprocess.run([BUILD / "paddock", "shutdown"], env=client.env, check=True)
-    judge("Sooner than cold", cold / warm, 50, "x", True)
+    judge("Sooner than cold", cold / warm, 50, "x", at_least=True)
 
 
 def simulate(pattern: str, per_hour: int, build_seconds: int, seed: int) -> Json:
@@ -119,7 +119,7 @@ def worst_of_seeds(pattern: str, per_hour: int, build_seconds: int) -> tuple[flo
     return min(run["warm"] for run in runs) * 100, idle
 
 
-def bench_forecast(judge: Judge) -> None:
+def bench_forecast() -> None:
     for pattern in ("steady", "bursty", "daily", "wave"):
         print(f"\nThe scheduler on {pattern} demand: {DAYS} days, the worst of {len(SEEDS)} seeds")
         print("  An hour  Start   Warm  Idle, of a fixed pool as good and of one for 95%")
@@ -131,8 +131,8 @@ def bench_forecast(judge: Judge) -> None:
         if pattern == "wave":
             continue
         where = f"at {JUDGED[0]} an hour and {JUDGED[1]} s"
-        judge(f"Warm, {where}", warm[JUDGED], 95, "%", True)
-        judge("Warm, at worst", min(warm.values()), 95, "%", True)
+        judge(f"Warm, {where}", warm[JUDGED], 95, "%", at_least=True)
+        judge("Warm, at worst", min(warm.values()), 95, "%", at_least=True)
         if pattern == "daily" and idle[JUDGED]:
-            judge(f"Idle, {where}", idle[JUDGED][0], 0.6, "x", False)
-            judge("Idle, at worst", max(row[0] for row in idle.values() if row), 0.6, "x", False)
+            judge(f"Idle, {where}", idle[JUDGED][0], 0.6, "x")
+            judge("Idle, at worst", max(row[0] for row in idle.values() if row), 0.6, "x")

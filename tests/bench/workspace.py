@@ -8,7 +8,8 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-from state import CONFIG, RUN_LENGTH, UNCHANGING, Judge, Times, run, settle, show, time_run, timed
+from figures import Times, judge, show, timed
+from state import RUN_LENGTH, UNCHANGING, run, settle, time_run
 from subjects import Client, Paddock, program
 
 FILES = 20_000
@@ -18,15 +19,19 @@ ROUNDS = 5
 PAUSE_SECONDS = 0.02
 
 
-def make_project(folder: Path) -> None:
-    """Source-like text of about 5 kB a file, committed to git and packed."""
+def make_files(folder: Path, count: int = FILES) -> None:
+    """Source-like text of about 5 kB a file."""
     chance = random.Random(1)
     lines = [f"    const value{n} = compute({chance.getrandbits(40)});\n" for n in range(5000)]
-    for number in range(FILES):
+    for number in range(count):
         group = number // FILES_PER_FOLDER
         path = folder / f"package{group // 25}" / f"module{group}" / f"file{number}.js"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text("".join(chance.choices(lines, k=int(chance.expovariate(1 / MEAN_LINES)))))
+
+
+def make_project(folder: Path) -> None:
+    make_files(folder)
     git = [program("git"), "-c", "user.name=Bench", "-c", "user.email=bench@example.org"]
     git += ["-c", "gc.auto=0", "-c", "core.compression=1", "-c", "pack.window=0"]
     for command in (["init", "-q"], ["add", "-A"], ["commit", "-qm", "All"], ["gc", "-q"]):
@@ -53,7 +58,7 @@ def connect(paddock: Paddock, project: Path) -> Client:
     return Client(paddock.home, "--workspace", str(project), "--toolchain", "none")
 
 
-def bench_import(paddock: Paddock, project: Path, judge: Judge) -> None:
+def bench_import(paddock: Paddock, project: Path) -> None:
     """Each round has a project that is new to Paddock. Its time includes the bridge's start."""
     print(f"\nA git project of {FILES:,} files")
     beside: Times = []
@@ -85,7 +90,7 @@ def bench_import(paddock: Paddock, project: Path, judge: Judge) -> None:
     print(f"  A second, against the same: {100 * second_ms / beside_ms:.2f}%")
 
 
-def bench_calls(paddock: Paddock, project: Path, judge: Judge) -> None:
+def bench_calls(paddock: Paddock, project: Path) -> None:
     print(f"\nA command in that project, one every {PAUSE_SECONDS * 1000:.0f} ms")
     with closing(connect(paddock, project)) as client:
         sandbox = create(client, [])
@@ -108,10 +113,10 @@ def bench_calls(paddock: Paddock, project: Path, judge: Judge) -> None:
         show("After an edit", edited)
 
 
-def bench_workspace(folder: Path, judge: Judge) -> None:
+def bench_workspace(folder: Path) -> None:
     project = folder / "project"
     make_project(project)
     os.sync()
-    with closing(Paddock(folder / "home", {**CONFIG, "storage": "btrfs"})) as paddock:
-        bench_import(paddock, project, judge)
-        bench_calls(paddock, project, judge)
+    with closing(Paddock(folder / "home", {"storage": "btrfs"})) as paddock:
+        bench_import(paddock, project)
+        bench_calls(paddock, project)
