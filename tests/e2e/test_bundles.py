@@ -116,6 +116,7 @@ def test_rootless_says_what_it_cannot_keep(instance, sandbox, elsewhere):
 
 
 @one_mode
+@pytest.mark.one_machine("another runner has another host image, and warns of that")
 def test_files_and_a_remote_paddock(instance, client, sandbox, edge):
     sandbox.run("head -c 3M /dev/urandom > big")
     sandbox.call("snapshot_create", name="deps")
