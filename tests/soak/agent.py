@@ -75,7 +75,7 @@ class Agent:
 
     @contextmanager
     def either_way(self, box, view=None):
-        """Around a call that may be given up, after which the files must be as before, or `view`."""
+        """Around a call that may be given up. Then the files must be as before, or `view`."""
         try:
             yield
         except GaveUp:

@@ -1,5 +1,6 @@
 """All that Paddock holds on the host, whichever of its launchers made it."""
 
+import os
 import re
 import subprocess
 from collections import Counter
@@ -9,6 +10,7 @@ import lmdb
 from harness.host import all_pids, proc_status, proc_text
 from harness.leaks import Census, below, descriptors
 
+PROGRAMS = ["launcher", "daemon", "gateway", "edge"]
 # These keep the results of calls for a day, and what the pool has learned of the demand.
 LASTING_TABLES = {"requests", "images"}
 
@@ -62,11 +64,25 @@ class Holdings(Census):
                 counts["files"] -= below(self.pool / "removed")
         return counts
 
+    def wait_within(self, baseline):
+        try:
+            super().wait_within(baseline)
+        except AssertionError as error:
+            raise AssertionError(f"{error}\n{self.describe()}") from None
+
+    def describe(self):
+        """The processes, and what the programs have open."""
+        lines = [subprocess.check_output(["ps", "-eo", "pid,ppid,stat,comm"], text=True)]
+        for name in PROGRAMS:
+            links = Path(f"/proc/{getattr(self, name)}/fd").iterdir()
+            lines.append(f"The {name} has {' '.join(map(os.readlink, links))}")
+        return "\n".join(lines).replace(f"{self.home}/", "")
+
     def workers(self):
         return [pid for pid in all_pids() if proc_text(pid, "comm") == "paddock-worker\n"]
 
     def memory_kb(self):
-        pids = {name: [getattr(self, name)] for name in ("launcher", "daemon", "gateway", "edge")}
+        pids = {name: [getattr(self, name)] for name in PROGRAMS}
         pids["workers"] = self.workers()
         return Counter(
             {name: sum(int(proc_status(pid)["RssAnon"][0]) for pid in pids[name]) for name in pids}

@@ -7,6 +7,7 @@ The seed fixes each client's choices and the order of the victims, but not where
 
 import argparse
 import os
+import re
 import secrets
 import shutil
 import signal
@@ -37,7 +38,7 @@ POLICY = {
     "secrets": ["TOKEN"],
     "quota": {"running": 10000, "stored": 10000},
 }
-# What a round may add to a program's memory: the allocator's slack, and its request keys and traces.
+# What a round may add to a program's memory: the allocator's slack, request keys and traces.
 SLACK_KB = 4096
 KB_PER_CALL = 0.25
 
@@ -65,6 +66,7 @@ class Soak:
     def run(self):
         eventually(lambda: self.instance.status()["spares"] == SPARES, "the spares")
         baseline = self.holdings().take()
+        baseline["gateway_descriptors"] += 2  # its one pipe for splicing, made when first needed
         self.round(self.kill_all)
 
         # Descriptors and memory can leak only while their program lives.
@@ -72,6 +74,7 @@ class Soak:
         self.round(lambda: self.await_calls(calls))
         before, first_call = self.holdings().memory_kb(), self.count_calls()
         self.round(lambda: self.await_calls(calls))
+        self.sweep_links()
         self.holdings().wait_within(baseline)
         after = self.holdings().memory_kb()
         allowed_kb = SLACK_KB + KB_PER_CALL * (self.count_calls() - first_call)
@@ -83,6 +86,11 @@ class Soak:
             hit for hit in self.world.hits if hit[0] == OTHER_PUBLIC
         ], "a refused host is hit"
         assert {seen.headers["Authorization"] for seen in self.world.requests} <= {self.secret}
+
+    def sweep_links(self):
+        """Those of deleted sandboxes are forgotten within a minute, or when a token is made."""
+        token = Edge(self.instance).token("sweeper")
+        self.instance.run("token", "revoke", token, check=True)
 
     def holdings(self):
         return Holdings(self.instance, patience=not self.options.hasty)
@@ -147,6 +155,12 @@ class Soak:
         print(f"The slowest call, with its repeats: {tool}, {seconds:.1f} s")
 
 
+def log_end(log):
+    """Without the lines that kills cause as a matter of course."""
+    usual = re.compile(r"already runs with this state folder|\(wait status 0x9\)")
+    return "\n".join([line for line in log.splitlines() if not usual.search(line)][-30:])
+
+
 def parse_options():
     parser = argparse.ArgumentParser(prog="./dev soak", description=__doc__)
     add = parser.add_argument
@@ -194,7 +208,7 @@ def main():
         except AssertionError:
             soak.failures.append(traceback.format_exc())
         if soak.failures:
-            print(*soak.failures[:3], "The log ends:", instance.log()[-3000:], sep="\n")
+            print(*soak.failures[:3], "The log ends:", log_end(instance.log()), sep="\n")
         if options.keep:
             shutil.copytree(instance.home / "traces", options.keep, dirs_exist_ok=True)
             shutil.copy(instance.home / "paddock.log", options.keep)
