@@ -140,7 +140,7 @@ static int record_next_instance(struct sandbox *sandbox, const struct image_id *
     if (sandbox->first_image.text[0] == '\0')
         sandbox->first_image = *image;
     memcpy(sandbox->boot_id, sandbox->runtime->facts.boot_id, sizeof(sandbox->boot_id));
-    return record_save(sandbox, err);
+    return record_save_start(sandbox, err);
 }
 
 /* Its image may be of a guest that was paused. */
@@ -201,7 +201,7 @@ int instance_bind(struct sandbox *sandbox, const struct limits *old, struct err 
         if (sandbox->isolation->set_limits(sandbox, &limits, err) < 0)
             return -1;
     }
-    return record_save(sandbox, err) < 0 ? -1 : egress_apply(sandbox, err);
+    return record_save_start(sandbox, err) < 0 ? -1 : egress_apply(sandbox, err);
 }
 
 int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err)

@@ -184,7 +184,7 @@ int record_decode(struct runtime *runtime, const json_t *record, struct sandbox 
     return 0;
 }
 
-static int put(const struct sandbox *sandbox, const json_t *record, struct err *err)
+static int put(const struct sandbox *sandbox, const json_t *record, bool may_lag, struct err *err)
 {
     OWNED_BUF text = {0};
     json_append(&text, record);
@@ -192,16 +192,26 @@ static int put(const struct sandbox *sandbox, const json_t *record, struct err *
         return err_no_memory(err);
 
     uint64_t key = htobe64((uint64_t)sandbox->record_key);
-    return store_put(sandbox->runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)),
-                     buf_span(&text), err);
+    return (may_lag ? store_put_soon : store_put)(sandbox->runtime->store, STORE_SANDBOXES,
+                                                  span_of(&key, sizeof(key)), buf_span(&text), err);
 }
 
-int record_save(const struct sandbox *sandbox, struct err *err)
+static int save(const struct sandbox *sandbox, bool may_lag, struct err *err)
 {
     if (sandbox->is_unclaimed || sandbox->has_left || sandbox->vm.is_copy)
         return 0;
     OWNED_JSON *record = record_encode(sandbox);
-    return put(sandbox, record, err);
+    return put(sandbox, record, may_lag, err);
+}
+
+int record_save(const struct sandbox *sandbox, struct err *err)
+{
+    return save(sandbox, false, err);
+}
+
+int record_save_start(const struct sandbox *sandbox, struct err *err)
+{
+    return save(sandbox, sandbox->instance == 1 && !sandbox->vm.image, err);
 }
 
 /* It gives up its owner and its name, which a new sandbox may have by the next start. */
@@ -211,13 +221,13 @@ int record_bury(const struct sandbox *sandbox, struct err *err)
     if (json_object_update_new(record, json_pack("{s:b, s:s, s:s, s:{}}", "ephemeral", true,
                                                  "owner", "", "name", sandbox->id.text, "env")) < 0)
         return err_no_memory(err);
-    return put(sandbox, record, err);
+    return put(sandbox, record, false, err);
 }
 
 int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err)
 {
     uint64_t key = htobe64((uint64_t)tombstone);
-    return store_delete(runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)), err);
+    return store_delete_soon(runtime->store, STORE_SANDBOXES, span_of(&key, sizeof(key)), err);
 }
 
 /* A record that can't be read stops the daemon. Skipping it would have its files swept away. */

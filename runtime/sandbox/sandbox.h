@@ -216,6 +216,11 @@ int record_decode(struct runtime *runtime, const json_t *record, struct sandbox 
                   struct err *err);
 
 int record_save(const struct sandbox *sandbox, struct err *err);
+/*
+ * For an instance that is about to run. The first waits for no disk: a crash of the host within
+ * milliseconds loses the sandbox, as it loses the last seconds of any that runs.
+ */
+int record_save_start(const struct sandbox *sandbox, struct err *err);
 /* Makes the record a tombstone, named by `record_key`, which says that its files are to go. */
 int record_bury(const struct sandbox *sandbox, struct err *err);
 int record_forget(struct runtime *runtime, int64_t tombstone, struct err *err);

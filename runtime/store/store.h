@@ -43,3 +43,13 @@ int store_each(struct store *store, enum store_table table, store_visit *visit, 
 int store_put(struct store *store, enum store_table table, struct span key, struct span value,
               struct err *err);
 int store_delete(struct store *store, enum store_table table, struct span key, struct err *err);
+
+/*
+ * The same, in the same order, but they return once the change would outlive every process. It is
+ * on the disk some milliseconds later, or with the next of those above. Reads don't see it until
+ * then.
+ */
+int store_put_soon(struct store *store, enum store_table table, struct span key, struct span value,
+                   struct err *err);
+int store_delete_soon(struct store *store, enum store_table table, struct span key,
+                      struct err *err);
