@@ -21,13 +21,6 @@ struct upload {
     bool has_all;
 };
 
-static int garbled(struct err *err)
-{
-    return err_set(err, ERR_UNAVAILABLE,
-                   "The server's answer is not S3's. The operator can check \"archive\" in "
-                   "config.json.");
-}
-
 /* Parts are numbered from 1. It reads ahead, so the last part knows that it is the last. */
 static int fill_part(struct upload *upload, unsigned number, struct err *err)
 {
@@ -60,20 +53,29 @@ static int send_part(const struct upload *upload, const char *id, unsigned numbe
     if (s3_send(&request, &answer, err) < 0)
         return -1;
     if (answer.etag[0] == '\0' || strpbrk(answer.etag, "<>&"))
-        return garbled(err);
+        return s3_garbled(err);
     buf_printf(receipts, "<Part><PartNumber>%u</PartNumber><ETag>%s</ETag></Part>", number,
                answer.etag);
     return 0;
 }
 
-/* POST completes it, and DELETE aborts it. */
-static int end_upload(const char *method, const char *key, const char *id, struct span body,
-                      struct err *err)
+/* S3 says 200 at once, and only the document's end says that the object is there. */
+static int complete_upload(const char *key, const char *id, struct span receipts, struct err *err)
 {
     OWNED_BUF query = {0};
     OWNED_ANSWER answer = {0};
     text_append_parameter(&query, "uploadId", id);
-    struct s3_request request = {.method = method, .key = key, .query = &query, .body = body};
+    struct s3_request request = {
+        .method = "POST", .key = key, .query = &query, .body = receipts, .needs = "ETag"};
+    return s3_send(&request, &answer, err);
+}
+
+static int abort_upload(const char *key, const char *id, struct err *err)
+{
+    OWNED_BUF query = {0};
+    OWNED_ANSWER answer = {0};
+    text_append_parameter(&query, "uploadId", id);
+    struct s3_request request = {.method = "DELETE", .key = key, .query = &query};
     return s3_send(&request, &answer, err);
 }
 
@@ -94,7 +96,7 @@ static int send_parts(struct upload *upload, const char *id, struct err *err)
     buf_append_string(&receipts, "</CompleteMultipartUpload>");
     if (receipts.failed)
         return err_no_memory(err);
-    return end_upload("POST", upload->key, id, buf_span(&receipts), err);
+    return complete_upload(upload->key, id, buf_span(&receipts), err);
 }
 
 static int put_in_parts(struct upload *upload, struct err *err)
@@ -102,18 +104,22 @@ static int put_in_parts(struct upload *upload, struct err *err)
     OWNED_BUF query = {0};
     OWNED_ANSWER begun = {0};
     text_append_parameter(&query, "uploads", "");
-    struct s3_request request = {
-        .method = "POST", .key = upload->key, .query = &query, .body = span_of("", 0)};
+    struct s3_request request = {.method = "POST",
+                                 .key = upload->key,
+                                 .query = &query,
+                                 .body = span_of("", 0),
+                                 .needs = "UploadId"};
     if (s3_send(&request, &begun, err) < 0)
         return -1;
     const char *id = json_get_string(begun.document, "UploadId");
-    if (!id)
-        return garbled(err);
     if (send_parts(upload, id, err) == 0)
         return 0;
 
     struct err ignored;
-    end_upload("DELETE", upload->key, id, (struct span){0}, &ignored);
+    abort_upload(upload->key, id, &ignored);
+    /* As after a completion whose answer was lost. To callers, a put can't miss anything. */
+    if (err->code == ERR_NOT_FOUND)
+        return err_set(err, ERR_UNAVAILABLE, "The bucket no longer knows the upload. Try again.");
     return -1;
 }
 
@@ -136,7 +142,7 @@ static int get(const char *key, struct err *err)
     return s3_send(&request, &answer, err);
 }
 
-/* What an archiver that was killed has left. The credentials need not allow listing those. */
+/* What an archiver that was killed has left. The credentials need not allow ending those. */
 static int abort_uploads(const char *key, struct err *err)
 {
     OWNED_BUF name = {0};
@@ -153,7 +159,7 @@ static int abort_uploads(const char *key, struct err *err)
     json_array_foreach(json_object_get(answer.document, "Upload"), index, upload) {
         const char *id = json_get_string(upload, "UploadId");
         if (id && span_equal(json_get_span(upload, "Key"), buf_span(&name)) &&
-            end_upload("DELETE", key, id, (struct span){0}, err) < 0 && err->code != ERR_NOT_FOUND)
+            abort_upload(key, id, err) < 0 && err->code == ERR_UNAVAILABLE)
             return -1;
     }
     return 0;
@@ -168,16 +174,26 @@ static int delete_all(const char *key, struct err *err)
     return result < 0 && err->code != ERR_NOT_FOUND ? -1 : 0;
 }
 
+/* Names are asked for in a URL's encoding, since XML can't hold all that a stranger may give. */
+static int read_name(const json_t *item, const char *key, struct buf *out, struct err *err)
+{
+    text_decode_percent(out, json_get_span(item, key), true);
+    return out->failed ? err_no_memory(err) : 0;
+}
+
 static int list_object(const json_t *object, struct err *err)
 {
-    const char *name = json_get_string(object, "Key");
+    OWNED_BUF path = {0};
+    if (read_name(object, "Key", &path, err) < 0)
+        return -1;
+    const char *name = buf_string(&path);
     if (!span_starts_with(span_of_string(name), s3_prefix()))
         return 0;
     uint64_t size;
     struct tm modified = {0};
     if (text_parse_u64(json_get_string(object, "Size") ?: "", &size) < 0 ||
         !strptime(json_get_string(object, "LastModified") ?: "", "%Y-%m-%dT%H:%M:%S", &modified))
-        return garbled(err);
+        return s3_garbled(err);
     return daemon_list(name + strlen(s3_prefix()), size, timegm(&modified) * 1000, err);
 }
 
@@ -188,7 +204,10 @@ static int list_names(const json_t *page, const char *member, const char *key, s
     size_t index;
     const json_t *item;
     json_array_foreach(json_object_get(page, member), index, item) {
-        struct span path = json_get_span(item, key);
+        OWNED_BUF decoded = {0};
+        if (read_name(item, key, &decoded, err) < 0)
+            return -1;
+        struct span path = buf_span(&decoded);
         struct span name = span_slice(path, prefix.length, SIZE_MAX);
         name.length -= name.length > 0 && name.data[name.length - 1] == '/';
         if (span_equal(span_slice(path, 0, prefix.length), prefix) && daemon_name(name, err) < 0)
@@ -227,19 +246,18 @@ static int list_in(const char *folder, struct err *err)
             text_append_parameter(&query, "continuation-token", token);
         if (folder)
             text_append_parameter(&query, "delimiter", "/");
+        text_append_parameter(&query, "encoding-type", "url");
         text_append_parameter(&query, "list-type", "2");
         text_append_parameter(&query, "prefix", buf_string(&prefix));
-        if (s3_send(&(struct s3_request){.method = "GET", .query = &query}, &page, err) < 0)
-            return -1;
-        if (!json_has(page.document, "IsTruncated"))
-            return garbled(err);
-        if (list_page(page.document, folder, buf_span(&prefix), err) < 0)
+        struct s3_request request = {.method = "GET", .query = &query, .needs = "IsTruncated"};
+        if (s3_send(&request, &page, err) < 0 ||
+            list_page(page.document, folder, buf_span(&prefix), err) < 0)
             return -1;
         if (strcmp(json_get_string(page.document, "IsTruncated") ?: "", "true") != 0)
             return 0;
         token = json_get_string(page.document, "NextContinuationToken");
         if (!token)
-            return garbled(err);
+            return s3_garbled(err);
     }
     return err_set(err, ERR_LIMIT, "The bucket has too many objects to list.");
 }

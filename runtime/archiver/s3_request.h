@@ -3,6 +3,8 @@
 
 #include "runtime/json/json.h"
 
+#define S3_ETAG_BYTES 200
+
 /* Before confinement. The two are ARCHIVER_FD_CONFIG's and ARCHIVER_FD_NETWORK's. */
 int s3_open(json_t *config, json_t *network, struct err *err);
 
@@ -20,8 +22,10 @@ struct s3_request {
     /* Optional: a header, "if-match" or "if-none-match". Such a request is sent only once. */
     const char *condition;
     const char *etag;
+    /* Optional: a text in the document of a successful answer. Without it, that was cut short. */
+    const char *needs;
     struct buf *content; /* optional: gets that of a successful answer, as `write` would */
-    /* Optional: takes the content of a successful answer, in place of `document`. */
+    /* Optional: takes the content of a successful answer, in place of `document`, across cuts. */
     int (*write)(struct span bytes, struct err *err);
 };
 
@@ -29,7 +33,7 @@ struct s3_request {
 struct s3_answer {
     long status;
     json_t *document; /* as s3_xml_parse() gives it; may be NULL */
-    char etag[200];
+    char etag[S3_ETAG_BYTES];
 };
 
 void s3_answer_free(struct s3_answer *answer);
@@ -39,5 +43,8 @@ void s3_answer_free(struct s3_answer *answer);
  */
 bool s3_may_retry(int attempts, const struct err *err);
 
-/* Any status but 2xx is a failure, and 404 is ERR_NOT_FOUND. */
+/* Fails for an answer that makes no sense. */
+int s3_garbled(struct err *err);
+
+/* Any status but 2xx is a failure, as s3_refusal_explain() has it. */
 int s3_send(const struct s3_request *request, struct s3_answer *out, struct err *err);

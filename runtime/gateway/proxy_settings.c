@@ -129,3 +129,17 @@ bool no_proxy_has(const char *list, const struct host_name *name, const struct a
     }
     return false;
 }
+
+bool proxy_is_bypassed(const char *list, const char *host, uint16_t port)
+{
+    struct authority bare;
+    struct address address;
+    struct host_name name;
+    struct err ignored;
+    if (authority_parse(host, strlen(host), &bare) < 0)
+        return false;
+    if (address_parse(bare.host, &address) == 0)
+        return address_is_loopback(&address) || no_proxy_has(list, NULL, &address, port);
+    return host_name_parse(span_of_string(bare.host), &name, &ignored) == 0 &&
+           (domain_has("localhost", &name) || no_proxy_has(list, &name, NULL, port));
+}

@@ -18,3 +18,6 @@ int proxy_url_parse(const char *text, struct proxy_url *out_url, struct err *err
  */
 bool no_proxy_has(const char *list, const struct host_name *name, const struct address *address,
                   uint16_t port);
+
+/* Whether a URL's host, with or without brackets, is this machine or on that list. */
+bool proxy_is_bypassed(const char *list, const char *host, uint16_t port);

@@ -19,16 +19,9 @@ static json_t *network;
 
 static const char *proxy_for(const struct site_origin *origin)
 {
-    const struct site_authority *authority = &origin->authority;
-    const char *no_proxy = json_get_string(network, "no_proxy") ?: "";
-    struct address address;
-    struct host_name name;
-    struct err ignored;
-    bool is_direct = address_parse(authority->host, &address) == 0
-                         ? no_proxy_has(no_proxy, NULL, &address, authority->port)
-                         : host_name_parse(span_of_string(authority->host), &name, &ignored) == 0 &&
-                               no_proxy_has(no_proxy, &name, NULL, authority->port);
-    return is_direct || site_oidc_is_loopback(origin) ? "" : json_get_string(network, "proxy") ?: "";
+    bool is_direct = proxy_is_bypassed(json_get_string(network, "no_proxy") ?: "",
+                                       origin->authority.host, origin->authority.port);
+    return is_direct ? "" : json_get_string(network, "proxy") ?: "";
 }
 
 static size_t take_content(char *data, size_t size UNUSED, size_t length, void *context)

@@ -68,7 +68,7 @@ class _Handler(BaseHTTPRequestHandler):
                 bucket.objects[key] = body
                 return 200, b""
             if old is None:
-                return 404, b""
+                return 404, b"<Error><Code>NoSuchKey</Code></Error>"
             if self.command == "GET":
                 return 200, old
             if self.headers.get("If-Match", _etag(old)) != _etag(old):

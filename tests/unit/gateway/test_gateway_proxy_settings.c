@@ -54,12 +54,24 @@ static void test_exceptions(void **state UNUSED)
     assert_true(has("*", "any.test", 80) && !has("", "any.test", 80));
 }
 
+static void test_the_hosts_of_urls(void **state UNUSED)
+{
+    const char *list = "*.corp.test,s3.test:9000,fd00::/8";
+    const char *const direct[] = {"s3.Corp.test", "s3.test", "[fd00::1]", "localhost",
+                                  "127.0.0.2",    "[::1]",   "::1"};
+    for (size_t i = 0; i < ARRAY_LENGTH(direct); i++)
+        assert_true(proxy_is_bypassed(list, direct[i], 9000));
+    assert_false(proxy_is_bypassed(list, "s3.test", 443) ||
+                 proxy_is_bypassed(list, "other.test", 9000));
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_urls),
         cmocka_unit_test(test_refusal_shows_no_password),
         cmocka_unit_test(test_exceptions),
+        cmocka_unit_test(test_the_hosts_of_urls),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
