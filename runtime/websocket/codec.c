@@ -155,7 +155,7 @@ static bool has_unread(const struct codec *codec)
     return codec->lws && recv(lws_get_socket_fd(codec->lws), &byte, 1, MSG_PEEK | MSG_DONTWAIT) > 0;
 }
 
-void codec_feed(struct codec *codec, struct span input)
+static void feed_library(struct codec *codec, struct span input)
 {
     while (input.length > 0 && !codec->has_ended) {
         struct span part = span_slice(input, 0, READ_BYTES);
@@ -172,6 +172,18 @@ void codec_feed(struct codec *codec, struct span input)
         if (!is_sent || turns == part.length)
             codec->has_ended = codec->is_closing = true;
     }
+}
+
+void codec_feed(struct codec *codec, struct span input)
+{
+    size_t sound_bytes = codec->is_open ? masking_check(&codec->masking, input) : input.length;
+    feed_library(codec, span_slice(input, 0, sound_bytes));
+    if (sound_bytes == input.length)
+        return;
+    codec_put_close(codec, LWS_CLOSE_STATUS_PROTOCOL_ERR,
+                    codec->masking.is_wanted ? "A client must mask its frames."
+                                             : "A server must not mask its frames.");
+    codec->has_ended = codec->is_closing = true;
 }
 
 static void give_order(struct codec *codec, const struct codec_order *order)
@@ -239,6 +251,7 @@ int codec_start_server(struct codec *codec, struct span key, const char *protoco
         return err_from_errno(err, "start a websocket");
     codec->fd = pair[0];
     codec->has_fd = true;
+    codec->masking.is_wanted = true;
 
     /* It takes the descriptor, also on failure. */
     codec->lws = lws_adopt_socket_vhost(vhost, pair[1]);

@@ -6,6 +6,7 @@
 
 #include "runtime/base/buf.h"
 #include "runtime/base/err.h"
+#include "runtime/websocket/masking.h"
 
 /* The most that one frame of ours carries. */
 #define CODEC_FRAME_BYTES (64 * KIB)
@@ -29,6 +30,7 @@ struct codec {
     struct lws *lws;
     int fd;
     bool has_fd;
+    struct masking masking;
     const struct codec_order *order;
 };
 

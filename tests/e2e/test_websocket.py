@@ -21,6 +21,7 @@ from harness.websocket_client import Websocket, WebsocketClient, frame, handshak
 
 MIB = 1 << 20
 PING_CALL = b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}'
+UNMASKED = bytes([0x80 | TEXT, len(PING_CALL)]) + PING_CALL
 
 one_mode = pytest.mark.modes("system")
 each_path = pytest.mark.parametrize(
@@ -188,6 +189,7 @@ def test_a_bad_handshake_is_refused_before_any_upgrade(edge, path, protocol):
         response = edge.get(path, {**good, **changes}, given)
         assert response.status == status
         assert hint in response.json()["error"]["message"] and token not in response.text
+        assert status != 426 or response.headers["Upgrade"] == "websocket"
     assert edge.get("/v1/stream", token=token).status == 426
     assert edge.request("POST", "/v1/stream", b"", good, token).status == 405
 
@@ -270,10 +272,27 @@ def test_bad_frames_close_with_their_code(any_edge, path, protocol):
         (1002, frame(PING, last=False)),
         (1002, frame(0x40 | TEXT, b"compressed")),
         (LOST, frame(PING, b"x" * 126)),
+        (1002, UNMASKED),
+        (1002, frame(PONG) + frame(PONG, b"\x00" * 125) + UNMASKED),
     ]:
         with Websocket(any_edge, token, path, protocol) as peer:
             peer.write(data)
             assert peer.await_close().code == code, data
+
+
+@one_mode
+def test_an_unmasked_frame_is_found_behind_frames_of_each_length(edge):
+    with Websocket(edge, new_token(edge)) as peer:
+        peer.socket.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+        for size in (125, 126, 65535, 65536):
+            data = frame(TEXT, PING_CALL.ljust(size))
+            for at in range(16):
+                peer.write(data[at:][:1])
+            peer.write(data[16:])
+            assert json.loads(peer.receive())["id"] == 1
+        peer.write(UNMASKED)
+        closed = peer.await_close()
+    assert closed.code == 1002 and "must mask" in closed.reason
 
 
 @one_mode

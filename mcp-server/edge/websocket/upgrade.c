@@ -40,7 +40,8 @@ static unsigned find_fault(struct request *request, const char *protocol, struct
         return HTTP_STATUS_UPGRADE_REQUIRED;
     }
     if (!http_is(request_field(request, "sec-websocket-version"), "13")) {
-        buf_append_string(&request->reply_fields, "Sec-WebSocket-Version: 13\r\n");
+        buf_append_string(&request->reply_fields,
+                          "Upgrade: websocket\r\nSec-WebSocket-Version: 13\r\n");
         err_record(err, ERR_UNSUPPORTED, "Sec-WebSocket-Version must be 13.");
         return HTTP_STATUS_UPGRADE_REQUIRED;
     }
