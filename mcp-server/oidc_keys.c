@@ -20,6 +20,10 @@
 #define ASK_WAIT_MS 10000 /* within the edge's wait for a greeting */
 /* Nobody has vouched for those that wait, and each holds a connection and a parsed token. */
 #define WAITERS_MAX 64
+/* Checks that fail get a tenth of the daemon's thread, beyond a first 50 ms. */
+#define FAILURE_SHARE 10
+#define FAILURE_BURST_US (FAILURE_SHARE * INT64_C(50000))
+#define QUEUED_MAX 256
 #define FETCHER_WAIT_MS ((int64_t)4 * FETCHER_REQUEST_SECONDS * 1000)
 
 static json_t *settings_of(const struct oidc_keys *keys)
@@ -139,6 +143,7 @@ int oidc_keys_start(struct oidc_keys *keys, struct runtime *runtime, struct err 
     *keys = (struct oidc_keys){.runtime = runtime, .asked_ms = -ASK_PAUSE_MS};
     fiber_queue_init(&keys->wanted);
     fiber_queue_init(&keys->fetched);
+    fiber_lock_init(&keys->turn);
     oidc_keys_follow_config(keys);
     return fiber_start(keys_main, keys, NULL, err);
 }
@@ -162,6 +167,7 @@ enum verdict {
     VERDICT_GOOD,
     VERDICT_FORGED, /* the key that it names didn't sign it */
     VERDICT_UNKNOWN_KEY,
+    VERDICT_NO_TURN,
 };
 
 static enum verdict judge(const struct oidc_keys *keys, struct span text, const json_t *header)
@@ -177,6 +183,30 @@ static enum verdict judge(const struct oidc_keys *keys, struct span text, const 
         if (json_has(key, "kid") && json_has(header, "kid"))
             verdict = VERDICT_FORGED;
     }
+    return verdict;
+}
+
+/* A good token looks like a forgery until it is checked, so all take turns. */
+static enum verdict judge_in_turn(struct oidc_keys *keys, struct span text, const json_t *header,
+                                  int64_t deadline_ms)
+{
+    if (keys->queued >= QUEUED_MAX)
+        return VERDICT_NO_TURN;
+    keys->queued++;
+    bool has_turn = fiber_lock(&keys->turn, deadline_ms);
+    keys->queued--;
+    if (!has_turn)
+        return VERDICT_NO_TURN;
+    int64_t rest_ms = (keys->rested_us - FAILURE_BURST_US - clock_read_us(CLOCK_MONOTONIC)) / 1000;
+    if (rest_ms > 0)
+        fiber_sleep(rest_ms);
+
+    int64_t began_us = clock_read_us(CLOCK_THREAD_CPUTIME_ID);
+    enum verdict verdict = judge(keys, text, header);
+    if (verdict != VERDICT_GOOD)
+        keys->rested_us = MAX(keys->rested_us, clock_read_us(CLOCK_MONOTONIC)) +
+                          FAILURE_SHARE * (clock_read_us(CLOCK_THREAD_CPUTIME_ID) - began_us);
+    fiber_unlock(&keys->turn);
     return verdict;
 }
 
@@ -199,7 +229,7 @@ int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *hea
                      struct err *err)
 {
     int64_t deadline_ms = clock_monotonic_ms() + ASK_WAIT_MS;
-    enum verdict verdict = judge(keys, text, header);
+    enum verdict verdict = judge_in_turn(keys, text, header, deadline_ms);
     /* A fetch that is under way may have begun before the key was made, so there may be two. */
     for (int round = 0; round < 2 && verdict == VERDICT_UNKNOWN_KEY; round++) {
         if (!is_fetch_due(keys) && clock_monotonic_ms() >= keys->asked_ms + ASK_PAUSE_MS) {
@@ -210,13 +240,18 @@ int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *hea
         bool has_ended = await_fetch(keys, deadline_ms);
         /* Keys may also come between a deadline and this fiber's turn. */
         if (keys->generation != generation)
-            verdict = judge(keys, text, header);
+            verdict = judge_in_turn(keys, text, header, deadline_ms);
         if (!has_ended)
             break;
     }
 
     if (verdict == VERDICT_GOOD)
         return 0;
+    if (verdict == VERDICT_NO_TURN) {
+        err_record(err, ERR_UNAVAILABLE, "Too many tokens wait to be checked. Try again.");
+        err->retry_after_seconds = 1;
+        return -1;
+    }
     if (verdict == VERDICT_FORGED ||
         (keys->set && keys->trouble.length == 0 && !is_fetch_due(keys)))
         return err_set(err, ERR_DENIED, "No key of the issuer has signed this token.");

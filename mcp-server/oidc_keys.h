@@ -16,6 +16,10 @@ struct oidc_keys {
     unsigned waiters; /* tokens that wait for a fetch */
     struct fiber_queue wanted;
     struct fiber_queue fetched;
+
+    int64_t rested_us; /* when the daemon will have made up for the checks that failed */
+    unsigned queued;   /* tokens that wait for that */
+    struct fiber_lock turn;
 };
 
 int oidc_keys_start(struct oidc_keys *keys, struct runtime *runtime, struct err *err);
@@ -24,7 +28,8 @@ void oidc_keys_follow_config(struct oidc_keys *keys);
 
 /*
  * On a fiber. Checks the signature of `text`, which has that header. For a key that it doesn't know
- * it may wait for a fetch. ERR_UNAVAILABLE says that it can't tell, and all else is ERR_DENIED.
+ * it may wait for a fetch, and among forgeries for its turn. ERR_UNAVAILABLE says that it can't
+ * tell, and all else is ERR_DENIED.
  */
 int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *header,
                      struct err *err);

@@ -149,7 +149,7 @@ void request_refuse(struct request *request, unsigned status, const struct err *
     if (err->retry_after_seconds > 0)
         buf_printf(&request->reply_fields, "Retry-After: %u\r\n", err->retry_after_seconds);
     if (status == 401 && !strstr(buf_string(&request->reply_fields), "WWW-Authenticate: "))
-        buf_append_string(&request->reply_fields, "WWW-Authenticate: Bearer\r\n");
+        buf_append_string(&request->reply_fields, "WWW-Authenticate: Bearer realm=\"paddock\"\r\n");
     if (page_is_wanted(request)) {
         refuse_with_page(request, status, err);
         return;

@@ -24,6 +24,7 @@ void sign_in_serve_metadata(struct request *request)
         return;
     }
 
+    json_t *scopes = json_object_get(oidc, "scopes");
     OWNED_BUF resource = {0};
     site_origin_put(&resource, &request->site->origin);
     buf_append_span(&resource, resource_path(request));
@@ -33,7 +34,7 @@ void sign_in_serve_metadata(struct request *request)
         "resource_name", "Paddock",
         "authorization_servers", json_object_get(oidc, "issuer"),
         "bearer_methods_supported", "header",
-        "scopes_supported", json_object_get(oidc, "scopes"));
+        "scopes_supported", json_array_size(scopes) > 0 ? scopes : NULL);
     // clang-format on
     request_reply_json(request, 200, metadata);
 }

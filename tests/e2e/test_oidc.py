@@ -13,6 +13,7 @@ from contextlib import suppress
 import pytest
 from harness import Edge, Sandbox, eventually
 from harness.fronts import EVEN, ask, one_on_each
+from harness.host import proc_text
 from harness.issuer import AUDIENCE, Issuer, encode, public_jwk
 from harness.preview import Preview, start_app
 from harness.remote import remote_env
@@ -277,6 +278,30 @@ def test_the_metadata_leads_a_client_to_the_issuer(serve, issuer):
         assert metadata["scopes_supported"] == ["openid", "api://paddock/use"]
     for ending, expected in (("/mcp", 200), ("", 200), ("/", 200), ("0", 401), ("/app", 401)):
         assert call(edge, issuer.token(aud=edge.url + ending)).status == expected
+
+
+def test_an_empty_list_of_scopes_is_left_out_of_the_metadata(serve):
+    assert "scopes_supported" not in serve(scopes=[]).get(METADATA).json()
+
+
+def test_forgeries_get_only_a_share_of_the_daemons_time(serve, issuer):
+    issuer.keys = [public_jwk(f"P-384 {number}") for number in range(16)]
+    edge, known = serve(), issuer.token("P-384 0", "ES384")
+    assert call(edge, known).status == 200
+    daemon = edge.instance.pid("daemon")
+
+    def worked_seconds():
+        return int(proc_text(daemon, "schedstat").split()[0]) / 1e9
+
+    # Without a key's name, each is tried against all. A busy host only makes this take longer.
+    forged = issuer.token("P-384 forger", "ES384", {"kid": None})
+    began, before = time.monotonic(), worked_seconds()
+    with ThreadPoolExecutor(4) as pool:
+        while worked_seconds() < before + 0.25:
+            answers = pool.map(call, [edge] * 4, [forged] * 4)
+            assert {answer.status for answer in answers} <= {401, 503}
+    assert time.monotonic() - began > 3 * 0.25
+    assert call(edge, known).status == call(edge, issuer.token("P-384 9", "ES384")).status == 200
 
 
 def test_without_an_issuer_there_is_no_metadata(edge, issuer):
