@@ -167,10 +167,26 @@ def test_ranges(sandbox, edge):
     assert get("10-")[:2] == get("-0")[:2] == (416, "bytes */10")
     assert get("0-1,3-4") == get("4-2") == (200, None, b"0123456789")
 
-    resumed = {"If-Range": edge.get(url).headers["ETag"]}
+    tag = edge.get(url).headers["ETag"]
+    resumed, strictly = {"If-Range": tag}, {"If-Match": f'"other", {tag}'}
+    assert get("8-", **strictly) == (206, "bytes 8-9/10", b"89")
+    for known in (tag, f"W/{tag}", "*"):
+        unchanged = edge.get(url, {"If-None-Match": known})
+        assert (unchanged.status, unchanged.headers["ETag"], unchanged.body) == (304, tag, b"")
     assert get("8-", **resumed) == (206, "bytes 8-9/10", b"89")
     sandbox.run("echo another > new; mv new digits")
     assert get("2-", **resumed) == (200, None, b"another\n")
+    assert get("2-", **strictly)[0] == 412
+    assert edge.get(url, {"If-None-Match": tag}).body == b"another\n"
+
+
+@system_only
+def test_an_upload_with_a_condition_replaces_nothing(sandbox, edge):
+    sandbox.run("echo kept > file")
+    url = sandbox.call("file_link", path="file", direction="upload")["url"]
+    for condition in ({"If-None-Match": "*"}, {"If-Match": '"other"'}):
+        assert edge.request("PUT", url, b"new", condition).status == 400
+    assert sandbox.run("cat file") == "kept\n"
 
 
 TREE = """

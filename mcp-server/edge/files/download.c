@@ -28,6 +28,16 @@ static void put_tag(struct buf *out, const json_t *answer)
     buf_append_byte(out, '"');
 }
 
+static void put_tag_field(struct file_link *link)
+{
+    struct buf *fields = &link->request->reply_fields;
+    if (!json_has(link->door.answer, "size"))
+        return;
+    buf_append_string(fields, "Accept-Ranges: bytes\r\nETag: ");
+    put_tag(fields, link->door.answer);
+    buf_append_string(fields, "\r\n");
+}
+
 /* A download that is resumed must not go on with the rest of another file. */
 static bool is_same_version(const struct file_link *link)
 {
@@ -36,6 +46,36 @@ static bool is_same_version(const struct file_link *link)
     put_tag(&tag, link->door.answer);
     return http_find_field(link->request->head, "if-range", &wanted) == 0 ||
            span_equal(wanted, buf_span(&tag));
+}
+
+/* Only a file has a tag. `prefix` is "W/" for its weak form. */
+static bool is_listed(const struct file_link *link, const char *name, const char *prefix)
+{
+    OWNED_BUF tag = {0};
+    buf_append_string(&tag, prefix);
+    put_tag(&tag, link->door.answer);
+    return request_lists(link->request, name, "*") ||
+           (json_has(link->door.answer, "size") && !tag.failed &&
+            request_lists(link->request, name, buf_string(&tag)));
+}
+
+/* On failure it has answered. */
+static int check_conditions(struct file_link *link)
+{
+    struct request *request = link->request;
+    struct span unused;
+    if (http_find_field(request->head, "if-match", &unused) > 0 &&
+        !is_listed(link, "if-match", "")) {
+        struct err err;
+        err_record(&err, ERR_CONFLICT, "The file has changed. Download it from its start.");
+        request_refuse(request, 412, &err);
+        return -1;
+    }
+    if (!is_listed(link, "if-none-match", "") && !is_listed(link, "if-none-match", "W/"))
+        return 0;
+    put_tag_field(link);
+    request_reply(request, 304, NULL, span_of("", 0));
+    return -1;
 }
 
 static int begin(struct file_link *link, bool is_range)
@@ -59,11 +99,7 @@ static int begin(struct file_link *link, bool is_range)
     if (is_range)
         buf_printf(fields, "Content-Range: bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64 "\r\n", offset,
                    offset + length - 1, size);
-    if (has_size) {
-        buf_append_string(fields, "Accept-Ranges: bytes\r\nETag: ");
-        put_tag(fields, answer);
-        buf_append_string(fields, "\r\n");
-    }
+    put_tag_field(link);
     /* A sandbox wrote these bytes, and this is the API's origin: no browser may act on them. */
     names_put_disposition(fields, json_get_span(answer, "name"));
     buf_append_string(fields, "Content-Security-Policy: default-src 'none'; sandbox\r\n"
@@ -112,7 +148,7 @@ void file_link_download(struct file_link *link)
         if (file_link_open(link) < 0 || ask(link, NULL) < 0)
             return;
     }
-    if (begin(link, is_range) < 0)
+    if (check_conditions(link) < 0 || begin(link, is_range) < 0)
         return;
     request_abort_on_hangup(request, link->door.socket);
     carry(link);

@@ -34,6 +34,9 @@ static unsigned check_body(const struct request *request, struct err *err)
     } else if (has_field(request, "content-range")) {
         status = 400;
         problem = "An upload can't be resumed, or sent in ranges.";
+    } else if (has_field(request, "if-match") || has_field(request, "if-none-match")) {
+        status = 400;
+        problem = "An upload replaces what is there, and takes no If-Match or If-None-Match.";
     } else if (!request->head->has_length && !request->head->is_chunked) {
         status = 411;
         problem = "The request has no body.";
