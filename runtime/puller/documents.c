@@ -13,6 +13,15 @@ static const char *const architectures[] = {"arm64", "aarch64", NULL};
 static const char *const variants[] = {"", "v8", "8", "v8.0", NULL};
 #endif
 
+static const char *const entry_types[] = {
+    "",
+    "application/vnd.oci.image.index.v1+json",
+    "application/vnd.oci.image.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.list.v2+json",
+    "application/vnd.docker.distribution.manifest.v2+json",
+    "application/vnd.docker.distribution.manifest.v1+json",
+    "application/vnd.docker.distribution.manifest.v1+prettyjws",
+    NULL};
 static const char *const config_types[] = {"application/vnd.oci.image.config.v1+json",
                                            "application/vnd.docker.container.image.v1+json", NULL};
 static const char *const layer_types[] = {"application/vnd.oci.image.layer.v1.tar",
@@ -93,11 +102,12 @@ static int foreign_platform(const struct buf *platforms, struct err *err)
                    buf_string(platforms), architectures[0]);
 }
 
-/* An attestation, a signature or the like. */
+/* An attestation, a signature or the like. An entry of an unknown type must cause no error. */
 static bool is_attachment(const json_t *entry)
 {
     const char *type = text_of(entry, "artifactType");
-    return json_has(json_object_get(entry, "annotations"), "vnd.docker.reference.type") ||
+    return !is_one_of(text_of(entry, "mediaType"), entry_types) ||
+           json_has(json_object_get(entry, "annotations"), "vnd.docker.reference.type") ||
            strcmp(text_of(json_object_get(entry, "platform"), "os"), "unknown") == 0 ||
            (*type && !is_one_of(type, config_types));
 }
@@ -146,11 +156,11 @@ static int artifact(const char *type, struct err *err)
                    "It is an artifact of type \"%.100s\", and no container image.", type);
 }
 
+/* Its "urls" are only further sources, and are never asked (CVE-2020-15157). */
 static int read_layer(const json_t *descriptor, struct oci_layer *out, struct err *err)
 {
     const char *type = text_of(descriptor, "mediaType");
-    if (strstr(type, ".foreign.") || strstr(type, ".nondistributable.") ||
-        json_array_size(json_object_get(descriptor, "urls")) > 0)
+    if (strstr(type, ".foreign.") || strstr(type, ".nondistributable."))
         return err_set(err, ERR_UNSUPPORTED,
                        "The image has a foreign layer, which is kept outside its registry. Push a "
                        "copy that holds all its layers.");
@@ -271,7 +281,10 @@ int documents_read_config(struct span text, struct oci_manifest *manifest, struc
         return foreign_platform(&platform, err);
     }
 
-    const json_t *ids = json_object_get(json_object_get(document, "rootfs"), "diff_ids");
+    const json_t *rootfs = json_object_get(document, "rootfs");
+    const json_t *ids = json_object_get(rootfs, "diff_ids");
+    if (json_has(rootfs, "type") && strcmp(text_of(rootfs, "type"), "layers") != 0)
+        return malformed(err, "its config has a root of another type than layers");
     if (json_array_size(ids) != manifest->layer_count)
         return malformed(err, "its manifest and its config differ on how many layers it has");
     for (size_t i = 0; i < manifest->layer_count; i++)

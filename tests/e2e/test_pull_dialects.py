@@ -12,7 +12,7 @@ from urllib.parse import parse_qs, urlsplit
 
 import pytest
 
-from harness.images import MANIFEST_TYPE
+from harness.images import INDEX_TYPE, MANIFEST_TYPE, descriptor
 from harness.registry import assert_refused, basic, fresh_image, pull, pulled
 from harness.registry import refusal
 
@@ -45,6 +45,25 @@ def test_the_specs_optional_headers(instance, registry):
     ):
         registry.script("/manifests/", lambda h: h.reply(200, image.manifest, headers), times=1)
         assert pulled(pull(instance, registry, name)) == image.digest
+
+
+def test_the_spec_lets_an_index_have_entries_of_unknown_types(instance, registry):
+    image = fresh_image()
+    registry.add("app", image, "plain")
+    unknown = descriptor("application/xml", b"<catalog/>", platform=image.platform)
+    entries = [unknown, descriptor(MANIFEST_TYPE, image.manifest, platform=image.platform)]
+    registry.put("app", "latest", {"schemaVersion": 2, "manifests": entries}, INDEX_TYPE)
+    assert pulled(pull(instance, registry, f"{registry.host}/app")) == image.digest
+
+
+def test_a_layers_other_sources_are_left_alone(instance, registry):
+    image = fresh_image()
+    registry.add("app", image, "plain")
+    manifest = json.loads(image.manifest)
+    manifest["layers"][0]["urls"] = [f"http://{registry.host}/mirror"]
+    registry.put("app", "latest", manifest)
+    assert pulled(pull(instance, registry, f"{registry.host}/app"))
+    assert not registry.asked("/mirror")
 
 
 def test_the_spec_lets_any_request_be_redirected(instance, registry):

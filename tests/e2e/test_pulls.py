@@ -235,7 +235,6 @@ BAD_PULLS = {
     ),
     "an artifact's layer": (with_layer(mediaType="\x1b[2J"), 'artifact of type "\\x1b[2J"'),
     "a foreign layer": (with_layer(mediaType=FOREIGN), "foreign layer"),
-    "a layer with URLs": (with_layer(urls=["http://127.0.0.1:1/"]), "foreign layer"),
     "a path for a digest": (with_layer(digest="sha256:../../x"), "not SHA-256"),
     "a negative size": (with_layer(size=-1), "no size"),
     "no layers": (with_manifest(lambda m: m.update(layers=[])), "no layers"),
@@ -246,6 +245,7 @@ BAD_PULLS = {
         "foreign architecture: linux/s390x",
     ),
     "other layers in the config": (with_config(lambda c: c.update(rootfs={})), "how many layers"),
+    "an unknown root": (with_config(lambda c: c["rootfs"].update(type="disks")), "another type"),
     "a user that is none": (with_config(lambda c: c["config"].update(User=1000)), "USER"),
     "a huge ENV": (
         with_config(lambda c: c["config"].update(Env=["A=" + "a" * 200_000])),
