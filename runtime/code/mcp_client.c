@@ -136,30 +136,9 @@ static int fail_ended(struct mcp_client *client, struct err *err)
                    client->name, buf_string(&how));
 }
 
-static int check_greeting(struct mcp_client *client, const json_t *answer, struct err *err)
-{
-    const json_t *error = json_object_get(answer, "error");
-    const json_t *supported = json_object_get(json_object_get(error, "data"), "supported");
-    OWNED_JSON *newer = json_string(REVISION_WITHOUT);
-    client->greeting = json_incref(json_object_get(answer, "result"));
-    client->is_stateless = json_get_integer(error, "code") == METHOD_NOT_FOUND ||
-                           json_find_element(supported, newer) >= 0;
-    if (client->is_stateless)
-        return 0;
-    if (error) {
-        talk_end(&client->talk);
-        return err_set(err, ERR_UNAVAILABLE, "The MCP server \"%s\" refused to initialise: %.1000s",
-                       client->name, json_get_string(error, "message") ?: "");
-    }
-
-    /* If it has ended since, the request that follows will find out. */
-    struct request_id once = job_request_named("initialized", "");
-    json_t *message = json_pack("{s:s}", "method", "notifications/initialized");
-    return talk_send(&client->talk, &once, message, err) < 0 && err->code != ERR_CONFLICT ? -1 : 0;
-}
-
-/* Only a server that needs no handshake knows this method. */
-static int ask_if_stateless(struct mcp_client *client, struct err *err)
+/* Only a server that needs no handshake knows this method. One that is busy leaves it at `guess`.
+ */
+static int ask_if_stateless(struct mcp_client *client, bool guess, struct err *err)
 {
     struct request_id request = request_id_new();
     struct talk_id id = talk_id_of(&request);
@@ -174,8 +153,34 @@ static int ask_if_stateless(struct mcp_client *client, struct err *err)
     int64_t deadline_ms = MIN(clock_monotonic_ms() + DISCOVERY_WAIT_MS, client->ready_deadline_ms);
     int news = talk_await(&client->talk, id.text, deadline_ms, hear,
                           &(struct hearing){client, id.text}, &answer, err);
-    client->is_stateless = json_has(answer, "result");
+    client->is_stateless = news == TALK_LATE ? guess : json_has(answer, "result");
     return news < 0 ? -1 : 0;
+}
+
+static int check_greeting(struct mcp_client *client, const json_t *answer, struct err *err)
+{
+    const json_t *error = json_object_get(answer, "error");
+    const json_t *supported = json_object_get(json_object_get(error, "data"), "supported");
+    OWNED_JSON *newer = json_string(REVISION_WITHOUT);
+    client->greeting = json_incref(json_object_get(answer, "result"));
+    client->is_stateless = json_get_integer(error, "code") == METHOD_NOT_FOUND ||
+                           json_find_element(supported, newer) >= 0;
+    /* How a server without a handshake refuses one is its own choice. */
+    if (error && !client->is_stateless && ask_if_stateless(client, true, err) < 0 &&
+        err->code != ERR_CONFLICT)
+        return -1;
+    if (client->is_stateless)
+        return 0;
+    if (error) {
+        talk_end(&client->talk);
+        return err_set(err, ERR_UNAVAILABLE, "The MCP server \"%s\" refused to initialise: %.1000s",
+                       client->name, json_get_string(error, "message") ?: "");
+    }
+
+    /* If it has ended since, the request that follows will find out. */
+    struct request_id once = job_request_named("initialized", "");
+    json_t *message = json_pack("{s:s}", "method", "notifications/initialized");
+    return talk_send(&client->talk, &once, message, err) < 0 && err->code != ERR_CONFLICT ? -1 : 0;
 }
 
 /* Its greeting is at the start of its log, unless it has been talking for so long that it went. */
@@ -189,7 +194,7 @@ static int connect_server(struct mcp_client *client, struct err *err)
     if (talk_rewind(talk, &is_kept, err) < 0)
         return -1;
     if (!is_kept)
-        return ask_if_stateless(client, err);
+        return ask_if_stateless(client, false, err);
 
     int news = talk_await(talk, GREETING_ID, client->ready_deadline_ms, hear,
                           &(struct hearing){client, GREETING_ID}, &answer, err);
@@ -229,6 +234,12 @@ static int await_result(struct mcp_client *client, const char *id, json_t **out_
 
     const json_t *error = json_object_get(answer, "error");
     int64_t code = json_get_integer(error, "code");
+    const char *type = json_get_string(json_object_get(answer, "result"), "resultType");
+    if (type && strcmp(type, "complete") != 0)
+        return err_set(err, ERR_UNSUPPORTED,
+                       "The MCP server \"%s\" has not finished the call: its result is of the type "
+                       "\"%.100s\". Paddock can't answer a server's questions.",
+                       client->name, type);
     if (json_is_object(json_object_get(answer, "result"))) {
         *out_result = json_incref(json_object_get(answer, "result"));
         return 0;

@@ -19,7 +19,9 @@ def make(instance, **arguments):
 
     servers = {
         "notes": {**server(), "env": {"OWN": "the server's"}, "cwd": "/srv"},
-        "stateless": server("stateless"),
+        "stateless": server("stateless", "-32601"),
+        "strict": server("stateless", "-32602"),
+        "refusing": server("refusing"),
         "broken": server("broken"),
         "endless": server("endless"),
         "late": {"command": "sh", "args": ["-c", LATE]},
@@ -47,7 +49,16 @@ def begin_gated(sandbox, name, **more):
 def test_a_server_is_started_once_and_its_tools_are_listed_and_called(instance):
     sandbox = make(instance)
     named = sandbox.call("service_call")["services"]
-    assert named == ["notes", "stateless", "broken", "endless", "late", "absent"]
+    assert named == [
+        "notes",
+        "stateless",
+        "strict",
+        "refusing",
+        "broken",
+        "endless",
+        "late",
+        "absent",
+    ]
     assert sandbox.info()["usage"]["processes"] == 0
     listed = sandbox.call("service_call", service="notes")
     names = [tool["name"] for tool in listed["tools"]]
@@ -59,6 +70,7 @@ def test_a_server_is_started_once_and_its_tools_are_listed_and_called(instance):
         "env": ["the server's", "mine"],
     }
     assert use(sandbox, "state", "stateless")["seen"] == ["initialize", "tools/call"]
+    assert "tools/call" in use(sandbox, "state", "strict")["seen"]
 
     mixed = sandbox.result("service_call", service="notes", tool="mixed")
     assert [block["type"] for block in mixed["content"]] == ["text", "image"]
@@ -80,6 +92,8 @@ def test_what_goes_wrong_with_a_server_is_shown(instance):
     assert "notes, stateless" in fail("nots").text
     assert "Unknown tool: nothing" in fail("notes", "nothing").text
     assert "no-such-program" in fail("absent").text
+    assert "no licence" in fail("refusing").text
+    assert fail("stateless", "unfinished").code == "unsupported"
     broken = fail("broken").text
     assert "Usage: server" in broken and "no module named mcp" in broken
 

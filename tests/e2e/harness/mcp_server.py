@@ -83,7 +83,9 @@ TOOLS = {name[5:]: tool for name, tool in globals().items() if name.startswith("
 
 def serve(id, method, params):
     if method == "initialize" and MOOD == "stateless":
-        send(id=id, error={"code": -32601, "message": "no such method"})
+        send(id=id, error={"code": int(sys.argv[2]), "message": "no handshake"})
+    elif MOOD == "refusing":
+        send(id=id, error={"code": -32602, "message": "no licence"})
     elif method == "initialize":
         send(id=id, result={"protocolVersion": "2025-06-18", "instructions": "Be brief."})
     elif method == "server/discover" and MOOD != "stateless":
@@ -100,6 +102,8 @@ def serve(id, method, params):
         names = list(TOOLS)[start:][:5]
         page = {"tools": [{"name": name, "inputSchema": {"type": "object"}} for name in names]}
         send(id=id, result={**page, "nextCursor": "5"} if start == 0 else page)
+    elif params["name"] == "unfinished":
+        send(id=id, result={"resultType": "input_required", "requestState": "half"})
     elif params["name"] in TOOLS:
         step = {"progressToken": params["_meta"]["progressToken"], "progress": 1, "total": 2}
         send(method="notifications/progress", params={**step, "message": "Half done"})
