@@ -56,6 +56,8 @@ spec:
             periodSeconds: 1
             timeoutSeconds: 5
             failureThreshold: 600
+            # A failed probe also runs the preStop hook, whose drain would wait on a hung daemon.
+            terminationGracePeriodSeconds: 60
           readinessProbe:
             httpGet: *health
             periodSeconds: 5
@@ -66,6 +68,7 @@ spec:
             periodSeconds: 20
             timeoutSeconds: 10
             failureThreshold: 15
+            terminationGracePeriodSeconds: 60
           lifecycle:
             preStop:
               exec:
