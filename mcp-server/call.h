@@ -82,7 +82,7 @@ json_t *call_listening_ports(const struct call *call, struct buf *sentence);
 /* Adds the exposed secrets that could turn up in what the call returns. */
 void call_fill_mask(const struct call *call, struct mask *mask);
 
-/* Adds it to the trace of each sandbox that it concerns. `failure` is NULL if it succeeded. */
+/* Waits until it is in the trace of each sandbox that it concerns. `failure` may be NULL. */
 void call_trace(struct call *call, const char *tool, const struct err *failure);
 /* The same for the binary stream to a command, once that runs or can't. */
 void call_trace_stream(struct call *call, const char *process, const struct err *failure);

@@ -78,7 +78,7 @@ static void rollback_free(struct rollback *rollback)
 /* One that runs gets a new instance, whose services are started from the new files. */
 static int check_restart(const struct call *call, struct err *err)
 {
-    return sandbox_is_running(call->sandbox)
+    return history_rollback_restarts(call->sandbox, &call->id)
                ? sandbox_check_runnable(call->sandbox, &call->caller->policy, err)
                : 0;
 }

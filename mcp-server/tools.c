@@ -239,6 +239,8 @@ static int run_handler(const struct tool *tool, struct call *call, struct err *e
         return -1;
     if (tool->needs != NEEDS_NOTHING && call_find_sandbox(call, err) < 0)
         return -1;
+    if (call->sandbox && !call->is_peek && sandbox_is_running(call->sandbox))
+        trace_prepare(call->sandbox);
     if (tool->needs == NEEDS_NOTHING || tool->needs == NEEDS_SANDBOX)
         return tool->handler(call, err);
     if (call->is_peek)

@@ -76,6 +76,8 @@ struct rollback {
     struct init_status status;
 };
 
+/* Whether it runs, or did when that same call began under an earlier daemon. */
+bool history_rollback_restarts(const struct sandbox *sandbox, const struct request_id *request);
 /* A sandbox that was running is started anew. Upon a failure, its files are as they were. */
 int history_roll_back(struct sandbox *sandbox, const struct pin *target,
                       const struct request_id *request, struct rollback *out, struct err *err);

@@ -36,7 +36,7 @@ static json_t *encode(struct history *history)
         if (json_array_append_new(serials, json_integer(checkpoint->serial)) < 0)
             return NULL;
     // clang-format off
-    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:o, s:I, s:I, s:s, s:I, s:I}",
+    return json_pack("{s:I, s:o, s:O, s:I, s:I, s:I, s:o, s:I, s:o, s:I, s:s, s:I, s:I}",
         "first_step", (json_int_t)steps_first(history),
         "steps", encode_steps(history),
         "checkpoints", serials,
@@ -45,6 +45,7 @@ static json_t *encode(struct history *history)
         "previous", (json_int_t)history->previous,
         "rolled_back_by", json_from_request_id(&history->rolled_back_by),
         "undo_step", (json_int_t)history->undo_step,
+        "restart_owed_by", json_from_request_id(&history->restart_owed_by),
         "base_bytes", (json_int_t)history->space.base_bytes,
         "lender", history->space.lender.text,
         "lent_bytes", (json_int_t)history->space.lent_bytes,
@@ -67,6 +68,7 @@ static int decode(const json_t *record, struct history *history, struct err *err
             return -1;
     }
     json_get_request_id(record, "rolled_back_by", &history->rolled_back_by);
+    json_get_request_id(record, "restart_owed_by", &history->restart_owed_by);
     history->undo_step = (uint64_t)json_get_integer(record, "undo_step");
     history->origin = (uint32_t)json_get_integer(record, "origin");
     history->current = (uint32_t)json_get_integer(record, "current");

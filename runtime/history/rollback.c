@@ -27,6 +27,21 @@ static int keep_present(struct sandbox *sandbox, const struct request_id *reques
     return history_save(sandbox, err);
 }
 
+bool history_rollback_restarts(const struct sandbox *sandbox, const struct request_id *request)
+{
+    return sandbox_is_running(sandbox) ||
+           request_id_equal(request, &sandbox->history->restart_owed_by);
+}
+
+/* A new daemon would take it for stopped, and the call's repeat would leave it so. */
+static int owe_restart(struct sandbox *sandbox, const struct request_id *request, struct err *err)
+{
+    if (!sandbox_is_running(sandbox))
+        return 0;
+    sandbox->history->restart_owed_by = *request;
+    return history_save(sandbox, err);
+}
+
 static int replace_files(struct sandbox *sandbox, uint32_t serial, const struct request_id *request,
                          struct rollback *out, struct err *err)
 {
@@ -53,14 +68,15 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
     /* What needs room is tried while the processes still live. */
     uint32_t serial;
     if (!history || steps_catch_up(sandbox, history->open_steps == 0, err) < 0 ||
-        checkpoint_adopt(sandbox, target, &serial, err) < 0)
+        checkpoint_adopt(sandbox, target, &serial, err) < 0 ||
+        owe_restart(sandbox, request, err) < 0)
         return -1;
 
     out->instance = sandbox->instance;
     if (history->is_quiet || job_status(sandbox->init, true, &out->reply, &out->status, err) < 0)
         out->status = (struct init_status){0};
 
-    bool was_running = sandbox_is_running(sandbox);
+    bool was_running = history_rollback_restarts(sandbox, request);
     bool was_on_disk = sandbox_is_on_disk(sandbox);
     sandbox->workspace.digest[0] = '\0';
     int result = replace_files(sandbox, serial, request, out, err);
@@ -73,8 +89,11 @@ int history_roll_back(struct sandbox *sandbox, const struct pin *target,
 
     out->dropped_memory = was_on_disk && !sandbox_is_on_disk(sandbox);
     struct err second;
+    /* A new daemon learns of the step from the trace only if the sandbox runs. */
     int restarted = was_running ? instance_start_again(sandbox, &second)
-                                : runtime_flush(sandbox->runtime, &second);
+                                : runtime_flush(sandbox->runtime, &second)
+                                      ?: history_save(sandbox, &second);
+    history->restart_owed_by = (struct request_id){0};
     history_unlock(&history);
     history_follow_up(sandbox);
     if (result < 0)

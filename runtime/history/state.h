@@ -27,6 +27,7 @@ struct history {
     uint32_t previous;                /* what that was before */
     struct request_id rolled_back_by; /* the latest rollback, and what undoes it */
     uint64_t undo_step;
+    struct request_id restart_owed_by; /* a rollback that found it running, until it runs again */
     struct space {
         struct sandbox_id lender; /* who wrote the last tree that it took from another */
         uint64_t lent_bytes;

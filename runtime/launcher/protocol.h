@@ -13,7 +13,7 @@
 #include "runtime/launcher/volume_mounts.h"
 #include "runtime/storage/frozen_id.h"
 
-#define LAUNCHER_WORKERS 13
+#define LAUNCHER_WORKERS 14
 
 /* The daemon starts in its own folder, with these descriptors. */
 enum daemon_fd {

@@ -115,13 +115,13 @@ static int start_first_instance(struct sandbox *sandbox, bool is_blank, struct e
     return has_mount_points ? history_mark_creation(sandbox, err) : 0;
 }
 
-static void begin_trace(struct sandbox *sandbox)
+void creation_begin_trace(struct sandbox *sandbox)
 {
-    OWNED_JSON *lineage = TAKE(sandbox->lineage);
-    json_t *members = lineage ? json_copy(lineage) : json_object();
+    json_t *members = sandbox->lineage ? json_copy(sandbox->lineage) : json_object();
     if (sandbox->volume_count > 0)
         json_object_set_new(members, "volumes", volumes_describe(sandbox));
     trace_add_creation(sandbox, members);
+    json_decref(TAKE(sandbox->lineage));
 }
 
 /* Inherits the lock from sandbox_create(). */
@@ -133,8 +133,9 @@ static void create_main(void *context)
     bool is_blank = !sandbox->origin && !sandbox->clone && !sandbox->workspace.is_fresh;
     bool is_copy = sandbox->vm.is_copy;
     bool is_furnished = furnish(sandbox, &err) == 0;
+    trace_prepare(sandbox);
     int result = is_furnished ? start_first_instance(sandbox, is_blank, &err) : -1;
-    begin_trace(sandbox);
+    creation_begin_trace(sandbox);
     if (is_copy ? result == 0 : is_furnished) {
         creation_finish(sandbox, result, &err);
         return;
@@ -244,7 +245,7 @@ static void take_spec(struct sandbox *sandbox, const struct sandbox_spec *spec)
     sandbox->env = json_incref(spec->env);
     if (!sandbox->warm)
         sandbox->first_image = spec->first_image;
-    sandbox->lineage = json_incref(spec->lineage);
+    sandbox->lineage = json_incref(spec->lineage) ?: json_object();
     sandbox->workspace.project = json_incref(spec->workspace);
     sandbox->workspace.is_fresh = spec->is_fresh;
     snprintf(sandbox->workspace.digest, sizeof(sandbox->workspace.digest), "%s",
@@ -351,7 +352,7 @@ int sandbox_create_archived(struct runtime *runtime, const struct sandbox_spec *
         registry_remove(sandbox);
         return -1;
     }
-    begin_trace(sandbox);
+    creation_begin_trace(sandbox);
     *out_sandbox = sandbox_hold(sandbox);
     return 0;
 }

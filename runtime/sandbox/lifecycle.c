@@ -12,6 +12,7 @@
 #include "runtime/sandbox/memory_image.h"
 #include "runtime/sandbox/standing.h"
 #include "runtime/services/services.h"
+#include "runtime/trace/trace.h"
 
 /* For processes to end by themselves at a stop. */
 #define STOP_GRACE_MS 2000
@@ -296,29 +297,49 @@ int sandbox_follow(struct sandbox *sandbox, const json_t *standing, struct err *
     return record_save(sandbox, err);
 }
 
+static void recover_stores(struct sandbox *sandbox)
+{
+    struct err err;
+    if (trace_recover_state(sandbox, &err) < 0)
+        log_line("recover the trace of %s: %s", sandbox->id.text, err.message);
+    if (sandbox_is_on_disk(sandbox) && memory_recover(sandbox, &err) < 0)
+        log_line("recover the memory of %s: %s", sandbox->id.text, err.message);
+    if (sandbox->state != SANDBOX_ARCHIVED && history_recover(sandbox, &err) < 0)
+        log_line("recover the history of %s: %s", sandbox->id.text, err.message);
+}
+
 int sandbox_recover(struct sandbox *sandbox, struct err *err)
 {
     LOCKED *locked = sandbox_lock(sandbox, FIBER_FOREVER, err);
     if (!locked)
         return -1;
+
+    /* The record has a lineage until its next change, but the trace's first event ends a creation.
+     */
+    if (!trace_is_empty(sandbox))
+        json_decref(TAKE(sandbox->lineage));
+    bool is_cut_short = sandbox->lineage && !sandbox->ephemeral &&
+                        strcmp(sandbox->boot_id, sandbox->runtime->facts.boot_id) == 0;
+    bool is_fetching =
+        sandbox_is_running(sandbox) && (sandbox->clone || json_has(sandbox->machine, "pull"));
+    if (sandbox->lineage && !is_cut_short && !is_fetching)
+        creation_begin_trace(sandbox);
     if (sandbox->ephemeral)
         return sandbox_delete_locked(sandbox, err);
+
     sandbox->watch.disk_unknown = true;
+    recover_stores(sandbox);
     if (sandbox->state == SANDBOX_ARCHIVED)
         return sandbox->has_leftovers ? archive_clear_files(sandbox, err) : 0;
-    if (sandbox_is_on_disk(sandbox) && memory_recover(sandbox, err) < 0)
-        log_line("recover the memory of %s: %s", sandbox->id.text, err->message);
-    if (history_recover(sandbox, err) < 0)
-        log_line("recover the history of %s: %s", sandbox->id.text, err->message);
-    if (!sandbox_is_running(sandbox))
-        return 0;
-    int result = instance_find(sandbox, err);
-    if (!sandbox->clone && !json_has(sandbox->machine, "pull"))
+    int result = sandbox_is_running(sandbox) ? instance_find(sandbox, err) : 0;
+    if (!is_cut_short && !is_fetching)
         return result;
 
     sandbox->state = SANDBOX_CREATING;
     if (result == 0 && !sandbox->init)
         result = creation_pull(sandbox, err) ?: instance_start(sandbox, err);
+    if (sandbox->lineage)
+        creation_begin_trace(sandbox);
     creation_finish(sandbox, result, err);
     return 0;
 }

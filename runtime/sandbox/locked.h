@@ -39,6 +39,8 @@ int creation_check_allowed(struct runtime *runtime, const char *owner, const str
 int creation_check_complete(const struct sandbox *sandbox, struct err *err);
 /* Gets its image, if it has yet to. */
 int creation_pull(struct sandbox *sandbox, struct err *err);
+/* Adds the trace's first event. Until then the record has what that needs. */
+void creation_begin_trace(struct sandbox *sandbox);
 /* Clones the repository, if there is one, and sets the state. `result` is the instance's start's.
  */
 void creation_finish(struct sandbox *sandbox, int result, struct err *err);

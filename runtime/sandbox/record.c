@@ -45,7 +45,7 @@ json_t *record_encode(const struct sandbox *sandbox)
     // clang-format off
     return json_pack("{s:s, s:s, s:s, s:o, s:I, s:b, s:s, s:f, s:I, s:I, s:I, s:f, s:f, s:O, s:O,"
                      " s:O*, s:O*, s:O, s:O*, s:s, s:I, s:s, s:s, s:s, s:b, s:b, s:b, s:s, s:o,"
-                     " s:f, s:f, s:I, s:I, s:o, s:O*, s:b, s:I, s:o*, s:O*}",
+                     " s:f, s:f, s:I, s:I, s:o, s:O*, s:b, s:I, s:o*, s:O*, s:O*}",
         "id", sandbox->id.text,
         "owner", sandbox->owner,
         "name", sandbox->name,
@@ -84,7 +84,8 @@ json_t *record_encode(const struct sandbox *sandbox)
         "fresh", sandbox->workspace.is_fresh,
         "spared_instance", (json_int_t)sandbox->workspace.spared_instance,
         "vm", encode_vm(&sandbox->vm),
-        "machine", sandbox->machine);
+        "machine", sandbox->machine,
+        "lineage", sandbox->lineage);
     // clang-format on
 }
 
@@ -128,6 +129,7 @@ static int decode(const json_t *record, struct sandbox *sandbox)
     sandbox->isolation = machine_isolation(sandbox->machine);
     sandbox->env = json_incref(json_object_get(record, "env"));
     sandbox->standing = json_incref(json_object_get(record, "standing"));
+    sandbox->lineage = json_incref(json_object_get(record, "lineage"));
     sandbox->clone = json_incref(json_object_get(record, "clone"));
     sandbox->workspace.project = json_incref(json_object_get(record, "workspace"));
     sandbox->workspace.is_fresh = json_get_bool(record, "fresh");

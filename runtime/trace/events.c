@@ -1,5 +1,6 @@
 /* The way of an event into a trace, and the events of a sandbox's life. */
 #include <ctype.h>
+#include <stdio.h>
 
 #include "runtime/base/clock.h"
 #include "runtime/base/wire.h"
@@ -145,6 +146,20 @@ void trace_add_traffic(struct runtime *runtime, const struct sandbox_id *id, con
     add(series, series ? series->trace->last_step : 0, kind, members);
 }
 
+void trace_prepare(struct sandbox *sandbox)
+{
+    struct series *series = series_of(sandbox, SERIES_CALLS);
+    if (series)
+        series_prepare(series);
+}
+
+static void add_and_await(struct series *series, uint64_t step, const char *kind, json_t *members)
+{
+    add(series, step, kind, members);
+    if (series)
+        series_await(series);
+}
+
 void trace_add_call(struct sandbox *sandbox, uint64_t step, json_t *members, json_t *exit)
 {
     struct series *series = series_of(sandbox, SERIES_CALLS);
@@ -156,9 +171,9 @@ void trace_add_call(struct sandbox *sandbox, uint64_t step, json_t *members, jso
     if (series && exit)
         queue(series, step, "call", members);
     else
-        add(series, step, "call", members);
+        add_and_await(series, step, "call", members);
     if (exit)
-        add(series, step, "exit", exit);
+        add_and_await(series, step, "exit", exit);
 }
 
 void trace_add_call_to(struct runtime *runtime, const char *owner, const struct sandbox_id *id,
@@ -167,7 +182,7 @@ void trace_add_call_to(struct runtime *runtime, const char *owner, const struct 
     struct series *series = find_series(runtime, id, SERIES_CALLS);
     if (series && strcmp(series->trace->owner->name, owner) != 0)
         series = NULL;
-    add(series, series ? series->trace->last_step : 0, "call", members);
+    add_and_await(series, series ? series->trace->last_step : 0, "call", members);
 }
 
 void trace_add_creation(struct sandbox *sandbox, json_t *origin)
@@ -204,7 +219,7 @@ void trace_add_creation(struct sandbox *sandbox, json_t *origin)
         json_object_set_new(members, "playback", json_string(settings->playback.text));
     if (from && json_object_update_missing(members, from) < 0)
         json_decref(TAKE(members));
-    trace_add(sandbox, 0, "created", members);
+    add_and_await(series_of(sandbox, SERIES_CALLS), 0, "created", members);
 }
 
 void trace_add_clone(struct sandbox *sandbox, struct span printed)
@@ -224,6 +239,27 @@ void trace_note_commands(struct sandbox *sandbox)
         trace->may_have_commands = true;
 }
 
+struct trace_state trace_state_named(const char *name)
+{
+    struct trace_state state;
+    snprintf(state.text, sizeof(state.text), "%s", name);
+    return state;
+}
+
+bool trace_add_state(struct trace *trace, uint64_t step, const char *state,
+                     const struct err *failure)
+{
+    if (strcmp(trace->state.text, state) == 0)
+        return false;
+    trace->state = trace_state_named(state);
+    if (strcmp(state, "deleted") == 0)
+        trace_mark_deleted(trace, clock_wall_ms());
+    add(&trace->series[SERIES_CALLS], step, "state",
+        json_pack("{s:s, s:o*}", "state", state, "error",
+                  failure ? trace_describe_error(failure) : NULL));
+    return true;
+}
+
 void trace_note_state(struct sandbox *sandbox)
 {
     struct series *series = series_of(sandbox, SERIES_CALLS);
@@ -235,17 +271,11 @@ void trace_note_state(struct sandbox *sandbox)
     trace->may_have_commands = false;
 
     const char *state = sandbox->deleted ? "deleted" : sandbox_state_name(sandbox->state);
-    if (trace->state && strcmp(trace->state, state) == 0)
-        return;
-    trace->state = state;
-    if (sandbox->deleted)
-        trace_mark_deleted(trace, clock_wall_ms());
-
-    bool has_failed = !sandbox->deleted && sandbox->state == SANDBOX_ERROR && sandbox->failure;
-    add(series, history_last_step(sandbox), "state",
-        json_pack("{s:s, s:o*}", "state", state, "error",
-                  has_failed ? trace_describe_error(sandbox->failure) : NULL));
-    if (!sandbox_is_running(sandbox))
+    bool has_failed = !sandbox->deleted && sandbox->state == SANDBOX_ERROR;
+    bool is_news = trace_add_state(trace, history_last_step(sandbox), state,
+                                   has_failed ? sandbox->failure : NULL);
+    /* A deleted one's are closed when the sandbox is freed, which is after the call's event. */
+    if (is_news && !sandbox->deleted && !sandbox_is_running(sandbox))
         for (size_t kind = 0; kind < SERIES_COUNT; kind++)
             series_close(&trace->series[kind]);
 }

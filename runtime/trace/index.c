@@ -252,7 +252,7 @@ static void keep_main(void *context)
     for (size_t at = 0; at < buf_span(&ids).length; at += sizeof(struct sandbox_id)) {
         struct trace *trace = trace_find(all, (const struct sandbox_id *)(ids.data + at));
         struct err err;
-        if (trace && read_identity(trace, &err) < 0)
+        if (trace && trace->series[SERIES_CALLS].bytes > 0 && read_identity(trace, &err) < 0)
             log_line("read the trace of %s: %s", trace->id.text, err.message);
     }
     buf_free(&ids);
@@ -286,6 +286,26 @@ static int add_file(struct traces *all, const struct trace_file *file)
     return 0;
 }
 
+/* Before anyone is served, since to a client these sandboxes are gone already. */
+static int finish_deletions(struct runtime *runtime, struct err *err)
+{
+    OWNED_SANDBOX_LIST all = {0};
+    if (registry_snapshot(runtime, &all, err) < 0)
+        return -1;
+    for (size_t i = 0; i < all.count; i++) {
+        const struct sandbox *sandbox = all.items[i];
+        if (sandbox->owner[0] != '\0')
+            continue;
+        HELD_TRACE *trace = trace_hold(trace_find(runtime->traces, &sandbox->id));
+        if (!trace || trace->series[SERIES_CALLS].bytes == 0)
+            continue;
+        trace->last_step = history_last_step(sandbox);
+        if (read_identity(trace, err) < 0 || trace_recover_deletion(trace, err) < 0)
+            log_line("end the trace of %s: %s", sandbox->id.text, err->message);
+    }
+    return 0;
+}
+
 int trace_start(struct runtime *runtime, struct err *err)
 {
     OWNED_BUF list = {0};
@@ -314,12 +334,14 @@ int trace_start(struct runtime *runtime, struct err *err)
         if (!trace && sandbox->owner[0] != '\0')
             return err_no_memory(err);
         if (trace) {
-            trace->state = sandbox_state_name(sandbox->state);
+            trace->state = trace_state_named(sandbox_state_name(sandbox->state));
             trace->last_step = history_last_step(sandbox);
             trace->may_have_commands = sandbox_is_running(sandbox);
         }
     }
     /* The launcher of a host that can run no sandbox opens no file, and then none may go. */
     all->is_loaded = runtime->facts.blocker[0] != '\0';
-    return all->is_loaded ? 0 : fiber_start(keep_main, all, NULL, err);
+    if (all->is_loaded)
+        return 0;
+    return finish_deletions(runtime, err) ?: fiber_start(keep_main, all, NULL, err);
 }

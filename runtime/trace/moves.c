@@ -129,7 +129,7 @@ int trace_receive(struct sandbox *sandbox, const char *path, const json_t *index
     if (!trace)
         return err_no_memory(err);
     clear(trace);
-    trace->state = sandbox_state_name(sandbox->state);
+    trace->state = trace_state_named(sandbox_state_name(sandbox->state));
     if (archiver_open_path(sandbox->runtime, ARCHIVER_GET, path,
                            clock_monotonic_ms() + TRANSFER_WAIT_MS, &archiver, err) < 0)
         return -1;

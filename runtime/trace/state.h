@@ -56,6 +56,10 @@ struct trace_owner {
     uint64_t bytes[SERIES_COUNT];
 };
 
+struct trace_state {
+    char text[16];
+};
+
 struct trace {
     struct sandbox_id id; /* first, since it is the key */
     struct traces *all;
@@ -70,8 +74,8 @@ struct trace {
 
     /* events.c */
     uint64_t last_step;
-    const char *state;    /* as last noted */
-    json_t *secret_names; /* all that the sandbox has had, as far as this daemon knows */
+    struct trace_state state; /* as last noted */
+    json_t *secret_names;     /* all that the sandbox has had, as far as this daemon knows */
 
     /* commands.c */
     struct list followers;
@@ -130,7 +134,11 @@ struct trace_time traces_now(struct traces *all);
 void series_queue(struct series *series, uint64_t step, const char *kind, const json_t *members);
 /* Writes what is queued, or has the file opened for that. */
 void series_flush(struct series *series);
-/* On a fiber: the same, also after a failure, and it waits for the outcome. */
+/* Has the file opened for events that are about to come. */
+void series_prepare(struct series *series);
+/* On a fiber: waits for what is queued to be written, unless writing fails at present. */
+void series_await(struct series *series);
+/* On a fiber: writes what is queued, also after a failure, and it waits for the outcome. */
 void series_settle(struct series *series);
 void series_close(struct series *series);
 
@@ -147,6 +155,15 @@ void retention_run(struct traces *all);
 /* events.c */
 
 void trace_fill_mask(struct trace *trace, struct mask *mask);
+struct trace_state trace_state_named(const char *name);
+/* Unless it is the last that was noted. `failure` may be NULL. Returns whether it was news. */
+bool trace_add_state(struct trace *trace, uint64_t step, const char *state,
+                     const struct err *failure);
+
+/* recovery.c */
+
+/* On a fiber, for one that has its owner, and whose sandbox's record is a tombstone. */
+int trace_recover_deletion(struct trace *trace, struct err *err);
 
 /* commands.c */
 

@@ -1,9 +1,9 @@
 /*
  * A sandbox's trace: what was done in it, kept outside it and after its deletion.
  *
- * Adding never waits and never fails. An event is written at once if its file is open, and
- * otherwise as soon as that is. Secrets and tokens are hidden in all of it, and what is too long is
- * cut. schemas/trace.json has the events.
+ * Adding never fails. An event is written at once if its file is open, and otherwise as soon as
+ * that is. Only a call and the creation wait for that, since a reply follows them. Secrets and
+ * tokens are hidden in all of it, and what is too long is cut. schemas/trace.json has the events.
  */
 #pragma once
 
@@ -18,8 +18,8 @@ json_t *trace_describe_error(const struct err *err);
 
 void trace_add(struct sandbox *sandbox, uint64_t step, const char *kind, json_t *members);
 /*
- * The first event, once the first instance has started or failed to. `origin` is taken over: NULL,
- * or the members that say whose files it starts with.
+ * On a fiber: the first event, once the first instance has started or failed to. `origin` is taken
+ * over: NULL, or the members that say whose files it starts with.
  */
 void trace_add_creation(struct sandbox *sandbox, json_t *origin);
 /* After sandbox_create's clone. `printed` is the commit, as git says it, or empty. */
@@ -32,9 +32,14 @@ void trace_note_commands(struct sandbox *sandbox);
 void trace_add_traffic(struct runtime *runtime, const struct sandbox_id *id, const char *kind,
                        json_t *members);
 
-/* `step` is 0 unless the call is one. `exit` is optional, taken over, and shares the write. */
+/* An event will come soon, and shouldn't have to wait for its file to be opened. */
+void trace_prepare(struct sandbox *sandbox);
+/*
+ * On a fiber. `step` is 0 unless the call is one. `exit` is optional, taken over, and shares the
+ * write.
+ */
 void trace_add_call(struct sandbox *sandbox, uint64_t step, json_t *members, json_t *exit);
-/* For another of the owner's sandboxes that the call made or deleted. */
+/* The same for another of the owner's sandboxes that the call made or deleted. */
 void trace_add_call_to(struct runtime *runtime, const char *owner, const struct sandbox_id *id,
                        json_t *members);
 
@@ -62,10 +67,16 @@ void trace_add_changes(struct sandbox *sandbox, uint64_t step, struct pin *befor
 /* For when room is short: merges the steps that wait for that, which frees the pins between. */
 void trace_merge_changes(struct sandbox *sandbox);
 
-/* reader.c. These run on fibers. */
+/* recovery.c: in a new daemon, on a fiber. */
 
+/* Whether no event has reached the disk. */
+bool trace_is_empty(struct sandbox *sandbox);
+/* Learns which state was last noted, so that trace_note_state() adds one that is missing. */
+int trace_recover_state(struct sandbox *sandbox, struct err *err);
 /* The highest step that the trace on the disk has; 0 if there is none. */
 int trace_last_step(struct sandbox *sandbox, uint64_t *out_step, struct err *err);
+
+/* reader.c */
 
 struct trace_query {
     const char *cursor; /* from an earlier page; NULL for the start */
@@ -73,7 +84,7 @@ struct trace_query {
     size_t max_bytes;   /* an event that alone has more is cut */
 };
 
-/* A new object {events, cursor, more, warning?}. It first waits a while for what is under way. */
+/* On a fiber: a new object {events, cursor, more, warning?}, once what is under way has come. */
 int trace_read(struct runtime *runtime, const struct sandbox_id *id,
                const struct trace_query *query, json_t **out_page, struct err *err);
 

@@ -105,24 +105,8 @@ static int write_lines(struct series *series, struct span lines, struct err *err
     return 0;
 }
 
-static int write_pending(struct series *series, struct err *err)
-{
-    size_t length = series->pending.length;
-    bool tells_of_loss = series->lost > 0 && queue_loss(series, "not_written", series->lost);
-    if (write_lines(series, buf_span(&series->pending), err) < 0) {
-        buf_truncate(&series->pending, length);
-        return -1;
-    }
-    series->lost = tells_of_loss ? 0 : series->lost;
-    buf_free(&series->pending);
-    free(TAKE(series->failure));
-    list_remove(&series->open_link);
-    list_append(&series->trace->all->open_series, &series->open_link);
-    retention_check(series);
-    return 0;
-}
-
-static int write_header(struct series *series, struct err *err)
+/* In one write, so that a file that is not empty has an event. */
+static int write_with_header(struct series *series, struct err *err)
 {
     const struct trace *trace = series->trace;
     /* The first has all of the standing, and later ones what can change of it. */
@@ -146,12 +130,34 @@ static int write_header(struct series *series, struct err *err)
         return err_no_memory(err);
 
     /* It is as old as the first event that follows, which is when a gap before it ends. */
-    OWNED_BUF line = {0};
+    OWNED_BUF lines = {0};
     struct trace_stamp first;
     bool has_first = trace_line_peek(buf_span(&series->pending), &first);
-    trace_line_append(&line, trace->last_step, TRACE_HEADER,
+    trace_line_append(&lines, trace->last_step, TRACE_HEADER,
                       has_first ? first.time : traces_now(trace->all), header);
-    return line.failed ? err_no_memory(err) : write_lines(series, buf_span(&line), err);
+    buf_append_span(&lines, buf_span(&series->pending));
+    return lines.failed ? err_no_memory(err) : write_lines(series, buf_span(&lines), err);
+}
+
+static int write_pending(struct series *series, struct err *err)
+{
+    size_t length = series->pending.length;
+    bool tells_of_loss = series->lost > 0 && queue_loss(series, "not_written", series->lost);
+    /* The first segment's header waits for an event. A later one's may have news of its own. */
+    const struct segment *segment = last_segment(series);
+    bool needs_header = segment->bytes == 0 && (segment->number > 0 || series->pending.length > 0);
+    if ((needs_header ? write_with_header(series, err)
+                      : write_lines(series, buf_span(&series->pending), err)) < 0) {
+        buf_truncate(&series->pending, length);
+        return -1;
+    }
+    series->lost = tells_of_loss ? 0 : series->lost;
+    buf_free(&series->pending);
+    free(TAKE(series->failure));
+    list_remove(&series->open_link);
+    list_append(&series->trace->all->open_series, &series->open_link);
+    retention_check(series);
+    return 0;
 }
 
 static int open_last(struct series *series, struct err *err)
@@ -176,7 +182,7 @@ static int open_last(struct series *series, struct err *err)
 
     if (was_cut)
         queue_loss(series, "damaged", 1);
-    return bytes == 0 ? write_header(series, err) : 0;
+    return 0;
 }
 
 static bool has_work(const struct series *series)
@@ -212,6 +218,24 @@ static void open_main(void *context)
     runtime_chore_end(trace->all->runtime);
 }
 
+static void open_soon(struct series *series)
+{
+    struct err err;
+    if (fiber_start(open_main, series, NULL, &err) < 0) {
+        note_failure(series, &err);
+        return;
+    }
+    series->is_opening = true;
+    trace_hold(series->trace);
+    runtime_chore_begin(series->trace->all->runtime);
+}
+
+void series_prepare(struct series *series)
+{
+    if (series->fd < 0 && !series->is_opening && !series->failure)
+        open_soon(series);
+}
+
 void series_flush(struct series *series)
 {
     struct err err;
@@ -223,15 +247,15 @@ void series_flush(struct series *series)
     }
 
     /* The next segment is opened as soon as this one is full, to be there for the next call. */
-    if (!has_work(series))
-        return;
-    if (fiber_start(open_main, series, NULL, &err) < 0) {
-        note_failure(series, &err);
-        return;
-    }
-    series->is_opening = true;
-    trace_hold(series->trace);
-    runtime_chore_begin(series->trace->all->runtime);
+    if (has_work(series))
+        open_soon(series);
+}
+
+void series_await(struct series *series)
+{
+    HELD_TRACE *trace = trace_hold(series->trace);
+    while (series->is_opening && series->pending.length > 0)
+        fiber_wait(&trace->progressed, FIBER_FOREVER);
 }
 
 void series_settle(struct series *series)
