@@ -175,7 +175,8 @@ const char *caller_default_sandbox(struct caller *caller, struct runtime *runtim
     return caller->default_sandbox;
 }
 
-int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
+/* Works under a named policy, or under the file `text` if that is given. */
+static int choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
                          const json_t *text, struct err *err)
 {
     if (caller->is_limited)
@@ -199,8 +200,7 @@ int caller_follow_hello(struct caller *caller, const struct runtime *runtime, co
 {
     const char *policy = json_get_string(hello, "policy");
     const json_t *text = json_object_get(hello, "policy_text");
-    return policy || text ? caller_choose_policy(caller, runtime, policy ?: "custom", text, err)
-                          : 0;
+    return policy || text ? choose_policy(caller, runtime, policy ?: "custom", text, err) : 0;
 }
 
 int caller_refresh(struct caller *caller, const struct runtime *runtime, struct err *err)

@@ -42,11 +42,7 @@ int caller_identify(struct caller *caller, const struct runtime *runtime, int so
 int caller_assume(struct caller *caller, const struct runtime *runtime, json_t *credential,
                   struct err *err);
 
-/* Works under a named policy, or under the file `text` if that is given. */
-int caller_choose_policy(struct caller *caller, const struct runtime *runtime, const char *name,
-                         const json_t *text, struct err *err);
-
-/* The same, if the hello of a connection chooses one. */
+/* Works under the policy that a connection's hello names or holds, if it has one. */
 int caller_follow_hello(struct caller *caller, const struct runtime *runtime, const json_t *hello,
                         struct err *err);
 

@@ -31,7 +31,8 @@ static void parse_words(const char *text, uint32_t *out_words, size_t count)
     }
 }
 
-bool ports_next(FILE *table, union ports_address *out_address)
+/* Reads the next listener from a table such as /proc/net/tcp. Returns whether there is one. */
+static bool next_listener(FILE *table, union ports_address *out_address)
 {
     /* "   0: 0100007F:1F90 00000000:0000 0A ...", in hexadecimal, after a line of titles. */
     char line[256];
@@ -69,7 +70,7 @@ bool ports_next(FILE *table, union ports_address *out_address)
 
 void ports_add_listening(FILE *table, struct init_status *status)
 {
-    for (union ports_address address; ports_next(table, &address);)
+    for (union ports_address address; next_listener(table, &address);)
         insert(status, ntohs(address.v4.sin_port));
 }
 
@@ -92,7 +93,7 @@ bool ports_find(uint16_t port, union ports_address *out_address)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(table_paths); i++) {
         CLEANUP(close_table) FILE *table = fopen(table_paths[i], "re");
-        while (table && ports_next(table, out_address))
+        while (table && next_listener(table, out_address))
             if (out_address->v4.sin_port == htons(port))
                 return true;
     }

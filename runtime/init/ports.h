@@ -12,10 +12,7 @@ union ports_address {
     struct sockaddr_in6 v6;
 };
 
-/* Reads the next listener from a table such as /proc/net/tcp. Returns whether there is one. */
-bool ports_next(FILE *table, union ports_address *out_address);
-
-/* Adds those in such a table to `status`. If there are too many, the lowest. */
+/* Adds the listeners in a table such as /proc/net/tcp. If there are too many, the lowest. */
 void ports_add_listening(FILE *table, struct init_status *status);
 
 /* These two read the kernel's tables. Each look walks all the host's connections. */

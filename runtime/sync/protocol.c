@@ -79,7 +79,7 @@ void sync_change_put(struct buf *out, const struct sync_change *change)
     sync_version_put(out, &change->version);
 }
 
-struct sync_change sync_change_get(struct wire *wire)
+static struct sync_change sync_change_get(struct wire *wire)
 {
     struct sync_change change = {.path = sync_path_get(wire)};
     change.version = sync_version_get(wire);

@@ -99,7 +99,6 @@ struct sync_version sync_version_get(struct wire *wire);
 void sync_entry_put(struct buf *out, const struct sync_entry *entry);
 struct sync_entry sync_entry_get(struct wire *wire);
 void sync_change_put(struct buf *out, const struct sync_change *change);
-struct sync_change sync_change_get(struct wire *wire);
 /* All but the content, which is the rest of the message. */
 void sync_put_put(struct buf *out, const struct sync_put *put);
 struct sync_put sync_put_get(struct wire *wire);

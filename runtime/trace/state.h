@@ -128,8 +128,6 @@ void segment_remove(struct series *series, size_t index);
 
 /* writer.c */
 
-/* Later than any before. */
-struct trace_time traces_now(struct traces *all);
 /* `members` is fit to keep. NULL counts as an event that was lost. */
 void series_queue(struct series *series, uint64_t step, const char *kind, const json_t *members);
 /* Writes what is queued, or has the file opened for that. */

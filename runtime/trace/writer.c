@@ -13,7 +13,8 @@
 /* A full disk may last, and then every trace has this much in memory. */
 #define PENDING_STALLED_MAX (64 * KIB)
 
-struct trace_time traces_now(struct traces *all)
+/* Later than any before. */
+static struct trace_time traces_now(struct traces *all)
 {
     all->last_us = MAX(clock_read_us(CLOCK_REALTIME), all->last_us + 1);
     return trace_time_format(all->last_us);

@@ -61,7 +61,8 @@ static struct channel *find(uint32_t id)
     return NULL;
 }
 
-void channel_reset_socket(int *fd)
+/* Closes it so that its peer sees a failure, rather than an end. */
+static void reset_socket(int *fd)
 {
     fd_reset_on_close(*fd);
     fd_close(fd);
@@ -82,7 +83,7 @@ static void forget(struct channel *channel, bool resets)
     }
     watch_set(&channel->socket, 0);
     if (resets)
-        channel_reset_socket(&channel->socket.fd);
+        reset_socket(&channel->socket.fd);
     fd_close(&channel->socket.fd);
     channels.counts[side_of(channel->id)]--;
     list_remove(&channel->link);
@@ -235,7 +236,7 @@ int channel_open(int fd, const struct buf *target, channel_opened *on_opened, vo
     struct channel *channel =
         check_room(channels.side, err) < 0 ? NULL : add(channels.last_id, fd, err);
     if (!channel) {
-        channel_reset_socket(&fd);
+        reset_socket(&fd);
         return -1;
     }
     channel->on_opened = on_opened;

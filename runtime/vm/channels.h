@@ -37,6 +37,3 @@ int channels_handle(const struct init_frame *frame);
 
 /* Resets every socket, and tells the other side nothing. */
 void channels_drop_all(void);
-
-/* Closes it so that its peer sees a failure, rather than an end. */
-void channel_reset_socket(int *fd);

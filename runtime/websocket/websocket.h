@@ -61,4 +61,3 @@ void websocket_close(struct websocket *websocket, enum websocket_code code, cons
  * sent, within the limits above. The channel is of no use afterwards. Accepts a NULL one.
  */
 void websocket_free(struct websocket **websocket);
-#define OWNED_WEBSOCKET CLEANUP(websocket_free) struct websocket

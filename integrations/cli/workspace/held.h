@@ -18,7 +18,6 @@ struct held {
 };
 
 void held_free(struct held *held);
-#define OWNED_HELD CLEANUP(held_free) struct held
 
 /* Adds what the project's git config names, and where its held links lead. It has been refreshed.
  */

@@ -39,4 +39,3 @@ struct span sessions_state(struct span id, struct span owner);
 int sessions_hold(struct span id, struct http_session **out_session, struct err *err);
 /* Accepts a NULL session. */
 void sessions_release(struct http_session **held);
-#define HELD_SESSION CLEANUP(sessions_release) struct http_session

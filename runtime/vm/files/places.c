@@ -114,7 +114,8 @@ static char *path_of(const struct nodes *nodes, const struct node *folder)
     return path;
 }
 
-int node_open_folder(struct nodes *nodes, struct node *folder, int flags)
+/* Returns a new descriptor of a folder. */
+static int node_open_folder(struct nodes *nodes, struct node *folder, int flags)
 {
     if (!S_ISDIR(folder->mode))
         return -ENOTDIR;

@@ -52,8 +52,6 @@ int place_of(struct nodes *nodes, struct node *node, struct place *out_place);
 
 int node_status(struct nodes *nodes, struct node *node, struct statx *out_status);
 
-/* Returns a new descriptor of a folder. */
-int node_open_folder(struct nodes *nodes, struct node *folder, int flags);
 /*
  * Returns `node->fd` of a regular file, after opening it if need be. `flags` is O_RDONLY, O_RDWR or
  * O_RDWR | O_TRUNC. It is good until the next call for this node.
