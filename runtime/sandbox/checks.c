@@ -278,7 +278,7 @@ json_t *checks_protections(const struct sandbox *sandbox)
     static const char *const id_names[] = {
         [IDS_OWN] = "own", [IDS_SHARED] = "shared", [IDS_SINGLE] = "single"};
     const struct launcher_facts *facts = &sandbox->runtime->facts;
-    bool has_cgroups = sandbox->isolation->has_own_kernel;
+    struct cgroup_help cgroups = isolation_cgroups(sandbox->isolation, facts);
     // clang-format off
     return json_pack("{s:s, s:s*, s:s, s:b, s:b, s:s, s:s, s:s, s:s, s:s}",
         "isolation", sandbox->isolation->name,
@@ -287,9 +287,9 @@ json_t *checks_protections(const struct sandbox *sandbox)
         "seccomp", true,
         "nesting", machine_nests(sandbox->machine),
         "ids", id_names[facts->ids],
-        "cpu", facts->limits_cpu || has_cgroups ? "cgroup" : "affinity",
-        "memory", facts->limits_memory || has_cgroups ? "cgroup" : "rlimit",
-        "pids", facts->limits_pids || has_cgroups ? "cgroup" : "rlimit",
+        "cpu", cgroups.limits_cpu ? "cgroup" : "affinity",
+        "memory", cgroups.limits_memory ? "cgroup" : "rlimit",
+        "pids", cgroups.limits_pids ? "cgroup" : "rlimit",
         "disk", facts->limits_disk ? "quota" : "watched");
     // clang-format on
 }

@@ -206,7 +206,7 @@ int instance_bind(struct sandbox *sandbox, const struct limits *old, struct err 
 
 int instance_set_paused(struct sandbox *sandbox, bool paused, struct err *err)
 {
-    bool freezes = sandbox->isolation->has_own_kernel || sandbox->runtime->facts.freezes;
+    bool freezes = isolation_cgroups(sandbox->isolation, &sandbox->runtime->facts).freezes;
     enum init_pause how = freezes ? INIT_PAUSE_CLOCKS : INIT_PAUSE_SIGNALS;
     if (paused)
         announce_nap(

@@ -7,6 +7,7 @@
 #include "runtime/base/id.h"
 #include "runtime/config/policy.h"
 #include "runtime/image/host_image.h"
+#include "runtime/launcher/protocol.h"
 #include "runtime/launcher/volume_mounts.h"
 
 struct sandbox;
@@ -36,6 +37,23 @@ struct isolation {
     /* Kills it, and keeps its files. Safe to repeat. It may be quicker if a thaw is to follow. */
     int (*stop)(struct sandbox *, bool before_thaw, struct err *);
 };
+
+/* What cgroups do for the jobs of an instance. */
+struct cgroup_help {
+    bool limits_cpu;
+    bool limits_memory;
+    bool limits_pids;
+    bool freezes;
+};
+
+static inline struct cgroup_help isolation_cgroups(const struct isolation *isolation,
+                                                   const struct launcher_facts *host)
+{
+    if (isolation->has_own_kernel)
+        return (struct cgroup_help){true, true, true, true};
+    return (struct cgroup_help){host->limits_cpu, host->limits_memory, host->limits_pids,
+                                host->freezes};
+}
 
 extern const struct isolation isolation_namespace;
 extern const struct isolation isolation_vm;

@@ -127,12 +127,12 @@ static struct init_job_limits limits_of(const struct runtime *runtime, const jso
                                         const struct limits *limits)
 {
     const struct launcher_facts *facts = &runtime->facts;
-    bool has_cgroups = machine_isolation(machine)->has_own_kernel;
+    struct cgroup_help cgroups = isolation_cgroups(machine_isolation(machine), facts);
     uint32_t whole_cpus = (uint32_t)limits->cpus;
     return (struct init_job_limits){
         .cpu_count = whole_cpus + (limits->cpus > whole_cpus),
-        .processes = has_cgroups || facts->limits_pids ? 0 : (uint32_t)limits->pids,
-        .data_bytes = has_cgroups || facts->limits_memory ? 0 : limits->memory_mb * MIB,
+        .processes = cgroups.limits_pids ? 0 : (uint32_t)limits->pids,
+        .data_bytes = cgroups.limits_memory ? 0 : limits->memory_mb * MIB,
         .file_bytes = facts->limits_disk ? 0 : limits->disk_mb * MIB,
     };
 }

@@ -227,7 +227,7 @@ static int apply_limits(struct sandbox *sandbox, const struct limits *limits, st
 
     /* The kernel would kill something to make it fit. */
     uint64_t used;
-    bool is_held = sandbox->isolation->has_own_kernel || sandbox->runtime->facts.limits_memory;
+    bool is_held = isolation_cgroups(sandbox->isolation, &sandbox->runtime->facts).limits_memory;
     if (limits->memory_mb < sandbox->settings.limits.memory_mb && is_held &&
         sandbox->isolation->memory_used(sandbox, &used, err) == 0 && used > limits->memory_mb * MIB)
         return err_set(err, ERR_CONFLICT,
