@@ -40,10 +40,7 @@ int image_login_find_operators(const struct config *config, const struct paths *
 
 static bool find_on_path(const char *name, char out_path[PATH_MAX])
 {
-    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, name, out_path);)
-        if (access(out_path, X_OK) == 0)
-            return true;
-    return program_find(name, out_path);
+    return program_find_on_path(name, out_path) || program_find(name, out_path);
 }
 
 /* It keeps our stderr, since it may ask for a passphrase. Its stdout is never shown. */

@@ -37,10 +37,7 @@ struct inquiry {
 /* PATH comes first, since version managers put the one that is in use there. */
 static bool find_program(const char *name, char out_path[PATH_MAX])
 {
-    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, name, out_path);)
-        if (access(out_path, X_OK) == 0)
-            return true;
-    return program_find(name, out_path);
+    return program_find_on_path(name, out_path) || program_find(name, out_path);
 }
 
 static void append_file(struct buf *inputs, const char *path)

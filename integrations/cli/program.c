@@ -28,6 +28,14 @@ bool program_find(const char *name, char out_path[PATH_MAX])
     return false;
 }
 
+bool program_find_on_path(const char *name, char out_path[PATH_MAX])
+{
+    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, name, out_path);)
+        if (access(out_path, X_OK) == 0)
+            return true;
+    return false;
+}
+
 bool program_next_on_path(const char **rest, const char *name, char out_path[PATH_MAX])
 {
     while (**rest) {

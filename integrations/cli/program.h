@@ -11,6 +11,9 @@
 /* A bare name is looked for in the system's folders, since an editor's PATH may lack them. */
 bool program_find(const char *name, char out_path[PATH_MAX]);
 
+/* The first that we may run, in the absolute folders of PATH. */
+bool program_find_on_path(const char *name, char out_path[PATH_MAX]);
+
 /* Gives `name` in the next absolute folder of `*rest`, which starts as PATH. It may not exist. */
 bool program_next_on_path(const char **rest, const char *name, char out_path[PATH_MAX]);
 

@@ -98,9 +98,8 @@ static int become_ssh(const struct line *line, struct err *err)
         argv[i] = word;
 
     char path[PATH_MAX];
-    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, "ssh", path);)
-        if (access(path, X_OK) == 0)
-            return program_exec(path, argv, err);
+    if (program_find_on_path("ssh", path))
+        return program_exec(path, argv, err);
     return err_set(err, ERR_NOT_FOUND,
                    "ssh is not on the PATH. Install openssh-client, or use: paddock shell");
 }
