@@ -27,20 +27,39 @@ struct question {
 
 typedef int answerer(struct server *server, json_t *question, json_t **out_answer, struct err *err);
 
+/* Takes `value`. */
+static json_t *digest_of(json_t *value)
+{
+    OWNED_JSON *owned = value;
+    OWNED char *text = json_dumps(owned, JSON_COMPACT | JSON_SORT_KEYS);
+    return text ? json_string(shared_part(text).text) : NULL;
+}
+
+/* They may be large, and change only by being replaced. Holding them keeps their address theirs. */
+static json_t *digest_of_policies(const struct config *config)
+{
+    static json_t *policies;
+    static json_t *digest;
+    if (policies != config->policies || !digest) {
+        json_decref(policies);
+        json_decref(digest);
+        policies = json_incref(config->policies);
+        digest = digest_of(json_pack("[O, O]", config->bindings, policies));
+    }
+    return json_incref(digest);
+}
+
 /* A digest of each, since they go out every second. */
 static json_t *describe_settings(const struct config *config)
 {
     static const char *const keys[] = {"archive", "public_url", "preview_domain", "default_image",
                                        "oidc"};
     json_t *settings = json_object();
-    for (size_t i = 0; i <= ARRAY_LENGTH(keys); i++) {
-        bool is_key = i < ARRAY_LENGTH(keys);
-        OWNED_JSON *value = is_key ? json_pack("[O?]", json_object_get(config->document, keys[i]))
-                                   : json_pack("[O, O]", config->bindings, config->policies);
-        OWNED char *text = json_dumps(value, JSON_COMPACT | JSON_SORT_KEYS);
-        json_object_set_new(settings, is_key ? keys[i] : "policies",
-                            json_string(shared_part(text ?: "").text));
-    }
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        json_object_set_new(
+            settings, keys[i],
+            digest_of(json_pack("[O?]", json_object_get(config->document, keys[i]))));
+    json_object_set_new(settings, "policies", digest_of_policies(config));
     return settings;
 }
 

@@ -197,3 +197,9 @@ def test_a_runner_with_other_settings_is_pointed_out(new_cluster):
     usual, odd = (each for each in checks if each["name"] == "runner")
     assert (usual["status"], odd["status"]) == ("ok", "warning")
     assert '"runner-1"' in odd["detail"] and '. "public_url" in its' in odd["detail"]
+
+    runner = cluster.runners[1]
+    runner.write(runner.home / "policies" / "extra.json", {})
+    assert runner.run("policy", "reload").returncode == 0
+    hello = {"open": "status"}
+    eventually(lambda: '"policies"' in str(ask(cluster.front, cluster.tokens["admin"], hello)))
