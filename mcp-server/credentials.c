@@ -4,7 +4,6 @@
 #include <stdio.h>
 
 #include "mcp-server/caller.h"
-#include "mcp-server/edge/protocol.h"
 #include "mcp-server/oidc.h"
 #include "mcp-server/server.h"
 #include "runtime/base/clock.h"
@@ -176,8 +175,8 @@ int credentials_add(struct credentials *all, json_t *record, struct credential_s
         uint8_t bytes[SECRET_BYTES];
         id_random_bytes(bytes, sizeof(bytes));
         int length = snprintf(secret.text, sizeof(secret.text), "%s%s",
-                              credential_is_link(record) ? EDGE_LINK_PREFIX : EDGE_OWNER_PREFIX,
-                              all->runtime->config.cluster.is_joined ? EDGE_ONE_RUNNER_MARK : "");
+                              credential_is_link(record) ? TOKEN_LINK_PREFIX : TOKEN_PREFIX,
+                              all->runtime->config.cluster.is_joined ? TOKEN_ONE_RUNNER_MARK : "");
         text_encode_hex(secret.text + length, span_of(bytes, sizeof(bytes)));
         digest = digest_of(span_of_string(secret.text));
     } while (json_has(all->by_id, digest.id));

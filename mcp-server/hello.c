@@ -1,9 +1,9 @@
 #include "mcp-server/hello.h"
 
 #include "mcp-server/mcp_lines.h"
+#include "mcp-server/protocol.h"
 #include "runtime/base/clock.h"
 
-#define PROTOCOL_VERSION 1
 #define HELLO_MAX_BYTES (4 * MIB)
 #define HELLO_WAIT_MS 30000
 /* The last output may be waiting for a pager, or for a slow line. */
@@ -59,11 +59,11 @@ int hello_read(struct hello_reader *reader, json_t **out_hello, struct err *err)
         return err_wrap(err, "The first line is not valid JSON");
     buf_consume(early, length + 1);
 
-    if (json_get_integer(*out_hello, "version") != PROTOCOL_VERSION)
+    if (json_get_integer(*out_hello, "version") != HELLO_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "This daemon (Paddock %s) wants a first line with \"version\": %d. For MCP, "
                        "run `paddock mcp`.",
-                       PADDOCK_VERSION, PROTOCOL_VERSION);
+                       PADDOCK_VERSION, HELLO_VERSION);
     return 0;
 }
 

@@ -70,8 +70,7 @@ void local_frames_open(struct local_frames *frames, struct local_client *client)
 void local_frames_send(struct local_frames *frames, enum frame_type type, struct span content)
 {
     OWNED_BUF header = {0};
-    wire_put_u8(&header, (uint8_t)type);
-    wire_put_u32(&header, (uint32_t)content.length);
+    frame_put_header(&header, type, content.length);
     if (header.failed) {
         stream_break(frames->client->stream);
     } else if (content.length > 0) {

@@ -1,8 +1,8 @@
 /* A connection that has been accepted, and goes on in frames. It holds about one each way. */
 #pragma once
 
-#include "mcp-server/frame.h"
 #include "mcp-server/local.h"
+#include "mcp-server/protocol.h"
 
 struct local_frames {
     struct local_client *client;

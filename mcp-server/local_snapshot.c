@@ -8,7 +8,6 @@
 /* Each lasts as long as its client likes, and must leave room for other owners and for archives. */
 #define SHIPMENTS_MAX 4
 #define OWNER_SHIPMENTS_MAX 2
-#define ENV_MAX_BYTES (256 * KIB)
 
 struct shipment {
     struct local_client *client;
@@ -87,24 +86,9 @@ static int claim_name(struct shipment *shipment, const json_t *source, json_t **
     return call_claim_snapshot_name(&shipment->call, json_string_value(*out_name), err);
 }
 
-static int receive(struct shipment *shipment, struct snapshot_import *import, struct err *err)
+static int write_bundle(void *import, struct span bytes, int64_t deadline_ms, struct err *err)
 {
-    for (OWNED_BUF piece = {0};; buf_truncate(&piece, 0)) {
-        uint8_t type;
-        struct span content;
-        if (local_frames_await_frame(&shipment->frames, stall_deadline(), err) < 0)
-            return -1;
-        if (!local_frames_take(&shipment->frames, &type, &content) || type != FRAME_INPUT)
-            return err_set(err, ERR_INVALID_ARGUMENT, "An import takes only frames of type 0.");
-        if (content.length == 0)
-            return 0;
-        /* The frame moves while we wait. */
-        buf_append_span(&piece, content);
-        if (piece.failed)
-            return err_no_memory(err);
-        if (snapshot_import_write(import, buf_span(&piece), stall_deadline(), err) < 0)
-            return -1;
-    }
+    return snapshot_import_write(import, bytes, deadline_ms, err);
 }
 
 static int import(struct shipment *shipment, struct err *err)
@@ -119,7 +103,7 @@ static int import(struct shipment *shipment, struct err *err)
                               caller->standing, err) < 0)
         return -1;
     accept_shipment(shipment, NULL);
-    if (receive(shipment, &import, err) < 0 ||
+    if (local_frames_receive_all(&shipment->frames, write_bundle, &import, err) < 0 ||
         snapshot_import_verify(&import, stall_deadline(), err) < 0)
         return -1;
 
@@ -129,7 +113,7 @@ static int import(struct shipment *shipment, struct err *err)
     OWNED_JSON *env = NULL;
     if (check_argument("sandbox_create", "env", json_object_get(description, "env"), &env, err) < 0)
         return err_wrap(err, "The bundle's manifest");
-    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > ENV_MAX_BYTES)
+    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > SANDBOX_ENV_MAX_BYTES)
         return err_set(err, ERR_LIMIT, "The bundle's \"env\" is too large.");
     if (claim_name(shipment, is_named ? hello : description, &name, err) < 0)
         return is_named ? -1 : err_wrap(err, "Pass --name, since the bundle's own won't do");

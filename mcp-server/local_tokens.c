@@ -3,11 +3,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "mcp-server/edge/protocol.h"
 #include "mcp-server/local.h"
 #include "mcp-server/oidc_claims.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
+#include "runtime/config/token.h"
 #include "runtime/oidc/owner.h"
 
 #define NAME_BYTES_MAX 56
@@ -25,7 +25,7 @@ static int parse_owner(const char *name, struct owner *out_owner, struct err *er
     bool is_sound = name && isalnum((uint8_t)name[0]) && strlen(name) <= NAME_BYTES_MAX;
     for (const char *at = name; is_sound && *at; at++)
         is_sound = isalnum((uint8_t)*at) || strchr("._@-", *at);
-    if (!is_sound || span_starts_with(span_of_string(name), EDGE_OWNER_PREFIX))
+    if (!is_sound || span_starts_with(span_of_string(name), TOKEN_PREFIX))
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "An owner's name is up to %d letters, digits and \"._@-\", such as alice.",
                        NAME_BYTES_MAX);

@@ -2,10 +2,10 @@
 
 #include <ctype.h>
 
+#include "mcp-server/protocol.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 
-#define TICKET_DIGITS (2 * sizeof(struct request_id))
 /* Beyond either, we stop reading until the client has caught up. */
 #define OPEN_BYTES_MAX (128 * MIB)
 #define QUEUED_BYTES_MAX (8 * MIB)

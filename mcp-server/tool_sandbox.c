@@ -14,8 +14,6 @@
 #include "runtime/sandbox/standing.h"
 #include "runtime/services/services.h"
 
-#define ENV_MAX_BYTES (256 * KIB)
-
 /* Overwrites the settings that `arguments` has. */
 static void read_settings(struct sandbox_settings *settings, const json_t *arguments)
 {
@@ -114,9 +112,9 @@ static int begin_creation(struct call *call, json_t *given, bool ephemeral, stru
     OWNED_JSON *labels = merge_member(policy->defaults, NULL, arguments, "labels");
     if (!env || !labels)
         return err_no_memory(err);
-    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > ENV_MAX_BYTES)
+    if (json_dumpb(env, NULL, 0, JSON_COMPACT) > SANDBOX_ENV_MAX_BYTES)
         return err_set(err, ERR_LIMIT, "\"env\" is over %d kB. Put large values in files.",
-                       (int)(ENV_MAX_BYTES / KIB));
+                       (int)(SANDBOX_ENV_MAX_BYTES / KIB));
 
     OWNED_JSON *clone = NULL;
     OWNED_JSON *allow = NULL;

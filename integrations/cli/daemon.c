@@ -12,12 +12,12 @@
 #include "integrations/cli/new_member.h"
 #include "integrations/cli/remote.h"
 #include "integrations/cli/systemd.h"
+#include "mcp-server/protocol.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/unix_socket.h"
 #include "runtime/config/policy.h"
 
-#define PROTOCOL_VERSION 1
 #define POLICY_MAX_BYTES MIB
 #define ANSWER_MAX_BYTES MIB
 #define ANSWER_WAIT_MS 45000 /* MCP clients give up at 60 s */
@@ -84,7 +84,7 @@ static int add_policy(json_t *hello, const char *policy, struct err *err)
 
 int daemon_hello(const char *what, const char *policy, json_t **out_hello, struct err *err)
 {
-    OWNED_JSON *hello = json_pack("{si ss}", "version", PROTOCOL_VERSION, "open", what);
+    OWNED_JSON *hello = json_pack("{si ss}", "version", HELLO_VERSION, "open", what);
     if (!hello)
         return err_no_memory(err);
     if (policy && add_policy(hello, policy, err) < 0)

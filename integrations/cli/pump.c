@@ -7,10 +7,8 @@
 #include <unistd.h>
 
 #include "integrations/cli/daemon.h"
-#include "mcp-server/frame.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
-#include "runtime/base/wire.h"
 
 #define PIECE_BYTES (128 * KIB)
 #define LINE_BYTES_MAX (16 * KIB)
@@ -19,7 +17,7 @@ void pump_free(struct pump *pump)
 {
     meter_clear(&pump->meter);
     buf_free(&pump->sending);
-    buf_free(&pump->received);
+    frames_free(&pump->frames);
     json_decref(TAKE(pump->end));
 }
 
@@ -41,8 +39,7 @@ static int read_input(struct pump *pump, struct err *err)
     ssize_t length = read(pump->input_fd, piece, sizeof(piece));
     if (length < 0)
         return errno == EAGAIN ? 0 : err_from_errno(err, "read what is to be sent");
-    wire_put_u8(&pump->sending, FRAME_INPUT);
-    wire_put_bytes(&pump->sending, span_of(piece, (size_t)length));
+    frame_put(&pump->sending, FRAME_INPUT, span_of(piece, (size_t)length));
     count(pump, (size_t)length);
     if (length == 0)
         pump->input_fd = -1;
@@ -61,22 +58,6 @@ static void send_some(struct pump *pump)
     }
 }
 
-static int receive_some(struct pump *pump, struct err *err)
-{
-    buf_consume(&pump->received, pump->taken);
-    pump->taken = 0;
-    uint8_t *room = buf_reserve(&pump->received, PIECE_BYTES);
-    if (!room)
-        return err_no_memory(err);
-    ssize_t length = read(pump->daemon_fd, room, PIECE_BYTES);
-    if (length < 0 && errno == EAGAIN)
-        return 0;
-    if (length <= 0 || pump->received.length > FRAME_HEADER_BYTES + FRAME_MAX_BYTES)
-        return err_set(err, ERR_UNAVAILABLE, "The connection to Paddock was lost. Try again.");
-    buf_commit(&pump->received, (size_t)length);
-    return 0;
-}
-
 /* Returns whether anything was ready. */
 static int exchange(struct pump *pump, int wait_ms, struct err *err)
 {
@@ -88,7 +69,7 @@ static int exchange(struct pump *pump, int wait_ms, struct err *err)
         return err_from_errno(err, "wait for the daemon");
     if (fds[0].revents & POLLOUT)
         send_some(pump);
-    if (((fds[0].revents & ~POLLOUT) && receive_some(pump, err) < 0) ||
+    if (((fds[0].revents & ~POLLOUT) && frames_receive(&pump->frames, pump->daemon_fd, err) < 0) ||
         (fds[1].revents && read_input(pump, err) < 0))
         return -1;
     return ready > 0;
@@ -98,16 +79,17 @@ static int next(struct pump *pump, int wait_ms, struct span *out_bytes, struct e
 {
     *out_bytes = span_of("", 0);
     while (!pump->end && out_bytes->length == 0) {
-        struct wire wire = wire_of(span_slice(buf_span(&pump->received), pump->taken, SIZE_MAX));
-        uint8_t type = wire_get_u8(&wire);
-        struct span content = wire_get_bytes(&wire);
-        if (!wire_ok(&wire)) {
+        uint8_t type;
+        struct span content;
+        int found = frames_next(&pump->frames, &type, &content, err);
+        if (found < 0)
+            return -1;
+        if (!found) {
             int ready = exchange(pump, wait_ms, err);
             if (ready <= 0)
                 return ready;
             continue;
         }
-        pump->taken += FRAME_HEADER_BYTES + content.length;
         if (type != FRAME_END)
             *out_bytes = content;
         else if (json_parse(content, &pump->end, err) < 0)

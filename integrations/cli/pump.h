@@ -1,6 +1,7 @@
 /* A connection that goes on in frames: a file's bytes one way, bytes or progress the other. */
 #pragma once
 
+#include "integrations/cli/frames.h"
 #include "integrations/cli/meter.h"
 #include "runtime/json/json.h"
 
@@ -22,8 +23,7 @@ struct pump {
     uint64_t done_bytes;
     struct meter meter;
     struct buf sending;
-    struct buf received;
-    size_t taken; /* of `received` */
+    struct frames frames;
 };
 
 void pump_free(struct pump *pump);

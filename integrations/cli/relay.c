@@ -4,12 +4,12 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "mcp-server/protocol.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/id.h"
 #include "runtime/base/text.h"
 #include "runtime/json/scan.h"
 
-#define TICKET_LENGTH (2 * sizeof(struct request_id))
 #define READ_BYTES (64 * KIB)
 
 /* A message that brings the daemon down must not do so for ever. */
@@ -25,7 +25,7 @@ struct message {
 
 static struct span message_json(const struct message *message)
 {
-    return span_of(message->line + TICKET_LENGTH + 1, message->length - TICKET_LENGTH - 2);
+    return span_of(message->line + TICKET_DIGITS + 1, message->length - TICKET_DIGITS - 2);
 }
 
 static void forget(struct relay *relay, struct message *message)
@@ -83,10 +83,10 @@ static struct message *queue(struct relay *relay, struct span mark, struct span 
 
 int relay_send(struct relay *relay, struct span message, struct err *err)
 {
-    char text[TICKET_LENGTH + 1];
+    char text[TICKET_DIGITS + 1];
     struct request_id ticket = request_id_new();
     text_encode_hex(text, span_of(ticket.bytes, sizeof(ticket.bytes)));
-    return queue(relay, span_of(text, TICKET_LENGTH), message) ? 0 : err_no_memory(err);
+    return queue(relay, span_of(text, TICKET_DIGITS), message) ? 0 : err_no_memory(err);
 }
 
 bool relay_take_ask(struct relay *relay, struct buf *out)
@@ -227,10 +227,10 @@ static void take_line(struct relay *relay, struct span line)
         return;
     }
 
-    struct span ticket = span_slice(line, 0, TICKET_LENGTH);
-    struct span reply = span_slice(line, TICKET_LENGTH + 1, SIZE_MAX);
+    struct span ticket = span_slice(line, 0, TICKET_DIGITS);
+    struct span reply = span_slice(line, TICKET_DIGITS + 1, SIZE_MAX);
     list_for_each(struct message, message, &relay->sent, link) {
-        if (!span_equal(ticket, span_of(message->line, TICKET_LENGTH)))
+        if (!span_equal(ticket, span_of(message->line, TICKET_DIGITS)))
             continue;
         if (reply.length > 0)
             output_line(relay, reply);

@@ -11,13 +11,13 @@
 #include <sys/signalfd.h>
 #include <unistd.h>
 
+#include "integrations/cli/frames.h"
 #include "integrations/cli/meter.h"
 #include "integrations/cli/outlet.h"
 #include "integrations/cli/print.h"
 #include "integrations/cli/terminal.h"
 #include "integrations/cli/tool.h"
 #include "integrations/cli/wording.h"
-#include "mcp-server/frame.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/wire.h"
 
@@ -44,9 +44,8 @@ struct stream {
     uint64_t input_bytes;
     bool reads_input;
 
-    struct buf incoming;
-    size_t handled;               /* of `incoming` */
-    size_t unwritten;             /* of the frame that `handled` is inside */
+    struct frames incoming;
+    struct span unwritten;        /* of the latest frame. Nothing is received until that is out. */
     const struct outlet *writing; /* where that goes */
     bool is_mid_line;
 
@@ -60,19 +59,13 @@ static void stream_free(struct stream *stream)
     connection_close(&stream->connection);
     fd_close(&stream->signal_fd);
     buf_free(&stream->outgoing);
-    buf_free(&stream->incoming);
-}
-
-static void put_header(struct stream *stream, enum frame_type type, size_t length)
-{
-    wire_put_u8(&stream->outgoing, type);
-    wire_put_u32(&stream->outgoing, (uint32_t)length);
+    frames_free(&stream->incoming);
 }
 
 static void put_size(struct stream *stream)
 {
     struct winsize size = terminal_size();
-    put_header(stream, FRAME_RESIZE, 2 * sizeof(uint32_t));
+    frame_put_header(&stream->outgoing, FRAME_RESIZE, 2 * sizeof(uint32_t));
     wire_put_u32(&stream->outgoing, size.ws_row);
     wire_put_u32(&stream->outgoing, size.ws_col);
 }
@@ -85,8 +78,7 @@ static void read_input(struct stream *stream)
         return;
 
     struct span input = span_of(chunk, (size_t)MAX(length, 0));
-    put_header(stream, FRAME_INPUT, input.length);
-    buf_append_span(&stream->outgoing, input);
+    frame_put(&stream->outgoing, FRAME_INPUT, input);
     stream->input_bytes += input.length;
     stream->reads_input = input.length > 0;
 }
@@ -139,27 +131,20 @@ static void forward_signal(struct stream *stream)
         signal_by_tool(stream, number);
         return;
     }
-    put_header(stream, FRAME_SIGNAL, sizeof(uint32_t));
+    frame_put_header(&stream->outgoing, FRAME_SIGNAL, sizeof(uint32_t));
     wire_put_u32(&stream->outgoing, (uint32_t)number);
 }
 
 static int receive(struct stream *stream, struct err *err)
 {
-    buf_consume(&stream->incoming, stream->handled);
-    stream->handled = 0;
-    uint8_t *room = buf_reserve(&stream->incoming, READ_BYTES);
-    if (!room)
-        return err_no_memory(err);
-
-    ssize_t length = read(stream->connection.fd, room, READ_BYTES);
-    if (length > 0)
-        buf_commit(&stream->incoming, (size_t)length);
-    else if (length == 0 || (errno != EAGAIN && errno != EINTR))
-        return err_set(err, ERR_UNAVAILABLE, "%s",
-                       stream->daemon->url
-                           ? "The connection was lost while the command ran."
-                           : "The daemon went away while the command ran. See: paddock doctor");
-    return 0;
+    if (frames_receive(&stream->incoming, stream->connection.fd, err) == 0)
+        return 0;
+    if (err->code != ERR_UNAVAILABLE)
+        return -1;
+    return err_set(err, ERR_UNAVAILABLE, "%s",
+                   stream->daemon->url
+                       ? "The connection was lost while the command ran."
+                       : "The daemon went away while the command ran. See: paddock doctor");
 }
 
 /* Ours should not go on the line of a prompt. */
@@ -194,7 +179,7 @@ static int take_end(struct stream *stream, struct span text, struct err *err)
 /* Writes what it can of the frame in hand. A reader that has left ends us as SIGPIPE would. */
 static int write_output(struct stream *stream, struct err *err)
 {
-    struct span rest = span_slice(buf_span(&stream->incoming), stream->handled, stream->unwritten);
+    struct span rest = stream->unwritten;
     ssize_t length = outlet_write(stream->writing, rest);
     if (length < 0 && errno != EPIPE && errno != ECONNRESET)
         return err_from_errno(err, "write the command's output");
@@ -204,8 +189,7 @@ static int write_output(struct stream *stream, struct err *err)
     }
     if (length > 0)
         stream->is_mid_line = rest.data[length - 1] != '\n';
-    stream->handled += (size_t)length;
-    stream->unwritten -= (size_t)length;
+    stream->unwritten = span_slice(rest, (size_t)length, SIZE_MAX);
     return 0;
 }
 
@@ -213,28 +197,21 @@ static int write_output(struct stream *stream, struct err *err)
 static int deliver(struct stream *stream, struct err *err)
 {
     while (stream->exit_code < 0) {
-        if (stream->unwritten > 0 && write_output(stream, err) < 0)
+        if (stream->unwritten.length > 0 && write_output(stream, err) < 0)
             return -1;
-        if (stream->unwritten > 0)
+        if (stream->unwritten.length > 0)
             return 0;
 
-        struct wire wire =
-            wire_of(span_slice(buf_span(&stream->incoming), stream->handled, SIZE_MAX));
-        uint8_t type = wire_get_u8(&wire);
-        uint32_t length = wire_get_u32(&wire);
-        if (length > FRAME_MAX_BYTES)
-            return err_set(err, ERR_INTERNAL, "The daemon sent a frame of %u bytes.", length);
-        if (!wire_ok(&wire) || wire.rest.length < length)
-            return 0;
-
-        stream->handled += FRAME_HEADER_BYTES;
+        uint8_t type;
+        struct span content;
+        int found = frames_next(&stream->incoming, &type, &content, err);
+        if (found <= 0)
+            return found;
         if (type == FRAME_END)
-            return take_end(stream, span_slice(wire.rest, 0, length), err);
+            return take_end(stream, content, err);
         if (type == FRAME_STDOUT || type == FRAME_STDERR) {
             stream->writing = &stream->outlets[type - FRAME_STDOUT];
-            stream->unwritten = length;
-        } else {
-            stream->handled += length;
+            stream->unwritten = content;
         }
     }
     return 0;
@@ -249,7 +226,7 @@ static int step(struct stream *stream, struct err *err)
         RECEIVE,
         TRANSMIT
     };
-    bool is_writing = stream->unwritten > 0;
+    bool is_writing = stream->unwritten.length > 0;
     bool is_sending = stream->outgoing.length > 0;
     struct pollfd fds[] = {
         [INPUT] = {.fd = stream->reads_input && !is_sending ? STDIN_FILENO : -1, .events = POLLIN},
@@ -347,7 +324,7 @@ int stream_run(const struct daemon *daemon, const struct stream_request *request
     if (!json_has(request->exec, "sandbox"))
         print_host_warnings(json_object_get(stream.connection.answer, "warnings"));
     if (!request->passes_stdin)
-        put_header(&stream, FRAME_INPUT, 0);
+        frame_put_header(&stream.outgoing, FRAME_INPUT, 0);
     else if (has_terminal)
         terminal_make_raw(&stream.terminal);
 

@@ -4,12 +4,13 @@
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/sign_in.h"
 #include "runtime/base/text.h"
+#include "runtime/config/token.h"
 #include "runtime/oidc/jwt.h"
 
 /* A subprotocol or a user's name may have two dots too, but doesn't start as a JSON object does. */
 static bool looks_like_token(struct span text)
 {
-    return span_starts_with(text, EDGE_OWNER_PREFIX) ||
+    return span_starts_with(text, TOKEN_PREFIX) ||
            (span_starts_with(text, "ey") && jwt_has_form(text));
 }
 

@@ -4,13 +4,12 @@
 #include <errno.h>
 #include <sys/socket.h>
 
-#include "mcp-server/edge/protocol.h"
+#include "mcp-server/protocol.h"
 #include "mcp-server/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
+#include "runtime/config/token.h"
 #include "runtime/oidc/jwt.h"
-
-#define HELLO_VERSION 1
 
 /* Long enough for the daemon to start again. A mere check of its health gives up sooner. */
 #define GREETING_MS 20000
@@ -137,7 +136,7 @@ static bool may_be_token(struct span text)
     for (size_t i = 0; i < text.length; i++)
         if (!isalnum(text.data[i]) && text.data[i] != '_')
             return false;
-    return text.length > 0 && text.length <= EDGE_TOKEN_MAX;
+    return text.length > 0 && text.length <= TOKEN_BYTES_MAX;
 }
 
 static int knock(struct door *door, struct span packet, int64_t deadline_ms, struct err *err)

@@ -43,13 +43,6 @@
 #define EDGE_LEAVE_SIGNAL SIGUSR1
 
 #define EDGE_PACKET_MAX 16384
-/* Tokens are JWTs, or letters, digits and "_". Of the latter, a longer one is wrong without asking.
- */
-#define EDGE_TOKEN_MAX 128
-#define EDGE_OWNER_PREFIX "pdk_"
-#define EDGE_LINK_PREFIX "pdl_"
-/* In a cluster, it follows either prefix if only one runner knows the token. It is no hex digit. */
-#define EDGE_ONE_RUNNER_MARK "r"
 /* How a denial's message starts if the token is good. Signing in again helps only with a scope. */
 #define EDGE_NO_ACCESS "This token gives no access: "
 #define EDGE_NO_SCOPE EDGE_NO_ACCESS "it lacks the scope "

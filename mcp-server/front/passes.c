@@ -4,7 +4,6 @@
 #include <search.h>
 
 #include "mcp-server/credentials.h"
-#include "mcp-server/edge/protocol.h"
 #include "mcp-server/front/poll.h"
 #include "mcp-server/front/sessions.h"
 #include "mcp-server/refusal.h"
@@ -189,7 +188,7 @@ static int add(const struct pass *like, struct span secret, struct pass **out_pa
 {
     /* Our own tokens go no further than this front. */
     bool is_ours =
-        span_starts_with(secret, EDGE_OWNER_PREFIX) || span_starts_with(secret, EDGE_LINK_PREFIX);
+        span_starts_with(secret, TOKEN_PREFIX) || span_starts_with(secret, TOKEN_LINK_PREFIX);
     OWNED_JSON *question = json_pack("{s:s, s:o}", "ask", "prove", is_ours ? "hash" : "token",
                                      is_ours ? json_string(like->hash) : json_from_bytes(secret));
     OWNED struct pass *pass = malloc(sizeof(*pass));
@@ -197,8 +196,8 @@ static int add(const struct pass *like, struct span secret, struct pass **out_pa
     if (!question || !pass || !proofs)
         return err_no_memory(err);
     *pass = *like;
-    pass->is_one_runners = span_starts_with(secret, EDGE_OWNER_PREFIX EDGE_ONE_RUNNER_MARK) ||
-                           span_starts_with(secret, EDGE_LINK_PREFIX EDGE_ONE_RUNNER_MARK);
+    pass->is_one_runners = span_starts_with(secret, TOKEN_PREFIX TOKEN_ONE_RUNNER_MARK) ||
+                           span_starts_with(secret, TOKEN_LINK_PREFIX TOKEN_ONE_RUNNER_MARK);
     list_init(&pass->idle);
     list_init(&pass->holders);
     fiber_lock_init(&pass->checking);

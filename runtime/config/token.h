@@ -1,10 +1,17 @@
-/* Tokens that the operator makes up, for `tokens_file`. */
+/* The form of our tokens. All others are JWTs. */
 #pragma once
 
 #include "runtime/base/buf.h"
 
-#define TOKEN_PREFIX "pdk_"
-#define TOKEN_RANDOM_MIN 32 /* characters after that */
+/* They have letters, digits and "_". A longer one is wrong without asking. */
+#define TOKEN_BYTES_MAX 128
+#define TOKEN_PREFIX "pdk_" /* of an owner's */
+#define TOKEN_LINK_PREFIX "pdl_"
+/* In a cluster, it follows either prefix if only one runner knows the token. It is no hex digit. */
+#define TOKEN_ONE_RUNNER_MARK "r"
+
+/* Characters after the prefix, in one that the operator makes up for `tokens_file`. */
+#define TOKEN_RANDOM_MIN 32
 
 /*
  * Whether it is short, or repeats or counts. 32 random hex digits have about 29 different pairs of

@@ -18,6 +18,7 @@
 
 #define SANDBOX_OWNER_MAX 63
 #define SANDBOX_NAME_MAX 63
+#define SANDBOX_ENV_MAX_BYTES (256 * KIB) /* as JSON */
 #define SANDBOX_WORKDIR "/workspace"
 
 enum sandbox_state {

@@ -2,7 +2,6 @@
 
 #include <ctype.h>
 
-#include "mcp-server/edge/protocol.h"
 #include "runtime/base/text.h"
 #include "runtime/base/wire.h"
 #include "runtime/config/token.h"
@@ -48,7 +47,8 @@ static size_t word_length(struct span text, const char *others)
 /* How many bytes at the start are as those after the prefix of a token that Paddock made. */
 static size_t digits_length(struct span text)
 {
-    size_t start = span_starts_with(text, EDGE_ONE_RUNNER_MARK) ? strlen(EDGE_ONE_RUNNER_MARK) : 0;
+    size_t start =
+        span_starts_with(text, TOKEN_ONE_RUNNER_MARK) ? strlen(TOKEN_ONE_RUNNER_MARK) : 0;
     size_t end = start;
     while (end < text.length && isxdigit(text.data[end]))
         end++;
@@ -63,7 +63,7 @@ static bool hide_after(const char *prefix, uint8_t *data, size_t length)
         at += strlen(prefix);
         struct span rest = span_of(at, (size_t)(end - at));
         /* One of a `tokens_file` may have any letters. */
-        size_t word = word_length(span_slice(rest, 0, EDGE_TOKEN_MAX), "_");
+        size_t word = word_length(span_slice(rest, 0, TOKEN_BYTES_MAX), "_");
         size_t hidden = MAX(digits_length(rest), word >= TOKEN_RANDOM_MIN ? word : 0);
         memset(at, MASK_BYTE, hidden);
         has_found |= hidden > 0;
@@ -114,8 +114,8 @@ bool redact_tokens(uint8_t *data, size_t length)
     if (length == 0)
         return false;
     bool has_token = hide_jwts(data, length);
-    has_token |= hide_after(EDGE_OWNER_PREFIX, data, length);
-    return hide_after(EDGE_LINK_PREFIX, data, length) || has_token;
+    has_token |= hide_after(TOKEN_PREFIX, data, length);
+    return hide_after(TOKEN_LINK_PREFIX, data, length) || has_token;
 }
 
 void redact_learn(struct mask *mask, struct span value)
@@ -128,7 +128,7 @@ void redact_learn(struct mask *mask, struct span value)
 static size_t fragment_at_start(const struct mask *mask, struct span text)
 {
     size_t start = 0;
-    while (start < MIN(text.length, strlen(EDGE_OWNER_PREFIX)) && text.data[start] != '_')
+    while (start < MIN(text.length, strlen(TOKEN_PREFIX)) && text.data[start] != '_')
         start++;
     start = span_starts_with(span_slice(text, start, 1), "_") ? start + 1 : 0;
     size_t end = start + digits_length(span_slice(text, start, SIZE_MAX));

@@ -7,19 +7,17 @@
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/utsname.h>
 #include <unistd.h>
 
 #include "integrations/cli/command.h"
+#include "integrations/cli/frames.h"
 #include "integrations/cli/print.h"
 #include "integrations/cli/sandboxes/steps.h"
 #include "integrations/cli/ssh/stanza.h"
 #include "integrations/remote/protocol.h"
-#include "mcp-server/frame.h"
 #include "runtime/base/embedded.h"
 #include "runtime/base/fd.h"
-#include "runtime/base/wire.h"
 #include "runtime/oidc/jwt.h"
 
 #define TOKEN_MAX_BYTES (JWT_MAX_BYTES + 2) /* with the end of its line */
@@ -31,8 +29,7 @@ extern const struct embedded sshd_libraries[];
 static int send_input(int daemon_fd, struct span input)
 {
     OWNED_BUF frame = {0};
-    wire_put_u8(&frame, FRAME_INPUT);
-    wire_put_bytes(&frame, input);
+    frame_put(&frame, FRAME_INPUT, input);
     return frame.failed ? -1 : fd_write_all(daemon_fd, buf_span(&frame));
 }
 
@@ -79,34 +76,20 @@ static int start_input(int daemon_fd, struct err *err)
     return child < 0 ? err_from_errno(err, "fork") : 0;
 }
 
-static int receive(int daemon_fd, size_t length, struct buf *out, struct err *err)
+static int receive_frame(int daemon_fd, struct frames *frames, uint8_t *out_type,
+                         struct span *out_content, struct err *err)
 {
-    buf_truncate(out, 0);
-    uint8_t *room = buf_reserve(out, length);
-    if (!room)
-        return err_no_memory(err);
-    if (length > 0 &&
-        TEMP_FAILURE_RETRY(recv(daemon_fd, room, length, MSG_WAITALL)) != (ssize_t)length)
-        return err_set(err, ERR_UNAVAILABLE, "The connection to Paddock was lost.");
-    buf_commit(out, length);
-    return 0;
+    int found;
+    while ((found = frames_next(frames, out_type, out_content, err)) == 0)
+        if (frames_receive(frames, daemon_fd, err) < 0)
+            return -1;
+    return found < 0 ? -1 : 0;
 }
 
-static int receive_frame(int daemon_fd, uint8_t *out_type, struct buf *out, struct err *err)
+static void show_lines(struct span text)
 {
-    if (receive(daemon_fd, FRAME_HEADER_BYTES, out, err) < 0)
-        return -1;
-    struct wire header = wire_of(buf_span(out));
-    *out_type = wire_get_u8(&header);
-    uint32_t length = wire_get_u32(&header);
-    if (length > FRAME_MAX_BYTES)
-        return err_set(err, ERR_INTERNAL, "The daemon sent a frame of %u bytes.", length);
-    return receive(daemon_fd, length, out, err);
-}
-
-static void show_lines(struct buf *text)
-{
-    char *rest = (char *)text->data;
+    OWNED char *copy = strndup((const char *)text.data, text.length);
+    char *rest = copy;
     for (const char *line; (line = strsep(&rest, "\r\n"));)
         if (*line)
             print_error("%s", line);
@@ -126,22 +109,23 @@ static int take_end(struct span text, struct err *err)
 
 static int carry_output(int daemon_fd, struct err *err)
 {
-    OWNED_BUF content = {0};
+    CLEANUP(frames_free) struct frames frames = {0};
     for (bool has_spoken = false;;) {
         uint8_t type;
-        if (receive_frame(daemon_fd, &type, &content, err) < 0)
+        struct span content;
+        if (receive_frame(daemon_fd, &frames, &type, &content, err) < 0)
             return -1;
         if (type == FRAME_END)
-            return take_end(buf_span(&content), err);
+            return take_end(content, err);
         if (type == FRAME_STDERR)
-            show_lines(&content);
+            show_lines(content);
         if (type != FRAME_STDOUT)
             continue;
 
         if (!has_spoken && start_input(daemon_fd, err) < 0)
             return -1;
         has_spoken = true;
-        if (fd_write_all(STDOUT_FILENO, buf_span(&content)) < 0)
+        if (fd_write_all(STDOUT_FILENO, content) < 0)
             return errno == EPIPE ? EXIT_SUCCESS : err_from_errno(err, "write to ssh");
     }
 }

@@ -1,12 +1,8 @@
 #include "integrations/cli/workspace/link_stream.h"
 
-#include <endian.h>
 #include <errno.h>
 #include <poll.h>
 #include <sys/socket.h>
-#include <unistd.h>
-
-#include "mcp-server/frame.h"
 
 #define PIECE_BYTES (256 * KIB)
 /* An answer is read as it comes, so more than this is output that nobody asked for. */
@@ -16,7 +12,7 @@ void link_stream_free(struct link_stream *stream)
 {
     connection_close(&stream->connection);
     buf_free(&stream->queued);
-    buf_free(&stream->frames);
+    frames_free(&stream->frames);
     buf_free(&stream->messages);
     json_decref(stream->end);
     free(stream->failure);
@@ -42,7 +38,7 @@ static int check(struct link_stream *stream, struct err *err)
         *err = *stream->failure;
         return -1;
     }
-    if (stream->queued.failed || stream->frames.failed || stream->messages.failed)
+    if (stream->queued.failed || stream->frames.received.failed || stream->messages.failed)
         return err_no_memory(err);
     if (json_has(stream->end, "error"))
         return daemon_error(json_object_get(stream->end, "error"), err);
@@ -53,22 +49,18 @@ static int take_frames(struct link_stream *stream, struct err *err)
 {
     buf_consume(&stream->messages, stream->taken_bytes);
     stream->taken_bytes = 0;
-    struct span rest = buf_span(&stream->frames);
     while (!stream->end) {
-        struct wire wire = wire_of(rest);
-        uint8_t type = wire_get_u8(&wire);
-        struct span content = wire_get_bytes(&wire);
-        if (!wire_ok(&wire))
+        uint8_t type;
+        struct span content;
+        int found = frames_next(&stream->frames, &type, &content, err);
+        if (!found)
             break;
-        if (type == FRAME_END && json_parse(content, &stream->end, err) < 0)
+        if (found < 0 || (type == FRAME_END && json_parse(content, &stream->end, err) < 0))
             return link_stream_garbled(stream, err);
         if (type == FRAME_STDOUT)
             buf_append_span(&stream->messages, content);
-        rest = wire.rest;
     }
-    buf_consume(&stream->frames, stream->frames.length - rest.length);
-    if (stream->frames.length > FRAME_HEADER_BYTES + FRAME_MAX_BYTES ||
-        stream->messages.length > UNREAD_MAX_BYTES)
+    if (stream->messages.length > UNREAD_MAX_BYTES)
         return link_stream_garbled(stream, err);
     return check(stream, err);
 }
@@ -83,18 +75,8 @@ static int await(struct link_stream *stream, short other_events, struct err *err
         return err_from_errno(err, "wait for the sandbox");
     if (!(wanted.revents & ~other_events))
         return 0;
-
-    uint8_t *room = buf_reserve(&stream->frames, PIECE_BYTES);
-    if (!room)
-        return err_no_memory(err);
-    ssize_t length = read(wanted.fd, room, PIECE_BYTES);
-    if (length < 0 && errno == EAGAIN)
-        return 0;
-    if (length <= 0) {
-        err_set(err, ERR_UNAVAILABLE, "The connection to Paddock was lost. Try again.");
+    if (frames_receive(&stream->frames, wanted.fd, err) < 0)
         return link_stream_break(stream, err);
-    }
-    buf_commit(&stream->frames, (size_t)length);
     return take_frames(stream, err);
 }
 
@@ -114,10 +96,13 @@ static int send_all(struct link_stream *stream, struct span bytes, struct err *e
 static int send_frame(struct link_stream *stream, enum frame_type type, struct span content,
                       struct err *err)
 {
-    uint8_t header[FRAME_HEADER_BYTES] = {(uint8_t)type};
-    uint32_t length = htobe32((uint32_t)content.length);
-    memcpy(header + 1, &length, sizeof(length));
-    return send_all(stream, span_of(header, sizeof(header)), err) ?: send_all(stream, content, err);
+    OWNED_BUF header = {0};
+    frame_put_header(&header, type, content.length);
+    if (header.failed) {
+        err_no_memory(err);
+        return link_stream_break(stream, err);
+    }
+    return send_all(stream, buf_span(&header), err) ?: send_all(stream, content, err);
 }
 
 static int flush(struct link_stream *stream, struct err *err)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "integrations/cli/daemon.h"
+#include "integrations/cli/frames.h"
 #include "runtime/sync/protocol.h"
 
 /* Start with `{.connection.fd = -1}`. After a failure, every call fails in the same way. */
@@ -9,7 +10,7 @@ struct link_stream {
     struct connection connection;
     struct buf queued; /* messages, which anyone may append to */
 
-    struct buf frames;   /* the start of one */
+    struct frames frames;
     struct buf messages; /* what has come of the job's output */
     size_t taken_bytes;  /* of that */
     json_t *end;

@@ -11,10 +11,10 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "integrations/cli/frames.h"
 #include "integrations/cli/tool.h"
 #include "integrations/cli/workspace/project.h"
 #include "integrations/cli/workspace/toolchain.h"
-#include "mcp-server/frame.h"
 #include "runtime/base/wire.h"
 
 /* The number is the version of the copy's format. */
@@ -25,7 +25,6 @@
 #define MOUNTS "/mnt/"
 #define OTHERS_KEPT_MAX 8
 #define SPARE_MB 16
-#define READ_BYTES (4 * KIB)
 #define SCRIPT_TIMEOUT_SECONDS 3600
 
 static const char find_script[] =
@@ -44,7 +43,7 @@ static const char copy_script[] = "set -e; cd " MOUNTS "0; exec 9<.; flock 9\n"
 
 struct script {
     struct connection connection;
-    struct buf frames;
+    struct frames frames;
     struct buf output;
     struct buf complaint;
     json_t *end;
@@ -53,7 +52,7 @@ struct script {
 static void script_free(struct script *script)
 {
     connection_close(&script->connection);
-    buf_free(&script->frames);
+    frames_free(&script->frames);
     buf_free(&script->output);
     buf_free(&script->complaint);
     json_decref(script->end);
@@ -76,16 +75,15 @@ static int script_start(struct script *script, const struct link_target *target,
 static int script_take_frames(struct script *script, struct err *err)
 {
     while (!script->end) {
-        struct wire wire = wire_of(buf_span(&script->frames));
-        uint8_t type = wire_get_u8(&wire);
-        struct span content = wire_get_bytes(&wire);
-        if (!wire_ok(&wire))
-            break;
+        uint8_t type;
+        struct span content;
+        int found = frames_next(&script->frames, &type, &content, err);
+        if (found <= 0)
+            return found;
         if (type == FRAME_END)
             return json_parse(content, &script->end, err);
         struct buf *kept = type == FRAME_STDOUT ? &script->output : &script->complaint;
         buf_append_span(kept, span_slice(content, 0, ERR_MESSAGE_MAX / 4 - kept->length));
-        buf_consume(&script->frames, FRAME_HEADER_BYTES + content.length);
     }
     return 0;
 }
@@ -96,16 +94,7 @@ static int script_await(struct script *script, short other_events, struct err *e
     struct pollfd wanted = {script->connection.fd, .events = (short)(POLLIN | other_events)};
     if (TEMP_FAILURE_RETRY(poll(&wanted, 1, -1)) < 0)
         return err_from_errno(err, "wait for the copy");
-    uint8_t *room = buf_reserve(&script->frames, READ_BYTES);
-    if (!room)
-        return err_no_memory(err);
-    ssize_t length = read(wanted.fd, room, READ_BYTES);
-    if (length < 0 && errno == EAGAIN)
-        return 0;
-    if (length <= 0 || script->frames.length > FRAME_HEADER_BYTES + FRAME_MAX_BYTES)
-        return err_set(err, ERR_UNAVAILABLE, "The connection to Paddock was lost.");
-    buf_commit(&script->frames, (size_t)length);
-    return script_take_frames(script, err);
+    return frames_receive(&script->frames, wanted.fd, err) ?: script_take_frames(script, err);
 }
 
 /* A link_sink. It also fails once the script has ended, for better or worse. */
@@ -113,8 +102,7 @@ static int script_send(void *context, struct span input, struct err *err)
 {
     struct script *script = context;
     OWNED_BUF frame = {0};
-    wire_put_u8(&frame, FRAME_INPUT);
-    wire_put_bytes(&frame, input);
+    frame_put(&frame, FRAME_INPUT, input);
     if (frame.failed)
         return err_no_memory(err);
     for (struct span rest = buf_span(&frame); rest.length > 0;) {

@@ -3,6 +3,7 @@
 #include "mcp-server/edge/page.h"
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/routes.h"
+#include "runtime/config/token.h"
 
 static int refuse_token(struct request *request)
 {
@@ -33,7 +34,7 @@ int file_link_open(struct file_link *link)
     struct err err;
     request_abort_on_hangup(request, NULL);
     door_close(&link->door);
-    if (link->token.length == 0 || link->token.length > EDGE_TOKEN_MAX)
+    if (link->token.length == 0 || link->token.length > TOKEN_BYTES_MAX)
         return refuse_token(request);
     if (door_open(&link->door, DOOR_LINK, link->token, NULL, &err) < 0) {
         if (err.code == ERR_DENIED)

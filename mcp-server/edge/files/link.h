@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp-server/edge/request.h"
-#include "mcp-server/frame.h"
+#include "mcp-server/protocol.h"
 
 struct file_link {
     struct request *request;

@@ -69,8 +69,7 @@ static int ask(struct file_link *link, struct err *err)
 static int send_frame(struct file_link *link, struct buf *frame, struct span content)
 {
     buf_truncate(frame, 0);
-    wire_put_u8(frame, FRAME_INPUT);
-    wire_put_bytes(frame, content);
+    frame_put(frame, FRAME_INPUT, content);
     if (!frame->failed)
         return socket_write_all(link->door.socket, buf_span(frame), FIBER_FOREVER);
     socket_abort(link->door.socket);

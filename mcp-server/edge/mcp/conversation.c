@@ -10,10 +10,9 @@
 
 #include "mcp-server/edge/mcp/sessions.h"
 #include "mcp-server/edge/sign_in.h"
+#include "mcp-server/protocol.h"
 #include "runtime/base/text.h"
 #include "runtime/json/lines.h"
-
-#define TICKET_DIGITS (2 * sizeof(struct request_id))
 
 /* Beyond this a sender waits. The largest message leaves room for small ones. */
 #define HELD_BYTES_MAX (JSON_MESSAGE_MAX + MIB)
@@ -351,9 +350,4 @@ void conversation_abort_on_hangup(struct conversation *conversation, struct requ
     conversation->watched = request;
     if (conversation->is_connected)
         request_abort_on_hangup(request, conversation->door.socket);
-}
-
-bool conversation_is_idle(const struct conversation *conversation)
-{
-    return conversation->held.amount == 0;
 }

@@ -84,6 +84,3 @@ void conversation_abort(struct conversation *conversation);
 
 /* request_abort_on_hangup(), for each connection in turn, until the conversation is closed. */
 void conversation_abort_on_hangup(struct conversation *conversation, struct request *request);
-
-/* Whether every message has been answered. */
-bool conversation_is_idle(const struct conversation *conversation);

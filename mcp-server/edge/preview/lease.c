@@ -8,9 +8,9 @@
 #include <openssl/crypto.h>
 #include <sys/socket.h>
 
-#include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/seats.h"
 #include "runtime/base/clock.h"
+#include "runtime/config/token.h"
 
 #define VISITS_PER_SANDBOX_MAX 256
 /* Beyond that, an unused lease makes way for each new one. */
@@ -32,7 +32,7 @@ enum lease_state {
 
 struct lease {
     struct list link;
-    uint8_t token[EDGE_TOKEN_MAX];
+    uint8_t token[TOKEN_BYTES_MAX];
     struct lease_terms terms;
     enum lease_state state;
     struct err why_ended;
@@ -248,7 +248,7 @@ static struct lease *find(struct span token)
 
 int lease_take(struct span token, struct lease **out_lease, struct err *err)
 {
-    if (token.length == 0 || token.length > EDGE_TOKEN_MAX)
+    if (token.length == 0 || token.length > TOKEN_BYTES_MAX)
         return refuse(err);
     struct lease *known = find(token);
     bool is_new = !known;

@@ -5,6 +5,7 @@
 #include "mcp-server/edge/protocol.h"
 #include "mcp-server/edge/sign_in.h"
 #include "runtime/base/text.h"
+#include "runtime/config/token.h"
 #include "runtime/http/http.h"
 
 #define HTTP_PORT 80
@@ -68,9 +69,8 @@ bool rewrite_next_cookie(struct span *rest, const char *name, struct span *out_v
 
 static bool has_owners_token(const struct site *site, struct span text)
 {
-    return text.length > 0 &&
-           (memmem(text.data, text.length, EDGE_OWNER_PREFIX, strlen(EDGE_OWNER_PREFIX)) ||
-            sign_in_has_token(site, text));
+    return text.length > 0 && (memmem(text.data, text.length, TOKEN_PREFIX, strlen(TOKEN_PREFIX)) ||
+                               sign_in_has_token(site, text));
 }
 
 void rewrite_authorization(struct buf *out, struct span value, const struct site *site)

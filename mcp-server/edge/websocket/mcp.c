@@ -5,10 +5,10 @@
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/websocket/message.h"
 #include "mcp-server/edge/websocket/upgrade.h"
+#include "mcp-server/rpc.h"
 #include "runtime/json/scan.h"
 
 #define STALL_MS 45000
-#define JSONRPC_INTERNAL_ERROR (-32603)
 
 struct client {
     struct request *request;
@@ -48,7 +48,7 @@ static void refuse(struct client *client, struct span message, const struct err 
     struct json_scan scan = {0};
     json_scan_feed(&scan, message);
     OWNED_JSON *reply = json_pack("{ss so? s{si ss}}", "jsonrpc", "2.0", "id", json_scan_id(&scan),
-                                  "error", "code", JSONRPC_INTERNAL_ERROR, "message", why->message);
+                                  "error", "code", RPC_INTERNAL_ERROR, "message", why->message);
     OWNED_BUF text = {0};
     if (reply)
         json_append(&text, reply);
