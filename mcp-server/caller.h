@@ -3,9 +3,8 @@
 
 #include "mcp-server/asker.h"
 #include "mcp-server/budget.h"
+#include "mcp-server/credentials.h"
 #include "runtime/sandbox/sandbox.h"
-
-#define CALLER_TOKEN_PREFIX "token:" /* in front of the name of a token's owner */
 
 struct caller {
     char owner[SANDBOX_OWNER_MAX + 1];
@@ -30,8 +29,8 @@ struct caller {
 /* As people know it: "alice" for a token's owner, and "uid:1000" for a local user. */
 static inline const char *caller_owner_name(const char *owner)
 {
-    bool is_tokens = span_starts_with(span_of_string(owner), CALLER_TOKEN_PREFIX);
-    return is_tokens ? owner + strlen(CALLER_TOKEN_PREFIX) : owner;
+    bool is_tokens = span_starts_with(span_of_string(owner), CREDENTIAL_OWNER_PREFIX);
+    return is_tokens ? owner + strlen(CREDENTIAL_OWNER_PREFIX) : owner;
 }
 
 /* By the peer credentials of a unix socket. */

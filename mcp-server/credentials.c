@@ -259,7 +259,7 @@ static json_t *record_of_entry(const char *hash, const json_t *entry)
     return json_pack("{s:s%, s:s, s:s+, s:{s:O, s:O}, s:O*, s:b}",
         "id", hash, strnlen(hash, CREDENTIAL_ID_DIGITS),
         "hash", hash,
-        "owner", CALLER_TOKEN_PREFIX, json_get_string(entry, "owner"),
+        "owner", CREDENTIAL_OWNER_PREFIX, json_get_string(entry, "owner"),
         "standing", "bound", json_object_get(entry, "policy"),
                     "operator", json_object_get(entry, "admin"),
         "expires_ms", json_object_get(entry, "expires_ms"),

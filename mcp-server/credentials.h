@@ -23,6 +23,8 @@
 /* The id is the start of the hash, so one look-up finds a record by either. */
 #define CREDENTIAL_ID_DIGITS 12
 
+#define CREDENTIAL_OWNER_PREFIX "token:" /* in front of the name of a token's owner */
+
 struct credentials;
 struct runtime;
 struct sandbox;

@@ -13,7 +13,8 @@
 #define NAME_BYTES_MAX 56
 #define EXPIRES_SECONDS_MAX (100.0 * 365 * 24 * 3600)
 
-_Static_assert(sizeof(CALLER_TOKEN_PREFIX) + NAME_BYTES_MAX <= SANDBOX_OWNER_MAX + 1, "it fits");
+_Static_assert(sizeof(CREDENTIAL_OWNER_PREFIX) + NAME_BYTES_MAX <= SANDBOX_OWNER_MAX + 1,
+               "it fits");
 
 struct owner {
     char text[SANDBOX_OWNER_MAX + 1];
@@ -29,7 +30,7 @@ static int parse_owner(const char *name, struct owner *out_owner, struct err *er
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "An owner's name is up to %d letters, digits and \"._@-\", such as alice.",
                        NAME_BYTES_MAX);
-    snprintf(out_owner->text, sizeof(out_owner->text), CALLER_TOKEN_PREFIX "%s", name);
+    snprintf(out_owner->text, sizeof(out_owner->text), CREDENTIAL_OWNER_PREFIX "%s", name);
     return 0;
 }
 

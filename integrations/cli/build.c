@@ -8,8 +8,8 @@
 #include "integrations/cli/image_login.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/sealed.h"
+#include "runtime/network/oci_reference.h"
 #include "runtime/oci/build_context.h"
-#include "runtime/puller/reference.h"
 
 #define SPACES " \t\r\n\"'"
 

@@ -2,7 +2,6 @@
 
 #include <sys/socket.h>
 
-#include "mcp-server/caller.h"
 #include "mcp-server/credentials.h"
 #include "mcp-server/front/poll.h"
 #include "mcp-server/front/pump.h"
@@ -82,7 +81,7 @@ static int find_lent(const json_t *hello, const char *name, struct runner **out_
 {
     const char *given = errand_name_in(hello, "owner") ?: "";
     OWNED_BUF owner = {0};
-    buf_printf(&owner, "%s%s", strchr(given, ':') ? "" : CALLER_TOKEN_PREFIX, given);
+    buf_printf(&owner, "%s%s", strchr(given, ':') ? "" : CREDENTIAL_OWNER_PREFIX, given);
     return whereabouts_find(buf_string(&owner), name, false, out_runner, NULL, err) < 0 ? -1 : 0;
 }
 

@@ -10,7 +10,7 @@
 #include "runtime/archiver/s3_xml.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 
 #define CONNECT_MS 10000L
 #define STALL_MS 60000L

@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "runtime/json/json.h"
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 #define POLICY_FILE_MAX_BYTES (4 * MIB)
 

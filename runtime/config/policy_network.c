@@ -1,8 +1,8 @@
 #include "runtime/config/policy_network.h"
 
 #include "runtime/json/scan.h"
+#include "runtime/network/oci_reference.h"
 #include "runtime/network/rules.h"
-#include "runtime/puller/reference.h"
 
 struct source {
     struct span text;

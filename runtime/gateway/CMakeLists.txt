@@ -6,7 +6,7 @@ add_subdirectory(record)
 add_subdirectory(inspect)
 
 # What reads bytes from outside, and does no I/O.
-add_library(paddock_gateway_parsers STATIC dns_message.c opening.c proxy_settings.c tls_hello.c)
+add_library(paddock_gateway_parsers STATIC dns_message.c opening.c tls_hello.c)
 target_link_libraries(paddock_gateway_parsers PUBLIC paddock_network)
 
 # What works without a sandbox or its rules.

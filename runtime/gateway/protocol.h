@@ -97,3 +97,9 @@ enum gateway_fd {
 #define GATEWAY_TRUST_CA "trust-ca.pem"
 #define GATEWAY_TRUST_BUNDLE "trust-bundle.pem" /* the host's certificates, and the CA */
 #define GATEWAY_TRUST_JAVA "trust-cacerts"      /* the same, as Java's default key store */
+
+/* Of that store's format, which paddock-layers reads too. */
+#define JKS_MAGIC 0xFEEDFEEDU
+#define JKS_VERSION 2
+/* What the checksum starts with: Java's usual password in UTF-16, and the format's own salt. */
+#define JKS_SEAL "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite"

@@ -4,7 +4,7 @@
 
 #include "runtime/base/log.h"
 #include "runtime/gateway/dial.h"
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 
 #define ALWAYS_DIRECT "localhost,127.0.0.0/8,::1"
 #define ANSWER_MAX_BYTES (16 * KIB)

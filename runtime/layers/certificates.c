@@ -3,14 +3,11 @@
 #include <nettle/sha1.h>
 
 #include "runtime/base/wire.h"
+#include "runtime/gateway/protocol.h"
 
 #define PEM_END "-----END CERTIFICATE-----\n"
 
-#define JKS_MAGIC 0xFEEDFEEDU
-#define JKS_VERSION 2
 #define JKS_HEAD_BYTES 12
-/* The checksum starts with this: the password in UTF-16, and a fixed phrase. */
-#define JKS_SEAL "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite"
 
 /* Most are in both, and every program that starts would parse them twice. */
 void certificates_add_pem(struct buf *out, struct span own, struct span wanted)

@@ -7,7 +7,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/sealed.h"
 #include "runtime/config/site_oidc.h"
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 #include "runtime/oidc/jwks.h"
 #include "runtime/oidc/protocol.h"
 #include "runtime/seccomp/filter.h"

@@ -3,7 +3,7 @@
 
 #include <nettle/sha2.h>
 
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 /* What a manifest or an index says of some content. */
 struct blob {

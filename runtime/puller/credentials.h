@@ -7,7 +7,7 @@
 #pragma once
 
 #include "runtime/json/json.h"
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 #define CREDENTIALS_FILE_MAX_BYTES MIB
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "runtime/json/json.h"
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 #define OCI_LAYERS_MAX 127
 

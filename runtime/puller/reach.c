@@ -4,7 +4,7 @@
 #include <netdb.h>
 #include <stdio.h>
 
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 
 static uint16_t usual_port(const struct origin *origin)
 {

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "runtime/json/json.h"
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 struct reach {
     /* The registries that the operator wrote out, and the pinned names. None unless ours is one. */

@@ -14,11 +14,7 @@
 #define PEM_END "-----END CERTIFICATE-----"
 #define PEM_LINE_BYTES 48
 
-#define JKS_MAGIC 0xFEEDFEEDU
-#define JKS_VERSION 2
 #define JKS_TRUSTED_CERTIFICATE 2
-/* What the checksum starts with: Java's usual password in UTF-16, and the format's own salt. */
-#define JKS_SEAL "\0c\0h\0a\0n\0g\0e\0i\0tMighty Aphrodite"
 
 /* Moves `text` past the next `marker`, and gives what came before. */
 static bool skip_past(struct span *text, const char *marker, struct span *out_before)

@@ -1,4 +1,4 @@
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 #include "tests/fuzz/fuzz.h"
 
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size)

@@ -1,4 +1,4 @@
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 #include "tests/unit/unit.h"
 
 static void assert_url(const char *text, const char *host, uint16_t port, const char *header)

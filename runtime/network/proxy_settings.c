@@ -1,4 +1,4 @@
-#include "runtime/gateway/proxy_settings.h"
+#include "runtime/network/proxy_settings.h"
 
 #include <stdio.h>
 #include <strings.h>

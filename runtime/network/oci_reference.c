@@ -1,4 +1,4 @@
-#include "runtime/puller/reference.h"
+#include "runtime/network/oci_reference.h"
 
 #include <ctype.h>
 #include <stdio.h>
