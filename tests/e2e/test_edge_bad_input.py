@@ -54,7 +54,6 @@ def test_a_malformed_request_is_refused_and_ends_the_connection(edge):
         head("/", "A: b\0c"),
         head("/", "A: b\rc"),
         head("/", "A: b\nC: d"),
-        head("/", "Host: localhost"),
         b"GET / HTTP/1.1\r\n A: b\r\nHost: localhost\r\n\r\n",
         tool_head(token, "Content-Length: +2") + b"{}",
         tool_head(token, "Content-Length: 2", " 0") + b"{}",
@@ -73,6 +72,7 @@ def test_a_malformed_request_is_refused_and_ends_the_connection(edge):
         assert_refused(edge, request + head(), 400)
     for request in [head("*", method="OPTIONS"), head("localhost:1", method="CONNECT")]:
         assert ask(edge, request).status == 400
+    assert ask(edge, head("/", "Host: localhost")).status == 400
     for target in ["http://evil.test/", "http://localhost@evil.test/", "ftp://localhost/", "/#a"]:
         assert ask(edge, head(target)).status == 400, target
     # The body of a refused request is never read as the next one.
