@@ -317,7 +317,10 @@ void codec_free(struct codec *codec)
 {
     if (codec->has_fd)
         fd_close(&codec->fd);
-    service(codec, POLLHUP);
+    /* From 4.3 on, POLLHUP alone is not heeded, and unread input leaves the end to a timer. */
+    service(codec, LWS_POLLHUP);
+    if (codec->lws)
+        lws_set_timeout(codec->lws, PENDING_TIMEOUT_USER_OK, LWS_TO_KILL_SYNC);
     if (codec->lws)
         lws_set_opaque_user_data(codec->lws, NULL);
     buf_free(&codec->output);

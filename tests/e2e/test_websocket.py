@@ -145,7 +145,9 @@ def test_another_library_is_served_and_gets_no_compression(any_edge):
         url = remote_url(any_edge)
         protocols = ["mcp", new_token(any_edge)]
         async with websockets.connect(url, subprotocols=protocols, ssl=any_edge.tls) as peer:
-            assert (peer.subprotocol, peer.extensions) == ("mcp", [])
+            # From version 14 on, the library keeps them one level down.
+            extensions = getattr(peer, "protocol", peer).extensions
+            assert (peer.subprotocol, extensions) == ("mcp", [])
             await (await peer.ping())
             await peer.send(PING_CALL.decode())
             assert json.loads(await peer.recv())["id"] == 1
