@@ -49,7 +49,7 @@ command_test() {
     local suite suites=(unit sanitize e2e)
     if [[ ${1-} == --full ]]; then
         suites+=(slow machines sdk languages clients ssh s3 browser desktop registries vm qemu
-            packages examples fronted kubernetes fuzz)
+            packages examples fronted debian13 kubernetes fuzz)
         shift
         (($# == 0)) || die "--full runs every suite, so it takes no name"
     elif (($#)); then
