@@ -1,5 +1,6 @@
 #include "mcp-server/command.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -57,6 +58,9 @@ void command_explain(struct buf *note, const struct sandbox *sandbox,
     else if (output->state == INIT_JOB_DISK_FULL && sandbox->runtime->disk_low)
         buf_append_string(note,
                           "Killed: the host's disk is almost full. Delete files or sandboxes.");
+    else if (sandbox->runtime->disk_low &&
+             (complains_of(output, strerror(EDQUOT)) || complains_of(output, strerror(ENOSPC))))
+        buf_append_string(note, RUNTIME_DISK_LOW);
     else if (output->state == INIT_JOB_DISK_FULL || output->signal == SIGXFSZ)
         buf_printf(note,
                    "Killed: the sandbox's files outgrew its %" PRIu64 " MB of disk. Delete "

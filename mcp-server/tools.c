@@ -1,5 +1,6 @@
 #include "mcp-server/tools.h"
 
+#include <errno.h>
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -372,6 +373,15 @@ static json_t *masked(const struct mask *mask, json_t *value, bool with_keys)
     return TAKE(copy);
 }
 
+/* A sandbox's init can't tell whose disk is full, and the kernel names no fix. */
+static void blame_host_disk(const struct call *call, struct err *err)
+{
+    if (call->runtime->disk_low && err->code == ERR_LIMIT &&
+        (strstr(err->message, strerror(ENOSPC)) || strstr(err->message, strerror(EDQUOT))))
+        err_record(err, ERR_LIMIT, "%s\nThe cause is not the sandbox's disk_mb. " RUNTIME_DISK_LOW,
+                   err->message);
+}
+
 int tool_run(const struct tool *tool, struct call *call, json_t **out_result, struct err *err)
 {
     int64_t began_us = clock_read_us(CLOCK_MONOTONIC);
@@ -387,6 +397,7 @@ int tool_run(const struct tool *tool, struct call *call, json_t **out_result, st
         return err_no_memory(err);
     if (result < 0) {
         call_report_departure(call, err);
+        blame_host_disk(call, err);
         mask_apply(&mask, (uint8_t *)err->message, strlen(err->message));
         return -1;
     }

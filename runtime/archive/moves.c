@@ -67,9 +67,7 @@ static json_t *describe(const struct sandbox *sandbox)
 
 static int disk_is_low(struct err *err)
 {
-    return err_set(err, ERR_LIMIT,
-                   "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
-                   "have the operator free some space.");
+    return err_set(err, ERR_LIMIT, RUNTIME_DISK_LOW);
 }
 
 static int upload(struct archive_job *job, const struct frozen_id *tree, struct checksum *sum,

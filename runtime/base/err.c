@@ -52,9 +52,18 @@ static enum err_code code_of_errno(int errnum)
 void err_record_errno(struct err *err, const char *format, ...)
 {
     int errnum = errno;
+    char cause[256];
+    if (errnum == EMFILE)
+        snprintf(cause, sizeof(cause),
+                 "%s in %s (stop sandboxes or clients, or restart Paddock with a higher "
+                 "LimitNOFILE or `ulimit -Hn`)",
+                 strerror(errnum), program_invocation_short_name);
+    else
+        snprintf(cause, sizeof(cause), "%s", strerror(errnum));
+
     va_list arguments;
     va_start(arguments, format);
-    set_message(err, strerror(errnum), format, arguments);
+    set_message(err, cause, format, arguments);
     va_end(arguments);
     err->code = code_of_errno(errnum);
     err->errnum = errnum;

@@ -169,7 +169,7 @@ ssize_t fd_receive(int socket_fd, void *out, size_t size, int *out_fds, size_t f
             close(fds[i]);
     }
     if (!fits)
-        errno = EMSGSIZE;
+        errno = (message.msg_flags & MSG_CTRUNC) && count < FD_PASS_MAX ? EMFILE : EMSGSIZE;
     return fits ? length : -1;
 }
 

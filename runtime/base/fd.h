@@ -46,7 +46,8 @@ int fd_arrange(const int *fds, size_t count);
 int fd_send(int socket_fd, struct span data, const int *fds, size_t fd_count);
 /*
  * Returns the packet's length, 0 at the end, or -1. Fills all `fd_count` places of `out_fds`, with
- * -1 where none came. A packet or a set of descriptors that doesn't fit is EMSGSIZE.
+ * -1 where none came. A packet or a set of descriptors that doesn't fit is EMSGSIZE, and
+ * a descriptor that we have no room for is EMFILE. Either way, the packet is lost.
  */
 ssize_t fd_receive(int socket_fd, void *out, size_t size, int *out_fds, size_t fd_count);
 

@@ -20,8 +20,8 @@ static struct sockaddr_un address_at(int dir_fd, const char *name)
 int unix_socket_bind(int dir_fd, const char *name, mode_t mode, int *out_fd, struct err *err)
 {
     struct sockaddr_un address = address_at(dir_fd, name);
-    OWNED_FD fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     unlinkat(dir_fd, name, 0);
+    OWNED_FD fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
     if (fd < 0 || bind(fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
         fchmodat(dir_fd, name, mode, 0) < 0)
         return err_from_errno(err, "create the socket %s", name);

@@ -87,9 +87,7 @@ int snapshot_import_write(struct snapshot_import *import, struct span bytes, int
                           struct err *err)
 {
     if (import->snapshot->runtime->disk_low)
-        return err_set(err, ERR_LIMIT,
-                       "The host's disk, or its storage pool, is almost full. Have the operator "
-                       "free some space.");
+        return err_set(err, ERR_LIMIT, RUNTIME_DISK_LOW);
     if (runtime_check_usable(import->snapshot->runtime, err) < 0)
         return -1;
     return bundle_write(import->writer, bytes, deadline_ms, err);

@@ -112,6 +112,10 @@ int dial(const struct address_list *addresses, uint16_t port, int64_t deadline_m
     CLEANUP(race_end) struct race race = {.addresses = addresses, .port = port};
     fiber_queue_init(&race.waiting);
     ssize_t winner = run(&race, deadline_ms);
+    if (winner < 0 && race.errnum == EMFILE) {
+        errno = EMFILE;
+        return err_from_errno(err, "The host can't connect");
+    }
     if (winner < 0)
         return err_set(err, ERR_UNAVAILABLE, "The host can't connect to port %u of %s%s: %s.", port,
                        address_format(&addresses->items[0]).text,

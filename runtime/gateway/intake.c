@@ -14,6 +14,7 @@
 /* After so many of one sandbox's, the others have their turn. */
 #define ARRIVALS_PER_TURN 16
 #define RETRY_MS 100
+#define COMPLAINT_INTERVAL_MS 60000
 #define FETCH_WAIT_MS 10000
 #define FETCH_PAUSE_MAX_MS 5000
 #define FETCH_FAILURES_BEFORE_LOG 10
@@ -24,6 +25,17 @@ typedef int serve_one(struct tenant *tenant, int fd);
 
 static void retry_later(void);
 
+static void complain(void)
+{
+    static int64_t quiet_until_ms;
+    struct err err;
+    err_from_errno(&err, "sandboxes' connections must wait");
+    if (clock_monotonic_ms() < quiet_until_ms)
+        return;
+    log_line("%s", err.message);
+    quiet_until_ms = clock_monotonic_ms() + COMPLAINT_INTERVAL_MS;
+}
+
 static void serve_some(struct tenant *tenant, enum plan_socket which, serve_one *serve,
                        socket_changed *again)
 {
@@ -31,8 +43,10 @@ static void serve_some(struct tenant *tenant, enum plan_socket which, serve_one 
     for (int i = 0; i < ARRIVALS_PER_TURN; i++) {
         if (serve(tenant, socket_fd(socket)) >= 0 || errno == ECONNABORTED)
             continue;
-        if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS)
+        if (errno == EMFILE || errno == ENFILE || errno == ENOMEM || errno == ENOBUFS) {
+            complain();
             retry_later();
+        }
         return;
     }
     socket_watch(socket, again, tenant);

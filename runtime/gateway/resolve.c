@@ -1,5 +1,6 @@
 #include "runtime/gateway/resolve.h"
 
+#include <errno.h>
 #include <netdb.h>
 #include <stdio.h>
 
@@ -21,6 +22,7 @@ struct look_up {
 
     /* The thread's, until it is done. */
     int result;
+    int errnum;
     struct address_list addresses;
 };
 
@@ -61,7 +63,9 @@ static void on_thread(uv_work_t *work)
     struct look_up *look_up = CONTAINER_OF(work, struct look_up, work);
     struct addrinfo hints = {.ai_socktype = SOCK_STREAM};
     struct addrinfo *all;
+    errno = 0;
     look_up->result = getaddrinfo(look_up->name.text, NULL, &hints, &all);
+    look_up->errnum = errno;
     if (look_up->result != 0)
         return;
     interleave(all, &look_up->addresses);
@@ -134,6 +138,10 @@ int resolve(const struct sandbox_id *asker, const char *name, int64_t deadline_m
     if (!fiber_wait_cancellable(&look_up->waiting, deadline_ms))
         return err_set(err, ERR_UNAVAILABLE, "The host's resolver gave no answer for %s in time.",
                        name);
+    /* Whatever the result says: glibc may take a file that it can't open for a missing name. */
+    errno = look_up->errnum;
+    if (look_up->result != 0 && errno == EMFILE)
+        return err_from_errno(err, "The host can't resolve %s", name);
     if (look_up->result != 0)
         return err_set(err, ERR_UNAVAILABLE, "The host can't resolve %s: %s.", name,
                        gai_strerror(look_up->result));

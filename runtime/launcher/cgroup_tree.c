@@ -139,6 +139,12 @@ static int choose_paths(struct cgroup_tree *tree, const char *state_path, struct
     }
     if (record.failed)
         return err_no_memory(err);
+
+    /* So that Paddock can start on a full disk: what the old one frees is enough for the new. */
+    if (file_replace_at(AT_FDCWD, RECORD_NAME, buf_span(&record), 0600, err) == 0)
+        return 0;
+    if (err->errnum != ENOSPC || unlink(RECORD_NAME) < 0)
+        return -1;
     return file_replace_at(AT_FDCWD, RECORD_NAME, buf_span(&record), 0600, err);
 }
 

@@ -10,6 +10,7 @@
 #pragma once
 
 #include "runtime/launcher/cgroup.h"
+#include "runtime/launcher/disk.h"
 #include "runtime/launcher/edge.h"
 #include "runtime/launcher/gateway.h"
 #include "runtime/launcher/ids.h"
@@ -33,7 +34,8 @@ struct launcher {
     struct launcher_facts facts;
     struct ids ids;
     struct cgroup_tree cgroups;
-    struct storage *storage;
+    struct disk disk;
+    struct storage *storage; /* NULL if `facts` has a blocker */
     struct steering steering;
     struct program daemon;
     struct gateway gateway;

@@ -157,29 +157,6 @@ static int enter_namespaces(struct launcher *launcher, struct err *err)
     return 0;
 }
 
-static int open_storage(struct launcher *launcher, const struct arguments *arguments,
-                        const char *state_path, struct err *err)
-{
-    struct launcher_facts *facts = &launcher->facts;
-    char path[PATH_MAX + sizeof(STATE_STORAGE)];
-    snprintf(path, sizeof(path), "%s/" STATE_STORAGE, state_path);
-    struct storage_options wanted = {.kind = arguments->storage,
-                                     .path = path,
-                                     .rootless = facts->rootless,
-                                     .pool_mb = arguments->pool_mb};
-
-    OWNED_FD fd = -1;
-    if (folder_make_at(AT_FDCWD, STATE_STORAGE, 0700, &fd, err) < 0 ||
-        storage_open(&wanted, &launcher->storage, err) < 0)
-        return -1;
-    facts->btrfs = launcher->storage->backend->kind == STORAGE_BTRFS;
-    facts->limits_disk = launcher->storage->backend->enforces_limit;
-    facts->freezes_trees_slowly = launcher->storage->freezes_slowly;
-    snprintf(facts->storage_note, sizeof(facts->storage_note), "%s",
-             launcher->storage->fallback_reason);
-    return 0;
-}
-
 static int load_filter(struct launcher *launcher, struct err *err)
 {
     int cgroup_fd = launcher->cgroups.hierarchies[HIERARCHY_V2].sandboxes_fd;
@@ -240,7 +217,7 @@ static int prepare_sandboxes(struct launcher *launcher, const struct arguments *
         prepare_puller(launcher, arguments, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_IMAGES, 0700, &launcher->images_fd, err) < 0 ||
         folder_make_at(AT_FDCWD, STATE_INSTANCES, 0700, &launcher->instances_fd, err) < 0 ||
-        open_storage(launcher, arguments, state_path, err) < 0 ||
+        disk_open(launcher, arguments, state_path, err) < 0 ||
         cgroup_tree_open(&launcher->cgroups, state_path, arguments->total_memory_mb,
                          &launcher->facts, err) < 0)
         return -1;
@@ -280,6 +257,8 @@ static int run(int argc, char **argv, struct launcher *launcher, struct err *err
         log_line("no sandbox can be made: %s", err->message);
         snprintf(launcher->facts.blocker, sizeof(launcher->facts.blocker), "%s", err->message);
         gateway_close_sockets(&launcher->gateway);
+        storage_free(TAKE(launcher->storage));
+        launcher->disk.wants_opening = false;
     }
 
     enum supervisor_end end = supervisor_run(launcher);

@@ -92,8 +92,11 @@ void program_become(const struct program *program, const int *fds, size_t fd_cou
         char *argv[] = {(char *)program->name, (char *)program->argument, NULL};
         fexecve(program_fd, argv, (char *[]){NULL});
     }
-    log_line("start %s: %s", program->name, strerror(errno));
-    _exit(PROGRAM_EXIT_CANT_START);
+    /* A lack of descriptors or memory passes, so it is no reason to give the program up. */
+    struct err err;
+    err_from_errno(&err, "start %s", program->name);
+    log_line("%s", err.message);
+    _exit(err.code == ERR_LIMIT ? EXIT_FAILURE : PROGRAM_EXIT_CANT_START);
 }
 
 bool program_exited_with(int wait_status, int code)

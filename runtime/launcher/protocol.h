@@ -169,6 +169,7 @@ struct launcher_facts {
     enum id_scheme ids;
     char ids_note[LAUNCHER_NOTE_MAX];
 
+    bool has_lost_writes; /* the pool failed since the last daemon, and all instances were ended */
     bool btrfs;
     bool limits_disk;
     bool freezes_trees_slowly;

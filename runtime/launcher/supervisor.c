@@ -91,7 +91,9 @@ static void start_crew(struct launcher *launcher, struct crew *crew)
 
     pid_t pid = started == LAUNCHER_WORKERS ? start_daemon(launcher, daemon_fds) : -1;
     if (pid < 0) {
-        log_line("start the daemon: %s", strerror(errno));
+        struct err err;
+        err_from_errno(&err, "start the daemon");
+        log_line("%s", err.message);
     } else {
         crew->daemon = pid;
         crew->living++;
@@ -130,12 +132,16 @@ static void reap(struct launcher *launcher, struct crew *crew)
 }
 
 /* Does what is due, and sleeps. Returns the signal that woke it, or 0. */
-static int await_signal(struct launcher *launcher, int signal_fd)
+static int await_signal(struct launcher *launcher, const struct crew *crew, int signal_fd)
 {
+    bool needs_restart = false;
+    int64_t disk_ms = disk_tend(launcher, &needs_restart);
+    if (needs_restart)
+        signal_daemon(crew, SIGTERM);
     int64_t gateway_ms = gateway_tend(&launcher->gateway);
     int64_t edge_ms = edge_tend(&launcher->edge);
     int64_t reload_ms = reload_tend(&launcher->reload);
-    int64_t due_ms = MIN(MIN(gateway_ms, edge_ms), reload_ms);
+    int64_t due_ms = MIN(MIN(gateway_ms, edge_ms), MIN(reload_ms, disk_ms));
     int64_t wait_ms = due_ms - clock_monotonic_ms();
 
     struct pollfd watched[] = {{.fd = signal_fd, .events = POLLIN},
@@ -152,9 +158,11 @@ static enum supervisor_end run_crews(struct launcher *launcher, int signal_fd)
     for (unsigned crashes = 0;;) {
         int64_t started_ms = clock_monotonic_ms();
         struct crew crew = {.daemon_status = -1};
+        disk_mend(launcher);
         start_crew(launcher, &crew);
+        launcher->facts.has_lost_writes &= !launcher->storage; /* until one can record that */
         while (crew.living > 0) {
-            int signal = await_signal(launcher, signal_fd);
+            int signal = await_signal(launcher, &crew, signal_fd);
             leaving |= signal == SIGTERM || signal == SIGHUP;
             if (signal == SIGCHLD)
                 reap(launcher, &crew);
@@ -166,7 +174,8 @@ static enum supervisor_end run_crews(struct launcher *launcher, int signal_fd)
             return SUPERVISOR_SHUT_DOWN;
         if (leaving)
             return SUPERVISOR_LEFT_RUNNING;
-        if (program_exited_with(crew.daemon_status, DAEMON_EXIT_CANT_START))
+        if (program_exited_with(crew.daemon_status, DAEMON_EXIT_CANT_START) &&
+            !(launcher->storage && storage_has_failed(launcher->storage)))
             return SUPERVISOR_FAILED;
 
         log_line("the daemon ended (wait status %#x); starting it again", crew.daemon_status);

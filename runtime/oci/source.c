@@ -82,6 +82,8 @@ static int receive(struct socket *socket, size_t max_bytes, struct buf *body, in
             return -1;
         socket_await_readable(socket, clock_monotonic_ms() + CANCEL_CHECK_MS);
     }
+    if (length < 0 && errno == EMFILE)
+        return err_from_errno(err, "take " PULLER_PROGRAM "'s answer");
     if (length <= 0)
         return err_set(err, ERR_UNAVAILABLE, PULLER_PROGRAM " ended without an answer. Try again.");
 

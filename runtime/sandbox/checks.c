@@ -245,10 +245,11 @@ json_t *checks_warnings(const struct sandbox *sandbox, bool with_host)
     if (sandbox->failure)
         json_array_append_new(warnings, text("Its creation failed:", sandbox->failure->message));
     if (sandbox->unclean)
-        json_array_append_new(warnings,
-                              text("The host once went down while this sandbox ran.",
-                                   "Files written in the seconds before may be lost or cut. "
-                                   "sandbox_rollback can return to an earlier step."));
+        json_array_append_new(
+            warnings,
+            text("The host once went down while this sandbox ran, or its disk failed or filled up.",
+                 "Files written in the seconds before may be lost or cut. "
+                 "sandbox_rollback can return to an earlier step."));
     archive_add_warnings(sandbox, warnings);
     if (history_failure(sandbox))
         json_array_append_new(warnings,

@@ -165,9 +165,7 @@ int sandbox_check_quota(struct runtime *runtime, const char *owner, const struct
                          : cluster_check_room_to_wake(runtime, more_running, err)) < 0)
         return -1;
     if (more_stored > 0 && runtime->disk_low)
-        return err_set(err, ERR_LIMIT,
-                       "The host's disk, or its storage pool, is almost full. Delete sandboxes, or "
-                       "have the operator free some space.");
+        return err_set(err, ERR_LIMIT, RUNTIME_DISK_LOW);
 
     struct sandbox_holdings held = sandbox_count_holdings(runtime, owner);
     return sandbox_check_holdings(&held, policy, more_stored, more_running, err);

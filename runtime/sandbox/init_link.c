@@ -1,5 +1,7 @@
 #include "runtime/sandbox/init_link.h"
 
+#include <errno.h>
+
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/loop/stream.h"
@@ -285,8 +287,10 @@ static int call(struct init_link *link, enum init_type type, const struct buf *p
         *out_reply = reply;
         reply = (struct buf){0};
     }
-    if (out_fd && fd < 0)
-        return err_set(err, ERR_LIMIT, "The daemon has too many files open. Try again.");
+    if (out_fd && fd < 0) {
+        errno = EMFILE;
+        return err_from_errno(err, "take a connection from the sandbox");
+    }
     if (out_fd)
         *out_fd = fd_take(&fd);
     return 0;

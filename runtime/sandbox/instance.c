@@ -85,16 +85,21 @@ int instance_kill(struct sandbox *sandbox, bool before_thaw, struct err *err)
     return sandbox->isolation->stop(sandbox, before_thaw, err);
 }
 
-int instance_end(struct sandbox *sandbox, struct err *err)
+static int end(struct sandbox *sandbox, bool has_run, struct err *err)
 {
     memory_image_release(&sandbox->vm.image);
     sandbox->vm.may_have_run = false;
-    if (instance_kill(sandbox, false, err) < 0 || history_settle(sandbox, err) < 0 ||
+    if (instance_kill(sandbox, false, err) < 0 || (has_run && history_settle(sandbox, err) < 0) ||
         runtime_flush(sandbox->runtime, err) < 0)
         return -1;
     sandbox->state = SANDBOX_STOPPED;
     sandbox->stopped_ms = clock_wall_ms();
     return record_save(sandbox, err);
+}
+
+int instance_end(struct sandbox *sandbox, struct err *err)
+{
+    return end(sandbox, true, err);
 }
 
 bool instance_is_lost(const struct sandbox *sandbox)
@@ -180,8 +185,9 @@ int instance_start_again(struct sandbox *sandbox, struct err *err)
         sandbox->state = SANDBOX_STARTED;
         return 0;
     }
+    /* It made no step, and a rollback calls this with the history's lock held. */
     struct err ignored;
-    instance_end(sandbox, &ignored);
+    end(sandbox, false, &ignored);
     sandbox->state = SANDBOX_STOPPED;
     return -1;
 }

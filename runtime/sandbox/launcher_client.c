@@ -74,10 +74,9 @@ static void on_readable(uv_poll_t *watch, int status UNUSED, int ready UNUSED)
         return;
 
     /* The kernel drops a descriptor that we have no room for. */
-    if (length < 0 && errno == EMSGSIZE) {
+    if (length < 0 && errno == EMFILE) {
         worker->reply.failed = true;
-        err_set(&worker->reply.err, ERR_LIMIT,
-                "The daemon is out of file descriptors. Stop some sandboxes, or raise its limit.");
+        err_from_errno(&worker->reply.err, "take the launcher's answer");
     } else if (length != sizeof(worker->reply)) {
         lose_launcher();
     }

@@ -66,6 +66,11 @@ int recovery_run(struct runtime *runtime, struct err *err)
         registry_snapshot(runtime, &all, err) < 0)
         return -1;
 
+    /* To those that ran, a pool that failed is a host that went down. */
+    for (size_t i = 0; runtime->facts.has_lost_writes && i < all.count; i++)
+        if (sandbox_is_running(all.items[i]))
+            all.items[i]->boot_id[0] = '\0';
+
     /* All that can be known then is that none has outlived a reboot. */
     if (runtime->facts.blocker[0] != '\0') {
         for (size_t i = 0; i < all.count; i++)

@@ -4,6 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
+#include "runtime/base/retry.h"
 #include "runtime/cluster/cluster.h"
 #include "runtime/pool/pool.h"
 #include "runtime/sandbox/egress.h"
@@ -11,6 +12,8 @@
 
 /* Beyond this many in the background, whoever discards one more waits for it. */
 #define CHORES_MAX 64
+#define CHORE_RETRY_FIRST_MS 1000
+#define CHORE_RETRY_LONGEST_MS 600000
 
 struct discard {
     struct runtime *runtime;
@@ -136,24 +139,41 @@ void runtime_chore_end(struct runtime *runtime)
         fiber_wake_all(&runtime->chores_done);
 }
 
+bool runtime_chore_await_retry(struct runtime *runtime, int64_t *wait_ms, const struct err *err)
+{
+    if (err->code != ERR_LIMIT)
+        return false;
+    *wait_ms = retry_next_ms(*wait_ms, CHORE_RETRY_FIRST_MS, CHORE_RETRY_LONGEST_MS);
+    runtime_chore_end(runtime);
+    fiber_sleep(*wait_ms);
+    runtime_chore_begin(runtime);
+    return !runtime->closing;
+}
+
 /* What a failure leaves behind is swept at the next start. */
-static void remove_files(const struct discard *discard)
+static int remove_files(const struct discard *discard, struct err *err)
 {
     struct runtime *runtime = discard->runtime;
     struct launcher_request request = {
         .op = LAUNCHER_REMOVE, .sandbox = discard->id, .flag = discard->tombstone == 0};
-    struct err err;
-    if (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0 ||
-        (discard->tombstone != 0 && record_forget(runtime, discard->tombstone, &err) < 0))
-        log_line("remove %s: %s", discard->id.text, err.message);
+    int result = launcher_call(runtime->launcher, &request, NULL, NULL, err);
+    if (result == 0 && discard->tombstone != 0)
+        result = record_forget(runtime, discard->tombstone, err);
+    if (result < 0)
+        log_line("remove %s: %s", discard->id.text, err->message);
     runtime->removed_ms = clock_monotonic_ms();
-    runtime_chore_end(runtime);
+    return result;
 }
 
 static void discard_main(void *context)
 {
     OWNED struct discard *discard = context;
-    remove_files(discard);
+    struct err err;
+    int64_t wait_ms = 0;
+    while (remove_files(discard, &err) < 0 &&
+           runtime_chore_await_retry(discard->runtime, &wait_ms, &err))
+        continue;
+    runtime_chore_end(discard->runtime);
 }
 
 void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone)
@@ -168,7 +188,15 @@ void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64
             return;
     }
     free(copy);
-    remove_files(&discard);
+    remove_files(&discard, &ignored);
+    runtime_chore_end(runtime);
+}
+
+/* The kernel reports them only once, and doesn't say whose they were. */
+static void note_lost_writes(struct runtime *runtime)
+{
+    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
+        sandbox->unclean |= sandbox_is_running(sandbox);
 }
 
 /* One flush serves all who had asked before it began. */
@@ -183,6 +211,8 @@ int runtime_flush(struct runtime *runtime, struct err *err)
                                NULL, NULL, err);
         if (result == 0)
             runtime->flushes_done = runtime->flushes_begun;
+        else
+            note_lost_writes(runtime);
     }
     fiber_unlock(&runtime->flush_lock);
     return result;

@@ -12,6 +12,11 @@
 /* No call waits longer than this, unless it is asked to. Clients give up at 60 s. */
 #define RUNTIME_CALL_WAIT_MS 45000
 
+/* What to say while `disk_low` holds. */
+#define RUNTIME_DISK_LOW                                                                   \
+    "The host's disk, or its storage pool, is almost full. Delete sandboxes, or have the " \
+    "operator free some space."
+
 struct sandbox;
 
 struct runtime {
@@ -86,6 +91,11 @@ int runtime_check_usable(const struct runtime *runtime, struct err *err);
 
 void runtime_chore_begin(struct runtime *runtime);
 void runtime_chore_end(struct runtime *runtime);
+/*
+ * Whether a chore that has failed is to try again, which is when it lacked room or descriptors.
+ * It first waits, longer each time, and holds up no shutdown. Start with `*wait_ms` at 0.
+ */
+bool runtime_chore_await_retry(struct runtime *runtime, int64_t *wait_ms, const struct err *err);
 
 /*
  * In the background: kills what runs under an id, and removes its files and then its tombstone.

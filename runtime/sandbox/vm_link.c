@@ -39,6 +39,8 @@ static int receive(struct vm_call *call, int64_t deadline_ms, struct err *err)
            errno == EAGAIN)
         if (socket_await_readable(call->socket, deadline_ms) < 0)
             return fail_unanswered(errno == ETIMEDOUT, err);
+    if (length < 0 && errno == EMFILE)
+        return err_from_errno(err, "take the VM's answer");
     if (length <= 0)
         return length < 0 && errno == EMSGSIZE ? init_link_garbled(err)
                                                : fail_unanswered(false, err);

@@ -5,6 +5,8 @@
  * Activity is sampled, several times in each idle period. Whatever happened between two samples
  * counts as of the later one, so a sandbox may stop a little late, and never early.
  */
+#include <errno.h>
+
 #include "runtime/archive/archive.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
@@ -150,7 +152,8 @@ static int check_disk(struct sandbox *sandbox, struct err *err)
     /* A tree that is too large or deep to measure counts as over any limit. */
     if (runtime_disk_measure(sandbox->runtime, &sandbox->id, &watch->disk_bytes, err) < 0 ||
         volumes_measure_excess(sandbox, &watch->volumes_excess_bytes, err) < 0) {
-        if (sandbox->deleted || ++watch->disk_failures < DISK_FAILURES_MAX) {
+        bool is_our_fault = err->errnum == EMFILE || err->errnum == ENFILE;
+        if (sandbox->deleted || is_our_fault || ++watch->disk_failures < DISK_FAILURES_MAX) {
             watch->disk_stale = true;
             return -1;
         }

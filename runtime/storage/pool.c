@@ -25,6 +25,10 @@
 #include "runtime/storage/quota.h"
 
 #define DRAFT_NAME "pool.draft"
+#define RESERVE_NAME "reserve"
+#define RESERVE_BYTES (64 * MIB)
+#define ROOMY_BYTES (512 * MIB)
+#define FULL_BYTES (16 * MIB)
 #define POOL_MIN_MB 256
 #define DEFAULT_PERCENT_OF_FREE 80
 #define DEFAULT_MAX_MB (8 * MIB) /* 8 TiB: a file on ext4 ends at 16 */
@@ -164,8 +168,11 @@ static int mount_device(const struct loop_device *device, const char *target, in
 {
     if (mkdir(target, 0700) < 0 && errno != EEXIST)
         return err_from_errno(err, "create %s", target);
-    if (mount(device->path, target, "btrfs", MOUNT_FLAGS, MOUNT_OPTIONS) < 0)
-        return err_from_errno(err, "mount %s (`dmesg` may say more)", device->path);
+    if (mount(device->path, target, "btrfs", MOUNT_FLAGS, MOUNT_OPTIONS) < 0) {
+        err_from_errno(err, "mount %s (`dmesg` may say more)", device->path);
+        err->errnum = err->errnum == EINVAL ? ESTALE : err->errnum;
+        return -1;
+    }
 
     int fd = open(target, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
     if (fd < 0)
@@ -237,23 +244,73 @@ static struct mount_point mount_point_of(const struct storage_options *options)
     return point;
 }
 
-static void unmount(const struct mount_point *point)
+/* The mount point stays, since a full disk has no room for another. */
+void pool_unmount(const struct storage_options *options)
 {
-    umount2(point->path, MNT_DETACH | UMOUNT_NOFOLLOW);
-    rmdir(point->path);
+    umount2(mount_point_of(options).path, MNT_DETACH | UMOUNT_NOFOLLOW);
+}
+
+static void remove_mount(const struct storage_options *options)
+{
+    pool_unmount(options);
+    rmdir(mount_point_of(options).path);
+}
+
+static uint64_t free_bytes(int host_fd)
+{
+    struct statvfs disk;
+    return fstatvfs(host_fd, &disk) < 0 ? FULL_BYTES : (uint64_t)disk.f_bavail * disk.f_frsize;
+}
+
+bool pool_tend_reserve(int host_fd)
+{
+    uint64_t bytes = free_bytes(host_fd);
+    if (bytes < FULL_BYTES)
+        return unlinkat(host_fd, RESERVE_NAME, 0) == 0;
+
+    struct stat status;
+    if (bytes >= ROOMY_BYTES &&
+        (fstatat(host_fd, RESERVE_NAME, &status, 0) < 0 || status.st_size < (off_t)RESERVE_BYTES)) {
+        OWNED_FD fd = openat(host_fd, RESERVE_NAME, O_WRONLY | O_CREAT | O_CLOEXEC, 0600);
+        fallocate(fd, 0, 0, RESERVE_BYTES);
+    }
+    return true;
+}
+
+uint64_t pool_unwritten_bytes(int qgroups_fd)
+{
+    struct err ignored;
+    OWNED_BUF text = {0};
+    if (file_read_at(qgroups_fd, "../allocation/data/bytes_may_use", KIB, &text, &ignored) < 0)
+        return 0;
+    return strtoull(buf_string(&text), NULL, 10);
+}
+
+/* A pool that was mounted without room would only fail again. */
+static int check_room(int host_fd, const struct storage_options *options, struct err *err)
+{
+    if (pool_tend_reserve(host_fd))
+        return 0;
+    err_set(err, ERR_LIMIT,
+            "The disk that holds %s is full. Free some space, and Paddock goes on by itself.",
+            options->path);
+    err->errnum = ENOSPC;
+    return -1;
 }
 
 int pool_open(int host_fd, const struct storage_options *options, int *out_fd, struct err *err)
 {
     struct mount_point point = mount_point_of(options);
     if (pool_exists(host_fd)) {
+        if (check_room(host_fd, options, err) < 0)
+            return -1;
         if (open_existing(host_fd, options->pool_mb, point.path, out_fd, err) < 0)
             return err_wrap(err, "open the pool %s/" POOL_FILE_NAME, options->path);
         return 0;
     }
 
     if (open_new(host_fd, options->pool_mb, point.path, out_fd, err) < 0) {
-        unmount(&point);
+        remove_mount(options);
         unlinkat(host_fd, DRAFT_NAME, 0);
         return -1;
     }
@@ -262,8 +319,8 @@ int pool_open(int host_fd, const struct storage_options *options, int *out_fd, s
 
 int pool_destroy(int host_fd, const struct storage_options *options, struct err *err)
 {
-    struct mount_point point = mount_point_of(options);
-    unmount(&point);
+    remove_mount(options);
+    unlinkat(host_fd, RESERVE_NAME, 0);
     if (unlinkat(host_fd, POOL_FILE_NAME, 0) < 0 && errno != ENOENT)
         return err_from_errno(err, "remove " POOL_FILE_NAME);
     return 0;

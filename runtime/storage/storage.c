@@ -250,6 +250,19 @@ void storage_free(struct storage *storage)
     free(self);
 }
 
+bool storage_has_failed(struct storage *storage)
+{
+    struct statvfs pool;
+    return storage_private_of(storage)->layout == LAYOUT_POOL &&
+           fstatvfs(storage->sandboxes_fd, &pool) == 0 && (pool.f_flag & ST_RDONLY);
+}
+
+void storage_abandon(struct storage *storage, const struct storage_options *options)
+{
+    storage_free(storage);
+    pool_unmount(options);
+}
+
 /* Visits the ids in `dir_fd`, but for those that are also in `except_fd`, if that is given. */
 static int visit_ids(int dir_fd, int except_fd, storage_visit *visit, void *context)
 {
@@ -303,11 +316,16 @@ int storage_space(struct storage *storage, struct storage_space *out_space, stru
 {
     struct statvfs pool;
     struct statvfs host;
+    const struct storage_private *self = storage_private_of(storage);
+    if (self->layout == LAYOUT_POOL)
+        pool_tend_reserve(storage->host_fd);
     if (fstatvfs(storage->sandboxes_fd, &pool) < 0 || fstatvfs(storage->host_fd, &host) < 0)
         return err_from_errno(err, "measure the free space in %s", storage->sandboxes_path);
 
     /* A sparse pool may promise more than the disk below it still has. */
     uint64_t host_bytes = (uint64_t)host.f_bavail * host.f_frsize;
+    if (self->layout == LAYOUT_POOL)
+        host_bytes -= MIN(host_bytes, pool_unwritten_bytes(self->qgroups_fd));
     out_space->pool_free_bytes = MIN((uint64_t)pool.f_bavail * pool.f_frsize, host_bytes);
     out_space->host_free_bytes = host_bytes;
     return 0;

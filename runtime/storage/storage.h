@@ -117,10 +117,17 @@ struct storage {
     bool freezes_slowly; /* btrfs with classic qgroups, where a snapshot may take seconds */
 };
 
-/* Asking for another kind than the one that holds sandboxes is an error that changes nothing. */
+/*
+ * Asking for another kind than the one that holds sandboxes is an error that changes nothing. Its
+ * `errnum` is ENOSPC without room on the disk, and ESTALE for a pool that doesn't mount, perhaps
+ * because it has failed and sandboxes still hold it.
+ */
 int storage_open(const struct storage_options *options, struct storage **out, struct err *err);
 /* A pool stays mounted until the mount namespace goes. */
 void storage_free(struct storage *storage);
+/* Whether it is a pool that takes no more writes. If so, the second frees and unmounts it. */
+bool storage_has_failed(struct storage *storage);
+void storage_abandon(struct storage *storage, const struct storage_options *options);
 
 /* Visits each id that has a folder or frozen trees, once. */
 int storage_list(struct storage *storage, storage_visit *visit, void *context, struct err *err);
@@ -129,4 +136,5 @@ int storage_list_frozen(struct storage *storage, const struct sandbox_id *holder
                         struct buf *out_serials, struct err *err);
 /* Puts all that sandboxes have written on the disk. */
 int storage_flush(struct storage *storage, struct err *err);
+/* To be called often, since it also tends the room that is set aside for a pool. */
 int storage_space(struct storage *storage, struct storage_space *out_space, struct err *err);

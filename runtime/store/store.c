@@ -14,6 +14,8 @@
 
 /* Address space only: the file grows as it is used. */
 #define MAP_BYTES (16384 * MIB)
+/* Set aside beyond the last page, so that a deletion can be recorded when the disk is full. */
+#define HEADROOM_BYTES (4 * MIB)
 #define META_TABLE "meta"
 #define VERSION_KEY "version"
 #define JOURNAL_KEY "journal"
@@ -43,6 +45,7 @@ struct store {
     uint64_t last_journaled;
     uint64_t last_committed; /* of those */
     uv_timer_t timer;
+    uint64_t reserved_bytes; /* the writer's */
 
     pthread_t writer;
     uv_async_t notice;
@@ -102,6 +105,21 @@ static int apply(struct store *store, MDB_txn *transaction, const struct journal
     return mdb_put(transaction, store->meta, &key, &value, 0);
 }
 
+static void keep_headroom(struct store *store)
+{
+    MDB_envinfo info;
+    MDB_stat status;
+    int fd;
+    if (mdb_env_info(store->environment, &info) != 0 ||
+        mdb_env_stat(store->environment, &status) != 0 ||
+        mdb_env_get_fd(store->environment, &fd) != 0)
+        return;
+    uint64_t used_bytes = (uint64_t)(info.me_last_pgno + 1) * status.ms_psize;
+    if (store->reserved_bytes < used_bytes + HEADROOM_BYTES / 2 &&
+        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)(used_bytes + HEADROOM_BYTES)) == 0)
+        store->reserved_bytes = used_bytes + HEADROOM_BYTES;
+}
+
 static int commit(struct store *store, struct list *batch)
 {
     OWNED_TRANSACTION *transaction = NULL;
@@ -145,6 +163,7 @@ static void *write_batches(void *context)
         move_all(&batch, &store->pending);
         store->is_due = false;
         pthread_mutex_unlock(&store->mutex);
+        keep_headroom(store);
         int result = commit(store, &batch);
         pthread_mutex_lock(&store->mutex);
         finish(store, &batch, result);
