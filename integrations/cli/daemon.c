@@ -250,6 +250,19 @@ static int give_up(const struct daemon *daemon, enum attempt last, struct err *e
                    daemon->paths.run, DAEMON_RETRY_MS / 1000, daemon->paths.state, PATHS_LOG_NAME);
 }
 
+/* A launcher listens before its daemon has opened the store, so only the log knows of a failure. */
+static int add_log(const struct paths *paths, struct err *err)
+{
+    OWNED_FD log_fd = -1;
+    OWNED_BUF said = {0};
+    if ((paths->kind == PATHS_SYSTEM && systemd_is_running() && systemd_has_unit()) ||
+        daemon_log_open(paths, &log_fd, &(struct err){0}) < 0)
+        return -1;
+    daemon_log_tail(log_fd, 0, &said);
+    return err_set(err, err->code, "%s\nIt was started again and again. %s/%s ends:\n%s",
+                   err->message, paths->state, PATHS_LOG_NAME, buf_string(&said));
+}
+
 /*
  * Whether `err` refuses a policy that has a valid file, which the launcher is about to reload.
  * The error of a file that is broken takes the place of `err`.
@@ -283,6 +296,7 @@ int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags
         return open_remote(daemon->url, buf_span(&line), flags, connection, err);
 
     daemon_log_trim(&daemon->paths);
+    unsigned launches = 0;
     int64_t policy_deadline_ms = clock_monotonic_ms() + NEW_POLICY_WAIT_MS;
     int64_t deadline_ms = clock_monotonic_ms() + DAEMON_RETRY_MS;
     for (unsigned pause_ms = 0;; pause_ms = MIN(2 * pause_ms + 2, PAUSE_MAX_MS)) {
@@ -303,11 +317,15 @@ int daemon_open(const struct daemon *daemon, const json_t *hello, unsigned flags
             return 0;
         if (result == ATTEMPT_NOBODY && daemon->stays_down)
             return err_set(err, ERR_UNAVAILABLE, "The daemon has ended.");
-        if (is_last)
-            return give_up(daemon, result, err);
-        if (result == ATTEMPT_NOBODY && daemon->choice != DAEMON_MEMBER &&
-            launch_detached(&daemon->paths, err) < 0)
-            return -1;
+        if (is_last) {
+            give_up(daemon, result, err);
+            return launches > 1 ? add_log(&daemon->paths, err) : -1;
+        }
+        if (result == ATTEMPT_NOBODY && daemon->choice != DAEMON_MEMBER) {
+            launches++;
+            if (launch_detached(&daemon->paths, err) < 0)
+                return -1;
+        }
         usleep(pause_ms * 1000);
     }
 }

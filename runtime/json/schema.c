@@ -299,10 +299,23 @@ static int settle_absent(struct check *check, const json_t *schema, json_t *obje
     return 0;
 }
 
+/* Before the other members, which a later format is bound to differ in. */
+static int check_version(struct check *check, const json_t *schema, const json_t *object)
+{
+    const json_t *rule = json_object_get(json_object_get(schema, "properties"), "version");
+    const json_t *known = json_object_get(rule, "enum");
+    json_int_t newest = json_integer_value(json_array_get(known, json_array_size(known) - 1)
+                                               ?: json_object_get(rule, "maximum"));
+    if (newest == 0 || json_get_integer(object, "version") <= newest)
+        return 0;
+    check->place->keys[check->place->count++] = "version";
+    return refuse(check, NULL, "is that of a newer Paddock. This one reads version %lld", newest);
+}
+
 static int check_object(struct check *check, const json_t *schema, json_t *object)
 {
     struct schema_place *place = check->place;
-    if (settle_absent(check, schema, object) < 0)
+    if (check_version(check, schema, object) < 0 || settle_absent(check, schema, object) < 0)
         return -1;
     if (json_has(schema, "maxProperties") &&
         (int64_t)json_object_size(object) > json_get_integer(schema, "maxProperties"))

@@ -197,8 +197,8 @@ int bundle_parse_manifest(struct span text, json_t **out_manifest, struct err *e
     int64_t version = json_get_integer(manifest, "version");
     if (version > FORMAT_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
-                       "The bundle has format %" PRId64 ", and this Paddock reads format %d. "
-                       "Upgrade Paddock.",
+                       "The bundle has format %" PRId64 ", from a newer Paddock. This one reads "
+                       "format %d. Upgrade Paddock.",
                        version, FORMAT_VERSION);
     if (!is_json || version < FORMAT_VERSION_HOST ||
         image_id_parse(json_get_string(manifest, "image") ?: "", &image) < 0 ||

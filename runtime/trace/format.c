@@ -121,7 +121,7 @@ int trace_file_header(int fd, json_t **out_header, struct err *err)
         return -1;
     if (json_get_integer(header, "version") > TRACE_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
-                       "The trace was written by a later version of Paddock. Upgrade this one.");
+                       "The trace was written by a newer Paddock. Upgrade this one.");
     *out_header = TAKE(header);
     return 0;
 }

@@ -111,7 +111,7 @@ def test_a_record_of_a_later_format_is_left_alone(project):
     with open(records(project)[-1], "r+b") as record:
         record.seek(len("paddock-apply"))
         record.write(b"\x02")
-    assert "newer version" in project.run("apply", "--undo").stderr
+    assert "newer Paddock" in project.run("apply", "--undo").stderr
     assert project.read("README") == "agent\n"
     sandbox.run("echo more > README")
     apply(project)

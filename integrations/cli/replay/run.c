@@ -158,7 +158,8 @@ int run_add_event(struct run *run, json_t *event, struct err *err)
         member_is(event, "kind", "created") || member_is(event, "kind", TRACE_HEADER);
     if (has_version && json_get_integer(event, "version") > TRACE_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
-                       "It is of version %lld, and this Paddock reads up to %d. Upgrade it.",
+                       "It is of version %lld, from a newer Paddock. This one reads up to %d. "
+                       "Upgrade it.",
                        (long long)json_get_integer(event, "version"), TRACE_VERSION);
 
     int64_t step = json_get_integer(event, "step");

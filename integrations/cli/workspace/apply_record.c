@@ -164,7 +164,7 @@ int record_load(struct record *record, struct err *err)
 
     struct wire wire = wire_of(span_of(header + MAGIC_BYTES, HEADER_BYTES - MAGIC_BYTES));
     if (wire_get_u8(&wire) != FORMAT)
-        return err_set(err, ERR_UNSUPPORTED, "A newer version of Paddock wrote it.");
+        return err_set(err, ERR_UNSUPPORTED, "A newer Paddock wrote it.");
     record->is_open = wire_get_u8(&wire);
     uint64_t index_offset = wire_get_u64(&wire);
     if (index_offset < HEADER_BYTES || lseek(record->fd, (off_t)index_offset, SEEK_SET) < 0)

@@ -65,7 +65,8 @@ int recording_read_header(int fd, struct recording_header *out_header, struct er
     bool is_ours = wire_ok(&wire) && memcmp(magic, MAGIC, sizeof(magic)) == 0;
     if (is_ours && version != RECORDING_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
-                       "The recording has version %" PRIu32 ", and this Paddock reads version %d.",
+                       "The recording has version %" PRIu32 ", from a newer Paddock. This one "
+                       "reads version %d. Upgrade Paddock.",
                        version, RECORDING_VERSION);
 
     const char *owner = wire_get_string(&wire);

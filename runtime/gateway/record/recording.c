@@ -212,6 +212,13 @@ int recording_check(const struct sandbox_id *id, const char *owner, struct err *
     const struct recording *recording = find(id);
     if (recording && strcmp(recording->owner, owner) == 0)
         return 0;
+
+    /* A later format may name its owner in another way. */
+    OWNED_FD fd = recording && recording->owner[0] == '\0'
+                      ? openat(shelf.folder_fd, id->text, O_RDONLY | O_CLOEXEC)
+                      : -1;
+    if (fd >= 0 && recording_read_header(fd, &(struct recording_header){0}, err) < 0)
+        return -1;
     return err_set(err, ERR_NOT_FOUND,
                    "No recording of %s is kept. A sandbox has one if it was created with "
                    "\"record\", and its trace says if that had to go for want of room.",

@@ -284,7 +284,7 @@ static int load(struct err *err)
 
     const json_t *list = json_object_get(file, "secrets");
     if (json_get_integer(file, "version") != FILE_VERSION || json_array_size(list) > SECRETS_MAX)
-        return err_set(err, ERR_UNSUPPORTED, "It was written by another version of Paddock.");
+        return err_set(err, ERR_UNSUPPORTED, "A newer Paddock wrote it. Upgrade Paddock.");
     for (; stored.count < json_array_size(list); stored.count++)
         if (secret_new(json_array_get(list, stored.count), &stored.all[stored.count], err) < 0)
             return -1;
