@@ -10,8 +10,9 @@
 
 static bool is_later(const json_t *a, const json_t *b)
 {
-    int64_t order = json_get_integer(a, "number") - json_get_integer(b, "number");
-    return order != 0 ? order > 0 : strcmp(note_text(a, "id"), note_text(b, "id")) > 0;
+    int64_t first = json_get_integer(a, "number");
+    int64_t second = json_get_integer(b, "number");
+    return first != second ? first > second : strcmp(note_text(a, "id"), note_text(b, "id")) > 0;
 }
 
 json_t *images_index(json_t *live_notes)
