@@ -28,11 +28,12 @@ static int read_hash(const json_t *entry, struct hash *out_hash, struct err *err
     return hash_of(json_get_span(entry, "token"), out_hash, err);
 }
 
-/* As RFC 3339 has it. A fraction of a second is dropped. */
+/* As RFC 3339 has it, which allows a space for the T. A fraction of a second is dropped. */
 static int read_expiry(const char *text, json_int_t *out_ms, struct err *err)
 {
     struct tm parts = {0};
-    const char *rest = strptime(text, "%Y-%m-%dT%H:%M:%S", &parts);
+    const char *rest = strptime(text, "%Y-%m-%d", &parts);
+    rest = rest && *rest && strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &parts) : NULL;
     if (rest && *rest == '.')
         rest += 1 + strspn(rest + 1, "0123456789");
     rest = rest ? strptime(rest, "%z", &parts) : NULL;

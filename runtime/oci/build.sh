@@ -116,6 +116,10 @@ replace() {
 # VARIABLES FLAG...: the names that lead tools to the trusted certificates, and more for buildah.
 build() {
     local flags=("${@:2}")
+    # Windows PowerShell saves text so, and buildah would only say that it finds no FROM.
+    case $(od -An -tx1 -N2 $top/Dockerfile) in
+    ' ff fe' | ' fe ff') fail "The Dockerfile is in UTF-16. Save it as UTF-8." 2>&1 ;;
+    esac
     [ ! -e $top/ignored ] || flags+=("--ignorefile=$top/ignored")
     export PADDOCK_RUNC=crun PADDOCK_TRUST_VARIABLES=$1
     # OCI's format would ignore SHELL. The limits of buildah's default are above the sandbox's.

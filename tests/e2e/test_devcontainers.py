@@ -17,7 +17,7 @@ WHOLE = """
     "remoteUser": "app",
     "containerEnv": {"SHOP": "${containerWorkspaceFolderBasename}"},
     "remoteEnv": {"PATH": "${containerEnv:PATH}:/opt/${containerEnv:SHOP}${containerEnv:PAT:-x}"},
-    "hostRequirements": {"memory": "300mb"},
+    "hostRequirements": {"memory": "300mb", "cpus": 2.0},
     "onCreateCommand": "echo one $(id -un) > order",
     "updateContentCommand": ["sh", "-c", "echo \\"$0\\" >> order", "it's $two"],
     "postCreateCommand": {"a": "echo three >> order", "b": ["touch", "a b"]},
@@ -45,7 +45,7 @@ def test_a_sandbox_has_its_user_folder_env_limits_and_commands(project, client):
     assert shown[:2] == ["/workspaces/project", "app"]
     assert shown[2].endswith("/bin:/image:/opt/project-x")
     assert shown[3:] == ["one app", "it's $two", "three", "up"]
-    assert sandbox.info()["limits"]["memory_mb"] == 300
+    assert sandbox.info()["limits"].items() >= {"memory_mb": 300, "cpus": 2}.items()
 
 
 def test_one_of_several_commands_that_fails_is_named(project):
@@ -127,6 +127,7 @@ def test_what_is_left_out_is_said_and_nothing_runs_on_the_host(project):
         ({}, "has no devcontainer.json"),
         ({f".devcontainer/{name}/devcontainer.json": "{}" for name in "ab"}, "Name one of these"),
         ({FILE: '{"image": '}, "not valid JSON"),
+        ({FILE: '{"image": "a"}'.encode("utf-16")}, "must be saved as UTF-8"),
         ({FILE: "{}"}, 'needs "image"'),
         ({FILE: '{"image": ["a"]}'}, "must be a string"),
         ({FILE: '{\n"dockerComposeFile": "c.yml"}'}, 'line 2: "dockerComposeFile"'),

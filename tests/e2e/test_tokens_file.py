@@ -48,7 +48,7 @@ def test_the_files_tokens_work_and_are_not_stored(instance):
         instance,
         {"owner": "alice", "token": ALICE, "policy": "small"},
         {"owner": "bob", "sha256": sha256(BOB), "admin": True},
-        {"owner": "carol", "token": expired, "expires_at": "2020-01-01T00:00:00+02:00"},
+        {"owner": "carol", "token": expired, "expires_at": "2020-01-01 00:00:00+02:00"},
         {"owner": "dave", "sha256": sha256(weak), "expires_at": "2100-01-01T02:00:00.5+02:00"},
     )
     assert [status_of(edge, token) for token in (ALICE, BOB, expired, weak)] == [200, 200, 401, 401]

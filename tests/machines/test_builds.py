@@ -223,6 +223,7 @@ def test_a_failed_step_shows_its_command_and_its_last_lines(machine, client):
     assert_refused(try_build(machine, dockerfile), "STEP 3/3", "last words")
     assert_refused(try_build(machine, "FROM base\nCOPY nonesuch /"), "nonesuch", "no such file")
     assert_refused(try_build(machine, "FROM base\nRUM true"), "RUM")
+    assert_refused(try_build(machine, "FROM base".encode("utf-16")), "Save it as UTF-8")
     assert_nothing_left(machine, client)
 
 

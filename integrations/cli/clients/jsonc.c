@@ -167,6 +167,8 @@ static int parse(struct span text, json_t **out_root, struct err *err)
 {
     struct scanner scanner = scanner_of(text, err);
     OWNED_JSON *root = NULL;
+    if (span_starts_with(text, "\xFF\xFE") || span_starts_with(text, "\xFE\xFF"))
+        return scanner_fail(&scanner, "it is in UTF-16, and must be saved as UTF-8");
     if (skip_blanks(&scanner) < 0)
         return -1;
     if (scanner_peek(&scanner) == SCANNER_END)

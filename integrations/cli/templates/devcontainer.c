@@ -160,8 +160,12 @@ static int add_limits(struct conversion *conversion)
     if (value) {
         OWNED_BUF text = {0};
         uint64_t cpus;
-        if (conversion_expand(conversion, key, value, &text) < 0 ||
-            text_parse_u64(buf_string(&text), &cpus) < 0 || cpus > INT32_MAX)
+        bool is_text = conversion_expand(conversion, key, value, &text) == 0;
+        /* To JSON Schema, 2.0 is an integer too. */
+        const char *point = strchr(buf_string(&text), '.');
+        if (point && point[1 + strspn(point + 1, "0")] == '\0')
+            buf_truncate(&text, (size_t)(point - buf_string(&text)));
+        if (!is_text || text_parse_u64(buf_string(&text), &cpus) < 0 || cpus > INT32_MAX)
             return conversion_fail(conversion, key, "must be a whole number.");
         if (conversion_set(conversion, "cpus", json_integer((json_int_t)cpus)) < 0)
             return -1;
