@@ -138,8 +138,8 @@ static int join_stocks(const struct round *round, json_t *result, struct buf *te
     json_int_t expected = 0;
     bool is_pulling = false;
     for (const struct round_part *part = round->parts; part < round->parts + round->count; part++) {
-        ready += json_get_integer(result_of(part), "ready");
-        expected += json_get_integer(result_of(part), "expected");
+        ready += (uint32_t)json_get_integer(result_of(part), "ready");
+        expected += (uint32_t)json_get_integer(result_of(part), "expected");
         is_pulling |= json_get_bool(result_of(part), "pulling");
     }
     buf_printf(text,

@@ -141,8 +141,8 @@ int placement_choose(const struct client *client, const struct wish *wish, struc
     for (size_t i = 0; i < poll.count; i++) {
         if (poll.ballots[i].runner == placement.runner)
             continue;
-        placement.running += json_get_integer(poll.ballots[i].answer, "running");
-        placement.stored += json_get_integer(poll.ballots[i].answer, "stored");
+        placement.running += (uint32_t)json_get_integer(poll.ballots[i].answer, "running");
+        placement.stored += (uint32_t)json_get_integer(poll.ballots[i].answer, "stored");
     }
     *out_placement = placement;
     return 0;

@@ -84,8 +84,8 @@ int client_serve_status(struct client *client, struct err *err)
     json_int_t sandboxes = 0;
     json_int_t spares = 0;
     for (const struct round_part *part = round.parts; part < round.parts + round.count; part++) {
-        sandboxes += json_get_integer(part->answer, "sandboxes");
-        spares += json_get_integer(part->answer, "spares");
+        sandboxes += (uint32_t)json_get_integer(part->answer, "sandboxes");
+        spares += (uint32_t)json_get_integer(part->answer, "spares");
         add_complaints(checks, part, status);
     }
     list_for_each(struct runner, runner, &runners, link)

@@ -88,7 +88,7 @@ json_t *whereabouts_list(const char *owner)
     int64_t deadline_ms = clock_monotonic_ms() + LIST_WAIT_MS;
     for (struct ballot *ballot; (ballot = poll_next(&poll, deadline_ms));) {
         json_array_extend(names, json_object_get(ballot->answer, "names"));
-        count += json_get_integer(ballot->answer, "count");
+        count += (uint32_t)json_get_integer(ballot->answer, "count");
     }
     return json_pack("{s:o, s:I}", "names", names, "count", count);
 }
