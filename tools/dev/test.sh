@@ -46,7 +46,7 @@ run_pytest() {
 }
 
 command_test() {
-    local suite suites=(unit sanitize e2e)
+    local suite suites=(unit sanitize e2e compatibility)
     if [[ ${1-} == --full ]]; then
         suites+=(slow machines sdk languages clients ssh s3 browser desktop registries vm qemu
             packages examples fronted debian13 kubernetes fuzz)
