@@ -16,14 +16,6 @@ class GaveUp(Exception):
     """The call's daemon is dead, and nobody will send it again."""
 
 
-def attempts(about):
-    deadline = time.monotonic() + HANG_SECONDS
-    for number in itertools.count():
-        assert time.monotonic() < deadline, f"a hang: {about}"
-        time.sleep(min(0.02 * number, 0.25))
-        yield number
-
-
 class Caller:
     def __init__(self, name, line, killer, random):
         self.name, self.line, self.killer, self.random = name, line, killer, random
@@ -43,7 +35,7 @@ class Caller:
         about = f"{tool} {brief(arguments)}"
         began = time.monotonic()
         self.tell(box, about)
-        for number in attempts(about):
+        for number in self.attempts(about):
             mark = self.killer.mark()
             try:
                 result = self.line.send(tool, arguments, key)
@@ -74,7 +66,7 @@ class Caller:
         """The body of a link's answer, which only a kill may keep from being a success."""
         self.tell(box, f"{method} {url}")
         first = self.killer.mark()
-        for _ in attempts(url):
+        for _ in self.attempts(url):
             try:
                 response = self.line.edge.request(method, url, body, headers)
                 if response.status < 300:
@@ -86,6 +78,16 @@ class Caller:
             self.tell(box, f"  {failure}")
             is_excused = (ENDS_DAEMON | ENDS_EDGE).intersection(self.killer.since(first))
             assert is_excused, f"a link failed, with no kill: {failure}"
+
+    def attempts(self, about):
+        """Counts until too long has passed with neither a success nor a kill."""
+        mark = None
+        for number in itertools.count():
+            if mark != self.killer.mark():
+                mark, deadline = self.killer.mark(), time.monotonic() + HANG_SECONDS
+            assert time.monotonic() < deadline, f"a hang: {about}"
+            time.sleep(min(0.02 * number, 0.25))
+            yield number
 
     def tell(self, box, text):
         self.story.add(text)

@@ -11,8 +11,8 @@ from harness.host import all_pids, proc_status, proc_text
 from harness.leaks import Census, below, descriptors
 
 PROGRAMS = ["launcher", "daemon", "gateway", "edge"]
-# These keep the results of calls for a day, and what the pool has learned of the demand.
-LASTING_TABLES = {"requests", "images"}
+# The store's own notes, the results of calls, which stay for a day, and the pool's forecasts.
+LASTING_TABLES = {"meta", "requests", "images"}
 
 
 def count_records(store):

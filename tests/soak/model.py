@@ -17,8 +17,12 @@ class Story:
     def __init__(self):
         self.lines = []
 
+    @classmethod
+    def now(cls):
+        return time.monotonic() - cls.began
+
     def add(self, text):
-        self.lines.append((time.monotonic() - self.began, text))
+        self.lines.append((self.now(), text))
 
     def tell(self, background, count=60):
         """The last lines, amid those of another story."""

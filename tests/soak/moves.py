@@ -4,7 +4,7 @@ import base64
 from concurrent.futures import ThreadPoolExecutor
 
 from agent import WAIT
-from caller import GaveUp, attempts
+from caller import GaveUp
 from harness.world import API, GREETER, OTHER
 from killer import ENDS_DAEMON, ENDS_GATEWAY
 from lines import Refusal
@@ -196,7 +196,7 @@ def reach_out(agent, box):
     plain = f"exec 3<>/dev/tcp/{API}/{GREETER} && read -u3 && echo {word} >&3 && head -n1 <&3"
     with_secret = f'curl -fsS -H "Authorization: $TOKEN" -d {word} https://{API}/body && echo'
     command = agent.random.choice([plain, plain, plain, with_secret])
-    for _ in attempts(command):
+    for _ in agent.caller.attempts(command):
         mark = agent.killer.mark()
         done = agent.work(box, "exec", command=command, **WAIT)
         assert not done.get("blocked") or OTHER in str(done["blocked"]), done

@@ -139,13 +139,13 @@ class Soak:
         self.await_calls(2 * len(self.agents))
         for number in range(1, self.options.kills + 1):
             if self.random.random() > 0.2:
-                self.await_calls(self.random.randrange(5 * len(self.agents)))
+                self.await_calls(self.random.randrange(3 * len(self.agents)))
             if self.failures:
                 return
             time.sleep(self.random.uniform(0, 0.05))
             self.killer.kill(self.random.choice(self.options.victims), self.random)
-            if number % 50 == 0:
-                print(f"{number} kills, {self.count_calls()} calls")
+            if number % 25 == 0:
+                print(f"{number} kills, {self.count_calls()} calls, {Story.now():.0f} s")
 
     def report(self):
         counts = sum((agent.caller.counts for agent in self.agents), Counter())
@@ -194,7 +194,6 @@ def enter_own_pid_namespace():
 def main():
     options = parse_options()
     enter_own_pid_namespace()
-    began = time.monotonic()
     print(f"Seed {options.seed}: {options.clients} clients, {options.kills} kills, {options.mode}")
     with ExitStack() as stack:
         world = stack.enter_context(closing(World()))
@@ -214,7 +213,7 @@ def main():
             shutil.copy(instance.home / "paddock.log", options.keep)
         soak.report()
     verdict = "FAILED" if soak.failures else "Passed"
-    print(f"{verdict} with --seed {options.seed}, in {time.monotonic() - began:.0f} s")
+    print(f"{verdict} with --seed {options.seed}, in {Story.now():.0f} s")
     return 1 if soak.failures else 0
 
 
