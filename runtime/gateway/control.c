@@ -75,7 +75,8 @@ static int op_remove(const json_t *request, json_t *answer UNUSED, struct err *e
     struct sandbox_id id;
     if (get_sandbox(request, &id, err) < 0)
         return -1;
-    stand_ins_remove_file(&id);
+    if (!json_get_bool(request, "keep_stand_ins"))
+        stand_ins_remove_file(&id);
     struct tenant *tenant = tenant_find(id.text);
     settle(tenant && evict(tenant));
     return 0;

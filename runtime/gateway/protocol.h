@@ -17,6 +17,7 @@
  *       With "record": {"sandbox_mb", "total_mb"}, its HTTP responses are kept: see record/. With
  *       "playback": an id, that sandbox's recording takes the place of `layers` and the network.
  *   {"op": "remove", "sandbox"}              Ends its connections, and forgets it. Safe to repeat.
+ *                                            With "keep_stand_ins", a later "set" finds those.
  *   {"op": "keep_only", "sandboxes": [ids]}  Removes all others, also what an earlier gateway left.
  *   {"op": "ping", "sandbox"?}               Answered once all denials so far have been sent, and
  *                                            all other events of that sandbox.

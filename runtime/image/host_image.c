@@ -38,6 +38,7 @@
 
 /* By then the kernel has written the files by itself, and flushing is cheap. */
 #define FLUSH_AFTER_SECONDS 60
+#define RECENT_SECONDS 60
 
 /* One of these changes whenever a package does. */
 static const char *const package_databases[] = {
@@ -127,6 +128,13 @@ static int record_current(int images_fd, const struct glance *host, const struct
     if (symlinkat(note.text, images_fd, CURRENT_NAME) < 0)
         return err_from_errno(err, "write " CURRENT_NAME);
     return 0;
+}
+
+bool host_image_is_recent(int images_fd)
+{
+    struct stat status;
+    return fstatat(images_fd, CURRENT_NAME, &status, AT_SYMLINK_NOFOLLOW) == 0 &&
+           llabs(clock_wall_ms() / 1000 - status.st_mtime) < RECENT_SECONDS;
 }
 
 /* On a descriptor of its own, since workers share the open file behind `images_fd`. */

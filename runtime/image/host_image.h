@@ -24,6 +24,8 @@
  */
 int host_image_refresh(int trust_fd, int images_fd, bool rootless, bool thorough,
                        struct image_id *out_id, struct err *err);
+/* Whether the last such walk ended within a minute. */
+bool host_image_is_recent(int images_fd);
 
 /*
  * Removes every generation but those in `keep`, and what an interrupted build left. Call it now and

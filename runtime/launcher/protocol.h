@@ -32,10 +32,17 @@ enum daemon_exit {
     DAEMON_EXIT_CANT_START = 78,
 };
 
+/* Whether a refresh of the host image walks all of /usr, even if the host seems unchanged. */
+enum launcher_look {
+    LAUNCHER_LOOK_QUICK,
+    LAUNCHER_LOOK_THOROUGH,
+    LAUNCHER_LOOK_THOROUGH_UNLESS_RECENT,
+};
+
 enum launcher_op {
     LAUNCHER_FACTS,         /* -> facts */
     LAUNCHER_LIST,          /* -> a file of the struct sandbox_ids that have anything on the host */
-    LAUNCHER_IMAGE_REFRESH, /* flag: thorough -> image */
+    LAUNCHER_IMAGE_REFRESH, /* flag: enum launcher_look -> image */
     LAUNCHER_IMAGE_PRUNE,   /* images: those to keep */
     LAUNCHER_FLUSH,
     LAUNCHER_TIDY,

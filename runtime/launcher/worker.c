@@ -53,9 +53,12 @@ static int do_list(struct exchange *x, struct err *err)
 
 static int do_image_refresh(struct exchange *x, struct err *err)
 {
+    bool is_thorough = x->request.flag == LAUNCHER_LOOK_THOROUGH_UNLESS_RECENT
+                           ? !host_image_is_recent(x->launcher->images_fd)
+                           : x->request.flag != LAUNCHER_LOOK_QUICK;
     return host_image_refresh(x->launcher->gateway.service.program.folder_fd,
-                              x->launcher->images_fd, x->launcher->facts.rootless,
-                              x->request.flag != 0, &x->reply.image, err);
+                              x->launcher->images_fd, x->launcher->facts.rootless, is_thorough,
+                              &x->reply.image, err);
 }
 
 static int do_image_prune(struct exchange *x, struct err *err)

@@ -83,10 +83,15 @@ static void tell_all(struct runtime *runtime)
 
 int egress_apply_all(struct runtime *runtime, struct err *err)
 {
-    /* One that we can't serve now must not go on under its old rules. */
+    /*
+     * One that we can't serve now must not go on under its old rules. It may be yet to be
+     * recovered, with processes that know the addresses of names.
+     */
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
         if (sandbox_is_running(sandbox) && !is_served(sandbox))
-            egress_forget(sandbox);
+            gateway_link_tell(runtime->gateway,
+                              json_pack("{s:s, s:s, s:b}", "op", "remove", "sandbox",
+                                        sandbox->id.text, "keep_stand_ins", true));
     tell_all(runtime);
     return gateway_link_call(runtime->gateway, json_pack("{s:s}", "op", "ping"), err);
 }

@@ -80,6 +80,9 @@ int recovery_run(struct runtime *runtime, struct err *err)
         return 0;
     }
 
+    for (size_t i = 0; i < all.count; i++)
+        runtime->has_taken_over |= sandbox_is_running(all.items[i]) &&
+                                   strcmp(all.items[i]->boot_id, runtime->facts.boot_id) == 0;
     if (sweep(runtime, err) < 0 || sweep_memories(runtime, err) < 0 ||
         egress_start(runtime, err) < 0 || images_start(runtime, err) < 0)
         return -1;

@@ -61,6 +61,7 @@ struct runtime {
     struct image_id image; /* empty until the first is built */
     struct fiber_lock image_lock;
     bool image_used;
+    bool has_taken_over; /* sandboxes that an earlier daemon left running */
     bool disk_low;
     double memory_share; /* of what all sandboxes may have, how much they use; 0 if unknown */
 

@@ -42,9 +42,9 @@ static int prune_images(struct runtime *runtime, struct err *err)
 }
 
 /* The caller holds the image's lock. */
-static int refresh_image(struct runtime *runtime, bool thorough, struct err *err)
+static int refresh_image(struct runtime *runtime, enum launcher_look look, struct err *err)
 {
-    struct launcher_request request = {.op = LAUNCHER_IMAGE_REFRESH, .flag = thorough};
+    struct launcher_request request = {.op = LAUNCHER_IMAGE_REFRESH, .flag = look};
     struct launcher_reply reply;
     if (launcher_call(runtime->launcher, &request, &reply, NULL, err) < 0)
         return err_wrap(err, "build the host image");
@@ -54,21 +54,24 @@ static int refresh_image(struct runtime *runtime, bool thorough, struct err *err
 
 int runtime_image(struct runtime *runtime, struct image_id *out_image, struct err *err)
 {
+    /* After a crash, every start would wait for a walk of /usr. */
+    enum launcher_look look =
+        runtime->has_taken_over ? LAUNCHER_LOOK_THOROUGH_UNLESS_RECENT : LAUNCHER_LOOK_THOROUGH;
     int result = 0;
     if (runtime->image.text[0] == '\0') {
         fiber_lock(&runtime->image_lock, FIBER_FOREVER);
         if (runtime->image.text[0] == '\0')
-            result = refresh_image(runtime, true, err);
+            result = refresh_image(runtime, look, err);
         fiber_unlock(&runtime->image_lock);
     }
     *out_image = runtime->image;
     return result;
 }
 
-static int check_image(struct runtime *runtime, bool thorough, struct err *err)
+static int check_image(struct runtime *runtime, enum launcher_look look, struct err *err)
 {
     fiber_lock(&runtime->image_lock, FIBER_FOREVER);
-    int result = runtime->image.text[0] != '\0' ? refresh_image(runtime, thorough, err) : 0;
+    int result = runtime->image.text[0] != '\0' ? refresh_image(runtime, look, err) : 0;
     fiber_unlock(&runtime->image_lock);
 
     /* Also without a host image: this is when the pool finds those that have died. */
@@ -78,7 +81,7 @@ static int check_image(struct runtime *runtime, bool thorough, struct err *err)
 
 static int glance_at_image(struct runtime *runtime, struct err *err)
 {
-    return check_image(runtime, false, err);
+    return check_image(runtime, LAUNCHER_LOOK_QUICK, err);
 }
 
 static int examine_image(struct runtime *runtime, struct err *err)
@@ -86,7 +89,7 @@ static int examine_image(struct runtime *runtime, struct err *err)
     /* The walk of /usr is skipped while nobody starts sandboxes. */
     bool used = runtime->image_used;
     runtime->image_used = false;
-    if (check_image(runtime, used, err) < 0)
+    if (check_image(runtime, used ? LAUNCHER_LOOK_THOROUGH : LAUNCHER_LOOK_QUICK, err) < 0)
         return -1;
 
     fiber_lock(&runtime->image_lock, FIBER_FOREVER);

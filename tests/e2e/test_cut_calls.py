@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import time
 
 import pytest
 from harness import Edge, Sandbox, eventually
@@ -131,3 +132,23 @@ def test_a_state_that_was_recorded_and_not_yet_traced_is_added_once(new_instance
         sandbox.control("stop")  # which waits for its recovery
         assert states(sandbox) == ["started", "stopped"]
         instance.kill("daemon")
+
+
+def test_only_a_recent_look_at_the_host_outlasts_a_crash(new_instance):
+    instance = new_instance({"spares": 0})
+    Sandbox.create(instance.connect()).client.close()
+    note = instance.home / "images/host.current"
+
+    def looks_again(seconds_from_now, end):
+        stamp = int(time.time()) + seconds_from_now
+        os.utime(note, (stamp, stamp), follow_symlinks=False)
+        end()
+        client = instance.connect()
+        Sandbox.create(client)
+        client.close()
+        return note.lstat().st_mtime != stamp, time.time() - stamp
+
+    looked, age = looks_again(50, lambda: instance.kill("daemon"))
+    assert not looked or age > 55
+    assert looks_again(-3600, lambda: instance.kill("daemon"))[0]
+    assert looks_again(50, instance.shutdown)[0]
