@@ -5,8 +5,7 @@ target_compile_definitions(paddock_paths PRIVATE PADDOCK_LIBEXEC="${PADDOCK_LIBE
 
 add_library(paddock_config STATIC config.c handover.c policy.c policy_network.c site.c site_names.c
                                   site_oidc.c)
-target_link_libraries(paddock_config PUBLIC paddock_paths paddock_json paddock_network
-                                            paddock_puller_formats)
+target_link_libraries(paddock_config PUBLIC paddock_paths paddock_json paddock_network)
 
 file(GLOB policies CONFIGURE_DEPENDS RELATIVE ${PROJECT_SOURCE_DIR}/policies
      ${PROJECT_SOURCE_DIR}/policies/*.json)

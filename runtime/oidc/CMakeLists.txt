@@ -3,6 +3,6 @@ add_library(paddock_oidc STATIC jwks.c jwt.c owner.c)
 target_link_libraries(paddock_oidc PUBLIC paddock_json)
 
 add_executable(paddock-fetcher fetcher.c)
-target_link_libraries(paddock-fetcher PRIVATE paddock_config paddock_gateway_parsers paddock_oidc
+target_link_libraries(paddock-fetcher PRIVATE paddock_config paddock_oidc
                                               paddock_seccomp PkgConfig::CURL)
 install(TARGETS paddock-fetcher DESTINATION ${PADDOCK_LIBEXEC})

@@ -11,7 +11,7 @@ target_link_libraries(paddock_puller_formats PUBLIC paddock_json paddock_puller_
 # What works without a network.
 add_library(paddock_puller_parts STATIC answer.c archive.c blob.c challenge.c documents.c reach.c
                                         spool.c)
-target_link_libraries(paddock_puller_parts PUBLIC paddock_gateway_parsers paddock_puller_formats
+target_link_libraries(paddock_puller_parts PUBLIC paddock_network paddock_puller_formats
                                                   PkgConfig::ARCHIVE PkgConfig::NETTLE)
 
 add_executable(paddock-puller auth.c main.c registry.c web.c)

@@ -11,4 +11,4 @@ paddock_embed(paddock_sandbox build_files ${PROJECT_SOURCE_DIR}/runtime/oci buil
 target_link_libraries(paddock_sandbox PRIVATE paddock_files)
 pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
 target_link_libraries(paddock_sandbox PUBLIC paddock_archiver_protocol PRIVATE PkgConfig::NETTLE)
-target_link_libraries(paddock_sandbox PRIVATE m PUBLIC paddock_vm_protocol)
+target_link_libraries(paddock_sandbox PRIVATE m PUBLIC paddock_puller_formats paddock_vm_protocol)
