@@ -3,10 +3,10 @@
 #include <signal.h>
 #include <sys/prctl.h>
 
-#include "mcp-server/listener.h"
-#include "mcp-server/local.h"
-#include "mcp-server/luggage.h"
-#include "mcp-server/oidc.h"
+#include "mcp-server/access/oidc.h"
+#include "mcp-server/local/local.h"
+#include "mcp-server/rpc/listener.h"
+#include "mcp-server/runner/luggage.h"
 #include "runtime/base/log.h"
 #include "runtime/loop/socket.h"
 #include "runtime/seccomp/filter.h"

@@ -2,7 +2,7 @@
 
 #include <openssl/sha.h>
 
-#include "mcp-server/caller.h"
+#include "mcp-server/access/caller.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"

@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "mcp-server/tools.h"
+#include "mcp-server/tools/tools.h"
 
 struct request_keys;
 

@@ -1,7 +1,7 @@
 /* What all connections share. */
 #pragma once
 
-#include "mcp-server/credentials.h"
+#include "mcp-server/access/credentials.h"
 #include "mcp-server/request_keys.h"
 #include "runtime/config/site.h"
 #include "runtime/sandbox/runtime.h"

@@ -1,7 +1,7 @@
 #include "mcp-server/session.h"
 
 #include "mcp-server/instructions.h"
-#include "mcp-server/mcp.h"
+#include "mcp-server/rpc/mcp.h"
 #include "runtime/base/clock.h"
 
 #define PROGRESS_INTERVAL_MS 2000

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "mcp-server/caller.h"
-#include "mcp-server/mcp_lines.h"
+#include "mcp-server/access/caller.h"
+#include "mcp-server/rpc/mcp_lines.h"
 #include "mcp-server/server.h"
 
 struct session;

@@ -34,6 +34,7 @@ PARTS = {
         "sandbox history catalog archive trace oci template services pool code cluster"
     ),
     "daemon": ["mcp-server"],
+    "rpc": ["mcp-server/rpc"],
     "edge": ["mcp-server/edge"],
     "front": ["mcp-server/front"],
     "link": ["mcp-server/link"],
@@ -54,15 +55,14 @@ BORROWED = {
         *runtime("image/host_image.h init/files/tar.h puller/manifest.h"),
     ],
     "daemon": [
+        "mcp-server/rpc/",
         *(folder + "/" for folder in PARTS["model"]),
         *headers("runtime/oidc", "jwks jwt owner"),
     ],
-    "edge": [
-        *headers("mcp-server", "budget refusal revisions rpc link/link"),
-        "runtime/oidc/jwt.h",
-    ],
+    "edge": ["mcp-server/rpc/", "mcp-server/link/link.h", "runtime/oidc/jwt.h"],
     "front": [
-        *headers("mcp-server", "credentials hello listener mcp mcp_lines refusal link/link"),
+        "mcp-server/rpc/",
+        *headers("mcp-server", "access/credentials link/link"),
         *headers("runtime/launcher", "edge listeners program"),
     ],
     "cli": [

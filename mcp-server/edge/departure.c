@@ -3,9 +3,9 @@
 #include <signal.h>
 #include <sys/signalfd.h>
 
-#include "mcp-server/budget.h"
 #include "mcp-server/edge/listener.h"
 #include "mcp-server/edge/protocol.h"
+#include "mcp-server/rpc/budget.h"
 #include "runtime/loop/socket.h"
 
 /* A client that has just connected gets a moment to send its request. */

@@ -5,7 +5,7 @@
 #include <sys/socket.h>
 
 #include "mcp-server/protocol.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 #include "runtime/config/token.h"

@@ -1,7 +1,7 @@
 /* The edge's connections to the daemon, as protocol.h describes them. These run on fibers. */
 #pragma once
 
-#include "mcp-server/budget.h"
+#include "mcp-server/rpc/budget.h"
 #include "runtime/json/json.h"
 #include "runtime/loop/socket.h"
 

@@ -12,8 +12,8 @@
  */
 #pragma once
 
-#include "mcp-server/budget.h"
 #include "mcp-server/edge/door.h"
+#include "mcp-server/rpc/budget.h"
 #include "runtime/config/site.h"
 #include "runtime/http/http.h"
 

@@ -8,7 +8,7 @@
 #include "mcp-server/edge/routes.h"
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/link/link.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "mcp-server/budget.h"
+#include "mcp-server/rpc/budget.h"
 #include "runtime/loop/socket.h"
 
 /* So many are always loose. Let the fibers run before as many newcomers have been seated. */

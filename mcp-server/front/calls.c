@@ -2,8 +2,8 @@
 #include "mcp-server/front/exchange.h"
 #include "mcp-server/front/merges.h"
 #include "mcp-server/front/sessions.h"
-#include "mcp-server/mcp.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/mcp.h"
+#include "mcp-server/rpc/refusal.h"
 
 struct conversation {
     struct mcp_lines lines;

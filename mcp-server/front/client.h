@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp-server/front/passes.h"
-#include "mcp-server/hello.h"
+#include "mcp-server/rpc/hello.h"
 
 struct client {
     struct hello_reader reader;

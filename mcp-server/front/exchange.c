@@ -4,7 +4,7 @@
 
 #include "mcp-server/front/protocol.h"
 #include "mcp-server/front/sessions.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/text.h"
 
 static void aside_main(void *context)

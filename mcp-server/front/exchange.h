@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp-server/front/errand.h"
-#include "mcp-server/mcp_lines.h"
+#include "mcp-server/rpc/mcp_lines.h"
 
 /* The client's side of all its exchanges. */
 struct audience {

@@ -4,7 +4,7 @@
 #include <sys/socket.h>
 
 #include "mcp-server/link/link.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 
 #define DIAL_MS 5000

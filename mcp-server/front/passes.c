@@ -3,10 +3,10 @@
 #include <openssl/sha.h>
 #include <search.h>
 
-#include "mcp-server/credentials.h"
+#include "mcp-server/access/credentials.h"
 #include "mcp-server/front/poll.h"
 #include "mcp-server/front/sessions.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
 #include "runtime/config/token.h"

@@ -9,7 +9,7 @@
 
 struct pass {
     /* These two may be replaced during a wait, but what they were lasts as long as the pass. */
-    json_t *credential; /* its record: see mcp-server/credentials.h */
+    json_t *credential; /* its record: see mcp-server/access/credentials.h */
     json_t *greeting;
     struct runner *home; /* which last knew it */
     struct list idle;    /* sessions.c */

@@ -1,7 +1,7 @@
 #include "mcp-server/front/placement.h"
 
 #include "mcp-server/front/poll.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 
 /* Once there is an offer, a slow runner's is not worth more of a wait. */

@@ -5,7 +5,7 @@
 
 #include "mcp-server/front/line.h"
 #include "mcp-server/front/protocol.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/json/scan.h"
 
 /*

@@ -1,7 +1,7 @@
 /* The streams that ask about the whole cluster: `status`, `metrics` and `tokens`. */
 #include "mcp-server/front/rounds.h"
 #include "mcp-server/front/streams.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/refusal.h"
 
 static int ask_one(struct round_part *part, struct err *err)
 {

@@ -6,10 +6,10 @@
  */
 #include "mcp-server/front/router.h"
 
-#include "mcp-server/credentials.h"
+#include "mcp-server/access/credentials.h"
 #include "mcp-server/front/client.h"
-#include "mcp-server/listener.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/listener.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 

@@ -1,7 +1,7 @@
 #include "mcp-server/front/sessions.h"
 
-#include "mcp-server/mcp_lines.h"
-#include "mcp-server/refusal.h"
+#include "mcp-server/rpc/mcp_lines.h"
+#include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
 
 /* Of one pass on one runner. They count against the owner's connections there. */

@@ -2,7 +2,7 @@
 
 #include <sys/socket.h>
 
-#include "mcp-server/credentials.h"
+#include "mcp-server/access/credentials.h"
 #include "mcp-server/front/poll.h"
 #include "mcp-server/front/pump.h"
 #include "mcp-server/front/whereabouts.h"

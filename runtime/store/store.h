@@ -13,7 +13,7 @@
 enum store_table {
     STORE_SANDBOXES,   /* runtime/sandbox/record.c */
     STORE_REQUESTS,    /* mcp-server/request_keys.c */
-    STORE_CREDENTIALS, /* mcp-server/credentials.c */
+    STORE_CREDENTIALS, /* mcp-server/access/credentials.c */
     STORE_HISTORIES,   /* runtime/history/record.c */
     STORE_CATALOG,     /* runtime/catalog/ */
     STORE_ARCHIVES,    /* runtime/archive/objects.c */

@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "mcp-server/revisions.h"
+#include "mcp-server/rpc/revisions.h"
 #include "runtime/base/text.h"
 #include "runtime/json/outline.h"
 

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "mcp-server/edge/request.h"
-#include "mcp-server/rpc.h"
+#include "mcp-server/rpc/rpc.h"
 
 #define ENVELOPE_VERSION_FIELD "MCP-Protocol-Version"
 

@@ -7,7 +7,7 @@
 #include "mcp-server/edge/mcp/envelope.h"
 #include "mcp-server/edge/mcp/sessions.h"
 #include "mcp-server/edge/routes.h"
-#include "mcp-server/revisions.h"
+#include "mcp-server/rpc/revisions.h"
 #include "runtime/base/clock.h"
 #include "runtime/json/lines.h"
 

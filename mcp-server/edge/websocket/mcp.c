@@ -5,7 +5,7 @@
 #include "mcp-server/edge/seats.h"
 #include "mcp-server/edge/websocket/message.h"
 #include "mcp-server/edge/websocket/upgrade.h"
-#include "mcp-server/rpc.h"
+#include "mcp-server/rpc/rpc.h"
 #include "runtime/json/scan.h"
 
 #define STALL_MS 45000

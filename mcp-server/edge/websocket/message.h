@@ -1,7 +1,7 @@
 /* Whole messages from a websocket, in bounded time and memory. */
 #pragma once
 
-#include "mcp-server/budget.h"
+#include "mcp-server/rpc/budget.h"
 #include "runtime/websocket/websocket.h"
 
 /* Start with a claim on BUDGET_FRAGMENTS. */

@@ -3,10 +3,10 @@ set(server ${PROJECT_SOURCE_DIR}/mcp-server)
 paddock_fuzzer(init_link fuzzing paddock_sandbox)
 
 paddock_fuzzer(local_socket fuzzing paddock_door)
-target_sources(fuzz_local_socket PRIVATE ${server}/local_frames.c)
+target_sources(fuzz_local_socket PRIVATE ${server}/local/frames.c)
 
 paddock_fuzzer(cell_results fuzzing paddock_base)
-target_sources(fuzz_cell_results PRIVATE ${server}/tool_code_table.c)
+target_sources(fuzz_cell_results PRIVATE ${server}/tools/code_table.c)
 
 paddock_fuzzer(tool_arguments fuzzing)
 

@@ -1,5 +1,5 @@
 /* Whatever a kernel calls a table comes out within its bounds, and can be printed. */
-#include "mcp-server/tool_code.h"
+#include "mcp-server/tools/code.h"
 #include "runtime/base/text.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/shapes.h"

@@ -2,9 +2,9 @@
  * What a client sends to a daemon or a front: a hello, and then MCP's lines or a stream's frames.
  * Each reply is one line of JSON, and all that was claimed is given back.
  */
-#include "mcp-server/hello.h"
-#include "mcp-server/local_frames.h"
-#include "mcp-server/mcp_lines.h"
+#include "mcp-server/local/frames.h"
+#include "mcp-server/rpc/hello.h"
+#include "mcp-server/rpc/mcp_lines.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/peer.h"
 

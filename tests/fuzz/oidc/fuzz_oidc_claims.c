@@ -1,6 +1,6 @@
 /* Whatever an issuer has signed, what is let in has an owner of the issuer's, and has not expired.
  */
-#include "mcp-server/oidc_claims.h"
+#include "mcp-server/access/oidc_claims.h"
 #include "runtime/oidc/owner.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/support/shapes.h"

@@ -1,0 +1,34 @@
+#include "mcp-server/rpc/refusal.h"
+
+static json_t *retry_of(const struct err *err)
+{
+    return err->retry_after_seconds ? json_integer(err->retry_after_seconds) : NULL;
+}
+
+json_t *local_error(const struct err *err)
+{
+    return json_pack("{s:{s:s, s:o, s:o*}}", "error", "code", err_code_name(err->code), "message",
+                     json_from_bytes(span_of_string(err->message)), "retry_after_seconds",
+                     retry_of(err));
+}
+
+int local_error_read(const json_t *refusal, struct err *err)
+{
+    const json_t *error = json_object_get(refusal, "error");
+    err_record(err, err_code_from_name(json_get_string(error, "code") ?: ""), "%s",
+               json_get_string(error, "message") ?: "The daemon refused, and gave no reason.");
+    err->retry_after_seconds = (unsigned)json_get_integer(error, "retry_after_seconds");
+    return -1;
+}
+
+json_t *tool_error_result(const struct err *err)
+{
+    // clang-format off
+    return json_pack("{s:[{s:s, s:o}], s:b, s:{s:{s:s, s:o*}}}",
+        "content", "type", "text", "text", json_from_bytes(span_of_string(err->message)),
+        "isError", true,
+        "_meta", "paddock/error",
+            "code", err_code_name(err->code),
+            "retry_after_seconds", retry_of(err));
+    // clang-format on
+}
