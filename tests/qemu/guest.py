@@ -57,6 +57,23 @@ def host_khz():
     return int(float(next(line for line in lines if "MHz" in line).split(":")[1]) * 1000)
 
 
+def qemu_command(image, console, more_for_kernel=""):
+    """Boots `image`, and leaves it unchanged. `console` is the file for its first serial port."""
+    command_line = f"root=/dev/nvme0n1 rw rootwait console=ttyS0 tsc_early_khz={host_khz()}"
+    command_line += f" tsc=reliable no_timer_check mitigations=off quiet {more_for_kernel}"
+    return [
+        *["setpriv", "--pdeathsig", "KILL"],
+        *["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3072"],
+        *["-cpu", "qemu64,+svm,+npt"],  # so that the guest has a /dev/kvm of its own
+        *["-nodefaults", "-display", "none", "-nic", "none"],
+        *["-kernel", image.kernel, "-append", command_line],
+        # The kernel has NVMe and ext4 built in, so it needs no initrd.
+        *["-drive", f"file={image.disk},format=raw,if=none,id=root,snapshot=on"],
+        *["-device", "nvme,drive=root,serial=root", "-device", "virtio-rng-pci"],
+        *["-serial", f"file:{console}"],
+    ]
+
+
 class Guest:
     """
     Boots `image`, and leaves it unchanged. `folder` takes the guest's files and its console.
@@ -68,26 +85,11 @@ class Guest:
         self.console = folder / "console.log"
         pack(folder / "checkout.tar", files)
         self._socket, port = socket.socketpair()
-        command_line = f"root=/dev/nvme0n1 rw rootwait console=ttyS0 tsc_early_khz={host_khz()}"
-        command_line += " tsc=reliable no_timer_check mitigations=off quiet"
         with port:
-            self._qemu = subprocess.Popen(
-                [
-                    *["setpriv", "--pdeathsig", "KILL"],
-                    *["qemu-system-x86_64", "-accel", "tcg", "-smp", "2", "-m", "3072"],
-                    *["-cpu", "qemu64,+svm,+npt"],  # so that the guest has a /dev/kvm of its own
-                    *["-nodefaults", "-display", "none", "-nic", "none"],
-                    *["-kernel", image.kernel, "-append", command_line],
-                    # The kernel has NVMe and ext4 built in, so it needs no initrd.
-                    *["-drive", f"file={image.disk},format=raw,if=none,id=root,snapshot=on"],
-                    *["-device", "nvme,drive=root,serial=root", "-device", "virtio-rng-pci"],
-                    *["-drive", f"file={folder}/checkout.tar,format=raw,if=virtio,readonly=on"],
-                    *["-chardev", f"socket,id=agent,fd={port.fileno()}"],
-                    *["-serial", f"file:{self.console}", "-serial", "chardev:agent"],
-                ],
-                stdin=subprocess.DEVNULL,
-                pass_fds=[port.fileno()],
-            )
+            argv = qemu_command(image, self.console)
+            argv += ["-drive", f"file={folder}/checkout.tar,format=raw,if=virtio,readonly=on"]
+            argv += ["-chardev", f"socket,id=agent,fd={port.fileno()}", "-serial", "chardev:agent"]
+            self._qemu = subprocess.Popen(argv, stdin=subprocess.DEVNULL, pass_fds=[port.fileno()])
         self._replies = self._socket.makefile()
         try:
             assert self._receive(HANG_SECONDS) == "ready"
