@@ -7,11 +7,11 @@ import signal
 import subprocess
 import threading
 import uuid
-from pathlib import Path
 
 import pytest
 
 from harness import HANG_SECONDS, Sandbox, eventually
+from harness.disks import SmallDisk
 from harness.host import descendants, is_alive, proc_status, proc_text
 from harness.images import LAYER_TYPE, Image, Layer, busybox, digest_of, file, hard_link, listed
 from harness.images import load, stored, stored_layers, tar_of, try_load
@@ -336,45 +336,10 @@ def test_anothers_use_of_the_same_image_does_not_count(new_instance):
     assert_refused(try_load(instance, zeros("other", 3), "other", **ALICE), "quota.images_mb")
 
 
-SMALL_DISK = """
-    set -e
-    truncate -s 1500M disk.img; mkfs.ext4 -q -m 0 -J size=4 disk.img
-    mkdir disk; mount -o loop,noinit_itable disk.img disk
-    for name in images storage; do
-        mkdir -m 700 disk/$name "$0/$name"; mount --bind disk/$name "$0/$name"
-    done
-    echo ready; exec cat
-"""
-
-
-class SmallDisk:
-    """Holds an instance's images and storage, in a mount namespace that its programs enter."""
-
-    def __init__(self, instance):
-        argv = ["unshare", "--mount", "sh", "-c", SMALL_DISK, instance.home]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        self.holder = subprocess.Popen(argv, cwd=instance.work, **pipes)
-        assert self.holder.stdout.readline() == b"ready\n"
-        instance.entrance = ["nsenter", f"--target={self.holder.pid}", "--mount"]
-        self.path = Path(f"/proc/{self.holder.pid}/root{instance.work}/disk")
-        assert self.path.stat().st_dev != instance.work.stat().st_dev
-
-    def leave_free(self, size_mb):
-        space = os.statvfs(self.path)
-        with open(self.path / "ballast", "ab") as ballast:
-            more = space.f_bavail * space.f_frsize - size_mb * MIB
-            os.posix_fallocate(ballast.fileno(), ballast.tell(), more)
-
-    def close(self):
-        self.holder.communicate(timeout=HANG_SECONDS)
-
-
 @pytest.mark.modes("system-folders")
 def test_unused_images_are_evicted_as_the_disk_runs_short(new_instance, registry, request):
-    disks = []
-    request.addfinalizer(lambda: [disk.close() for disk in disks])  # after the instance
-    instance = new_instance({"spares": 0})
-    disks.append(disk := SmallDisk(instance))
+    disk = SmallDisk(request, new_instance, {"spares": 0})
+    instance = disk.instance
     client = instance.connect()
     load(instance, zeros("loaded", 1), "loaded")
     used = registry.add("used", saying("used"), "1")
@@ -399,7 +364,7 @@ def test_unused_images_are_evicted_as_the_disk_runs_short(new_instance, registry
     disk.leave_free(370)
     assert_refused(pull(instance, registry, older), "disk is too full")
     # Each round of upkeep that removes an image without a name goes on to evict.
-    layers = disk.path / "images/oci.1"
+    layers = instance.home / "images/oci.1"
     for user in users:
         before = set(layers.iterdir())
         user.call("sandbox_delete")
@@ -407,7 +372,7 @@ def test_unused_images_are_evicted_as_the_disk_runs_short(new_instance, registry
     assert set(listed(client)) == {"loaded", used}
     assert sandbox.run("cat /word") == "used"
 
-    (disk.path / "ballast").unlink()
+    disk.make_room()
     pulled(pull(instance, registry, older))
 
 
