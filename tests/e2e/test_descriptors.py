@@ -39,7 +39,8 @@ def room_for(count, *pids):
             used = set(map(int, os.listdir(f"/proc/{pid}/fd")))
             free = (number for number in itertools.count() if number not in used)
             usual = re.search(r"open files +(\d+)", proc_text(pid, "limits"))[1]
-            set_limit(pid, next(itertools.islice(free, count, None)))
+            # No room stays no room, even if it is about to close some.
+            set_limit(pid, next(itertools.islice(free, count, None)) if count else 3)
             stack.callback(set_limit, pid, int(usual))
         yield
 
