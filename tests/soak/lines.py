@@ -85,7 +85,10 @@ class RemoteStdio(Connection):
 
 class Websocket(Connection):
     def connect(self):
-        return WebsocketClient(self.edge, self.token)
+        try:
+            return WebsocketClient(self.edge, self.token)
+        except AssertionError as refusal:  # the daemon may die as it checks the token
+            raise (Cut("503") if "HTTP/1.1 503 " in str(refusal) else refusal) from None
 
     def has_ended(self, client):
         return client.closed

@@ -24,7 +24,7 @@ class Story:
     def add(self, text):
         self.lines.append((self.now(), text))
 
-    def tell(self, background, count=60):
+    def tell(self, background, count=40):
         """The last lines, amid those of another story."""
         lines = self.lines[-count:]
         first, last = (lines[0][0], lines[-1][0]) if lines else (0, 0)
