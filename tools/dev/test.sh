@@ -46,7 +46,7 @@ run_pytest() {
 }
 
 command_test() {
-    local suite suites=(unit sanitize e2e compatibility)
+    local suite suites=(unit sanitize e2e compatibility soak)
     if [[ ${1-} == --full ]]; then
         suites+=(slow machines sdk languages clients ssh s3 browser desktop registries vm qemu
             packages examples fronted debian13 kubernetes fuzz)
