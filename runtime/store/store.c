@@ -24,9 +24,14 @@
 #define JOURNALED_DELAY_MS 20
 #define JOURNALED_RETRY_MS 1000
 
-static const char *const table_names[STORE_TABLE_COUNT] = {"sandboxes", "requests",  "credentials",
-                                                           "histories", "catalog",   "archives",
-                                                           "images",    "forecasts", "cluster"};
+/* Two have each other's name, which is part of the format. */
+static const char *const table_names[STORE_TABLE_COUNT] = {
+    [STORE_SANDBOXES] = "sandboxes",     [STORE_REQUESTS] = "requests",
+    [STORE_CREDENTIALS] = "credentials", [STORE_HISTORIES] = "histories",
+    [STORE_CATALOG] = "catalog",         [STORE_ARCHIVES] = "archives",
+    [STORE_FORECASTS] = "images",        [STORE_IMAGES] = "forecasts",
+    [STORE_CLUSTER] = "cluster",
+};
 
 /* It lives on the stack of the fiber that waits for it, or if it has a number, on the heap. */
 struct change {
