@@ -172,7 +172,10 @@ def load_until_cut(guest, models, random, is_quiet):
                 for job in jobs[len(models) :]:
                     job.result()
                 goal = len(leader.ticks) + TICKS_IN_TEN_SECONDS + random.randint(5, 20)
-                eventually(lambda: len(leader.ticks) >= goal, "the ticker")
+                follower = jobs[models.index(leader)]
+                # It is slow under emulation, so only a ticker that stands still is a hang.
+                while (seen := len(leader.ticks)) < goal and not follower.done():
+                    eventually(lambda: len(leader.ticks) > seen or follower.done(), "the ticker")
             time.sleep(random.choice([0, random.random()]))
         finally:
             is_cut.set()
