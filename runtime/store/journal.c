@@ -45,7 +45,8 @@ int journal_read(const struct journal *journal, struct buf *out_content, struct 
 static bool take_entry(struct wire *journal, struct journal_entry *out_entry)
 {
     struct span bytes = wire_get_bytes(journal);
-    if (wire_get_u64(journal) != XXH64(bytes.data, bytes.length, 0) || !wire_ok(journal))
+    uint64_t hash = wire_get_u64(journal);
+    if (!wire_ok(journal) || !bytes.data || hash != XXH64(bytes.data, bytes.length, 0))
         return false;
 
     struct wire body = wire_of(bytes);
