@@ -178,9 +178,10 @@ static void run(void *context)
     FUZZ_REQUIRE(readers[choice](input) || !is_unedited);
 
     list_for_each(struct catalog_entry, entry, &runtime.catalog->entries, link) {
-        if (entry->holders > 0) {
-            entry->state = ENTRY_DELETED;
-            entry_release(&(struct catalog_entry *){entry});
+        FUZZ_REQUIRE(entry->holders == 0);
+        if (entry->state == ENTRY_READY) {
+            OWNED_ENTRY *held = entry_hold(entry);
+            held->state = ENTRY_DELETED;
         }
     }
     while (runtime.chores > 0)
