@@ -48,13 +48,15 @@ def prepare_untarring(inputs: Path) -> Work:
 
 
 def fill_mirror(mirror: Path, project: Path) -> None:
-    """npm fetches the project's packages into a cache, which names them by their hashes."""
+    """
+    npm fetches the project's packages into a cache, which names them by their hashes. The lock file
+    gets their addresses, so that npm asks the mirror for nothing else.
+    """
     cache, copy = mirror.with_name("cache"), mirror.with_name("project")
     shutil.copytree(project, copy)
     subprocess.run([program("npm"), "ci", "--silent", "--cache", cache], cwd=copy, check=True)
-    for place, package in json.loads((project / "package-lock.json").read_text())[
-        "packages"
-    ].items():
+    lock = json.loads((project / "package-lock.json").read_text())
+    for place, package in lock["packages"].items():
         if not place or not (copy / place).exists():
             continue
         algorithm, digest = package["integrity"].split("-")
@@ -64,6 +66,8 @@ def fill_mirror(mirror: Path, project: Path) -> None:
         tarball = mirror / name / "-" / f"{Path(name).name}-{package['version']}.tgz"
         tarball.parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(cache.joinpath("_cacache/content-v2", *parts), tarball)
+        package["resolved"] = f"http://{MIRROR}/{tarball.relative_to(mirror)}"
+    (project / "package-lock.json").write_text(json.dumps(lock))
 
 
 def prepare_installing(inputs: Path, mirror: Path) -> Work:
@@ -72,7 +76,8 @@ def prepare_installing(inputs: Path, mirror: Path) -> Work:
         shutil.copy(REPOSITORY / "tests/sdk" / name, inputs)
     fill_mirror(mirror, inputs)
     count = sum(1 for _ in mirror.rglob("*.tgz"))
-    script = "npm ci --cache=cache --registry=$MIRROR --no-update-notifier"
+    script = "npm ci --cache=cache --registry=$MIRROR --replace-registry-host=always"
+    script += " --no-update-notifier --loglevel=error"
     return Work(f"npm ci of {count} packages, from a mirror on loopback", inputs, script, 6, 1.5)
 
 
