@@ -54,9 +54,9 @@ class Agent:
         assert number > box.last_step, f"step {number} came after step {box.last_step}"
         previous = box.steps.get(box.last_step)
         if previous and not ENDS_DAEMON.intersection(self.killer.since(previous.mark)):
-            previous.is_kept = True
+            previous.is_kept |= previous.has_changes
         box.last_step = number
-        box.steps[number] = Step(box.files, mark)
+        box.steps[number] = Step(box.files, mark, bool(previous and previous.files != box.files))
 
     def control(self, box, action, may_give_up=False):
         wanted = {"stop": "stopped", "pause": "paused", "archive": "archived"}.get(

@@ -42,7 +42,8 @@ class Volume:
 class Step:
     files: dict
     mark: int  # the killer's, before the step began
-    is_kept: bool = False  # the next step ended with no daemon lost, so this has its checkpoint
+    has_changes: bool = False  # any other is recorded a moment late
+    is_kept: bool = False  # it has, and the next step ended with no daemon lost
 
 
 @dataclass
