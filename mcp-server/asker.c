@@ -80,10 +80,9 @@ static int explain_silence(const struct asker *asker, struct err *err)
         return err_set(err, ERR_UNAVAILABLE, "The client that has the workspace is gone.");
     if (fiber_is_cancelled())
         return err_set(err, ERR_UNAVAILABLE, "The call was cancelled.");
-    err_set(err, ERR_UNAVAILABLE, "Files are still being copied to or from %s. Call again to wait.",
-            json_get_string(asker->project, "path"));
-    err->retry_after_seconds = RETRY_AFTER_SECONDS;
-    return -1;
+    return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+                         "Files are still being copied to or from %s. Call again to wait.",
+                         json_get_string(asker->project, "path"));
 }
 
 int asker_ask(struct asker *asker, json_t *ask, int64_t deadline_ms, json_t **out_answer,
@@ -112,8 +111,7 @@ int asker_ask(struct asker *asker, json_t *ask, int64_t deadline_ms, json_t **ou
     if (!answer)
         return explain_silence(asker, err);
     if (error)
-        return err_set(err, err_code_from_name(json_get_string(error, "code") ?: ""), "%s",
-                       json_get_string(error, "message") ?: "The workspace's client failed.");
+        return json_to_err(error, "The workspace's client failed.", err);
     *out_answer = TAKE(answer);
     return 0;
 }

@@ -110,9 +110,7 @@ int daemon_mcp_hello(const struct arguments *arguments, json_t **out_hello, stru
 
 int daemon_error(const json_t *error, struct err *err)
 {
-    const char *message = json_get_string(error, "message");
-    return err_set(err, err_code_from_name(json_get_string(error, "code")), "%s",
-                   message ? message : "The daemon reported an error, without a message.");
+    return json_to_err(error, "The daemon reported an error, without a message.", err);
 }
 
 void connection_close(struct connection *connection)
@@ -259,8 +257,8 @@ static int add_log(const struct paths *paths, struct err *err)
         daemon_log_open(paths, &log_fd, &(struct err){0}) < 0)
         return -1;
     daemon_log_tail(log_fd, 0, &said);
-    return err_set(err, err->code, "%s\nIt was started again and again. %s/%s ends:\n%s",
-                   err->message, paths->state, PATHS_LOG_NAME, buf_string(&said));
+    return err_reword(err, "%s\nIt was started again and again. %s/%s ends:\n%s", err->message,
+                      paths->state, PATHS_LOG_NAME, buf_string(&said));
 }
 
 /*

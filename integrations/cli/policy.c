@@ -137,7 +137,7 @@ static int refuse_change(policy_work *work, struct policy_task *task, struct err
     if (work == reload && json_object_set_new(task->problems, "reload",
                                               json_from_bytes(span_of_string(err->message))) == 0)
         tell_daemon(task, NULL, &ignored);
-    return err_set(err, err->code, "%s\nNothing has changed.", err->message);
+    return err_reword(err, "%s\nNothing has changed.", err->message);
 }
 
 static int change(policy_work *work, struct policy_task *task, struct err *err)

@@ -125,7 +125,7 @@ static int shake_hands(const struct url *url, struct span token, struct err *err
     if (status != 0 && status != HTTP_STATUS_SWITCHING_PROTOCOLS && !remote.reader.fault)
         return explain_status(status, token, err);
     if (status == 0 && !url->origin.is_https)
-        return err_set(err, err->code, "%s If the server has TLS, use wss://.", err->message);
+        return err_reword(err, "%s If the server has TLS, use wss://.", err->message);
     return -1;
 }
 

@@ -247,17 +247,14 @@ int oidc_keys_verify(struct oidc_keys *keys, struct span text, const json_t *hea
 
     if (verdict == VERDICT_GOOD)
         return 0;
-    if (verdict == VERDICT_NO_TURN) {
-        err_record(err, ERR_UNAVAILABLE, "Too many tokens wait to be checked. Try again.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (verdict == VERDICT_NO_TURN)
+        return err_set_retry(err, ERR_UNAVAILABLE, 1,
+                             "Too many tokens wait to be checked. Try again.");
     if (verdict == VERDICT_FORGED ||
         (keys->set && keys->trouble.length == 0 && !is_fetch_due(keys)))
         return err_set(err, ERR_DENIED, "No key of the issuer has signed this token.");
-    err_record(err, ERR_UNAVAILABLE,
-               "This token can't be checked now, since the issuer's keys can't be had. Try again. "
-               "The operator can see why with: paddock doctor");
-    err->retry_after_seconds = ASK_PAUSE_MS / 1000;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, ASK_PAUSE_MS / 1000,
+        "This token can't be checked now, since the issuer's keys can't be had. Try again. "
+        "The operator can see why with: paddock doctor");
 }

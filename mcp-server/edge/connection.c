@@ -112,10 +112,10 @@ static enum ending serve_request(struct connection *connection)
         routes_serve(&request);
         departure_adjust(-1);
     } else {
-        err_record(&err, ERR_UNAVAILABLE,
-                   "Paddock is serving %zu requests and websockets, which is all that it can.",
-                   seats_count() - SEATS_SPARE);
-        err.retry_after_seconds = 1;
+        err_record_retry(
+            &err, ERR_UNAVAILABLE, 1,
+            "Paddock is serving %zu requests and websockets, which is all that it can.",
+            seats_count() - SEATS_SPARE);
         request.must_close = true;
         request_fail(&request, &err);
     }

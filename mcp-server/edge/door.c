@@ -117,10 +117,9 @@ ssize_t door_read(struct door *door, void *out, size_t size, int64_t deadline_ms
 
 static int fail_as_absent(struct err *err)
 {
-    err_record(err, ERR_UNAVAILABLE,
-               "Paddock's daemon does not answer. Try again; if it lasts, see the daemon's log.");
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, 1,
+        "Paddock's daemon does not answer. Try again; if it lasts, see the daemon's log.");
 }
 
 /* `out_value` is set for an error too. */

@@ -122,8 +122,7 @@ static int refuse_broken_body(struct request *request)
 static int refuse_for_room(struct request *request)
 {
     struct err err;
-    err_record(&err, ERR_UNAVAILABLE, "Too many large requests are under way. Try again.");
-    err.retry_after_seconds = 1;
+    err_record_retry(&err, ERR_UNAVAILABLE, 1, "Too many large requests are under way. Try again.");
     request_fail(request, &err);
     return -1;
 }

@@ -95,12 +95,11 @@ int seat_assign(struct seat *seat, struct account *account, bool is_link, struct
         return 0;
 
     unassign(seat);
-    err_record(err, ERR_LIMIT,
-               "This owner%s %zu requests and websockets open, which is the most. Close some.",
-               links_fit ? " has" : "'s links have",
-               account_used(account, links_fit ? BUDGET_SEATS : BUDGET_LINK_SEATS));
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(
+        err, ERR_LIMIT, 1,
+        "This owner%s %zu requests and websockets open, which is the most. Close some.",
+        links_fit ? " has" : "'s links have",
+        account_used(account, links_fit ? BUDGET_SEATS : BUDGET_LINK_SEATS));
 }
 
 void seat_hold(struct seat *seat)

@@ -80,11 +80,10 @@ static int explain_unknown(const struct pass *pass, const struct poll *poll, str
         return -1;
     if (!pass->is_one_runners || (poll->unheard[0] == '\0' && !runners_any_draining()))
         return err_set(err, ERR_DENIED, "The token or link is wrong, has expired or was revoked.");
-    err_record(err, ERR_UNAVAILABLE,
-               "No runner that answers knows this token or link. It has ended, or its sandbox is "
-               "on a runner that is down, or is moving. Try again.");
-    err->retry_after_seconds = 2;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, 2,
+        "No runner that answers knows this token or link. It has ended, or its sandbox is "
+        "on a runner that is down, or is moving. Try again.");
 }
 
 /* Runners may differ for a while, as a new file of tokens reaches them. */

@@ -31,11 +31,9 @@ int client_take_seat(const struct client *client, struct claim *out_seat, struct
     *out_seat = (struct claim){.account = client->account, .budget = BUDGET_SEATS};
     if (claim_try(out_seat, 1))
         return 0;
-    err_record(err, ERR_LIMIT,
-               "You have %d calls and connections open on this front. Let some end.",
-               OWNER_SEATS_MAX);
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(err, ERR_LIMIT, 1,
+                         "You have %d calls and connections open on this front. Let some end.",
+                         OWNER_SEATS_MAX);
 }
 
 static int refuse_to_operate(struct client *client, struct err *err)

@@ -221,12 +221,11 @@ bool runner_await(struct runner *runner)
 
 int runner_explain_absence(const struct runner *runner, struct err *err)
 {
-    err_record(err, ERR_UNAVAILABLE,
-               "Runner %s has stopped answering, so what was asked of it may or may not have "
-               "happened. Its sandboxes are back with their files when it is.",
-               runner->member.name);
-    err->retry_after_seconds = RETRY_AFTER_SECONDS;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+        "Runner %s has stopped answering, so what was asked of it may or may not have "
+        "happened. Its sandboxes are back with their files when it is.",
+        runner->member.name);
 }
 
 struct runner *runners_find(uint64_t serial)
@@ -303,8 +302,8 @@ bool runners_await_start(int64_t deadline_ms)
 
 int runners_explain_none(struct err *err)
 {
-    err_record(err, ERR_UNAVAILABLE, "%s. Try again; if it lasts, the front's log says why.",
-               list_is_empty(&runners) ? "This cluster has no runner" : "No runner answers");
-    err->retry_after_seconds = RETRY_AFTER_SECONDS;
-    return -1;
+    return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+                         "%s. Try again; if it lasts, the front's log says why.",
+                         list_is_empty(&runners) ? "This cluster has no runner"
+                                                 : "No runner answers");
 }

@@ -85,11 +85,9 @@ static int prove_token(struct server *server, struct span token, json_t **out_re
                        struct err *err)
 {
     static size_t waiting_count;
-    if (token.length > 0 && waiting_count >= WAITING_PROOFS_MAX) {
-        err_record(err, ERR_UNAVAILABLE, "Too many tokens wait for the issuer's keys. Try again.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (token.length > 0 && waiting_count >= WAITING_PROOFS_MAX)
+        return err_set_retry(err, ERR_UNAVAILABLE, 1,
+                             "Too many tokens wait for the issuer's keys. Try again.");
     waiting_count++;
     int result = credentials_prove(server->credentials, token, out_record, err);
     waiting_count--;

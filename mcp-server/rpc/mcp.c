@@ -37,8 +37,6 @@ void mcp_answer_call(const struct rpc_request *request, json_t *result)
 
 int mcp_refuse_call(struct err *err)
 {
-    err_record(err, ERR_LIMIT, "%d calls are under way on this connection. Let some end.",
-               MCP_CALLS_MAX);
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(err, ERR_LIMIT, 1,
+                         "%d calls are under way on this connection. Let some end.", MCP_CALLS_MAX);
 }

@@ -15,10 +15,7 @@ json_t *local_error(const struct err *err)
 int local_error_read(const json_t *refusal, struct err *err)
 {
     const json_t *error = json_object_get(refusal, "error");
-    err_record(err, err_code_from_name(json_get_string(error, "code") ?: ""), "%s",
-               json_get_string(error, "message") ?: "The daemon refused, and gave no reason.");
-    err->retry_after_seconds = (unsigned)json_get_integer(error, "retry_after_seconds");
-    return -1;
+    return json_to_err(error, "The daemon refused, and gave no reason.", err);
 }
 
 json_t *tool_error_result(const struct err *err)

@@ -106,12 +106,11 @@ int call_locate(const struct call *call, const char *name, struct sandbox **out_
     const char *absent = json_get_string(call->caller->relay.terms, "absent");
     if (*out_sandbox || !absent || sandbox_id_parse(name, &id) < 0)
         return 0;
-    err_record(err, ERR_UNAVAILABLE,
-               "Sandbox %s is on no runner that answers, and runner %s is down. If it is there, "
-               "it is back with its files when that runner is.",
-               name, absent);
-    err->retry_after_seconds = RETRY_AFTER_SECONDS;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+        "Sandbox %s is on no runner that answers, and runner %s is down. If it is there, "
+        "it is back with its files when that runner is.",
+        name, absent);
 }
 
 void call_report_departure(const struct call *call, const struct err *failure)

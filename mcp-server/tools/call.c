@@ -63,7 +63,7 @@ static void suggest_nearest(const json_t *names, const char *wanted, struct err 
             text_nearest_offer(&nearest, json_string_value(name));
     }
     if (nearest.best)
-        err_record(err, err->code, "%s Did you mean \"%s\"?", err->message, nearest.best);
+        err_record_message(err, "%s Did you mean \"%s\"?", err->message, nearest.best);
 }
 
 /* Adds the caller's sandboxes to the error's message. `wanted` may be NULL. */
@@ -75,7 +75,7 @@ static int list_choices(const struct call *call, const char *wanted, struct err 
     if (!all)
         return -1;
     if (count == 0)
-        return err_set(err, err->code, "%s You have none: call sandbox_create.", err->message);
+        return err_reword(err, "%s You have none: call sandbox_create.", err->message);
     if (wanted)
         suggest_nearest(names, wanted, err);
 
@@ -85,7 +85,7 @@ static int list_choices(const struct call *call, const char *wanted, struct err 
                    json_string_value(json_array_get(names, i)) ?: "");
     if (count > CHOICES_MAX)
         buf_printf(&text, " and %zu more (see sandbox_list)", count - CHOICES_MAX);
-    return err_set(err, err->code, "%s Existing: %s.", err->message, buf_string(&text));
+    return err_reword(err, "%s Existing: %s.", err->message, buf_string(&text));
 }
 
 int call_check_policy(const struct call *call, bool (*test)(const json_t *, const json_t *),

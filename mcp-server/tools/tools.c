@@ -319,10 +319,10 @@ static int build_result(const struct tool *tool, struct call *call, struct err *
     if (caller_refresh(call->caller, call->runtime, err) < 0)
         return -1;
     if (run_handler(tool, call, err) < 0)
-        return call->restarted ? err_set(err, err->code,
-                                         "%s (The sandbox was stopped, and has started "
-                                         "again without its processes.)",
-                                         err->message)
+        return call->restarted ? err_reword(err,
+                                            "%s (The sandbox was stopped, and has started "
+                                            "again without its processes.)",
+                                            err->message)
                                : -1;
 
     if (call->sandbox && call_set(call, err, "{s:s}", "sandbox", call->sandbox->id.text) < 0)

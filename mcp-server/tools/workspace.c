@@ -70,7 +70,7 @@ int call_check_applied(struct call *call, struct sandbox *sandbox, struct err *e
         sandbox_pause_to_disk(sandbox, &policy, &ignored);
     else if (was_paused)
         sandbox_pause(sandbox, &ignored);
-    return err_set(err, err->code, "%s To delete it all the same, pass force: true.", err->message);
+    return err_reword(err, "%s To delete it all the same, pass force: true.", err->message);
 }
 
 static int explain_unreachable(const struct sandbox *sandbox, struct err *err)

@@ -37,10 +37,11 @@ static int go_on_stale(struct call *call, struct err *err)
         return -1;
     if (!workspace->is_known_stale) {
         workspace->is_known_stale = true;
-        return err_set(err, err->code,
-                       "Nothing was run, since the user's latest edits can't be pulled: %s Further "
-                       "calls run without those edits until that is mended.",
-                       err->message);
+        return err_reword(
+            err,
+            "Nothing was run, since the user's latest edits can't be pulled: %s Further "
+            "calls run without those edits until that is mended.",
+            err->message);
     }
 
     OWNED_BUF text = {0};

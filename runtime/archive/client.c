@@ -29,9 +29,8 @@ static int check_patience(const struct archiver *archiver, int64_t began_ms, str
         return err_set(err, ERR_CONFLICT, "Another call has started, changed or deleted it.");
     if (clock_monotonic_ms() < MIN(archiver->deadline_ms, began_ms + SILENCE_MAX_MS))
         return 0;
-    err_set(err, ERR_UNAVAILABLE, "The archive's folder or bucket doesn't answer.");
-    err->retry_after_seconds = RETRY_AFTER_SECONDS;
-    return -1;
+    return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+                         "The archive's folder or bucket doesn't answer.");
 }
 
 static int take_error(struct span body, struct err *err)

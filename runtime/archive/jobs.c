@@ -168,11 +168,10 @@ static int stop_and_begin(struct sandbox *sandbox, int64_t deadline_ms, struct e
 
 static int still_restoring(const struct sandbox *sandbox, struct err *err)
 {
-    err_set(err, ERR_UNAVAILABLE,
-            "Sandbox \"%s\" is still being restored from its archive. That goes on: try again.",
-            sandbox->name);
-    err->retry_after_seconds = 5;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, 5,
+        "Sandbox \"%s\" is still being restored from its archive. That goes on: try again.",
+        sandbox->name);
 }
 
 int sandbox_archive(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)

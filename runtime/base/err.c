@@ -34,6 +34,18 @@ void err_record(struct err *err, enum err_code code, const char *format, ...)
     err->retry_after_seconds = 0;
 }
 
+void err_record_retry(struct err *err, enum err_code code, unsigned retry_after_seconds,
+                      const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(err, NULL, format, arguments);
+    va_end(arguments);
+    err->code = code;
+    err->errnum = 0;
+    err->retry_after_seconds = retry_after_seconds;
+}
+
 static enum err_code code_of_errno(int errnum)
 {
     switch (errnum) {
@@ -68,6 +80,14 @@ void err_record_errno(struct err *err, const char *format, ...)
     err->code = code_of_errno(errnum);
     err->errnum = errnum;
     err->retry_after_seconds = 0;
+}
+
+void err_record_message(struct err *err, const char *format, ...)
+{
+    va_list arguments;
+    va_start(arguments, format);
+    set_message(err, NULL, format, arguments);
+    va_end(arguments);
 }
 
 void err_prepend(struct err *err, const char *format, ...)

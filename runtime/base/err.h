@@ -29,18 +29,25 @@ struct err {
     char message[ERR_MESSAGE_MAX];
 };
 
-/* All four evaluate to -1. They are macros so that static analysis can see that. */
+/* All of these evaluate to -1. They are macros so that static analysis can see that. */
 
 /* err_set(err, code, format, ...) */
 #define err_set(...) (err_record(__VA_ARGS__), err_failure())
+/* err_set_retry(err, code, retry_after_seconds, format, ...): for a failure that passes. */
+#define err_set_retry(...) (err_record_retry(__VA_ARGS__), err_failure())
 /* err_from_errno(err, format, ...): "what: strerror". Lack of a resource is ERR_LIMIT. */
 #define err_from_errno(...) (err_record_errno(__VA_ARGS__), err_failure())
 /* err_wrap(err, format, ...): puts "context: " in front. */
 #define err_wrap(...) (err_prepend(__VA_ARGS__), err_failure())
+/* err_reword(err, format, ...): changes the message alone. The old one may be an argument. */
+#define err_reword(...) (err_record_message(__VA_ARGS__), err_failure())
 #define err_no_memory(err) err_set(err, ERR_LIMIT, "Out of memory.")
 
 void err_record(struct err *err, enum err_code code, const char *format, ...) PRINTF_LIKE(3, 4);
+void err_record_retry(struct err *err, enum err_code code, unsigned retry_after_seconds,
+                      const char *format, ...) PRINTF_LIKE(4, 5);
 void err_record_errno(struct err *err, const char *format, ...) PRINTF_LIKE(2, 3);
+void err_record_message(struct err *err, const char *format, ...) PRINTF_LIKE(2, 3);
 void err_prepend(struct err *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
 static inline int err_failure(void)

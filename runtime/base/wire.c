@@ -108,18 +108,14 @@ int wire_get_err(struct wire *wire, struct err *out_err)
     if (!wire_ok(wire) || code >= ERR_CODE_COUNT)
         return err_set(out_err, ERR_INTERNAL, "A peer reported an error that can't be read.");
 
-    err_set(out_err, (enum err_code)code, "%s", message);
-    out_err->retry_after_seconds = MIN(retry_after_seconds, RETRY_AFTER_MAX_SECONDS);
-    return -1;
+    return err_set_retry(out_err, (enum err_code)code,
+                         MIN(retry_after_seconds, RETRY_AFTER_MAX_SECONDS), "%s", message);
 }
 
 int wire_get_printable_err(struct wire *wire, struct err *out_err)
 {
     OWNED_BUF message = {0};
     wire_get_err(wire, out_err);
-    unsigned retry_after_seconds = out_err->retry_after_seconds;
     text_append_printable(&message, span_of_string(out_err->message));
-    err_record(out_err, out_err->code, "%s", buf_string(&message));
-    out_err->retry_after_seconds = retry_after_seconds;
-    return -1;
+    return err_reword(out_err, "%s", buf_string(&message));
 }

@@ -54,12 +54,9 @@ struct errand *errand_begin(struct runtime *runtime, const char *key,
 
 static int take_result(const struct errand *errand, struct image **out_image, struct err *err)
 {
-    if (!errand->has_ended) {
-        err_set(err, ERR_UNAVAILABLE, "%s. That goes on: repeat the call to wait for it.",
-                errand->line);
-        err->retry_after_seconds = RETRY_AFTER_SECONDS;
-        return -1;
-    }
+    if (!errand->has_ended)
+        return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+                             "%s. That goes on: repeat the call to wait for it.", errand->line);
     if (errand->result < 0) {
         *err = errand->failure;
         return -1;

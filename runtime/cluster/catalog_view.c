@@ -274,12 +274,10 @@ int view_await(struct view *view, uint64_t reading, int64_t deadline_ms, struct 
             *err = view->failure;
             return err_wrap(err, "Can't read the cluster's catalog");
         }
-        if (!fiber_wait(&view->read, deadline_ms)) {
-            err_set(err, ERR_UNAVAILABLE,
-                    "Can't read the cluster's catalog: the shared place doesn't answer in time.");
-            err->retry_after_seconds = 5;
-            return -1;
-        }
+        if (!fiber_wait(&view->read, deadline_ms))
+            return err_set_retry(
+                err, ERR_UNAVAILABLE, 5,
+                "Can't read the cluster's catalog: the shared place doesn't answer in time.");
     }
     return 0;
 }

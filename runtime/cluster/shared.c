@@ -102,11 +102,9 @@ static int await_turn(struct shared *shared, struct err *err)
     unsigned outages = shared->outages;
     int64_t deadline_ms = clock_monotonic_ms() + TURN_WAIT_MS;
     while (shared->requests >= REQUESTS_MAX) {
-        if (!fiber_wait(&shared->turns, deadline_ms)) {
-            err_set(err, ERR_UNAVAILABLE, "Too many requests wait for the shared place.");
-            err->retry_after_seconds = 5;
-            return -1;
-        }
+        if (!fiber_wait(&shared->turns, deadline_ms))
+            return err_set_retry(err, ERR_UNAVAILABLE, 5,
+                                 "Too many requests wait for the shared place.");
         if (shared->outages != outages) {
             *err = shared->outage;
             return -1;

@@ -206,13 +206,13 @@ static int connect_server(struct mcp_client *client, struct err *err)
     } else if (news == TALK_LATE) {
         OWNED_BUF noise = {0};
         talk_describe_noise(talk, &noise);
-        err_set(err, ERR_UNAVAILABLE,
-                "The MCP server \"%s\" has not answered `initialize` yet, so nothing was asked of "
-                "it. It goes on starting: call again, or end it "
-                "with process_kill: it is %s.%s",
-                client->name, job_name(client->sandbox, talk->job.instance, talk->job.number).text,
-                buf_string(&noise));
-        err->retry_after_seconds = 1;
+        err_record_retry(
+            err, ERR_UNAVAILABLE, 1,
+            "The MCP server \"%s\" has not answered `initialize` yet, so nothing was asked of "
+            "it. It goes on starting: call again, or end it "
+            "with process_kill: it is %s.%s",
+            client->name, job_name(client->sandbox, talk->job.instance, talk->job.number).text,
+            buf_string(&noise));
     }
     return -1;
 }

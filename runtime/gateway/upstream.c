@@ -86,11 +86,11 @@ static int tunnel_by_address(struct attempt *attempt, const struct address_list 
 
 static int advise_exact_rule(const struct destination *destination, struct err *err)
 {
-    struct err cause = *err;
-    return err_set(err, cause.code,
-                   "%s The proxy is given a name only if a rule has it in full. The operator can "
-                   "run: paddock policy allow %s:%u",
-                   cause.message, destination->host.text, destination->port);
+    return err_reword(
+        err,
+        "%s The proxy is given a name only if a rule has it in full. The operator can "
+        "run: paddock policy allow %s:%u",
+        err->message, destination->host.text, destination->port);
 }
 
 static int connect_name_with_proxy(struct attempt *attempt, struct err *err)

@@ -39,9 +39,9 @@ void history_free(struct history *history)
 struct history *history_lock(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)
 {
     if (!fiber_lock(&sandbox->history->lock, deadline_ms)) {
-        err_set(err, ERR_UNAVAILABLE,
-                "Sandbox \"%s\" is still saving its last step for undo. Try again.", sandbox->name);
-        err->retry_after_seconds = 5;
+        err_record_retry(err, ERR_UNAVAILABLE, 5,
+                         "Sandbox \"%s\" is still saving its last step for undo. Try again.",
+                         sandbox->name);
         return NULL;
     }
     if (!sandbox->deleted)

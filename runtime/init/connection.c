@@ -126,9 +126,8 @@ int connection_answer_descriptor(uint32_t tag, int fd, struct err *err)
 {
     if (connection.passing_count == PASSINGS_MAX) {
         fd_close(&fd);
-        err_set(err, ERR_LIMIT, "Too many connections are being opened to this sandbox at once.");
-        err->retry_after_seconds = 1;
-        return -1;
+        return err_set_retry(err, ERR_LIMIT, 1,
+                             "Too many connections are being opened to this sandbox at once.");
     }
     connection.passings[connection.passing_count++] =
         (struct passing){fd, connection.queued.length};

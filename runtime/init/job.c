@@ -96,8 +96,8 @@ static void fail_killed(struct job *job)
                 "The sandbox has too little free memory to start a command. End a process with "
                 "process_kill, or raise memory_mb with sandbox_update.");
     } else {
-        err_set(&err, ERR_UNAVAILABLE, "The command was killed before it could start. Try again.");
-        err.retry_after_seconds = 1;
+        err_record_retry(&err, ERR_UNAVAILABLE, 1,
+                         "The command was killed before it could start. Try again.");
     }
     fail(job, &err);
 }

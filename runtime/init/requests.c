@@ -14,11 +14,9 @@ static int handle_start(const struct init_frame *frame, struct err *err)
     struct init_start start;
     if (init_start_get(frame->payload, &start) < 0)
         return malformed(err);
-    if (children_are_ending()) {
-        err_set(err, ERR_UNAVAILABLE, "The sandbox is ending all of its processes. Try again.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (children_are_ending())
+        return err_set_retry(err, ERR_UNAVAILABLE, 1,
+                             "The sandbox is ending all of its processes. Try again.");
 
     struct job *job;
     if (jobs_start(&start, &job, err) < 0)

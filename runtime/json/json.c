@@ -285,3 +285,11 @@ json_t *json_keys(const json_t *object)
     }
     return TAKE(keys);
 }
+
+int json_to_err(const json_t *error, const char *text, struct err *err)
+{
+    int64_t seconds = json_get_integer(error, "retry_after_seconds");
+    return err_set_retry(err, err_code_from_name(json_get_string(error, "code")),
+                         seconds > 0 ? (unsigned)MIN(seconds, INT32_MAX) : 0, "%s",
+                         json_get_string(error, "message") ?: text);
+}

@@ -61,6 +61,12 @@ json_t *json_keys(const json_t *object);
 json_t *json_from_request_id(const struct request_id *id);
 int json_get_request_id(const json_t *object, const char *key, struct request_id *out);
 
+/*
+ * Always fails, with an error as clients see it: {"code", "message"?, "retry_after_seconds"?}.
+ * `text` stands in for a message that it lacks.
+ */
+int json_to_err(const json_t *error, const char *text, struct err *err);
+
 /* Members of an object. One that is absent or of another type gives NULL, 0, false or empty. */
 
 /* Also NULL for one that holds a NUL, which C would take for a shorter string. */

@@ -206,8 +206,7 @@ static int check_array(struct check *check, const json_t *schema, json_t *array)
     for (size_t i = 0; i < json_array_size(array); i++) {
         OWNED_JSON *item = json_incref(json_array_get(array, i));
         if (check_value(check, json_object_get(schema, "items"), &item) < 0)
-            return err_set(check->err, check->err->code, "Item %zu of %s", i + 1,
-                           check->err->message);
+            return err_reword(check->err, "Item %zu of %s", i + 1, check->err->message);
         json_array_set(array, i, item);
     }
     return 0;
@@ -264,7 +263,7 @@ static int check_member(struct check *check, const json_t *schema, json_t *objec
         if (!name)
             return err_no_memory(check->err);
         if (check_string(check, json_object_get(schema, "propertyNames"), name) < 0)
-            return err_set(check->err, check->err->code, "The key %s", check->err->message);
+            return err_reword(check->err, "The key %s", check->err->message);
     }
 
     OWNED_JSON *member = json_incref(json_object_get(object, key));

@@ -53,9 +53,7 @@ static int add_choices(struct runtime *runtime, const char *owner, struct err *e
         buf_printf(&text, "%.300s. %s", buf_string(&choices), err->message);
     else
         buf_printf(&text, "%.900s %s.", err->message, buf_string(&choices));
-    if (!text.failed && !choices.failed)
-        snprintf(err->message, sizeof(err->message), "%s", buf_string(&text));
-    return -1;
+    return text.failed || choices.failed ? -1 : err_reword(err, "%s", buf_string(&text));
 }
 
 static int check_pull(struct runtime *runtime, const struct image_asker *asker, const char *name,

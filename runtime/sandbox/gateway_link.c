@@ -179,10 +179,7 @@ int gateway_link_call(struct gateway_link *link, json_t *request, struct err *er
     const json_t *error = json_object_get(answer, "error");
     if (!woken)
         return err_set(err, ERR_UNAVAILABLE, "The network gateway doesn't answer. Try again.");
-    if (!error)
-        return 0;
-    return err_set(err, err_code_from_name(json_get_string(error, "code")), "%s",
-                   json_get_string(error, "message") ?: "The network gateway refused.");
+    return error ? json_to_err(error, "The network gateway refused.", err) : 0;
 }
 
 /* A denial is in the ring until the gateway has sent it, so that one must be looked at first. */

@@ -258,11 +258,8 @@ static int call(struct init_link *link, enum init_type type, const struct buf *p
     if (payload->length > INIT_PAYLOAD_MAX)
         return err_set(err, ERR_LIMIT,
                        "The command and its environment are over 1 MB. Put the data in a file.");
-    if (link->request_count >= OPEN_MAX || stream_queued_bytes(link->stream) > QUEUED_MAX) {
-        err_set(err, ERR_LIMIT, "Too many calls are waiting on this sandbox.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (link->request_count >= OPEN_MAX || stream_queued_bytes(link->stream) > QUEUED_MAX)
+        return err_set_retry(err, ERR_LIMIT, 1, "Too many calls are waiting on this sandbox.");
 
     CLEANUP(init_link_release) struct init_link *held = init_link_hold(link);
     struct request request = {.fd = -1};

@@ -30,9 +30,9 @@ struct sandbox *sandbox_lock(struct sandbox *sandbox, int64_t deadline_ms, struc
         return NULL;
     }
     if (!fiber_lock(&sandbox->lock, deadline_ms)) {
-        err_set(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is still %s. Try again.", sandbox->name,
-                sandbox->state == SANDBOX_CREATING ? "being created" : "busy changing its state");
-        err->retry_after_seconds = 5;
+        err_record_retry(
+            err, ERR_UNAVAILABLE, 5, "Sandbox \"%s\" is still %s. Try again.", sandbox->name,
+            sandbox->state == SANDBOX_CREATING ? "being created" : "busy changing its state");
         return NULL;
     }
     if (sandbox->deleted) {

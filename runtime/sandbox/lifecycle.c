@@ -87,10 +87,8 @@ int sandbox_check_staying(const struct sandbox *sandbox, struct err *err)
 {
     if (!sandbox->has_left && (!sandbox->is_leaving || sandbox_is_running(sandbox)))
         return 0;
-    err_set(err, ERR_UNAVAILABLE, "Sandbox \"%s\" is moving to another runner. Try again.",
-            sandbox->name);
-    err->retry_after_seconds = 2;
-    return -1;
+    return err_set_retry(err, ERR_UNAVAILABLE, 2,
+                         "Sandbox \"%s\" is moving to another runner. Try again.", sandbox->name);
 }
 
 int sandbox_await_turn(struct sandbox *sandbox, int64_t deadline_ms, struct err *err)

@@ -154,10 +154,11 @@ int memory_resume(struct sandbox *sandbox, struct err *err)
     struct err ignored;
     if (sandbox->vm.image && !sandbox->vm.may_have_run) {
         stay_on_disk(sandbox, &ignored);
-        return err_set(err, err->code,
-                       "Sandbox \"%s\" can't resume, and stays paused: %s To start from its files "
-                       "without its processes, stop it with sandbox_control.",
-                       sandbox->name, err->message);
+        return err_reword(
+            err,
+            "Sandbox \"%s\" can't resume, and stays paused: %s To start from its files "
+            "without its processes, stop it with sandbox_control.",
+            sandbox->name, err->message);
     }
     instance_end(sandbox, &ignored);
     sandbox->state = SANDBOX_STOPPED;

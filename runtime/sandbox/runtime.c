@@ -123,9 +123,7 @@ int runtime_check_usable(const struct runtime *runtime, struct err *err)
         return err_set(err, ERR_UNSUPPORTED, "No sandbox can run here. %s", runtime->facts.blocker);
     if (!runtime->closing)
         return 0;
-    err_set(err, ERR_UNAVAILABLE, "Paddock is shutting down.");
-    err->retry_after_seconds = 5;
-    return -1;
+    return err_set_retry(err, ERR_UNAVAILABLE, 5, "Paddock is shutting down.");
 }
 
 void runtime_chore_begin(struct runtime *runtime)

@@ -182,9 +182,7 @@ static int check_room(enum channel_side side, struct err *err)
 {
     if (channels.counts[side] < CHANNELS_MAX)
         return 0;
-    err_set(err, ERR_LIMIT, "The VM has %d connections already.", CHANNELS_MAX);
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(err, ERR_LIMIT, 1, "The VM has %d connections already.", CHANNELS_MAX);
 }
 
 /* Takes `fd`, unless it fails. */

@@ -326,8 +326,7 @@ int replay_start(struct replay *replay, struct err *err)
         return -1;
     if (create_from_origin(replay, arguments, err) < 0) {
         if (json_has(arguments, "playback") && strstr(err->message, "recording"))
-            return err_set(err, err->code, "%s To use the network instead, add --live.",
-                           err->message);
+            return err_reword(err, "%s To use the network instead, add --live.", err->message);
         return -1;
     }
 

@@ -44,8 +44,8 @@ static int remove_one(struct session *session, const char *name, struct err *err
     if (session_call(session, "sandbox_delete",
                      json_pack("{ss sb}", "sandbox", name, "force", forces), &result, err) < 0)
         return err->code == ERR_CONFLICT && !forces
-                   ? err_set(err, err->code, "%s\nTo delete it anyway: paddock rm --force %s",
-                             err->message, name)
+                   ? err_reword(err, "%s\nTo delete it anyway: paddock rm --force %s", err->message,
+                                name)
                    : -1;
     if (json_array_size(json_object_get(result, "deleted")) > 0)
         return confirm(name);

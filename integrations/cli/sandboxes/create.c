@@ -38,9 +38,8 @@ static int create(const struct arguments *arguments, struct err *err)
     if (session_call(&session, "sandbox_create", TAKE(request), &created, err) < 0 ||
         await_creation(&session, created, err) < 0) {
         if (image && !strpbrk(image, ":/") && !arguments_has(arguments, "name"))
-            return err_set(err, err->code,
-                           "%s\nTo call a sandbox that, run: paddock create --name %s",
-                           err->message, image);
+            return err_reword(err, "%s\nTo call a sandbox that, run: paddock create --name %s",
+                              err->message, image);
         return -1;
     }
     if (arguments_has(arguments, "json"))

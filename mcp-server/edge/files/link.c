@@ -94,8 +94,7 @@ int file_link_parse_end(struct span content, json_t **out_end, struct err *err)
         return err_set(err, ERR_INTERNAL, "The daemon's last frame can't be read.");
     const json_t *error = json_object_get(end, "error");
     if (error)
-        return err_set(err, err_code_from_name(json_get_string(error, "code") ?: ""), "%s",
-                       json_get_string(error, "message") ?: "");
+        return json_to_err(error, "The transfer failed.", err);
     *out_end = TAKE(end);
     return 0;
 }

@@ -114,10 +114,8 @@ static int unwrap(json_t *result, json_t **out_value, struct err *err)
     const json_t *blocks = json_object_get(result, "content");
     if (json_get_bool(result, "isError")) {
         const json_t *details = json_object_get(json_object_get(result, "_meta"), "paddock/error");
-        err_record(err, err_code_from_name(json_get_string(details, "code") ?: ""), "%s",
-                   json_get_string(json_array_get(blocks, 0), "text") ?: "The call failed.");
-        err->retry_after_seconds = (unsigned)json_get_integer(details, "retry_after_seconds");
-        return -1;
+        const char *text = json_get_string(json_array_get(blocks, 0), "text");
+        return json_to_err(details, text ?: "The call failed.", err);
     }
 
     json_t *value = json_object_get(result, "structuredContent");

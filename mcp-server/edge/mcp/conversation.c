@@ -211,11 +211,9 @@ int conversation_send(struct conversation *conversation, struct span text,
     if (conversation->has_ended)
         return fail_as_ended(err);
 
-    if (!claim_fits(&conversation->held, conversation->held.amount + size_of(text))) {
-        err_set(err, ERR_LIMIT, "The server holds too many large messages. Try again shortly.");
-        err->retry_after_seconds = 1;
-        return -1;
-    }
+    if (!claim_fits(&conversation->held, conversation->held.amount + size_of(text)))
+        return err_set_retry(err, ERR_LIMIT, 1,
+                             "The server holds too many large messages. Try again shortly.");
     return enqueue(conversation, text, ticket, err);
 }
 

@@ -94,9 +94,8 @@ static int check_session_room(struct post *post)
         return 0;
 
     struct err err;
-    err_record(&err, ERR_LIMIT, "A session may have %d requests under way. Let some end.",
-               SESSION_REQUESTS_MAX);
-    err.retry_after_seconds = 1;
+    err_record_retry(&err, ERR_LIMIT, 1, "A session may have %d requests under way. Let some end.",
+                     SESSION_REQUESTS_MAX);
     request_fail(post->request, &err);
     return -1;
 }

@@ -303,10 +303,9 @@ static size_t count_visits(const struct sandbox_id *sandbox)
 
 static int refuse_visit(const char *whose, size_t count, struct err *err)
 {
-    err_record(err, ERR_LIMIT, "%s have %zu requests and websockets open, which is the most.",
-               whose, count);
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(err, ERR_LIMIT, 1,
+                         "%s have %zu requests and websockets open, which is the most.", whose,
+                         count);
 }
 
 int visit_begin(struct visit *visit, struct err *err)

@@ -83,11 +83,10 @@ static int lock_folder(struct target *target, int64_t deadline_ms, struct err *e
             break;
         usleep(delay_us);
     }
-    err_set(err, ERR_UNAVAILABLE,
-            "Other changes in the folder of %s are still under way, so it is unchanged. Try again.",
-            path_show(target->path).text);
-    err->retry_after_seconds = 1;
-    return -1;
+    return err_set_retry(
+        err, ERR_UNAVAILABLE, 1,
+        "Other changes in the folder of %s are still under way, so it is unchanged. Try again.",
+        path_show(target->path).text);
 }
 
 static int check_file(struct target *target, bool create, struct err *err)

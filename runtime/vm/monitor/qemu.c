@@ -165,7 +165,7 @@ int qemu_explain(struct err *err)
         if (qemu.said.data[i] == '\r' || qemu.said.data[i] == '\n')
             qemu.said.data[i] = ' ';
     text_append_printable(&text, buf_span(&qemu.said));
-    return err_set(err, err->code, "%s", buf_string(&text));
+    return err_reword(err, "%s", buf_string(&text));
 }
 
 int qemu_open_pair(int *out_ours, int *out_theirs, struct err *err)

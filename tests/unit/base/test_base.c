@@ -24,6 +24,11 @@ static void errors_gather_context(void **state UNUSED)
     err_set(&err, ERR_DENIED, "(%.7s)", err.message);
     assert_string_equal(err.message, "(layer 7)");
     assert_int_equal(err_code_from_name(err_code_name(err.code)), ERR_DENIED);
+
+    err_set_retry(&err, ERR_UNAVAILABLE, 3, "Busy.");
+    assert_int_equal(err_reword(&err, "%s Try again.", err.message), -1);
+    assert_string_equal(err.message, "Busy. Try again.");
+    assert_true(err.code == ERR_UNAVAILABLE && err.retry_after_seconds == 3);
 }
 
 static void a_failed_buffer_stays_failed(void **state UNUSED)
