@@ -147,9 +147,7 @@ static int take_result(const json_t *reply, json_t **out_result, struct err *err
 
     const json_t *error = json_object_get(json_object_get(result, "_meta"), "paddock/error");
     const json_t *block = json_array_get(json_object_get(result, "content"), 0);
-    const char *text = json_get_string(block, "text");
-    return err_set(err, err_code_from_name(json_get_string(error, "code")), "%s",
-                   text ? text : "The tool gave no result.");
+    return json_to_err(error, json_get_string(block, "text") ?: "The tool gave no result.", err);
 }
 
 int tool_link_open(struct tool_link *link, const struct daemon *daemon, const char *policy,

@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 import pytest
 from harness import BUILD, HANG_SECONDS, REPO, Sandbox, eventually
-from harness.command import read_until, started, succeed
+from harness.command import read_until, scripted_daemon, started, succeed
 from harness.remote import remote_env, remote_url
 from harness.templates import NO_POOL, add
 from harness.vms import EMULATION
@@ -47,6 +47,26 @@ def test_create_and_update_take_dockers_flags(paddock):
     timers = [info[f"{name}_minutes"] for name in ("ttl", "auto_stop", "auto_delete")]
     assert timers == [120, 0, 1.5]
     assert json.loads(paddock("create", "--json"))["state"] == "started"
+
+
+def test_create_outwaits_a_creation_that_takes_many_calls(new_instance):
+    busy = {"code": "unavailable", "retry_after_seconds": 5}
+    results = [
+        {"structuredContent": {"sandbox": "slow", "name": "slow", "state": "creating"}},
+        {"isError": True, "content": [{"text": "Not yet."}], "_meta": {"paddock/error": busy}},
+        {"structuredContent": {"state": "started"}},
+    ]
+    instance = new_instance()
+    with scripted_daemon(instance) as accept, started(instance, "create", "--json") as create:
+        with accept()[1] as stream:
+            while line := stream.readline():
+                tag, request = line[:33], json.loads(line[33:])
+                result = results.pop(0) if request["method"] == "tools/call" else {}
+                reply = {"jsonrpc": "2.0", "id": request.get("id"), "result": result}
+                stream.write(tag + (json.dumps(reply).encode() if "id" in request else b"") + b"\n")
+        output, errors = create.communicate(timeout=HANG_SECONDS)
+    assert create.returncode == 0, errors
+    assert json.loads(output)["state"] == "started"
 
 
 def test_the_flags_for_vms_are_refused_without_one(new_instance):
