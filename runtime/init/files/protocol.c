@@ -269,7 +269,7 @@ static int get_error(struct wire *wire, struct err *err)
     text_append_valid(&message, span_of_string(err->message));
 
     struct span kept = span_slice(buf_span(&message), 0, ERR_MESSAGE_MAX - 1);
-    return err_set(err, err->code, "%.*s", (int)(kept.length - text_cut_tail(kept)), kept.data);
+    return err_reword(err, "%.*s", (int)(kept.length - text_cut_tail(kept)), kept.data);
 }
 
 int files_reply_get(struct span bytes, uint8_t operation, struct files_reply *out_reply,

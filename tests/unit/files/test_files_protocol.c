@@ -46,7 +46,7 @@ static void test_a_reply_is_checked(UNUSED void **state)
 
 static void test_an_error_is_made_valid(UNUSED void **state)
 {
-    struct err err = {.code = ERR_DENIED};
+    struct err err = {.code = ERR_DENIED, .retry_after_seconds = 2};
     memset(err.message, 0xFF, sizeof(err.message) - 1);
     OWNED_BUF bytes = {0};
     files_error_put(&bytes, &err);
@@ -54,6 +54,7 @@ static void test_an_error_is_made_valid(UNUSED void **state)
     struct files_reply reply;
     assert_int_equal(files_reply_get(buf_span(&bytes), FILES_READ, &reply, &err), -1);
     assert_int_equal(err.code, ERR_DENIED);
+    assert_int_equal(err.retry_after_seconds, 2);
     assert_true(err.message[0] != '\0' && text_is_utf8(span_of_string(err.message)));
 }
 
