@@ -123,6 +123,14 @@ def test_a_run_that_reads_urandom_differs_at_that_step(instance, client):
 
 
 @one_mode
+def test_a_summary_quotes_the_words_of_a_command(instance, client):
+    sandbox = create(client)
+    client.call("exec", sandbox=sandbox.id, argv=["sh", "-c", "echo a | cat"])
+    [step] = replay(instance, sandbox.id)["steps"]
+    assert step["summary"] == "sh -c 'echo a | cat'"
+
+
+@one_mode
 def test_the_text_names_the_step_and_shows_escapes_as_text(instance, client, edge):
     env = remote_env(edge, edge.token("alice"))
     sandbox = create(instance.connect("--url", remote_url(edge), env=env))

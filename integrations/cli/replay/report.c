@@ -3,6 +3,7 @@
 
 #include "integrations/cli/print.h"
 #include "integrations/cli/replay/replay.h"
+#include "integrations/cli/sandboxes/steps.h"
 #include "runtime/base/text.h"
 
 #define REPORT_VERSION 1
@@ -17,14 +18,10 @@ static json_t *summarize(const struct action *action)
 {
     const json_t *arguments = action_arguments(action);
     OWNED_BUF text = {0};
-    static const char *const keys[] = {"command", "path", "code", "tool"};
+    steps_append_command_line(&text, arguments);
+    static const char *const keys[] = {"path", "code", "tool"};
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
         buf_append_span(&text, json_get_span(arguments, keys[i]));
-    size_t index;
-    const json_t *word;
-    json_array_foreach(json_object_get(arguments, "argv"), index, word) {
-        buf_printf(&text, "%s%s", index > 0 ? " " : "", json_string_value(word) ?: "");
-    }
     if (text.length > SUMMARY_BYTES) {
         buf_truncate(&text, SUMMARY_BYTES - text_cut_tail(span_of(text.data, SUMMARY_BYTES)));
         buf_append_string(&text, "...");

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "integrations/cli/sandboxes/session.h"
 #include "runtime/json/json.h"
 
 /* Calls are timed in whole milliseconds, so moments that are nearer than this have no order. */
@@ -63,11 +64,6 @@ int64_t listing_first_step(const json_t *listing);
 static inline bool text_is(const char *text, const char *wanted)
 {
     return text && strcmp(text, wanted) == 0;
-}
-
-static inline bool member_is(const json_t *object, const char *key, const char *wanted)
-{
-    return text_is(json_get_string(object, key), wanted);
 }
 
 static inline json_t *action_arguments(const struct action *action)

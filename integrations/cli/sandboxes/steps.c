@@ -17,15 +17,20 @@ const char *steps_name_command(const char *command)
     return strcmp(command, STEPS_SSH_COMMAND) == 0 ? "an SSH connection" : command;
 }
 
+void steps_append_command_line(struct buf *out, const json_t *arguments)
+{
+    const json_t *argv = json_object_get(arguments, "argv");
+    buf_append_span(out, json_get_span(arguments, "command"));
+    for (size_t i = 0; i < json_array_size(argv); i++) {
+        buf_append_string(out, i > 0 ? " " : "");
+        text_append_quoted(out, json_string_value(json_array_get(argv, i)) ?: "");
+    }
+}
+
 static void append_command(struct buf *out, const json_t *arguments)
 {
     OWNED_BUF line = {0};
-    const json_t *argv = json_object_get(arguments, "argv");
-    buf_append_string(&line, json_get_string(arguments, "command") ?: "");
-    for (size_t i = 0; i < json_array_size(argv); i++) {
-        buf_append_string(&line, i > 0 ? " " : "");
-        text_append_quoted(&line, json_string_value(json_array_get(argv, i)) ?: "");
-    }
+    steps_append_command_line(&line, arguments);
     const char *command = buf_string(&line);
     const char *name = steps_name_command(command);
     buf_printf(out, "%s%s", name == command ? "$ " : "", name);

@@ -10,6 +10,9 @@
 /* What to call a command: itself, unless it is one that Paddock runs for the user. Takes NULL. */
 const char *steps_name_command(const char *command);
 
+/* Appends the `command` of a call's arguments, or its `argv` as one would type it in a shell. */
+void steps_append_command_line(struct buf *out, const json_t *arguments);
+
 /*
  * Gives an array, oldest first. Each has `step`, `time` and `summary`, and of these what applies:
  * `tool`, `error`, `status`, `exit_code`, `changes` (a count), and for a rollback `returned_to`.
