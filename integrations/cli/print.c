@@ -99,9 +99,8 @@ void print_wrapped(size_t column, const char *text)
     fputs(buf_string(&out), stdout);
 }
 
-int print_json(const json_t *value, struct err *err)
+static int print_json_as(const json_t *value, size_t layout, struct err *err)
 {
-    size_t layout = isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT;
     OWNED char *text = json_dumps(value, layout | JSON_ENCODE_ANY | json_exact_precision(value));
     if (!text)
         return err_no_memory(err);
@@ -118,6 +117,16 @@ int print_json(const json_t *value, struct err *err)
     }
     putchar('\n');
     return 0;
+}
+
+int print_json(const json_t *value, struct err *err)
+{
+    return print_json_as(value, isatty(STDOUT_FILENO) ? JSON_INDENT(2) : JSON_COMPACT, err);
+}
+
+int print_json_indented(const json_t *value, struct err *err)
+{
+    return print_json_as(value, JSON_INDENT(2), err);
 }
 
 int print_json_member(const char *key, const json_t *value, struct err *err)

@@ -28,5 +28,8 @@ int print_json(const json_t *value, struct err *err);
 /* The same for `{key: value}`. */
 int print_json_member(const char *key, const json_t *value, struct err *err);
 
+/* Indented wherever it goes, for what people save and edit. */
+int print_json_indented(const json_t *value, struct err *err);
+
 /* Fails if stdout lost anything, unless that is because its reader has left. */
 int print_flush(struct err *err);

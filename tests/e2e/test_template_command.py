@@ -33,7 +33,9 @@ def test_list_shows_the_pool_and_rm_what_it_removed(instance, client):
 
 def test_print_applies_the_flags_and_builds_nothing(instance, client):
     flags = ["--print", "--name", "other", "--secret", "B"]
-    printed = json.loads(add(instance, "shop", *flags, secrets=["A"], setup=["false"]).stdout)
+    text = add(instance, "shop", *flags, secrets=["A"], setup=["false"]).stdout
+    assert '\n  "name": "other"' in text  # to be edited, also when it goes to a file
+    printed = json.loads(text)
     assert (printed["name"], printed["secrets"]) == ("other", ["A", "B"])
     assert client.call("catalog")["templates"] == []
 

@@ -53,7 +53,7 @@ static int add(const struct arguments *arguments, struct err *err)
     if (definition_load(arguments->operands[1], arguments, &definition, folder, err) < 0)
         return -1;
     if (arguments_has(arguments, "print"))
-        return print_json(definition, err);
+        return print_json_indented(definition, err);
 
     OWNED_FD context_fd = -1;
     OWNED_JSON *build = NULL;
