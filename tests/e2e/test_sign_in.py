@@ -44,6 +44,16 @@ def call(edge, token, tool="sandbox_list", **arguments):
     return edge.request("POST", f"/v1/tools/{tool}", arguments, token=token)
 
 
+def test_the_list_of_tokens_tells_codes_and_sessions_from_the_rest(new_instance):
+    edge = Edge(new_instance())
+    edge.instance.run("token", "create", "alice")
+    new_session(edge)
+    new_code(edge)
+    heading, *rows = map(str.split, edge.instance.run("token", "list").stdout.splitlines())
+    assert heading[-1] == "CONSOLE"
+    assert {row[-1] for row in rows} == {"-", "code", "session"}
+
+
 def test_a_session_works_in_the_sandboxes_of_the_user_who_asked(edge, sandbox):
     sandbox.run("echo mine > note")
     done = call(edge, new_session(edge), "exec", sandbox=sandbox.id, command="cat note")
