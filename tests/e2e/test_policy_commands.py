@@ -201,6 +201,7 @@ def test_allowing_localhost_shows_the_pin(own):
     [
         ("https://github.com/a/b.json?c=d@e#f", 0, "github.com:443 is allowed"),
         ("http://me:hunter2@github.com/a", 0, "github.com:80 is allowed"),
+        ("docker.io", 0, "docker.io:443 is allowed"),  # dockerd looks it up before each pull
         ("https://github.com:8443/a", 1, "github.com:8443 is not allowed"),
     ],
 )
