@@ -230,25 +230,31 @@ static int64_t find_ended(const struct credentials *all, json_t *ended)
     return wait_ms;
 }
 
+/* Returns how long it is until another may end. */
+static int64_t sweep(struct credentials *all)
+{
+    if (all->lent_ends_ms <= clock_wall_ms()) {
+        all->lent_ends_ms = INT64_MAX;
+        all->ended(); /* which asks about each that is still in use */
+    }
+
+    OWNED_JSON *ended = json_array();
+    struct err err;
+    int64_t wait_ms = find_ended(all, ended);
+    if (json_array_size(ended) > 0) {
+        all->ended(); /* whatever the disk does */
+        if (credentials_revoke(all, ended, &err) == 0)
+            return 0;
+        log_line("forget a token that has ended: %s", err.message);
+    }
+    return MIN(wait_ms, all->lent_ends_ms - clock_wall_ms());
+}
+
 static void sweep_main(void *context)
 {
     struct credentials *all = context;
     for (;;) {
-        if (all->lent_ends_ms <= clock_wall_ms()) {
-            all->lent_ends_ms = INT64_MAX;
-            all->ended(); /* which asks about each that is still in use */
-        }
-
-        OWNED_JSON *ended = json_array();
-        struct err err;
-        int64_t wait_ms = find_ended(all, ended);
-        if (json_array_size(ended) > 0) {
-            all->ended(); /* whatever the disk does */
-            if (credentials_revoke(all, ended, &err) == 0)
-                continue;
-            log_line("forget a token that has ended: %s", err.message);
-        }
-        wait_ms = MIN(wait_ms, all->lent_ends_ms - clock_wall_ms());
+        int64_t wait_ms = sweep(all);
         fiber_wait(&all->changed, clock_monotonic_ms() + wait_ms + 1);
     }
 }

@@ -16,7 +16,7 @@ static struct {
     [BUDGET_BODIES] = {EDGE_BYTES},
     [BUDGET_FRAGMENTS] = {EDGE_BYTES},
     [BUDGET_UNANSWERED] = {EDGE_BYTES},
-    /* More than local/mcp.c lets one connection have open, which is therefore only slowed. */
+    /* More than rpc/mcp_lines.c lets one connection have open, which is therefore only slowed. */
     [BUDGET_MESSAGES] = {.max = SIZE_MAX, .share = 192 * MIB, .assured = BUDGET_ASSURED_BYTES},
 };
 
