@@ -9,6 +9,7 @@ struct client {
     struct pass_holder holder;
     struct pass *pass; /* the holder's */
     struct account *account;
+    struct claim seat;     /* the connection's own */
     struct stream *stream; /* paused */
     json_t *hello;
     struct buf early;        /* what followed the hello */

@@ -11,20 +11,11 @@
 #include "mcp-server/rpc/listener.h"
 #include "mcp-server/rpc/refusal.h"
 #include "runtime/base/clock.h"
-#include "runtime/base/fd.h"
 
 #define START_WAIT_MS 15000
 #define HEALTH_WAIT_MS 1000
 /* Fewer than the door lets in: a client that is gone stays connected until its calls have ended. */
 #define OWNER_SEATS_MAX 10240
-
-struct connection {
-    struct client client;
-    int fd; /* the stream's */
-    json_t *proof;
-    size_t *count;
-    struct claim seat;
-};
 
 int client_take_seat(const struct client *client, struct claim *out_seat, struct err *err)
 {
@@ -77,8 +68,7 @@ static int admit(struct client *client, const json_t *proof, struct err *err)
     if (!client->account)
         return err_no_memory(err);
     /* The edge limits links by themselves, so that one who was given some can't use up these. */
-    if (!is_link &&
-        client_take_seat(client, &CONTAINER_OF(client, struct connection, client)->seat, err) < 0)
+    if (!is_link && client_take_seat(client, &client->seat, err) < 0)
         return -1;
     client->reader.claim = (struct claim){.account = client->account, .budget = BUDGET_MESSAGES};
     hello_send(client->stream, json_incref(client->pass->greeting));
@@ -101,45 +91,25 @@ static int serve(struct client *client, const json_t *proof, struct err *err)
     return find_service(client)(client, err);
 }
 
-static void connection_main(void *context)
+static void serve_connection(void *context UNUSED, int fd, json_t *proof)
 {
-    OWNED struct connection *connection = context;
-    struct client *client = &connection->client;
+    struct client client = {.reader = {.early = &client.early, .has_ended = &client.has_ended}};
     struct err err;
-    client->reader =
-        (struct hello_reader){.early = &client->early, .has_ended = &client->has_ended};
-    if (hello_listen(&client->reader, connection->fd, &err) == 0) {
-        client->stream = client->reader.stream;
-        if (serve(client, connection->proof, &err) < 0)
-            hello_send(client->stream, local_error(&err));
+    if (hello_listen(&client.reader, fd, &err) == 0) {
+        client.stream = client.reader.stream;
+        if (serve(&client, proof, &err) < 0)
+            hello_send(client.stream, local_error(&err));
     }
-
-    pass_put_back(&client->holder);
-    hello_part(&client->reader);
-    claim_set(&connection->seat, 0);
-    json_decref(client->hello);
-    json_decref(client->default_sandbox);
-    json_decref(connection->proof);
-    (*connection->count)--;
-}
-
-static int adopt(void *context UNUSED, int fd, json_t *proof, size_t *count, struct err *err)
-{
-    OWNED_FD owned_fd = fd;
-    OWNED struct connection *connection = malloc(sizeof(*connection));
-    if (!connection)
-        return err_no_memory(err);
-    if (fiber_start(connection_main, connection, NULL, err) < 0)
-        return -1;
-    *TAKE(connection) =
-        (struct connection){.fd = fd_take(&owned_fd), .proof = json_incref(proof), .count = count};
-    (*count)++;
-    return 0;
+    pass_put_back(&client.holder);
+    hello_part(&client.reader);
+    claim_set(&client.seat, 0);
+    json_decref(client.hello);
+    json_decref(client.default_sandbox);
 }
 
 int router_start(int door_fd, struct err *err)
 {
     static bool has_edge = true;
     budget_set_share(BUDGET_SEATS, OWNER_SEATS_MAX);
-    return listener_open_door(door_fd, adopt, NULL, &has_edge, err);
+    return listener_open_door(door_fd, serve_connection, NULL, &has_edge, err);
 }

@@ -4,7 +4,6 @@
 
 #include "mcp-server/rpc/hello.h"
 #include "runtime/base/clock.h"
-#include "runtime/base/fd.h"
 #include "runtime/cluster/cluster.h"
 
 /* So that no one locks the others out. The operator has no such cap. */
@@ -14,7 +13,6 @@
 struct connection {
     struct local_client client;
     struct list link;
-    size_t *count;
     int fd; /* the stream's */
     json_t *proof;
     /* Copies, since a session takes the caller away. */
@@ -233,43 +231,25 @@ static void refuse(struct local_client *client, const struct err *err)
     local_send(client, refusal);
 }
 
-static void connection_main(void *context)
+void local_serve_connection(void *server, int fd, json_t *proof)
 {
-    OWNED struct connection *connection = context;
-    struct local_client *client = &connection->client;
+    struct connection connection = {.client.server = server, .fd = fd, .proof = proof};
+    struct local_client *client = &connection.client;
     struct err err;
-    connection->reader.early = &client->early;
-    connection->reader.has_ended = &client->has_ended;
-    if (hello_listen(&connection->reader, connection->fd, &err) == 0) {
-        client->stream = connection->reader.stream;
-        if (serve(connection, &err) < 0)
+    connection.reader.early = &client->early;
+    connection.reader.has_ended = &client->has_ended;
+    list_append(&connections, &connection.link);
+    if (hello_listen(&connection.reader, fd, &err) == 0) {
+        client->stream = connection.reader.stream;
+        if (serve(&connection, &err) < 0)
             refuse(client, &err);
     }
 
-    hello_part(&connection->reader);
+    hello_part(&connection.reader);
     caller_free(&client->caller);
     json_decref(client->hello);
-    json_decref(connection->proof);
-    json_decref(connection->credential);
-    list_remove(&connection->link);
-    (*connection->count)--;
-}
-
-int local_adopt(void *server, int fd, json_t *proof, size_t *count, struct err *err)
-{
-    OWNED_FD owned_fd = fd;
-    OWNED struct connection *connection = malloc(sizeof(*connection));
-    if (!connection)
-        return err_no_memory(err);
-    *connection = (struct connection){.client.server = server, .count = count, .fd = fd};
-    if (fiber_start(connection_main, connection, NULL, err) < 0)
-        return -1;
-
-    connection->proof = json_incref(proof);
-    list_append(&connections, &TAKE(connection)->link);
-    fd_take(&owned_fd);
-    (*count)++;
-    return 0;
+    json_decref(connection.credential);
+    list_remove(&connection.link);
 }
 
 void local_review(void)

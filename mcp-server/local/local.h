@@ -10,7 +10,7 @@
 #include "runtime/loop/stream.h"
 
 /* Its context is the server. */
-listener_adopt local_adopt;
+listener_serve local_serve_connection;
 
 /* Hangs up on those whose tokens have ended. */
 void local_review(void);

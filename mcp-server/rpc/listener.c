@@ -12,7 +12,7 @@
 
 struct listener {
     uv_poll_t watch;
-    listener_adopt *adopt;
+    listener_serve *serve;
     void *context;
     bool *has_edge;
     int fd; /* -1 once nothing more can come */
@@ -23,12 +23,41 @@ struct listener {
     struct fiber_queue readable;
 };
 
+struct connection {
+    struct listener *listener;
+    int fd;
+    json_t *proof;
+};
+
+static void connection_main(void *context)
+{
+    OWNED struct connection *connection = context;
+    struct listener *listener = connection->listener;
+    listener->serve(listener->context, connection->fd, connection->proof);
+    json_decref(connection->proof);
+    listener->connection_count--;
+}
+
+/* Takes `fd`. */
+static int adopt(struct listener *listener, int fd, json_t *proof, struct err *err)
+{
+    OWNED_FD owned_fd = fd;
+    OWNED struct connection *connection = malloc(sizeof(*connection));
+    if (!connection)
+        return err_no_memory(err);
+    if (fiber_start(connection_main, connection, NULL, err) < 0)
+        return -1;
+    *TAKE(connection) = (struct connection){listener, fd_take(&owned_fd), json_incref(proof)};
+    listener->connection_count++;
+    return 0;
+}
+
 static int accept_one(struct listener *listener, struct err *err)
 {
     int fd = accept4(listener->fd, NULL, NULL, SOCK_CLOEXEC | SOCK_NONBLOCK);
     if (fd < 0)
         return errno == EAGAIN || errno == ECONNABORTED ? 0 : err_from_errno(err, "accept");
-    return listener->adopt(listener->context, fd, NULL, &listener->connection_count, err);
+    return adopt(listener, fd, NULL, err);
 }
 
 static int receive_one(struct listener *listener, struct err *err)
@@ -48,8 +77,7 @@ static int receive_one(struct listener *listener, struct err *err)
     OWNED_JSON *proof = NULL;
     if (fd < 0 || json_parse(span_of(packet, (size_t)length), &proof, err) < 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "the edge's packet makes no sense");
-    return listener->adopt(listener->context, fd_take(&fd), proof, &listener->connection_count,
-                           err);
+    return adopt(listener, fd_take(&fd), proof, err);
 }
 
 static void on_readable(uv_poll_t *watch, int status UNUSED, int ready UNUSED)
@@ -81,10 +109,10 @@ static void listener_main(void *context)
     uv_poll_stop(&listener->watch);
 }
 
-static int start(struct listener *listener, int fd, listener_adopt *adopt, void *context,
+static int start(struct listener *listener, int fd, listener_serve *serve, void *context,
                  struct err *err)
 {
-    listener->adopt = adopt;
+    listener->serve = serve;
     listener->context = context;
     listener->fd = fd;
     fiber_queue_init(&listener->readable);
@@ -94,16 +122,16 @@ static int start(struct listener *listener, int fd, listener_adopt *adopt, void 
     return fiber_start(listener_main, listener, NULL, err);
 }
 
-int listener_open_socket(int listen_fd, listener_adopt *adopt, void *context, struct err *err)
+int listener_open_socket(int listen_fd, listener_serve *serve, void *context, struct err *err)
 {
     static struct listener listener = {.take = accept_one, .connection_max = 4096};
-    return start(&listener, listen_fd, adopt, context, err);
+    return start(&listener, listen_fd, serve, context, err);
 }
 
-int listener_open_door(int door_fd, listener_adopt *adopt, void *context, bool *has_edge,
+int listener_open_door(int door_fd, listener_serve *serve, void *context, bool *has_edge,
                        struct err *err)
 {
     static struct listener listener = {.take = receive_one, .connection_max = 12288};
     listener.has_edge = has_edge;
-    return start(&listener, door_fd, adopt, context, err);
+    return start(&listener, door_fd, serve, context, err);
 }

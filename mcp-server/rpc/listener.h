@@ -4,12 +4,12 @@
 #include "runtime/json/json.h"
 
 /*
- * Serves it on a fiber of its own. Takes `fd`. `proof` is the packet that came through the door
- * with it, or NULL for a local user. `count` is raised for as long as the connection lasts.
+ * Runs on a fiber of its own, for as long as the connection lasts. Takes `fd`. `proof` is the
+ * packet that came through the door with it, or NULL for a local user.
  */
-typedef int listener_adopt(void *context, int fd, json_t *proof, size_t *count, struct err *err);
+typedef void listener_serve(void *context, int fd, json_t *proof);
 
-int listener_open_socket(int listen_fd, listener_adopt *adopt, void *context, struct err *err);
+int listener_open_socket(int listen_fd, listener_serve *serve, void *context, struct err *err);
 /* `has_edge` is cleared once nothing more can come. */
-int listener_open_door(int door_fd, listener_adopt *adopt, void *context, bool *has_edge,
+int listener_open_door(int door_fd, listener_serve *serve, void *context, bool *has_edge,
                        struct err *err);
