@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "mcp-server/front/members_source.h"
+#include "mcp-server/front/pods.h"
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
 #include "runtime/config/site.h"
@@ -35,7 +35,7 @@ struct round {
     struct source *source;
     CURL *curl;
     struct buf pods_url;
-    struct buf members;
+    struct pods pods;
     struct buf answer; /* of a watch, only the line that is incomplete */
     bool is_watching;
     char problem[CURL_ERROR_SIZE];
@@ -55,60 +55,12 @@ int kubernetes_open(const json_t *given, struct err *err)
     return 0;
 }
 
-/* One that is terminating or not ready may hold sandboxes. One that has finished is no more. */
-static void note_pod(struct buf *members, const json_t *pod, bool is_deleted)
-{
-    struct member member;
-    memset(&member, 0, sizeof(member));
-    const json_t *status = json_object_get(pod, "status");
-    const char *phase = json_get_string(status, "phase") ?: "";
-    snprintf(member.name, sizeof(member.name), "%s",
-             json_get_string(json_object_get(pod, "metadata"), "name") ?: "");
-    member.has_address =
-        address_parse(json_get_string(status, "podIP") ?: "", &member.address) == 0;
-    member.port = settings.port;
-
-    struct member *known = members_find(members, member.name);
-    bool is_gone = is_deleted || strcmp(phase, "Succeeded") == 0 || strcmp(phase, "Failed") == 0;
-    if (known && is_gone) {
-        memmove(known, members_at(members, members_count(members) - 1), sizeof(member));
-        buf_truncate(members, members->length - sizeof(member));
-    } else if (known) {
-        memcpy(known, &member, sizeof(member));
-    } else if (!is_gone && member.name[0] != '\0') {
-        buf_append(members, &member, sizeof(member));
-    }
-}
-
-static int compare_names(const void *a, const void *b)
-{
-    return strcmp(((const struct member *)a)->name, ((const struct member *)b)->name);
-}
-
 static int report(struct round *round)
 {
-    if (round->members.failed)
+    if (round->pods.members.failed)
         return -1;
-    if (round->members.length > 0)
-        qsort(round->members.data, members_count(&round->members), sizeof(struct member),
-              compare_names);
-    source_report(round->source, buf_span(&round->members), NULL);
+    source_report(round->source, buf_span(&round->pods.members), NULL);
     return 0;
-}
-
-/* Anything but a pod's change ends the watch: it says that our version is too old, say. */
-static int take_event(struct round *round, struct span line)
-{
-    struct err ignored;
-    OWNED_JSON *event = NULL;
-    if (json_parse(line, &event, &ignored) < 0)
-        return -1;
-    const char *type = json_get_string(event, "type") ?: "";
-    bool is_deleted = strcmp(type, "DELETED") == 0;
-    if (!is_deleted && strcmp(type, "ADDED") != 0 && strcmp(type, "MODIFIED") != 0)
-        return -1;
-    note_pod(&round->members, json_object_get(event, "object"), is_deleted);
-    return report(round);
 }
 
 static long status_of(const struct round *round)
@@ -129,7 +81,8 @@ static size_t on_body(char *data, size_t size UNUSED, size_t length, void *conte
         return length;
     for (const uint8_t *end; (end = memchr(buf_string(answer), '\n', answer->length));) {
         size_t line_length = (size_t)(end - answer->data);
-        if (take_event(round, span_of(answer->data, line_length)) < 0)
+        if (pods_take_event(&round->pods, span_of(answer->data, line_length)) < 0 ||
+            report(round) < 0)
             return 0;
         buf_consume(answer, line_length + 1);
     }
@@ -213,28 +166,19 @@ static int fetch(struct round *round, const struct buf *query, long seconds, str
 
 static int list(struct round *round, struct buf *out_version, struct err *err)
 {
-    OWNED_JSON *page = NULL;
-    const char *next = "";
+    OWNED_BUF next = {0};
     for (int count = 0; count < PAGES_MAX; count++) {
         OWNED_BUF query = {0};
         buf_printf(&query, "&limit=%d", PAGE_PODS);
         if (count > 0)
-            put_escaped(&query, "&continue=", next);
-        json_decref(TAKE(page));
+            put_escaped(&query, "&continue=", buf_string(&next));
+        buf_truncate(&next, 0);
         if (fetch(round, &query, LIST_SECONDS, err) < 0)
             return -1;
-        if (json_parse(buf_span(&round->answer), &page, err) < 0 || !json_has(page, "items"))
+        if (pods_take_page(&round->pods, buf_span(&round->answer), &next, out_version) < 0)
             break;
-
-        const json_t *pods = json_object_get(page, "items");
-        for (size_t i = 0; i < json_array_size(pods); i++)
-            note_pod(&round->members, json_array_get(pods, i), false);
-        const json_t *metadata = json_object_get(page, "metadata");
-        next = json_get_string(metadata, "continue") ?: "";
-        if (next[0] == '\0') {
-            buf_append_span(out_version, json_get_span(metadata, "resourceVersion"));
+        if (next.length == 0)
             return 0;
-        }
     }
     return err_set(err, ERR_UNAVAILABLE, "its answer is no list of pods");
 }
@@ -258,7 +202,7 @@ void kubernetes_follow(struct source *source)
 {
     for (unsigned pause = 0;; sleep(pause)) {
         struct err err;
-        struct round round = {.source = source};
+        struct round round = {.source = source, .pods.port = settings.port};
         if (run_round(&round, &err) == 0) {
             pause = PAUSE_MIN_SECONDS;
         } else {
@@ -269,7 +213,7 @@ void kubernetes_follow(struct source *source)
         }
         curl_easy_cleanup(round.curl);
         buf_free(&round.pods_url);
-        buf_free(&round.members);
+        buf_free(&round.pods.members);
         buf_free(&round.answer);
     }
 }
