@@ -11,16 +11,6 @@
 #include "runtime/loop/socket.h"
 #include "runtime/seccomp/filter.h"
 
-int server_shut_down(struct server *server, struct err *err)
-{
-    int result = runtime_shut_down(&server->runtime, err);
-    /* After a failure a new daemon takes over, unless it could do no better. */
-    server->exit_code = result == 0                                ? DAEMON_EXIT_SHUT_DOWN
-                        : server->runtime.facts.blocker[0] != '\0' ? DAEMON_EXIT_CANT_START
-                                                                   : EXIT_FAILURE;
-    return result;
-}
-
 static void interrupt_main(void *server)
 {
     struct err err;
@@ -70,7 +60,7 @@ static int start(struct server *server, struct err *err)
         socket_prepare(err) < 0 || confine(err) < 0 || runtime_start(&server->runtime, err) < 0 ||
         credentials_new(&server->runtime, local_review, &server->credentials, err) < 0 ||
         cluster_start(&server->runtime, &luggage, err) < 0 ||
-        listener_open_socket(DAEMON_FD_LISTEN, local_adopt, server, err) < 0)
+        listener_open_socket(DAEMON_FD_LISTEN, local_serve_connection, server, err) < 0)
         return -1;
 
     uint16_t port = server->runtime.facts.edge_port;
@@ -80,7 +70,8 @@ static int start(struct server *server, struct err *err)
     if (site_import(DAEMON_FD_SITE, port, &server->site, err) < 0 ||
         (server->site.oidc && oidc_new(&server->runtime, &server->site, &server->oidc, err) < 0))
         return -1;
-    return listener_open_door(DAEMON_FD_DOOR, local_adopt, server, &server->has_edge, err);
+    return listener_open_door(DAEMON_FD_DOOR, local_serve_connection, server, &server->has_edge,
+                              err);
 }
 
 static void start_main(void *context)

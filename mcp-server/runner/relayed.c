@@ -21,7 +21,8 @@ int relayed_accept(const struct runtime *runtime, json_t *vouched, json_t **out_
     }
 
     /* What is for one sandbox is kept where that is, so nobody else can vouch for it. */
-    if (!id || !json_get_string(vouched, "owner") || json_has(vouched, "sandbox") ||
+    const char *owner = json_get_string(vouched, "owner");
+    if (!id || !owner || strlen(owner) > SANDBOX_OWNER_MAX || json_has(vouched, "sandbox") ||
         credential_is_link(vouched) || credential_is_code(vouched) ||
         !json_is_object(json_object_get(vouched, "standing")))
         return err_set(err, ERR_DENIED, "The token is wrong, has expired or was revoked.");
