@@ -12,6 +12,7 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/launcher/host_files.h"
 
 #define MOUNT_PATH "/sys/fs/cgroup"
 #define SERVICE "service"
@@ -27,18 +28,6 @@ const char *hierarchy_name(int hierarchy)
     static const char *const names[HIERARCHY_COUNT] = {"memory",  "cpu", "pids",
                                                        "freezer", "",    "devices"};
     return names[hierarchy];
-}
-
-static bool has_word(const char *words, const char *word)
-{
-    size_t length = strlen(word);
-    for (; *words != '\0'; words += strspn(words, " ,\n")) {
-        size_t found = strcspn(words, " ,\n");
-        if (found == length && strncmp(words, word, length) == 0)
-            return true;
-        words += found;
-    }
-    return false;
 }
 
 static bool is_mount_of(const char *path, long magic)
@@ -60,7 +49,7 @@ static bool find_mount(int hierarchy, char out_path[PATH_MAX])
 
 /*
  * The part of the cgroup `path` that lies below `mount`, or "". A container may be shown only its
- * own part of a hierarchy. The lines of mountinfo are ID PARENT DEVICE ROOT MOUNT-POINT ...
+ * own part of a hierarchy.
  */
 static const char *path_in_mount(const char *mount, const char *path)
 {
@@ -70,22 +59,13 @@ static const char *path_in_mount(const char *mount, const char *path)
     if (realpath(mount, real))
         file_read_at(AT_FDCWD, "/proc/self/mountinfo", 64 * MIB, &text, &ignored);
 
-    const char *root = "/";
-    char *rest = (char *)text.data;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        const char *fields[5];
-        for (size_t i = 0; i < ARRAY_LENGTH(fields); i++)
-            fields[i] = strsep(&line, " ");
-        if (line && strcmp(fields[4], real) == 0)
-            root = fields[3]; /* the last one hides the others */
-    }
-
+    const char *root = host_mount_root((char *)text.data, real);
     size_t length = strlen(root);
     bool is_below = strncmp(path, root, length) == 0 && strchr("/", path[length]);
     return is_below ? path + length : path;
 }
 
-/* `name` below this process's own cgroup, or "". Its lines are ID:CONTROLLERS:PATH. */
+/* `name` below this process's own cgroup, or "". */
 static void path_below_own(int hierarchy, const char *name, char out_path[PATH_MAX])
 {
     char mount[PATH_MAX];
@@ -96,14 +76,9 @@ static void path_below_own(int hierarchy, const char *name, char out_path[PATH_M
         file_read_at(AT_FDCWD, "/proc/self/cgroup", MIB, &text, &ignored) < 0)
         return;
 
-    char *rest = (char *)text.data;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        const char *controllers = strsep(&line, ":");
-        if (line && (hierarchy == HIERARCHY_V2 ? controllers[0] == '\0'
-                                               : has_word(controllers, hierarchy_name(hierarchy))))
-            snprintf(out_path, PATH_MAX, "%s%s/%s", mount, path_in_mount(mount, line), name);
-    }
+    const char *own = host_own_cgroup((char *)text.data, hierarchy_name(hierarchy));
+    if (own)
+        snprintf(out_path, PATH_MAX, "%s%s/%s", mount, path_in_mount(mount, own), name);
 }
 
 /* Keeps each recorded path that still exists, and records the others before they are made. */
@@ -153,7 +128,7 @@ static bool file_has_word(int dir_fd, const char *name, const char *word)
     OWNED_BUF text = {0};
     struct err ignored;
     return file_read_at(dir_fd, name, 64 * KIB, &text, &ignored) == 0 &&
-           has_word(buf_string(&text), word);
+           host_list_has(buf_string(&text), word);
 }
 
 /* A v2 cgroup can't hand controllers down while it holds a process, unless it is the root. */

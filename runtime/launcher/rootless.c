@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
+#include "runtime/launcher/host_files.h"
 #include "runtime/namespace/child.h"
 
 bool rootless_is_unneeded(void)
@@ -25,30 +25,15 @@ bool rootless_is_unneeded(void)
            strstr(buf_string(&map), " 4294967295\n");
 }
 
-/* The user's first line in /etc/subuid or /etc/subgid: NAME-OR-UID:FIRST:COUNT. */
 static bool find_subordinates(const char *path, struct id_span *out_span)
 {
     OWNED_BUF text = {0};
     struct err ignored;
     if (file_read_at(AT_FDCWD, path, 16 * MIB, &text, &ignored) < 0)
         return false;
-
     const struct passwd *account = getpwuid(geteuid());
-    char *rest = (char *)text.data;
-    for (char *line; (line = strsep(&rest, "\n"));) {
-        const char *owner = strsep(&line, ":");
-        const char *first_text = strsep(&line, ":");
-        uint64_t uid, first, count;
-        bool ours = (account && strcmp(owner, account->pw_name) == 0) ||
-                    (text_parse_u64(owner, &uid) == 0 && uid == geteuid());
-        if (ours && line && text_parse_u64(first_text, &first) == 0 && first < UINT32_MAX &&
-            text_parse_u64(line, &count) == 0 && count > 0) {
-            *out_span =
-                (struct id_span){(uint32_t)first, (uint32_t)MIN(count, IDS_PER_SANDBOX - 1)};
-            return true;
-        }
-    }
-    return false;
+    return host_subordinates((char *)text.data, account ? account->pw_name : NULL, geteuid(),
+                             out_span);
 }
 
 static int run_mapper(const char *program, pid_t target, uint32_t own, struct id_span span,
