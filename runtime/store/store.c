@@ -2,55 +2,30 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <inttypes.h>
-#include <lmdb.h>
 #include <pthread.h>
-#include <stdio.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
 #include "runtime/loop/fiber.h"
-#include "runtime/store/journal.h"
+#include "runtime/store/database.h"
 
-/* Address space only: the file grows as it is used. */
-#define MAP_BYTES (16384 * MIB)
-/* Set aside beyond the last page, so that a deletion can be recorded when the disk is full. */
-#define HEADROOM_BYTES (4 * MIB)
-#define META_TABLE "meta"
-#define VERSION_KEY "version"
-#define JOURNAL_KEY "journal"
 #define JOURNAL_FILE "journal"
 /* Long enough for a new sandbox's first command to have the CPUs. */
 #define JOURNALED_DELAY_MS 20
 #define JOURNALED_RETRY_MS 1000
 
-/* Two have each other's name, which is part of the format. */
-static const char *const table_names[STORE_TABLE_COUNT] = {
-    [STORE_SANDBOXES] = "sandboxes",     [STORE_REQUESTS] = "requests",
-    [STORE_CREDENTIALS] = "credentials", [STORE_HISTORIES] = "histories",
-    [STORE_CATALOG] = "catalog",         [STORE_ARCHIVES] = "archives",
-    [STORE_FORECASTS] = "images",        [STORE_IMAGES] = "forecasts",
-    [STORE_CLUSTER] = "cluster",
-};
-
 /* It lives on the stack of the fiber that waits for it, or if it has a number, on the heap. */
 struct change {
-    struct list link;
-    struct journal_entry entry;
+    struct database_change base;
     int result;
     struct fiber_queue done;
 };
 
 struct store {
-    MDB_env *environment;
-    MDB_dbi tables[STORE_TABLE_COUNT];
-    MDB_dbi meta;
-
+    struct database database;
     struct journal journal;
     uint64_t last_journaled;
     uint64_t last_committed; /* of those */
     uv_timer_t timer;
-    uint64_t reserved_bytes; /* the writer's */
 
     pthread_t writer;
     uv_async_t notice;
@@ -64,85 +39,23 @@ struct store {
     struct list finished;
 };
 
-static int fail(struct err *err, const char *action, int result)
-{
-    bool full = result == ENOSPC || result == EDQUOT || result == MDB_MAP_FULL;
-    return err_set(err, full ? ERR_LIMIT : ERR_INTERNAL, "%s the state store: %s%s", action,
-                   mdb_strerror(result), full ? ". Free some space on the host's disk." : "");
-}
-
-static MDB_val value_of(struct span span)
-{
-    return (MDB_val){span.length, (void *)span.data};
-}
-
-static void transaction_abort(MDB_txn **transaction)
-{
-    if (*transaction)
-        mdb_txn_abort(*transaction);
-}
-#define OWNED_TRANSACTION CLEANUP(transaction_abort) MDB_txn
-
 static void move_all(struct list *to, struct list *from)
 {
-    list_for_each(struct change, change, from, link) {
-        list_remove(&change->link);
-        list_append(to, &change->link);
+    list_for_each(struct change, change, from, base.link) {
+        list_remove(&change->base.link);
+        list_append(to, &change->base.link);
     }
-}
-
-static int apply(struct store *store, MDB_txn *transaction, const struct journal_entry *entry)
-{
-    MDB_dbi table = store->tables[entry->table];
-    MDB_val key = value_of(entry->key);
-    MDB_val value = value_of(entry->value);
-    int result = entry->deletes ? mdb_del(transaction, table, &key, NULL)
-                                : mdb_put(transaction, table, &key, &value, 0);
-    if (result != 0 && result != MDB_NOTFOUND)
-        return result;
-    if (entry->number == 0)
-        return 0;
-
-    char text[24];
-    snprintf(text, sizeof(text), "%" PRIu64, entry->number);
-    key = value_of(span_of_string(JOURNAL_KEY));
-    value = value_of(span_of_string(text));
-    return mdb_put(transaction, store->meta, &key, &value, 0);
-}
-
-static void keep_headroom(struct store *store)
-{
-    MDB_envinfo info;
-    MDB_stat status;
-    int fd;
-    if (mdb_env_info(store->environment, &info) != 0 ||
-        mdb_env_stat(store->environment, &status) != 0 ||
-        mdb_env_get_fd(store->environment, &fd) != 0)
-        return;
-    uint64_t used_bytes = (uint64_t)(info.me_last_pgno + 1) * status.ms_psize;
-    if (store->reserved_bytes < used_bytes + HEADROOM_BYTES / 2 &&
-        fallocate(fd, FALLOC_FL_KEEP_SIZE, 0, (off_t)(used_bytes + HEADROOM_BYTES)) == 0)
-        store->reserved_bytes = used_bytes + HEADROOM_BYTES;
-}
-
-static int commit(struct store *store, struct list *batch)
-{
-    OWNED_TRANSACTION *transaction = NULL;
-    int result = mdb_txn_begin(store->environment, NULL, 0, &transaction);
-    list_for_each(struct change, change, batch, link)
-        result = result ?: apply(store, transaction, &change->entry);
-    return result ?: mdb_txn_commit(TAKE(transaction));
 }
 
 /* What is in the journal has been promised, so it stays first in line until it is committed. */
 static void finish(struct store *store, struct list *batch, int result)
 {
-    list_for_each(struct change, change, batch, link) {
+    list_for_each(struct change, change, batch, base.link) {
         change->result = result;
-        if (result != 0 && change->entry.number > 0)
+        if (result != 0 && change->base.entry.number > 0)
             continue;
-        list_remove(&change->link);
-        list_append(&store->finished, &change->link);
+        list_remove(&change->base.link);
+        list_append(&store->finished, &change->base.link);
     }
     move_all(batch, &store->pending);
     move_all(&store->pending, batch);
@@ -168,8 +81,7 @@ static void *write_batches(void *context)
         move_all(&batch, &store->pending);
         store->is_due = false;
         pthread_mutex_unlock(&store->mutex);
-        keep_headroom(store);
-        int result = commit(store, &batch);
+        int result = database_commit(&store->database, &batch);
         pthread_mutex_lock(&store->mutex);
         finish(store, &batch, result);
     }
@@ -177,30 +89,26 @@ static void *write_batches(void *context)
     return NULL;
 }
 
-static void wake_writer(struct store *store)
+static void on_timer(uv_timer_t *timer)
 {
+    struct store *store = CONTAINER_OF(timer, struct store, timer);
     pthread_mutex_lock(&store->mutex);
     store->is_due = !list_is_empty(&store->pending);
     pthread_mutex_unlock(&store->mutex);
     pthread_cond_signal(&store->work);
 }
 
-static void on_timer(uv_timer_t *timer)
-{
-    wake_writer(CONTAINER_OF(timer, struct store, timer));
-}
-
 static void on_notice(uv_async_t *notice)
 {
     struct store *store = CONTAINER_OF(notice, struct store, notice);
     pthread_mutex_lock(&store->mutex);
-    list_for_each(struct change, change, &store->finished, link) {
-        list_remove(&change->link);
-        if (change->entry.number == 0) {
+    list_for_each(struct change, change, &store->finished, base.link) {
+        list_remove(&change->base.link);
+        if (change->base.entry.number == 0) {
             fiber_wake_all(&change->done);
             continue;
         }
-        store->last_committed = change->entry.number;
+        store->last_committed = change->base.entry.number;
         free(change);
     }
     if (store->last_committed == store->last_journaled) {
@@ -212,83 +120,18 @@ static void on_notice(uv_async_t *notice)
     pthread_mutex_unlock(&store->mutex);
 }
 
-static int check_version(struct store *store, MDB_txn *transaction, struct err *err)
-{
-    char text[24];
-    snprintf(text, sizeof(text), "%d", STORE_FORMAT_VERSION);
-    MDB_val key = value_of(span_of_string(VERSION_KEY));
-    MDB_val value = value_of(span_of_string(text));
-    int result = mdb_dbi_open(transaction, META_TABLE, MDB_CREATE, &store->meta)
-                     ?: mdb_put(transaction, store->meta, &key, &value, MDB_NOOVERWRITE);
-    if (result != 0 && result != MDB_KEYEXIST)
-        return fail(err, "read", result);
-
-    /* With MDB_KEYEXIST, `value` is the one that was there. */
-    if (result == 0 || span_equal(span_of(value.mv_data, value.mv_size), span_of_string(text)))
-        return 0;
-    return err_set(err, ERR_UNSUPPORTED,
-                   "The state has format %.*s, and this Paddock reads format %s. Run the newer "
-                   "Paddock that wrote it.",
-                   (int)MIN(value.mv_size, 20), (const char *)value.mv_data, text);
-}
-
-static int open_tables(struct store *store, const char *path, struct err *err)
-{
-    /* A reader that was killed would pin old pages for good. */
-    int result = mdb_env_set_mapsize(store->environment, MAP_BYTES)
-                     ?: mdb_env_set_maxdbs(store->environment, STORE_TABLE_COUNT + 1)
-                     ?: mdb_env_open(store->environment, path, MDB_NOTLS, 0600)
-                     ?: mdb_reader_check(store->environment, NULL);
-    OWNED_TRANSACTION *transaction = NULL;
-    if (result != 0 || (result = mdb_txn_begin(store->environment, NULL, 0, &transaction)) != 0)
-        return fail(err, "open", result);
-    if (check_version(store, transaction, err) < 0)
-        return -1;
-
-    for (size_t i = 0; result == 0 && i < STORE_TABLE_COUNT; i++)
-        result = mdb_dbi_open(transaction, table_names[i], MDB_CREATE, &store->tables[i]);
-    if (result != 0 || (result = mdb_txn_commit(TAKE(transaction))) != 0)
-        return fail(err, "set up", result);
-    return 0;
-}
-
-static int replay(struct store *store, struct span content)
-{
-    OWNED_TRANSACTION *transaction = NULL;
-    MDB_val key = value_of(span_of_string(JOURNAL_KEY));
-    MDB_val value = {0};
-    int result = mdb_txn_begin(store->environment, NULL, 0, &transaction)
-                     ?: mdb_get(transaction, store->meta, &key, &value);
-    if (result != 0 && result != MDB_NOTFOUND)
-        return result;
-    char text[24] = "0";
-    if (result == 0)
-        snprintf(text, sizeof(text), "%.*s", (int)value.mv_size, (const char *)value.mv_data);
-    if (text_parse_u64(text, &store->last_committed) < 0)
-        return MDB_CORRUPTED;
-
-    for (struct journal_entry entry; journal_next(&content, store->last_committed, &entry);) {
-        if ((result = apply(store, transaction, &entry)) != 0)
-            return result;
-        store->last_committed = entry.number;
-    }
-    store->last_journaled = store->last_committed;
-    return mdb_txn_commit(TAKE(transaction));
-}
-
 static int open_journal(struct store *store, const char *path, struct err *err)
 {
     OWNED_FD folder_fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     store->journal.fd = openat(folder_fd, JOURNAL_FILE, O_RDWR | O_CREAT | O_CLOEXEC, 0600);
     if (store->journal.fd < 0)
-        return fail(err, "open", errno);
+        return database_fail(err, "open", errno);
 
     OWNED_BUF content = {0};
-    if (journal_read(&store->journal, &content, err) < 0)
+    if (journal_read(&store->journal, &content, err) < 0 ||
+        database_replay(&store->database, buf_span(&content), &store->last_committed, err) < 0)
         return -1;
-    int result = replay(store, buf_span(&content));
-    if (result != 0)
-        return fail(err, "recover", result);
+    store->last_journaled = store->last_committed;
     return content.length > 0 ? journal_erase(&store->journal, err) : 0;
 }
 
@@ -301,7 +144,7 @@ static int start_writer(struct store *store, struct err *err)
     list_init(&store->finished);
     int result = pthread_create(&store->writer, NULL, write_batches, store);
     if (result != 0)
-        return fail(err, "start", result);
+        return database_fail(err, "start", result);
 
     pthread_mutex_lock(&store->mutex);
     while (!store->writer_ready)
@@ -315,13 +158,13 @@ static int start_writer(struct store *store, struct err *err)
 int store_open(const char *path, struct store **out_store, struct err *err)
 {
     OWNED struct store *store = calloc(1, sizeof(*store));
-    if (!store || mdb_env_create(&store->environment) != 0)
+    if (!store)
         return err_no_memory(err);
     store->journal.fd = -1;
-    if (open_tables(store, path, err) < 0 || open_journal(store, path, err) < 0 ||
+    if (database_open(&store->database, path, err) < 0 || open_journal(store, path, err) < 0 ||
         start_writer(store, err) < 0) {
         fd_close(&store->journal.fd);
-        mdb_env_close(store->environment);
+        database_close(&store->database);
         return -1;
     }
     *out_store = TAKE(store);
@@ -350,60 +193,37 @@ void store_close(struct store *store)
     pthread_join(store->writer, NULL);
 
     on_notice(&store->notice);
-    list_for_each(struct change, change, &store->pending, link)
+    list_for_each(struct change, change, &store->pending, base.link)
         free(change); /* the next start finds it in the journal */
     fd_close(&store->journal.fd);
-    mdb_env_close(store->environment);
+    database_close(&store->database);
     uv_close((uv_handle_t *)&store->timer, on_timer_closed);
 }
 
 int store_get(struct store *store, enum store_table table, struct span key, struct buf *out_value,
               struct err *err)
 {
-    OWNED_TRANSACTION *transaction = NULL;
-    MDB_val wanted = value_of(key);
-    MDB_val value;
-    int result = mdb_txn_begin(store->environment, NULL, MDB_RDONLY, &transaction)
-                     ?: mdb_get(transaction, store->tables[table], &wanted, &value);
-    if (result == MDB_NOTFOUND)
-        return err_set(err, ERR_NOT_FOUND, "The state store has no such entry.");
-    if (result != 0)
-        return fail(err, "read", result);
-
-    buf_append(out_value, value.mv_data, value.mv_size);
-    return out_value->failed ? err_no_memory(err) : 0;
+    return database_get(&store->database, table, key, out_value, err);
 }
 
 int store_each(struct store *store, enum store_table table, store_visit *visit, void *context,
                struct err *err)
 {
-    OWNED_TRANSACTION *transaction = NULL;
-    MDB_cursor *cursor;
-    int result = mdb_txn_begin(store->environment, NULL, MDB_RDONLY, &transaction)
-                     ?: mdb_cursor_open(transaction, store->tables[table], &cursor);
-    if (result != 0)
-        return fail(err, "read", result);
-
-    MDB_val key, value;
-    int visited = 0;
-    while (visited == 0 && (result = mdb_cursor_get(cursor, &key, &value, MDB_NEXT)) == 0)
-        visited = visit(span_of(key.mv_data, key.mv_size), span_of(value.mv_data, value.mv_size),
-                        context, err);
-    mdb_cursor_close(cursor);
-    return result == 0 || result == MDB_NOTFOUND ? visited : fail(err, "read", result);
+    return database_each(&store->database, table, visit, context, err);
 }
 
 static int submit(struct store *store, struct journal_entry entry, struct err *err)
 {
-    struct change change = {.entry = entry};
+    struct change change = {.base.entry = entry};
     fiber_queue_init(&change.done);
     pthread_mutex_lock(&store->mutex);
-    list_append(&store->pending, &change.link);
+    list_append(&store->pending, &change.base.link);
+    store->is_due = true;
     pthread_mutex_unlock(&store->mutex);
-    wake_writer(store);
+    pthread_cond_signal(&store->work);
 
     fiber_wait(&change.done, FIBER_FOREVER);
-    return change.result == 0 ? 0 : fail(err, "write", change.result);
+    return change.result == 0 ? 0 : database_fail(err, "write", change.result);
 }
 
 static struct change *copy_change(const struct journal_entry *entry)
@@ -415,9 +235,9 @@ static struct change *copy_change(const struct journal_entry *entry)
     uint8_t *value = mempcpy(key, entry->key.data, entry->key.length);
     if (!entry->deletes)
         memcpy(value, entry->value.data, entry->value.length);
-    *change = (struct change){.entry = *entry};
-    change->entry.key.data = key;
-    change->entry.value.data = value;
+    *change = (struct change){.base.entry = *entry};
+    change->base.entry.key.data = key;
+    change->base.entry.value.data = value;
     return change;
 }
 
@@ -427,12 +247,12 @@ static int submit_soon(struct store *store, struct journal_entry entry, struct e
     OWNED struct change *change = copy_change(&entry);
     if (!change)
         return err_no_memory(err);
-    change->entry.number = store->last_journaled + 1;
+    change->base.entry.number = store->last_journaled + 1;
 
     pthread_mutex_lock(&store->mutex);
-    bool is_journaled = !store->is_failing && journal_append(&store->journal, &change->entry);
+    bool is_journaled = !store->is_failing && journal_append(&store->journal, &change->base.entry);
     if (is_journaled)
-        list_append(&store->pending, &TAKE(change)->link);
+        list_append(&store->pending, &TAKE(change)->base.link);
     pthread_mutex_unlock(&store->mutex);
     if (!is_journaled)
         return submit(store, entry, err);
