@@ -123,7 +123,7 @@ int history_forget(const struct sandbox *sandbox, struct err *err);
 int history_start_from(struct sandbox *sandbox, const struct pin *origin, struct err *err);
 /* Makes the files as they are now step 0's. */
 int history_mark_creation(struct sandbox *sandbox, struct err *err);
-/* After a stop: waits for the last checkpoint, and records all. */
+/* After a stop: waits for the last checkpoint, and records all, as of the next commit. */
 int history_settle(struct sandbox *sandbox, struct err *err);
 /* In a new daemon: the first for all, before any is used; the second for each. */
 int history_load_all(struct runtime *runtime, struct err *err);

@@ -80,7 +80,7 @@ static int decode(const json_t *record, struct history *history, struct err *err
     return 0;
 }
 
-int history_save(struct sandbox *sandbox, struct err *err)
+static int save(struct sandbox *sandbox, bool may_lag, struct err *err)
 {
     struct history *history = sandbox->history;
     OWNED_JSON *record = encode(history);
@@ -88,17 +88,27 @@ int history_save(struct sandbox *sandbox, struct err *err)
     json_append(&text, record);
     if (text.failed)
         return err_no_memory(err);
-    if (sandbox->deleted || span_equal(buf_span(&text), buf_span(&history->saved)))
+    if (sandbox->deleted || (may_lag && span_equal(buf_span(&text), buf_span(&history->saved))))
         return 0;
 
-    uint64_t save = ++history->saves;
+    uint64_t number = ++history->saves;
     buf_free(&history->saved);
-    if (store_put(sandbox->runtime->store, STORE_HISTORIES, key_of(sandbox), buf_span(&text), err) <
-        0)
+    if ((may_lag ? store_put_soon : store_put)(sandbox->runtime->store, STORE_HISTORIES,
+                                               key_of(sandbox), buf_span(&text), err) < 0)
         return -1;
-    if (save == history->saves)
+    if (number == history->saves)
         buf_append_span(&history->saved, buf_span(&text));
     return 0;
+}
+
+int history_save(struct sandbox *sandbox, struct err *err)
+{
+    return save(sandbox, false, err);
+}
+
+int history_save_steps(struct sandbox *sandbox, struct err *err)
+{
+    return save(sandbox, true, err);
 }
 
 json_t *history_encode(const struct sandbox *sandbox)
@@ -122,7 +132,7 @@ static void save_main(void *context)
     struct err err;
     fiber_sleep(SAVE_DELAY_MS);
     sandbox->history->is_save_due = false;
-    if (!sandbox->runtime->closing && history_save(sandbox, &err) < 0)
+    if (!sandbox->runtime->closing && history_save_steps(sandbox, &err) < 0)
         log_line("record the history of %s: %s", sandbox->id.text, err.message);
 }
 
@@ -142,7 +152,7 @@ static int follow_up(struct sandbox *sandbox, struct err *err)
     if (result == 0 && history->space.reviewed_serial != history->current)
         result = space_review(sandbox, err);
     history_unlock(&history);
-    return history_save(sandbox, err) < 0 ? -1 : result;
+    return history_save_steps(sandbox, err) < 0 ? -1 : result;
 }
 
 static void follow_up_main(void *context)

@@ -119,8 +119,9 @@ struct history *history_lock_files(struct sandbox *sandbox, struct err *err);
 
 /* record.c */
 
-/* It costs no commit if the store has the same. */
 int history_save(struct sandbox *sandbox, struct err *err);
+/* As store_put_soon(), and nothing if the store has the same. */
+int history_save_steps(struct sandbox *sandbox, struct err *err);
 /* In the background, and after a moment, so that many steps share a commit. */
 void history_save_soon(struct sandbox *sandbox);
 /* Without the lock, and without waiting: tidies, reviews and saves. */

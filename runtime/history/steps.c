@@ -215,7 +215,7 @@ static int finish_step(struct sandbox *sandbox, uint64_t step, struct err *err)
     }
 
     /* The next step waits for these: recovery relies on the first, and it may need the room. */
-    int result = history_save(sandbox, err) < 0 ? -1 : space_review(sandbox, err);
+    int result = history_save_steps(sandbox, err) < 0 ? -1 : space_review(sandbox, err);
     history_follow_up(sandbox);
     return result;
 }
@@ -361,5 +361,5 @@ int history_mark_creation(struct sandbox *sandbox, struct err *err)
 int history_settle(struct sandbox *sandbox, struct err *err)
 {
     HISTORY_LOCKED *history = history_lock(sandbox, FIBER_FOREVER, err);
-    return history && history->last_step > 0 ? history_save(sandbox, err) : 0;
+    return history && history->last_step > 0 ? history_save_steps(sandbox, err) : 0;
 }

@@ -98,7 +98,7 @@ int sandbox_pause_to_disk(struct sandbox *sandbox, const struct policy *policy, 
 
     /* Should these fail, it can still be resumed for as long as this daemon runs. */
     sandbox->vm.image = TAKE(image);
-    if (record_save(sandbox, err) < 0 || history_settle(sandbox, err) < 0)
+    if (history_settle(sandbox, err) < 0 || record_save(sandbox, err) < 0)
         return err_wrap(err, "Sandbox \"%s\" is paused, but may not outlast a restart of Paddock",
                         sandbox->name);
     return 0;
