@@ -132,6 +132,7 @@ static void adopt(struct sandbox *sandbox, struct init_link *link)
     init_link_on_lost(link, on_init_lost, sandbox);
     sandbox->watch.active_ms = sandbox->watch.sampled_ms = clock_monotonic_ms();
     sandbox->watch.cpu_us = 0;
+    sandbox->watch.is_empty = false;
     sandbox->watch.disk_stale = true;
 }
 

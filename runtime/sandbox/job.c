@@ -183,6 +183,7 @@ static int start_job(struct sandbox *sandbox, struct init_start start, bool with
         sandbox->watch.has_residents = true;
     if (start.kind == INIT_JOB_COMMAND)
         history_note_process(sandbox);
+    watch_wake(sandbox);
     start.limits = limits_of(sandbox->runtime, sandbox->machine, &sandbox->settings.limits);
     /* Nothing would stop a short job in time. It can still delete, and save a named shell. */
     if (watch_is_over_disk(sandbox))

@@ -133,6 +133,7 @@ struct sandbox {
         int64_t sampled_ms;
         uint64_t cpu_us;
         bool had_jobs;
+        bool is_empty; /* it had no process at the last sample, and has had no job since */
         int64_t disk_interval_ms;
         bool disk_stale;
         bool disk_unknown; /* this daemon has yet to measure it */
@@ -337,5 +338,7 @@ void watch_call_begin(struct sandbox *sandbox);
 void watch_call_end(struct sandbox *sandbox);
 /* For traffic, which wakes nothing by itself. */
 void watch_note_activity(struct sandbox *sandbox);
+/* It is about to be used, which need not count as activity. */
+void watch_wake(struct sandbox *sandbox);
 /* Whether a watched sandbox is over its disk limit. It may measure again. */
 bool watch_is_over_disk(struct sandbox *sandbox);

@@ -3,7 +3,8 @@
  * for long enough, and, where the kernel has no quota for it, has it outgrown its disk or a volume?
  *
  * Activity is sampled, several times in each idle period. Whatever happened between two samples
- * counts as of the later one, so a sandbox may stop a little late, and never early.
+ * counts as of the later one, so a sandbox may stop a little late, and never early. One that has no
+ * process can do nothing by itself, so it is left alone until its time is up, or it is used.
  */
 #include <errno.h>
 
@@ -105,8 +106,13 @@ static int sample_activity(struct sandbox *sandbox, struct err *err)
     struct sandbox_watch *watch = &sandbox->watch;
     OWNED_BUF reply = {0};
     struct init_status status;
-    if (job_status(sandbox->init, false, &reply, &status, err) < 0)
+    /* Set first, since a job that starts meanwhile takes it back. Services start by themselves. */
+    watch->is_empty = watch->calls == 0 && !watch->has_residents && !may_lie(sandbox);
+    if (job_status(sandbox->init, false, &reply, &status, err) < 0) {
+        watch->is_empty = false;
         return -1;
+    }
+    watch->is_empty &= status.processes == 0 && status.running_jobs == 0;
 
     int64_t now_ms = clock_monotonic_ms();
     uint64_t used_us = status.cpu_us > watch->cpu_us ? status.cpu_us - watch->cpu_us : 0;
@@ -246,9 +252,12 @@ void watch_schedule(struct sandbox *sandbox)
         delay_ms = MIN(delay_ms, SAMPLE_INTERVAL_MAX_MS);
     if (may_auto_stop(sandbox)) {
         int64_t period_ms = minutes_to_ms(sandbox->settings.auto_stop_minutes);
-        delay_ms = MIN(delay_ms, MIN(period_ms / SAMPLES_PER_IDLE_PERIOD, SAMPLE_INTERVAL_MAX_MS));
+        int64_t sample_ms = watch->is_empty
+                                ? watch->active_ms + period_ms - clock_monotonic_ms()
+                                : MIN(period_ms / SAMPLES_PER_IDLE_PERIOD, SAMPLE_INTERVAL_MAX_MS);
+        delay_ms = MIN(delay_ms, sample_ms);
     }
-    if (is_disk_watched(sandbox)) {
+    if (is_disk_watched(sandbox) && (!watch->is_empty || watch->disk_stale)) {
         watch->disk_interval_ms = MAX(watch->disk_interval_ms, DISK_INTERVAL_MIN_MS);
         delay_ms = MIN(delay_ms, watch->disk_interval_ms);
     }
@@ -266,6 +275,7 @@ void watch_call_begin(struct sandbox *sandbox)
     struct sandbox_watch *watch = &sandbox->watch;
     watch->calls++;
     watch->begun_calls++;
+    watch_wake(sandbox);
     if (is_disk_watched(sandbox) && !watch->disk_stale &&
         watch->disk_interval_ms <= DISK_INTERVAL_IDLE_MS) {
         watch->disk_interval_ms = DISK_INTERVAL_MIN_MS;
@@ -285,4 +295,14 @@ void watch_note_activity(struct sandbox *sandbox)
 {
     sandbox->watch.active_ms = clock_monotonic_ms();
     sandbox->watch.disk_stale = true;
+    watch_wake(sandbox);
+}
+
+void watch_wake(struct sandbox *sandbox)
+{
+    if (!sandbox->watch.is_empty)
+        return;
+    sandbox->watch.is_empty = false;
+    sandbox->watch.sampled_ms = clock_monotonic_ms();
+    watch_schedule(sandbox);
 }

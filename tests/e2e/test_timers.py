@@ -1,5 +1,7 @@
 """`auto_stop_minutes` and `ttl_minutes`."""
 
+import time
+
 from harness import Sandbox, eventually
 
 TWO_SECONDS = 2 / 60
@@ -25,6 +27,14 @@ def test_a_silent_job_finishes_and_then_the_sandbox_stops_though_polled(client):
 def test_cpu_use_by_a_detached_process_is_activity(client):
     sandbox = Sandbox.create(client, auto_stop_minutes=TWO_SECONDS)
     sandbox.run("(while ((SECONDS < 6)); do :; done; echo finished > result) &>/dev/null &")
+    wait_stopped(sandbox)
+    assert sandbox.run("cat result") == "finished\n"
+
+
+def test_that_also_holds_after_a_time_without_processes(client):
+    sandbox = Sandbox.create(client, auto_stop_minutes=TWO_SECONDS)
+    time.sleep(1)  # it is sampled twice meanwhile
+    sandbox.run("(while ((SECONDS < 4)); do :; done; echo finished > result) &>/dev/null &")
     wait_stopped(sandbox)
     assert sandbox.run("cat result") == "finished\n"
 
