@@ -143,12 +143,9 @@ static int write_object(struct archive_job *job, struct sandbox_archive *out,
 
 int archive_clear_files(struct sandbox *sandbox, struct err *err)
 {
-    struct runtime *runtime = sandbox->runtime;
-    struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = sandbox->id};
     if (history_forget_files(sandbox, err) < 0 ||
-        launcher_call(runtime->launcher, &request, NULL, NULL, err) < 0)
+        runtime_remove_files(sandbox->runtime, &sandbox->id, err) < 0)
         return -1;
-    runtime->removed_ms = clock_monotonic_ms();
     sandbox->has_leftovers = false;
     return 0;
 }

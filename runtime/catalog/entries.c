@@ -64,16 +64,14 @@ static void purge_main(void *context)
 {
     struct catalog_entry *entry = context;
     struct runtime *runtime = entry->runtime;
-    struct launcher_request request = {.op = LAUNCHER_REMOVE, .sandbox = entry->id};
     struct err err;
     int64_t wait_ms = 0;
-    while (launcher_call(runtime->launcher, &request, NULL, NULL, &err) < 0 ||
-           entry_forget(entry, &err) < 0) {
+    while (runtime_remove_files(runtime, &entry->id, &err) < 0 ||
+           runtime_flush(runtime, &err) < 0 || entry_forget(entry, &err) < 0) {
         log_line("remove the %s %s: %s", entry_kind_name(entry->kind), entry->id.text, err.message);
         if (!runtime_chore_await_retry(runtime, &wait_ms, &err))
             break;
     }
-    runtime->removed_ms = clock_monotonic_ms();
 
     list_remove(&entry->link);
     json_decref(entry->standing);

@@ -1,7 +1,5 @@
 #include "runtime/sandbox/frozen.h"
 
-#include "runtime/base/clock.h"
-
 static struct launcher_request request_about(enum launcher_op op, const struct frozen_id *tree)
 {
     return (struct launcher_request){.op = op, .sandbox = tree->holder, .serial = tree->serial};
@@ -30,14 +28,14 @@ int frozen_share(struct runtime *runtime, const struct frozen_id *source,
 int frozen_thaw(struct runtime *runtime, const struct frozen_id *source, struct err *err)
 {
     struct launcher_request request = request_about(LAUNCHER_TREE_THAW, source);
-    runtime->removed_ms = clock_monotonic_ms();
+    runtime_note_removal(runtime);
     return launcher_call(runtime->launcher, &request, NULL, NULL, err);
 }
 
 int frozen_drop(struct runtime *runtime, const struct frozen_id *tree, struct err *err)
 {
     struct launcher_request request = request_about(LAUNCHER_TREE_DROP, tree);
-    runtime->removed_ms = clock_monotonic_ms();
+    runtime_note_removal(runtime);
     return launcher_call(runtime->launcher, &request, NULL, NULL, err);
 }
 

@@ -2,7 +2,6 @@
 
 #include <unistd.h>
 
-#include "runtime/base/clock.h"
 #include "runtime/base/log.h"
 #include "runtime/base/retry.h"
 #include "runtime/cluster/cluster.h"
@@ -10,16 +9,8 @@
 #include "runtime/sandbox/egress.h"
 #include "runtime/sandbox/standing.h"
 
-/* Beyond this many in the background, whoever discards one more waits for it. */
-#define CHORES_MAX 64
 #define CHORE_RETRY_FIRST_MS 1000
 #define CHORE_RETRY_LONGEST_MS 600000
-
-struct discard {
-    struct runtime *runtime;
-    struct sandbox_id id;
-    int64_t tombstone;
-};
 
 int runtime_open(struct runtime *runtime, struct err *err)
 {
@@ -148,107 +139,6 @@ bool runtime_chore_await_retry(struct runtime *runtime, int64_t *wait_ms, const 
     return !runtime->closing;
 }
 
-/* What a failure leaves behind is swept at the next start. */
-static int remove_files(const struct discard *discard, struct err *err)
-{
-    struct runtime *runtime = discard->runtime;
-    struct launcher_request request = {
-        .op = LAUNCHER_REMOVE, .sandbox = discard->id, .flag = discard->tombstone == 0};
-    int result = launcher_call(runtime->launcher, &request, NULL, NULL, err);
-    if (result == 0 && discard->tombstone != 0)
-        result = record_forget(runtime, discard->tombstone, err);
-    if (result < 0)
-        log_line("remove %s: %s", discard->id.text, err->message);
-    runtime->removed_ms = clock_monotonic_ms();
-    return result;
-}
-
-static void discard_main(void *context)
-{
-    OWNED struct discard *discard = context;
-    struct err err;
-    int64_t wait_ms = 0;
-    while (remove_files(discard, &err) < 0 &&
-           runtime_chore_await_retry(discard->runtime, &wait_ms, &err))
-        continue;
-    runtime_chore_end(discard->runtime);
-}
-
-void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone)
-{
-    struct err ignored;
-    struct discard discard = {runtime, *id, tombstone};
-    struct discard *copy = runtime->chores < CHORES_MAX ? malloc(sizeof(*copy)) : NULL;
-    runtime_chore_begin(runtime);
-    if (copy) {
-        *copy = discard;
-        if (fiber_start(discard_main, copy, NULL, &ignored) == 0)
-            return;
-    }
-    free(copy);
-    remove_files(&discard, &ignored);
-    runtime_chore_end(runtime);
-}
-
-/* The kernel reports them only once, and doesn't say whose they were. */
-static void note_lost_writes(struct runtime *runtime)
-{
-    list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
-        sandbox->unclean |= sandbox_is_running(sandbox);
-}
-
-/* One flush serves all who had asked before it began. */
-int runtime_flush(struct runtime *runtime, struct err *err)
-{
-    uint64_t needed = runtime->flushes_begun + 1;
-    int result = 0;
-    fiber_lock(&runtime->flush_lock, FIBER_FOREVER);
-    if (runtime->flushes_done < needed) {
-        runtime->flushes_begun++;
-        result = launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_FLUSH},
-                               NULL, NULL, err);
-        if (result == 0)
-            runtime->flushes_done = runtime->flushes_begun;
-        else
-            note_lost_writes(runtime);
-    }
-    fiber_unlock(&runtime->flush_lock);
-    return result;
-}
-
-static int ask_bytes(struct runtime *runtime, enum launcher_op op, const struct sandbox_id *id,
-                     uint64_t *out_bytes, struct err *err)
-{
-    struct launcher_request request = {.op = op, .sandbox = *id};
-    struct launcher_reply reply;
-    if (launcher_call(runtime->launcher, &request, &reply, NULL, err) < 0)
-        return -1;
-    *out_bytes = reply.bytes;
-    return 0;
-}
-
-int runtime_disk_used(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
-                      struct err *err)
-{
-    return ask_bytes(runtime, LAUNCHER_DISK, id, out_bytes, err);
-}
-
-int runtime_disk_measure(struct runtime *runtime, const struct sandbox_id *id, uint64_t *out_bytes,
-                         struct err *err)
-{
-    return ask_bytes(runtime, LAUNCHER_MEASURE, id, out_bytes, err);
-}
-
-int runtime_set_disk_limit(struct runtime *runtime, const struct sandbox_id *id,
-                           const struct limits *limits, struct err *err)
-{
-    struct launcher_request request = {.op = LAUNCHER_SET_DISK,
-                                       .sandbox = *id,
-                                       .limits.disk_bytes =
-                                           runtime_disk_limit_bytes(runtime, limits)};
-    return launcher_call(runtime->launcher, &request, NULL, NULL, err);
-}
-
 int runtime_shut_down(struct runtime *runtime, struct err *err)
 {
     runtime->closing = true;
@@ -261,6 +151,8 @@ int runtime_shut_down(struct runtime *runtime, struct err *err)
     pool_stop(runtime);
     while (runtime->chores > 0)
         fiber_wait(&runtime->chores_done, FIBER_FOREVER);
+    if (runtime->tombstones.length > 0 && runtime_flush(runtime, err) < 0)
+        result = -1;
 
     list_for_each(struct sandbox, sandbox, &runtime->sandboxes, link)
         if (sandbox_is_running(sandbox))

@@ -64,11 +64,14 @@ struct runtime {
     bool has_taken_over; /* sandboxes that an earlier daemon left running */
     bool disk_low;
     double memory_share; /* of what all sandboxes may have, how much they use; 0 if unknown */
+    int64_t tidied_ms;
 
+    /* disk.c */
     struct fiber_lock flush_lock;
     uint64_t flushes_begun;
     uint64_t flushes_done;
-    int64_t removed_ms; /* when a sandbox's files were last removed */
+    int64_t removed_ms;    /* when a sandbox's files were last removed */
+    struct buf tombstones; /* whose files are gone, unless the host crashes before the next flush */
 
     /* Work in the background that a shutdown waits for. */
     size_t chores;
@@ -98,8 +101,15 @@ void runtime_chore_end(struct runtime *runtime);
  */
 bool runtime_chore_await_retry(struct runtime *runtime, int64_t *wait_ms, const struct err *err);
 
+/* disk.c */
+
+/* The storage is then tidied for a while. */
+void runtime_note_removal(struct runtime *runtime);
+/* Kills what runs under an id, and removes its files. Until a flush, a crash can bring them back.
+ */
+int runtime_remove_files(struct runtime *runtime, const struct sandbox_id *id, struct err *err);
 /*
- * In the background: kills what runs under an id, and removes its files and then its tombstone.
+ * The same in the background. The next flush then forgets its tombstone.
  * Without one (0), files that it has written are kept: the store may have been lost or put back.
  */
 void runtime_discard(struct runtime *runtime, const struct sandbox_id *id, int64_t tombstone);

@@ -98,11 +98,17 @@ static int examine_image(struct runtime *runtime, struct err *err)
     return result;
 }
 
-/* btrfs frees a sandbox's space some commits after its removal, so we come back for a while. */
+/*
+ * btrfs frees a sandbox's space some commits after its removal, so we come back for a while. Each
+ * time looks at every sandbox, and so the waits double.
+ */
 static int tidy(struct runtime *runtime, struct err *err)
 {
-    if (clock_monotonic_ms() - runtime->removed_ms > TIDY_AFTER_REMOVAL_MS)
+    int64_t now_ms = clock_monotonic_ms();
+    int64_t last_age_ms = runtime->tidied_ms - runtime->removed_ms;
+    if (last_age_ms > TIDY_AFTER_REMOVAL_MS || now_ms - runtime->tidied_ms < last_age_ms)
         return 0;
+    runtime->tidied_ms = now_ms;
     return launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_TIDY}, NULL,
                          NULL, err);
 }
@@ -110,7 +116,7 @@ static int tidy(struct runtime *runtime, struct err *err)
 /* fsync does nothing on a volatile overlay, so this bounds what a crash of the host can lose. */
 static int flush(struct runtime *runtime, struct err *err)
 {
-    return any_running(runtime) ? runtime_flush(runtime, err) : 0;
+    return any_running(runtime) || runtime->tombstones.length > 0 ? runtime_flush(runtime, err) : 0;
 }
 
 static int keep_settings(struct sandbox_settings *settings UNUSED, void *context UNUSED,
@@ -183,7 +189,7 @@ static void task_main(void *context)
 
 int upkeep_start(struct runtime *runtime, struct err *err)
 {
-    runtime->removed_ms = clock_monotonic_ms();
+    runtime_note_removal(runtime);
     if (check_space(runtime, err) < 0)
         log_line("%s: %s", tasks[0].name, err->message);
     for (size_t i = 0; i < ARRAY_LENGTH(tasks); i++) {
