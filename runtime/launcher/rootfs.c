@@ -132,11 +132,20 @@ static bool shows_hierarchy(const struct rootfs *rootfs, int index)
                          : version > 0 && index != HIERARCHY_DEVICES;
 }
 
+/* A part of /dev's tmpfs, since each superblock adds to every memory cgroup of the host. */
+static int mount_hierarchies_folder(struct err *err)
+{
+    struct mount_attr inert = {.attr_set =
+                                   MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV | MOUNT_ATTR_NOEXEC};
+    return mount_point_make("dev/.cgroup", err)
+               ?: mount_bind("dev/.cgroup", "sys/fs/cgroup", 0, inert, err);
+}
+
 /* The sandbox's own cgroup, read-only: Java, Node and Go size themselves by it. Or its nest. */
 static int mount_cgroups(const struct rootfs *rootfs, struct err *err)
 {
     bool is_v1 = rootfs->launcher->facts.cgroup_version == 1;
-    if (is_v1 && mount_new("tmpfs", "sys/fs/cgroup", INERT, "mode=755,size=4k", err) < 0)
+    if (is_v1 && mount_hierarchies_folder(err) < 0)
         return -1;
 
     for (int index = 0; index < HIERARCHY_COUNT; index++) {
