@@ -14,6 +14,10 @@
 #include "runtime/init/events.h"
 #include "runtime/init/heap.h"
 
+/* An idle keeper is an eighth of an idle sandbox's memory, and a new one takes half a millisecond.
+ */
+#define IDLE_MS 30000
+
 /* It is listed from its birth until init has reaped it. */
 struct keeper {
     struct list link;
@@ -24,6 +28,7 @@ struct keeper {
 
 static struct list keepers = {&keepers, &keepers};
 static struct keeper_home home;
+static struct timer idle_timer;
 
 static struct keeper *find_idle(void)
 {
@@ -66,6 +71,7 @@ static bool receive_report(struct keeper *keeper)
         if (find_idle())
             watch_close(&keeper->socket);
         end_lease(keeper);
+        timer_start(&idle_timer, IDLE_MS);
     }
     report.err.message[ERR_MESSAGE_MAX - 1] = '\0';
     lease->on_report(lease, &report);
@@ -116,9 +122,19 @@ static int make_keeper(struct keeper **out_keeper, struct err *err)
     return 0;
 }
 
+/* Beside other jobs it stays, since those may leave no pid or memory for another. */
+static void on_idle(UNUSED struct timer *timer)
+{
+    list_for_each(struct keeper, keeper, &keepers, link)
+        if (keeper->lease)
+            return;
+    keepers_dismiss_idle();
+}
+
 void keepers_open(const struct keeper_home *given)
 {
     home = *given;
+    timer_init(&idle_timer, on_idle);
 
     /* If this fails, the first job tries again, and has a caller to tell. */
     struct keeper *keeper;
