@@ -1,4 +1,4 @@
-/* The daemon's end of the asks to a client that has a workspace: see docs/workspace-protocol.md. */
+/* The daemon's end of the asks to a client that has a workspace: see docs/local-socket.md. */
 #pragma once
 
 #include "runtime/sandbox/workspace.h"

@@ -3,6 +3,7 @@
 import argparse
 import json
 import sys
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -15,19 +16,17 @@ BANNER = "<!-- Written by `./dev docs` from {}. Change those, not this. -->"
 # The order in which a reader meets the families of tools. Any other follows these.
 FAMILIES = ["exec", "process", "file", "sandbox"]
 
+# A member of results that so many tools have alike is described only once.
+COMMON_TO = 5
+
 TOOLS_INTRO = """\
 ★ marks the tools that `paddock mcp --tools core` lists.
 
-- `sandbox` is an id or a name. Left out, it is your default sandbox, which is made on first use.
-  Once a connection has called `sandbox_create`, leaving it out is an error that lists the choices.
+- `sandbox` is an id or a name. Left out, it is [your default sandbox](sandboxes.md#naming-one).
 - Relative paths start at `/workspace`, or at the image's `WORKDIR`.
-- With a [workspace](workspaces.md), results may have [further members](#with-a-workspace).
-- A result has `structuredContent` and a text block, each complete alone. A command's non-zero exit
-  is a result, not a failure.
-- A failure has `isError`, a text, and a code in `_meta["paddock/error"].code`: `invalid_argument`,
-  `not_found`, `conflict`, `denied`, `limit`, `unsupported`, `unavailable` or `internal`.
-- A changing call that is repeated with the same `_meta["paddock/request_key"]` does nothing again.
-- Cancelling an `exec` kills its command. Losing the connection doesn't."""
+- A result has `structuredContent` and a text block, each complete alone. With a
+  [workspace](workspaces.md), it may have [further members](#with-a-workspace).
+- [Errors, retries and cancelling](sandboxes.md#errors-retries-and-cancelling) work alike for all."""
 
 
 def load(path: Path) -> Schema:
@@ -64,7 +63,7 @@ def type_name(schema: Schema) -> str:
 
 def meaning(schema: Schema) -> str:
     sentences = [prose(schema.get("description", "")).rstrip(".")]
-    if "x-expected" in schema:
+    if "x-expected" in schema and "pattern" in schema:
         sentences.append(f"Made of {prose(schema['x-expected'])}")
     if schema.get("default", {}) != {} and "Default" not in sentences[0]:
         sentences.append(f"Default `{json.dumps(schema['default'])}`")
@@ -87,6 +86,31 @@ def tool_order(tool: Schema) -> tuple[int, str]:
     return (FAMILIES.index(family) if family in FAMILIES else len(FAMILIES), tool["name"])
 
 
+def result_table(tool: Schema, common: list[list[str]]) -> str:
+    """Inner members that have no description are named in the row of the one around them."""
+    rows: dict[str, list[str]] = {}
+    inner: dict[str, list[str]] = {}
+    shared = []
+    for row in key_rows(tool["outputSchema"], ""):
+        path, kind, description = row[0].strip("`"), row[1], row[2]
+        outer, _, name = path.rpartition(".")
+        if row in common:
+            shared += [] if outer else [row[0]]
+        elif outer and not description and "object" not in kind:
+            inner.setdefault(outer.removesuffix("[]"), []).append(f"`{name}` ({kind})")
+        else:
+            rows[path] = row
+    for path, members in inner.items():
+        rows[path][2] = ". ".join(filter(None, [rows[path][2], "Has " + ", ".join(members)]))
+    last = [[", ".join(shared), "", "[Common](#common-results)"]] if shared else []
+    return table(["Result", "Type", "Meaning"], [*rows.values(), *last])
+
+
+def common_results(tools: list[Schema]) -> list[list[str]]:
+    rows = Counter(tuple(row) for tool in tools for row in key_rows(tool["outputSchema"], ""))
+    return [list(row) for row, count in rows.items() if count >= COMMON_TO]
+
+
 def tools_page() -> Iterator[str]:
     tools = sorted(map(load, REPO.glob("schemas/tools/*.json")), key=tool_order)
     yield "# Tools"
@@ -100,12 +124,15 @@ def tools_page() -> Iterator[str]:
     ]
     yield table(["Tool", "Does"], index)
     yield TOOLS_INTRO
+    common = common_results(tools)
+    yield "## Common results"
+    yield table(["Result", "Type", "Meaning"], common)
     for tool in tools:
         yield f"## {tool['name']}"
         yield prose(tool["description"])
-        arguments = key_rows(tool["inputSchema"], " (required)")
-        yield table(["Argument", "Type", "Meaning"], list(arguments))
-        yield table(["Result", "Type", "Meaning"], list(key_rows(tool["outputSchema"], "")))
+        if arguments := list(key_rows(tool["inputSchema"], " (required)")):
+            yield table(["Argument", "Type", "Meaning"], arguments)
+        yield result_table(tool, common)
     workspace = load(REPO / "schemas" / "workspace.json")
     yield f"## {workspace['title']}"
     yield prose(workspace["description"])

@@ -44,7 +44,7 @@ int relay_send(struct relay *relay, struct span message, struct err *err);
 /* Adds an error reply of our own to the output. `id` may be NULL. */
 void relay_reply_error(struct relay *relay, json_t *id, int code, const char *message);
 
-/* Appends the daemon's oldest ask and a newline, if there is one: see workspace-protocol.md. */
+/* Appends the daemon's oldest ask and a newline, if there is one: see docs/local-socket.md. */
 bool relay_take_ask(struct relay *relay, struct buf *out);
 /* Queues an answer, which has no newline. It is dropped if the connection is lost. */
 int relay_answer(struct relay *relay, struct span answer, struct err *err);

@@ -1,4 +1,4 @@
-/* The stream "workspace": joins a client to the workspace job. See docs/workspace-protocol.md. */
+/* The stream "workspace": joins a client to the workspace job. See docs/local-socket.md. */
 #include <stdio.h>
 
 #include "mcp-server/local/file_carrier.h"

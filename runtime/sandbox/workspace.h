@@ -1,6 +1,6 @@
 /*
  * A sandbox that has a copy of a user's project. The daemon knows that project only by its key, and
- * never sees it: docs/workspace-protocol.md says who does. Whatever takes a `struct err` runs on a
+ * never sees it: docs/local-socket.md says who does. Whatever takes a `struct err` runs on a
  * fiber.
  */
 #pragma once

@@ -1,4 +1,4 @@
-"""What Paddock assumes of the kernel and of its libraries: docs/requirements.md."""
+"""What Paddock assumes of the kernel and of its libraries: docs/install.md."""
 
 import json
 import os

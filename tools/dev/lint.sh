@@ -20,7 +20,7 @@ lint_clang_tidy() {
 lint_shellcheck() { sources '*.sh' | xargs -0 shellcheck dev .ci/run; }
 lint_black() { sources '*.py' | xargs -0 "$PYTHON" -m black --check --diff --quiet; }
 lint_flake8() { sources '*.py' | xargs -0 "$PYTHON" -m flake8; }
-lint_docs() { "$PYTHON" tools/reference.py --check; }
+lint_docs() { "$PYTHON" tools/reference.py --check && "$PYTHON" tools/manual.py; }
 
 lint_mypy() {
     "$PYTHON" -m mypy --cache-dir=build/mypy --no-error-summary tools tests/bench runtime/code/kernels

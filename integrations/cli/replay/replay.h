@@ -60,6 +60,6 @@ json_t *replay_pick(const json_t *object, const char *const *keys);
 /* rerun.c. A failure says why the rest can't be rerun. */
 int replay_rerun(struct replay *replay, struct err *err);
 
-/* report.c. docs/replay.md describes the report. */
+/* report.c. docs/trace.md describes the report. */
 json_t *replay_report(const struct replay *replay);
 void replay_print(const json_t *report);

@@ -1,4 +1,4 @@
-/* What the sidecar does for each of the daemon's asks: see docs/workspace-protocol.md. */
+/* What the sidecar does for each of the daemon's asks: see docs/local-socket.md. */
 #pragma once
 
 #include "integrations/cli/workspace/sidecar.h"
