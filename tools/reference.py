@@ -26,7 +26,7 @@ TOOLS_INTRO = """\
 - Relative paths start at `/workspace`, or at the image's `WORKDIR`.
 - A result has `structuredContent` and a text block, each complete alone. With a
   [workspace](workspaces.md), it may have [further members](#with-a-workspace).
-- [Errors, retries and cancelling](sandboxes.md#errors-retries-and-cancelling) work alike for all."""
+- [Errors, retries and cancelling](sandboxes.md#errors-retries-and-cancelling) are alike for all."""
 
 
 def load(path: Path) -> Schema:
