@@ -3,7 +3,7 @@
 
 PYTEST_PACKAGES=(python3 python3-pytest python3-pytest-xdist python3-jsonschema python3-fastapi
     python3-uvicorn python3-websockets mount procps nodejs busybox-static crun tmux zsh fish man-db
-    python3-cryptography xz-utils zstd)
+    python3-cryptography xz-utils zstd jq)
 NETWORK_TEST_PACKAGES=(ca-certificates nftables iproute2 git curl openssl openssh-client
     default-jdk-headless)
 
@@ -49,7 +49,7 @@ command_test() {
     local suite suites=(unit sanitize e2e compatibility soak)
     if [[ ${1-} == --full ]]; then
         suites+=(slow machines sdk languages clients ssh s3 browser desktop registries vm qemu
-            packages examples fronted debian13 kubernetes fuzz)
+            packages examples fronted debian13 kubernetes stated_limits fuzz)
         shift
         (($# == 0)) || die "--full runs every suite, so it takes no name"
     elif (($#)); then
