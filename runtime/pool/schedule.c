@@ -9,7 +9,10 @@
 #define REVIEW_MS MINUTE_MS
 /* For how long a sandbox outlasts the demand that it was built for. */
 #define LINGER_MS (5 * MINUTE_MS)
-/* For how long a kind that had to give way takes from no other of its tier. */
+/*
+ * For how long a kind that had to give way takes from no other of its tier. Two that take turns
+ * would otherwise evict each other before each claim.
+ */
 #define YIELD_MS (5 * MINUTE_MS)
 
 enum tier {

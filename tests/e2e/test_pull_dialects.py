@@ -1,6 +1,14 @@
 """
 What the distribution spec allows a registry, and what Docker Hub, GHCR and Artifact Registry are
-described as doing. The scripted registry on loopback plays each of them.
+described as doing. The scripted registry on loopback plays each of them. The sources:
+
+Any                https://github.com/opencontainers/distribution-spec/blob/main/spec.md
+Docker Hub         In https://github.com/docker/docs/tree/main/content:
+                   reference/api/registry/auth.md and manuals/docker-hub/usage/_index.md
+GHCR               Its users' reports, https://github.com/release-argus/Argus/issues/459 on Accept
+                   and https://github.com/openai/tunnel-client/issues/75 on tokens
+Artifact Registry  https://cloud.google.com/artifact-registry/docs/docker/authentication, and on
+                   redirects https://github.com/ahmetb/serverless-registry-proxy/issues/8
 """
 
 import base64
