@@ -18,7 +18,9 @@ def headers(folder: str, names: str) -> list[str]:
 
 
 # Each may include only those before it.
-LIBRARIES = runtime("base json network seccomp sync namespace config loop store http websocket")
+LIBRARIES = runtime(
+    "base json network seccomp sync namespace pid1 config oidc loop dialer store http websocket"
+)
 
 # A file belongs to the longest folder that it is in.
 PARTS = {
@@ -29,7 +31,7 @@ PARTS = {
     "layers": runtime("layers"),
     "archiver": runtime("archiver"),
     "puller": runtime("puller"),
-    "fetcher": runtime("oidc"),
+    "fetcher": runtime("fetcher"),
     "model": runtime(
         "sandbox history catalog archive trace oci template services pool code cluster"
     ),
@@ -48,7 +50,6 @@ BORROWED = {
     "launcher": ["mcp-server/edge/protocol.h", *runtime("vm/kernel.h vm/start.h")],
     "gateway": ["ebpf/egress.h"],
     "layers": runtime("init/keeper/user.h"),
-    "vm": headers("runtime/init", "dial events handout ports privileges"),
     "model": [
         *headers("runtime/launcher", "traces volume_mounts"),
         *headers("runtime/layers", "change envelope"),
@@ -57,9 +58,8 @@ BORROWED = {
     "daemon": [
         "mcp-server/rpc/",
         *(folder + "/" for folder in PARTS["model"]),
-        *headers("runtime/oidc", "jwks jwt owner"),
     ],
-    "edge": ["mcp-server/rpc/", "mcp-server/link/link.h", "runtime/oidc/jwt.h"],
+    "edge": ["mcp-server/rpc/", "mcp-server/link/link.h"],
     "front": [
         "mcp-server/rpc/",
         *headers("mcp-server", "access/credentials link/link"),
@@ -69,13 +69,11 @@ BORROWED = {
         # To start the other programs, and to check or write what they will read.
         *headers("mcp-server", "front/start link/key"),
         *headers("runtime/launcher", "options reload"),
-        *headers("runtime/oidc", "jwks jwt owner"),
         *runtime("oci/build_context.h puller/credentials.h trace/format.h vm/kernel.h vm/start.h"),
         "integrations/remote/url.h",
         # To pack and unpack as init does.
         *headers("runtime/init/files", "outflow pack path tar unpack"),
     ],
-    "remote": runtime("gateway/dial.h gateway/proxy.h oidc/jwt.h"),
 }
 
 WITHOUT_JSON = ["launcher", "init", "layers"]

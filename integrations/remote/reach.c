@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "integrations/remote/protocol.h"
-#include "runtime/gateway/dial.h"
-#include "runtime/gateway/proxy.h"
+#include "runtime/dialer/dial.h"
+#include "runtime/dialer/proxy.h"
 #include "runtime/http/crypto.h"
 
 /* The resolver shares its threads out by sandbox, and we are none. */

@@ -7,9 +7,9 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
 #include "runtime/base/text.h"
+#include "runtime/fetcher/protocol.h"
 #include "runtime/loop/socket.h"
 #include "runtime/oidc/jwks.h"
-#include "runtime/oidc/protocol.h"
 #include "runtime/sandbox/launcher_client.h"
 #include "runtime/sandbox/sandbox.h"
 

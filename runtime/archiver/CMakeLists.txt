@@ -9,7 +9,7 @@ add_library(paddock_s3_xml STATIC s3_xml.c)
 target_link_libraries(paddock_s3_xml PUBLIC paddock_json PkgConfig::EXPAT)
 
 add_executable(paddock-archiver folder.c main.c s3.c s3_notes.c s3_refusal.c s3_request.c)
-target_link_libraries(paddock-archiver PRIVATE paddock_archiver_protocol paddock_gateway_parsers
+target_link_libraries(paddock-archiver PRIVATE paddock_archiver_protocol paddock_network
                                                paddock_s3_xml paddock_seccomp PkgConfig::CURL
                                                PkgConfig::NETTLE)
 install(TARGETS paddock-archiver DESTINATION ${PADDOCK_LIBEXEC})

@@ -10,8 +10,8 @@ add_library(paddock_gateway_parsers STATIC dns_message.c opening.c tls_hello.c)
 target_link_libraries(paddock_gateway_parsers PUBLIC paddock_network)
 
 # What works without a sandbox or its rules.
-add_library(paddock_gateway_parts STATIC dial.c proxy.c resolve.c stand_ins.c)
-target_link_libraries(paddock_gateway_parts PUBLIC paddock_gateway_parsers paddock_loop)
+add_library(paddock_gateway_parts STATIC stand_ins.c)
+target_link_libraries(paddock_gateway_parts PUBLIC paddock_dialer paddock_gateway_parsers)
 
 add_executable(paddock-gateway
     confine.c connection.c control.c denial.c destination.c dns.c egress_map.c egress_ring.c

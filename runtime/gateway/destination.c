@@ -1,31 +1,6 @@
 #include "runtime/gateway/destination.h"
 
-#include <ifaddrs.h>
 #include <stdio.h>
-
-/* Listing the host's addresses takes longer than all the rest of a connection. */
-#define OWN_ADDRESSES_KEPT_MS 1000
-
-/* In doubt it is, which makes the check stricter. */
-static bool is_own_address(const struct address *address)
-{
-    static struct ifaddrs *all;
-    static int64_t listed_at_ms;
-    int64_t now_ms = clock_monotonic_ms();
-    if (!all || now_ms - listed_at_ms > OWN_ADDRESSES_KEPT_MS) {
-        freeifaddrs(TAKE(all));
-        if (getifaddrs(&all) < 0)
-            return true;
-        listed_at_ms = now_ms;
-    }
-
-    struct address own;
-    for (const struct ifaddrs *item = all; item; item = item->ifa_next)
-        if (item->ifa_addr && address_from_socket(item->ifa_addr, &own, NULL) == 0 &&
-            address_equal(&own, address))
-            return true;
-    return false;
-}
 
 struct destination destination_of(struct tenant *tenant, const struct address *dialled,
                                   uint16_t port)
@@ -59,10 +34,7 @@ enum verdict destination_check_address(const struct tenant *tenant,
                                        const struct destination *destination,
                                        const struct address *address)
 {
-    struct address inner;
-    bool is_own = address_is_public(address) &&
-                  (is_own_address(address) ||
-                   (address_find_tunnelled(address, &inner) && is_own_address(&inner)));
+    bool is_own = address_is_public(address) && address_is_own(address);
     return access_check_address(tenant->access, destination->stand_in ? &destination->host : NULL,
                                 address, destination->port, is_own);
 }

@@ -15,14 +15,15 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
+#include "runtime/base/sealed.h"
+#include "runtime/dialer/proxy.h"
+#include "runtime/dialer/resolve.h"
 #include "runtime/gateway/confine.h"
 #include "runtime/gateway/connection.h"
 #include "runtime/gateway/control.h"
 #include "runtime/gateway/egress_ring.h"
 #include "runtime/gateway/inspect/inspect.h"
 #include "runtime/gateway/protocol.h"
-#include "runtime/gateway/proxy.h"
-#include "runtime/gateway/resolve.h"
 #include "runtime/gateway/traffic.h"
 #include "runtime/seccomp/filter.h"
 
@@ -49,14 +50,7 @@ static int read_config(json_t **out_config, struct err *err)
 {
     OWNED_FD fd = GATEWAY_FD_CONFIG;
     OWNED_BUF text = {0};
-    uint8_t data[16 * KIB];
-    ssize_t length;
-    while ((length = pread(fd, data, sizeof(data), (off_t)text.length)) > 0) {
-        buf_append(&text, data, (size_t)length);
-        if (text.failed || text.length > CONFIG_MAX_BYTES)
-            return err_set(err, ERR_LIMIT, "The gateway's settings are too large.");
-    }
-    if (length < 0)
+    if (sealed_read(fd, CONFIG_MAX_BYTES, &text) < 0)
         return err_from_errno(err, "read the gateway's settings");
     if (json_parse(buf_span(&text), out_config, err) < 0)
         return err_set(err, ERR_INVALID_ARGUMENT, "The gateway's settings are not valid JSON.");

@@ -56,9 +56,9 @@ struct tenant *tenant_find(const char *id);
 int tenant_set(const struct sandbox_id *id, const json_t *request, struct tenant **out_tenant,
                struct err *err);
 
-/* The list holds one reference, and each connection another. */
 /* Call it whenever the secrets change. */
 void tenant_note_exposed(struct tenant *tenant);
 
+/* The list holds one reference, and each connection another. */
 void tenant_hold(struct tenant *tenant);
 void tenant_release(struct tenant *tenant);

@@ -8,9 +8,9 @@
  */
 #include "runtime/gateway/upstream.h"
 
+#include "runtime/dialer/dial.h"
+#include "runtime/dialer/proxy.h"
 #include "runtime/gateway/denial.h"
-#include "runtime/gateway/dial.h"
-#include "runtime/gateway/proxy.h"
 
 #define HTTP_PORT 80
 #define CONNECT_WAIT_MS 30000

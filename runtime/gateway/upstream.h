@@ -1,8 +1,8 @@
 /* The way from an allowed destination to a connected socket: directly, or through the proxy. */
 #pragma once
 
+#include "runtime/dialer/resolve.h"
 #include "runtime/gateway/destination.h"
-#include "runtime/gateway/resolve.h"
 
 /* Start with a zeroed one. Its socket is the caller's to abort, and to close also on failure. */
 struct upstream {

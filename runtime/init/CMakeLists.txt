@@ -6,11 +6,12 @@ add_subdirectory(files)
 
 # All but main(), for tests and fuzzers too.
 add_library(paddock_init STATIC
-    capture.c channels.c children.c connection.c dial.c events.c excerpt.c finder.c handout.c heap.c input.c job.c
-    jobs.c keepers.c ports.c privileges.c processes.c requests.c spool.c status.c tape.c
-    waits.c keeper/cpus.c keeper/keeper.c keeper/launch.c keeper/named_shell.c keeper/plain_file.c
+    capture.c channels.c children.c connection.c excerpt.c finder.c heap.c input.c job.c jobs.c
+    keepers.c processes.c requests.c spool.c status.c tape.c waits.c
+    keeper/cpus.c keeper/keeper.c keeper/launch.c keeper/named_shell.c keeper/plain_file.c
     keeper/shell_script.c keeper/user.c keeper/words.c)
-target_link_libraries(paddock_init PUBLIC paddock_init_protocol PRIVATE paddock_files paddock_seccomp)
+target_link_libraries(paddock_init PUBLIC paddock_init_protocol paddock_pid1
+                                   PRIVATE paddock_files paddock_seccomp)
 
 # It needs nothing of the image, so it is static, which the sanitizers can't be.
 if(NOT PADDOCK_SANITIZE)

@@ -1,8 +1,8 @@
 /* A job's output, on its way from the pipes or the terminal to its log. */
 #pragma once
 
-#include "runtime/init/events.h"
 #include "runtime/init/tape.h"
+#include "runtime/pid1/events.h"
 
 struct capture_source {
     struct watch watch;

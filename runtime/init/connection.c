@@ -4,14 +4,13 @@
 #include <sys/socket.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
 #include "runtime/init/heap.h"
+#include "runtime/pid1/listener.h"
 
 /* A buffer that has grown past this is freed once it is empty. */
 #define KEPT_BUFFER_BYTES (16 * KIB)
 #define RECEIVE_MIN_BYTES (4 * KIB)
 #define CONGESTED_BYTES (256 * KIB)
-#define ACCEPT_RETRY_MS 100
 /* As many as a sandbox's previews may have open, and some for its streams. */
 #define PASSINGS_MAX 320
 
@@ -23,8 +22,7 @@ struct passing {
 
 static struct {
     const struct connection_handlers *handlers;
-    struct watch listener;
-    struct timer accept_retry;
+    struct listener listener;
     struct watch peer;
     struct buf received;
     struct buf queued;
@@ -199,16 +197,8 @@ static void on_peer_ready(UNUSED struct watch *watch)
     connection_flush();
 }
 
-static void on_listener_ready(struct watch *watch)
+static void on_accepted(int fd)
 {
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        /* Out of descriptors or memory, the listener stays ready, and the loop would spin. */
-        watch_set(watch, 0);
-        timer_start(&connection.accept_retry, ACCEPT_RETRY_MS);
-        return;
-    }
-
     disconnect();
     connection.peer = watch_of(fd, on_peer_ready);
     OWNED_BUF hello = {0};
@@ -216,19 +206,11 @@ static void on_listener_ready(struct watch *watch)
     queue(0, INIT_HELLO, buf_span(&hello));
 }
 
-static void on_accept_retry(struct timer *timer)
-{
-    if (watch_set(&connection.listener, EPOLLIN) < 0)
-        timer_start(timer, ACCEPT_RETRY_MS);
-}
-
 int connection_listen(int listen_fd, const struct connection_handlers *handlers, struct err *err)
 {
     connection.handlers = handlers;
-    connection.listener = watch_of(listen_fd, on_listener_ready);
     connection.peer = watch_of(-1, on_peer_ready);
-    timer_init(&connection.accept_retry, on_accept_retry);
-    if (fd_set_nonblocking(listen_fd) < 0 || watch_set(&connection.listener, EPOLLIN) < 0)
+    if (listener_start(&connection.listener, listen_fd, on_accepted) < 0)
         return err_from_errno(err, "listen for the daemon");
     return 0;
 }

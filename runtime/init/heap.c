@@ -3,7 +3,7 @@
 #include <malloc.h>
 #include <stdbool.h>
 
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 
 #define LARGE_FRAME_BYTES (32 * KIB)
 /* Left to itself, malloc raises its limits after the first large block, and for good. */

@@ -1,9 +1,9 @@
 /* A job's input: the queue in front of its pipe or terminal, and how much each writer has given. */
 #pragma once
 
-#include "runtime/init/events.h"
 #include "runtime/init/protocol.h"
 #include "runtime/init/tape.h"
+#include "runtime/pid1/events.h"
 
 struct input {
     struct watch watch;

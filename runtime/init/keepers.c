@@ -11,8 +11,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/init/connection.h"
-#include "runtime/init/events.h"
 #include "runtime/init/heap.h"
+#include "runtime/pid1/events.h"
 
 /* An idle keeper is an eighth of an idle sandbox's memory, and a new one takes half a millisecond.
  */

@@ -17,12 +17,12 @@
 #include "runtime/base/log.h"
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
-#include "runtime/init/handout.h"
 #include "runtime/init/heap.h"
 #include "runtime/init/jobs.h"
-#include "runtime/init/privileges.h"
 #include "runtime/init/requests.h"
 #include "runtime/init/waits.h"
+#include "runtime/pid1/handout.h"
+#include "runtime/pid1/privileges.h"
 
 static void on_connection_lost(void)
 {

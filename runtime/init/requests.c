@@ -2,10 +2,10 @@
 
 #include "runtime/init/children.h"
 #include "runtime/init/connection.h"
-#include "runtime/init/dial.h"
 #include "runtime/init/jobs.h"
 #include "runtime/init/status.h"
 #include "runtime/init/waits.h"
+#include "runtime/pid1/dial.h"
 
 #define malformed(err) err_set(err, ERR_INVALID_ARGUMENT, "Init can't read the daemon's request.")
 

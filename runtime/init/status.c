@@ -4,8 +4,8 @@
 #include <unistd.h>
 
 #include "runtime/init/jobs.h"
-#include "runtime/init/ports.h"
 #include "runtime/init/processes.h"
+#include "runtime/pid1/ports.h"
 
 #define US_PER_SECOND 1000000
 
@@ -77,6 +77,6 @@ int status_read(bool with_lists, struct init_status *out_status, struct err *err
     list_jobs(out_status, true);
     list_jobs(out_status, false);
     if (out_status->processes > 0)
-        ports_list(out_status);
+        ports_list(out_status->ports, &out_status->port_count, INIT_STATUS_PORTS_MAX);
     return 0;
 }

@@ -2,10 +2,10 @@
 #include <sched.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/fetcher/protocol.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/launcher/ids.h"
 #include "runtime/namespace/child.h"
-#include "runtime/oidc/protocol.h"
 
 void fetcher_prepare(struct launcher *launcher)
 {

@@ -41,6 +41,8 @@ bool address_is_public(const struct address *address);
 bool address_is_unspecified(const struct address *address);
 /* The IPv4 address that a NAT64, 6to4 or ISATAP address leads to. */
 bool address_find_tunnelled(const struct address *address, struct address *out_v4);
+/* Whether it, or where it is tunnelled to, was this host's within 1 s. In doubt it is. */
+bool address_is_own(const struct address *address);
 
 /* `bits` counts from the start of all 128, so an IPv4 /24 has 120. */
 struct subnet {

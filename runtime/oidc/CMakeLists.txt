@@ -1,8 +1,3 @@
 # What reads tokens and keys. It has no cryptography, so that the command line can link it.
 add_library(paddock_oidc STATIC jwks.c jwt.c owner.c)
 target_link_libraries(paddock_oidc PUBLIC paddock_json)
-
-add_executable(paddock-fetcher fetcher.c)
-target_link_libraries(paddock-fetcher PRIVATE paddock_config paddock_oidc
-                                              paddock_seccomp PkgConfig::CURL)
-install(TARGETS paddock-fetcher DESTINATION ${PADDOCK_LIBEXEC})

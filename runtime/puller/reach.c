@@ -1,6 +1,5 @@
 #include "runtime/puller/reach.h"
 
-#include <ifaddrs.h>
 #include <netdb.h>
 #include <stdio.h>
 
@@ -121,30 +120,13 @@ int reach_check(const struct reach *reach, const struct origin *origin,
     return 0;
 }
 
-/* In doubt it is, which makes the check stricter. */
-static bool is_own_address(const struct address *address)
-{
-    struct ifaddrs *all;
-    struct address own;
-    struct address inner = *address;
-    if (getifaddrs(&all) < 0)
-        return true;
-    address_find_tunnelled(address, &inner);
-    bool is_own = false;
-    for (const struct ifaddrs *item = all; item && !is_own; item = item->ifa_next)
-        is_own = item->ifa_addr && address_from_socket(item->ifa_addr, &own, NULL) == 0 &&
-                 (address_equal(&own, address) || address_equal(&own, &inner));
-    freeifaddrs(all);
-    return is_own;
-}
-
 int reach_check_socket(const struct reach *reach, const struct origin *origin,
                        const struct sockaddr *socket, struct err *err)
 {
     struct address address;
     if (address_from_socket(socket, &address, NULL) < 0)
         return err_set(err, ERR_DENIED, "%s has an address of no known kind.", origin->host.text);
-    return reach_check(reach, origin, &address, is_own_address(&address), err);
+    return reach_check(reach, origin, &address, address_is_own(&address), err);
 }
 
 int reach_check_proxied(const struct reach *reach, const struct origin *origin, bool *out_is_pinned,
@@ -153,7 +135,7 @@ int reach_check_proxied(const struct reach *reach, const struct origin *origin, 
     bool is_stranger = json_array_size(reach->private) == 0;
     *out_is_pinned = false;
     if (find_literal(origin, out_address))
-        return reach_check(reach, origin, out_address, is_own_address(out_address), err);
+        return reach_check(reach, origin, out_address, address_is_own(out_address), err);
     if (reach_check(reach, origin, NULL, false, err) < 0)
         return -1;
 

@@ -156,12 +156,11 @@ static int explain_refusal(const struct download *download, struct err *err)
 static int explain_cut(const struct download *download, const char *cause, struct err *err)
 {
     char of[32] = "";
-    OWNED char *kept = strdup(cause);
     if (download->blob)
         snprintf(of, sizeof(of), " of %" PRIu64, download->blob->size_bytes);
     return err_set(err, ERR_UNAVAILABLE,
                    "The download of %s was cut after %" PRIu64 "%s bytes. %s Try again.",
-                   download->name, download->done_bytes, of, kept ?: "");
+                   download->name, download->done_bytes, of, cause);
 }
 
 static int try_once(struct download *download, struct err *err)

@@ -6,7 +6,7 @@
 #include <sys/socket.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 
 struct channel {
     struct list link;

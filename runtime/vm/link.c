@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 
 #define RECEIVE_BYTES (64 * KIB)
 #define KEPT_BUFFER_BYTES (256 * KIB)

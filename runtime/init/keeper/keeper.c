@@ -11,7 +11,7 @@
 #include "runtime/base/fd.h"
 #include "runtime/init/keeper/cpus.h"
 #include "runtime/init/keeper/launch.h"
-#include "runtime/init/privileges.h"
+#include "runtime/pid1/privileges.h"
 
 enum keeper_fd {
     KEEPER_FD_SOCKET = 3,

@@ -9,10 +9,10 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/unix_socket.h"
-#include "runtime/init/events.h"
 #include "runtime/namespace/child.h"
 #include "runtime/namespace/first.h"
 #include "runtime/namespace/mounts.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/guest/guest.h"
 #include "runtime/vm/initramfs.h"
 

@@ -11,8 +11,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
-#include "runtime/init/dial.h"
-#include "runtime/init/events.h"
+#include "runtime/pid1/dial.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/channels.h"
 #include "runtime/vm/guest/guest.h"
 #include "runtime/vm/initramfs.h"

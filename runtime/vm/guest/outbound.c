@@ -3,14 +3,13 @@
 #include <sys/socket.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
-#include "runtime/init/ports.h"
 #include "runtime/namespace/steering.h"
+#include "runtime/pid1/listener.h"
+#include "runtime/pid1/ports.h"
 #include "runtime/vm/channels.h"
 #include "runtime/vm/guest/guest.h"
 #include "runtime/vm/initramfs.h"
 
-#define ACCEPT_RETRY_MS 100
 #define WAITING_MAX 256
 #define LOOK_UP_WAIT_MS 5000
 
@@ -21,9 +20,7 @@ struct waiting {
 };
 
 static struct {
-    struct watch listeners[PLAN_SOCKET_COUNT - PLAN_SOCKET_TCP_V4];
-    size_t listener_count;
-    struct timer accept_retry;
+    struct listener listeners[PLAN_SOCKET_COUNT - PLAN_SOCKET_TCP_V4];
     struct waiting waiting[WAITING_MAX];
     size_t waiting_count;
     struct timer patience;
@@ -71,27 +68,8 @@ static void on_patience_over(UNUSED struct timer *timer)
     release(true);
 }
 
-static void watch_listeners(uint32_t events)
+static void on_accepted(int fd)
 {
-    for (size_t i = 0; i < outbound.listener_count; i++)
-        watch_set(&outbound.listeners[i], events);
-}
-
-static void on_accept_retry(UNUSED struct timer *timer)
-{
-    watch_listeners(EPOLLIN);
-}
-
-static void on_listener_ready(struct watch *watch)
-{
-    int fd = accept4(watch->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        /* Out of memory, the listener stays ready, and the loop would spin. */
-        watch_listeners(0);
-        timer_start(&outbound.accept_retry, ACCEPT_RETRY_MS);
-        return;
-    }
-
     /* A stand-in's IPv6 twin ends in it. */
     union ports_address name;
     struct span address = destination_of(fd, &name);
@@ -115,10 +93,10 @@ int outbound_start(struct err *err)
         steering_apply(&steering, false, &sockets, err) < 0)
         return -1;
 
-    for (size_t i = PLAN_SOCKET_TCP_V4; i < sockets.count; i++)
-        outbound.listeners[outbound.listener_count++] = watch_of(sockets.fds[i], on_listener_ready);
-    timer_init(&outbound.accept_retry, on_accept_retry);
     timer_init(&outbound.patience, on_patience_over);
-    watch_listeners(EPOLLIN);
+    struct listener *listener = outbound.listeners;
+    for (size_t i = PLAN_SOCKET_TCP_V4; i < sockets.count; i++)
+        if (listener_start(listener++, sockets.fds[i], on_accepted) < 0)
+            return err_from_errno(err, "listen for the sandbox's connections");
     return resolver_start(sockets.fds[PLAN_SOCKET_DNS], err);
 }

@@ -7,7 +7,7 @@
 #include <netinet/in.h>
 #include <sys/socket.h>
 
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/guest/guest.h"
 
 #define MESSAGE_MAX 4096

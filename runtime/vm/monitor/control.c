@@ -4,12 +4,10 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
+#include "runtime/pid1/listener.h"
 #include "runtime/vm/channels.h"
 #include "runtime/vm/monitor/monitor.h"
 #include "runtime/vm/start.h"
-
-#define ACCEPT_RETRY_MS 100
 
 #define malformed(err) err_set(err, ERR_INVALID_ARGUMENT, "The VM can't read the daemon's request.")
 
@@ -25,9 +23,8 @@ struct request {
 };
 
 static struct {
-    struct watch requests;
-    struct watch init;
-    struct timer accept_retry;
+    struct listener requests;
+    struct listener init;
     struct list waiting;
 } control = {.waiting = {&control.waiting, &control.waiting}};
 
@@ -103,6 +100,15 @@ static int serve_boot(struct request *request, struct err *err)
     return machine_boot(&shape, request->fd, err) ?: put_on_disk(request->fd, err);
 }
 
+/* Init drops the connection that it had, and so ends that channel. */
+static void on_init_accepted(int fd)
+{
+    OWNED_BUF target = {0};
+    struct err ignored;
+    wire_put_u8(&target, LINK_TO_INIT);
+    channel_open(fd, &target, NULL, NULL, &ignored);
+}
+
 static int serve_load(struct request *request, struct err *err)
 {
     const char *name = wire_get_string(&request->fields);
@@ -113,7 +119,9 @@ static int serve_load(struct request *request, struct err *err)
         return -1;
     struct vm_shape shape = machine_shape();
     vm_shape_put(&request->answer, &shape);
-    return watch_set(&control.init, EPOLLIN) < 0 ? err_from_errno(err, "await the daemon") : 0;
+    if (listener_start(&control.init, INIT_FD_LISTEN, on_init_accepted) < 0)
+        return err_from_errno(err, "await the daemon");
+    return 0;
 }
 
 static int serve_save(struct request *request, struct err *err)
@@ -240,54 +248,22 @@ void control_serve(void)
     }
 }
 
-static int accept_from(struct watch *listener)
+static void on_request_accepted(int fd)
 {
-    int fd = accept4(listener->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0) {
-        /* Out of descriptors or memory, the listener stays ready, and the loop would spin. */
-        watch_set(listener, 0);
-        timer_start(&control.accept_retry, ACCEPT_RETRY_MS);
-    }
-    return fd;
-}
-
-static void on_accept_retry(UNUSED struct timer *timer)
-{
-    watch_set(&control.requests, EPOLLIN);
-    watch_set(&control.init, machine_has_guest() ? EPOLLIN : 0);
-}
-
-static void on_requests_ready(struct watch *watch)
-{
-    OWNED_FD fd = accept_from(watch);
-    struct request *request = fd < 0 ? NULL : calloc(1, sizeof(*request));
+    OWNED_FD owned_fd = fd;
+    struct request *request = calloc(1, sizeof(*request));
     if (!request)
         return;
     list_init(&request->link);
     request->fd = -1;
-    request->peer = watch_of(fd_take(&fd), on_request_ready);
+    request->peer = watch_of(fd_take(&owned_fd), on_request_ready);
     if (watch_set(&request->peer, EPOLLIN) < 0)
         request_free(request);
 }
 
-/* Init drops the connection that it had, and so ends that channel. */
-static void on_init_ready(struct watch *watch)
-{
-    OWNED_BUF target = {0};
-    struct err ignored;
-    int fd = accept_from(watch);
-    wire_put_u8(&target, LINK_TO_INIT);
-    if (fd >= 0)
-        channel_open(fd, &target, NULL, NULL, &ignored);
-}
-
 int control_listen(struct err *err)
 {
-    control.requests = watch_of(VM_FD_CONTROL, on_requests_ready);
-    control.init = watch_of(INIT_FD_LISTEN, on_init_ready);
-    timer_init(&control.accept_retry, on_accept_retry);
-    if (fd_set_nonblocking(VM_FD_CONTROL) < 0 || fd_set_nonblocking(INIT_FD_LISTEN) < 0 ||
-        watch_set(&control.requests, EPOLLIN) < 0)
+    if (listener_start(&control.requests, VM_FD_CONTROL, on_request_accepted) < 0)
         return err_from_errno(err, "listen for the daemon");
     return 0;
 }

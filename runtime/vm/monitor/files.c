@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
 #include "runtime/namespace/child.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/files/server.h"
 #include "runtime/vm/monitor/monitor.h"
 

@@ -3,8 +3,8 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
-#include "runtime/init/ports.h"
+#include "runtime/pid1/events.h"
+#include "runtime/pid1/ports.h"
 #include "runtime/vm/channels.h"
 #include "runtime/vm/monitor/monitor.h"
 

@@ -15,9 +15,9 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/log.h"
-#include "runtime/init/events.h"
-#include "runtime/init/handout.h"
-#include "runtime/init/privileges.h"
+#include "runtime/pid1/events.h"
+#include "runtime/pid1/handout.h"
+#include "runtime/pid1/privileges.h"
 #include "runtime/vm/monitor/monitor.h"
 #include "runtime/vm/monitor/qemu.h"
 #include "runtime/vm/start.h"

@@ -13,8 +13,8 @@
 
 #include "runtime/base/fd.h"
 #include "runtime/base/text.h"
-#include "runtime/init/events.h"
 #include "runtime/namespace/child.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/kernel.h"
 #include "runtime/vm/monitor/cpu.h"
 #include "runtime/vm/monitor/qmp.h"

@@ -1,7 +1,8 @@
 /* The text that init and keepers read inside a sandbox: user tables, and files in /proc. */
 #include "runtime/init/keeper/user.h"
-#include "runtime/init/ports.h"
 #include "runtime/init/processes.h"
+#include "runtime/init/protocol.h"
+#include "runtime/pid1/ports.h"
 #include "tests/fuzz/fuzz.h"
 
 /* The wanted user, a NUL, and then what serves as both tables. */
@@ -24,7 +25,7 @@ static void fuzz_ports(const struct buf *text)
     if (!table)
         return;
     struct init_status status = {0};
-    ports_add_listening(table, &status);
+    ports_add_listening(table, status.ports, &status.port_count, INIT_STATUS_PORTS_MAX);
     fclose(table);
 
     OWNED_BUF payload = {0};

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 #include "runtime/vm/channels.h"
 #include "tests/fuzz/fuzz.h"
 

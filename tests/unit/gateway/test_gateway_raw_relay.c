@@ -4,7 +4,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
-#include "runtime/gateway/dial.h"
+#include "runtime/dialer/dial.h"
 #include "runtime/loop/raw_relay.h"
 #include "tests/unit/unit.h"
 

@@ -1,6 +1,7 @@
 /* Reading /proc: processes, their trees, and listening ports. */
-#include "runtime/init/ports.h"
 #include "runtime/init/processes.h"
+#include "runtime/init/protocol.h"
+#include "runtime/pid1/ports.h"
 #include "tests/unit/unit.h"
 
 #define STAT_TAIL " 34 56 78 0 -1 4194304 100 0 0 0 5 6 7 8 20 0 "
@@ -61,7 +62,7 @@ static void test_a_tree_is_one_job_and_no_keeper(UNUSED void **state)
 static void add_ports(struct buf *text, struct init_status *status)
 {
     FILE *table = fmemopen(text->data, text->length, "r");
-    ports_add_listening(table, status);
+    ports_add_listening(table, status->ports, &status->port_count, INIT_STATUS_PORTS_MAX);
     fclose(table);
 }
 

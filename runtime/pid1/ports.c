@@ -1,24 +1,27 @@
-#include "runtime/init/ports.h"
+#include "runtime/pid1/ports.h"
 
 #include <netinet/tcp.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "runtime/base/macros.h"
+#include "runtime/network/plan.h"
 
 #define WORD_DIGITS ((size_t)8)
 
 static const char *const table_paths[] = {"/proc/net/tcp", "/proc/net/tcp6"};
 
-static void insert(struct init_status *status, uint16_t port)
+static void insert(uint16_t *ports, uint32_t *count, uint32_t max, uint16_t port)
 {
     uint32_t place = 0;
-    while (place < status->port_count && status->ports[place] < port)
+    while (place < *count && ports[place] < port)
         place++;
-    if (place == INIT_STATUS_PORTS_MAX ||
-        (place < status->port_count && status->ports[place] == port))
+    if (place == max || (place < *count && ports[place] == port))
         return;
 
-    status->port_count = MIN(status->port_count + 1, INIT_STATUS_PORTS_MAX);
-    memmove(&status->ports[place + 1], &status->ports[place],
-            (status->port_count - 1 - place) * sizeof(port));
-    status->ports[place] = port;
+    *count = MIN(*count + 1, max);
+    memmove(&ports[place + 1], &ports[place], (*count - 1 - place) * sizeof(port));
+    ports[place] = port;
 }
 
 /* The kernel prints an address as words in the network's byte order. */
@@ -68,10 +71,10 @@ static bool next_listener(FILE *table, union ports_address *out_address)
     return false;
 }
 
-void ports_add_listening(FILE *table, struct init_status *status)
+void ports_add_listening(FILE *table, uint16_t *ports, uint32_t *count, uint32_t max)
 {
     for (union ports_address address; next_listener(table, &address);)
-        insert(status, ntohs(address.v4.sin_port));
+        insert(ports, count, max, ntohs(address.v4.sin_port));
 }
 
 static void close_table(FILE **table)
@@ -80,12 +83,12 @@ static void close_table(FILE **table)
         fclose(*table);
 }
 
-void ports_list(struct init_status *status)
+void ports_list(uint16_t *ports, uint32_t *count, uint32_t max)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(table_paths); i++) {
         CLEANUP(close_table) FILE *table = fopen(table_paths[i], "re");
         if (table)
-            ports_add_listening(table, status);
+            ports_add_listening(table, ports, count, max);
     }
 }
 

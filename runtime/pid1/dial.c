@@ -1,10 +1,10 @@
-#include "runtime/init/dial.h"
+#include "runtime/pid1/dial.h"
 
 #include <errno.h>
 #include <sys/socket.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/init/ports.h"
+#include "runtime/pid1/ports.h"
 
 /* Returns the socket, or -1 with errno set. */
 static int begin(const union ports_address *address)

@@ -1,7 +1,7 @@
 /* Connects to the first of several addresses that answers. */
 #pragma once
 
-#include "runtime/gateway/resolve.h"
+#include "runtime/dialer/resolve.h"
 #include "runtime/loop/socket.h"
 
 /* On a fiber, whose cancellation ends the wait. `out_address` is the one that it reached. */

@@ -7,9 +7,9 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/sealed.h"
 #include "runtime/config/site_oidc.h"
+#include "runtime/fetcher/protocol.h"
 #include "runtime/network/proxy_settings.h"
 #include "runtime/oidc/jwks.h"
-#include "runtime/oidc/protocol.h"
 #include "runtime/seccomp/filter.h"
 #include "runtime/seccomp/landlock.h"
 

@@ -1,4 +1,4 @@
-#include "runtime/init/events.h"
+#include "runtime/pid1/events.h"
 
 #include <limits.h>
 

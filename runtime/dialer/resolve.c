@@ -1,4 +1,4 @@
-#include "runtime/gateway/resolve.h"
+#include "runtime/dialer/resolve.h"
 
 #include <errno.h>
 #include <netdb.h>

@@ -1,4 +1,4 @@
-#include "runtime/gateway/dial.h"
+#include "runtime/dialer/dial.h"
 
 #include <errno.h>
 #include <netinet/tcp.h>

@@ -1,4 +1,4 @@
-#include "runtime/init/privileges.h"
+#include "runtime/pid1/privileges.h"
 
 #include <errno.h>
 #include <fcntl.h>

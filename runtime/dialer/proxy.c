@@ -1,9 +1,9 @@
-#include "runtime/gateway/proxy.h"
+#include "runtime/dialer/proxy.h"
 
 #include <errno.h>
 
 #include "runtime/base/log.h"
-#include "runtime/gateway/dial.h"
+#include "runtime/dialer/dial.h"
 #include "runtime/network/proxy_settings.h"
 
 #define ALWAYS_DIRECT "localhost,127.0.0.0/8,::1"

@@ -1,4 +1,4 @@
-/* Init's one loop: descriptors and timers. It sleeps for as long as neither has anything. */
+/* A program's one loop: descriptors and timers. It sleeps for as long as neither has anything. */
 #pragma once
 
 #include <sys/epoll.h>
