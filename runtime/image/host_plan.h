@@ -27,5 +27,10 @@ int host_plan_accounts(int host_fd, struct plan *plan, struct err *err);
 int host_plan_trust(int host_fd, int trust_fd, struct plan *plan, struct err *err);
 /* All that lies over the host's /usr. */
 int host_plan_usr(int host_fd, bool rootless, struct plan *plan, struct err *err);
-/* The part of that which hides what is not world-readable. */
+/*
+ * After that: adds a folder for files of ours, and returns whether it could. It can't if that would
+ * cover a link of the host's, or bring to light what a whiteout hides.
+ */
+bool host_plan_usr_folder(int host_fd, struct plan *plan, const char *path);
+/* The part of host_plan_usr() which hides what is not world-readable. */
 int host_plan_whiteouts(int host_fd, struct plan *plan, struct err *err);

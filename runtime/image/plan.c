@@ -58,6 +58,20 @@ void plan_add_file(struct plan *plan, const char *path, mode_t mode, const struc
     plan_add(plan, PLAN_FILE, path, mode, buf_span(content));
 }
 
+const struct plan_entry *plan_find(const struct plan *plan, const char *path)
+{
+    for (size_t i = plan->count; i > 0; i--)
+        if (strcmp(plan->entries[i - 1].path, path) == 0)
+            return &plan->entries[i - 1];
+    return NULL;
+}
+
+bool plan_has(const struct plan *plan, const char *path, enum plan_kind kind)
+{
+    const struct plan_entry *entry = plan_find(plan, path);
+    return entry && entry->kind == kind;
+}
+
 /* By path, and the latest first. */
 static int compare_entries(const void *left, const void *right)
 {

@@ -46,6 +46,10 @@ void plan_add(struct plan *plan, enum plan_kind kind, const char *path, mode_t m
 void plan_add_folder(struct plan *plan, const char *path, mode_t mode);
 void plan_add_file(struct plan *plan, const char *path, mode_t mode, const struct buf *content);
 
+/* The last entry with that path, or NULL. It lasts until the next is added. */
+const struct plan_entry *plan_find(const struct plan *plan, const char *path);
+bool plan_has(const struct plan *plan, const char *path, enum plan_kind kind);
+
 /* Puts parents before their children and drops what was replaced. All below need this first. */
 int plan_finish(struct plan *plan, struct err *err);
 

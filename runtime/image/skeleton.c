@@ -123,11 +123,6 @@ static const struct fixture with_dpkg[] = {
      "force-confdef\n"
      "force-confold\n"},
 
-    /* Installing a package starts no service. */
-    {PLAN_FOLDER, 0755, "usr/sbin", ""},
-    {PLAN_FILE, 0755, "usr/sbin/policy-rc.d",
-     "#!/bin/sh\n"
-     "exit 101\n"},
     {0},
 };
 
@@ -135,6 +130,15 @@ static void add_fixtures(struct plan *plan, const struct fixture *table)
 {
     for (; table->path; table++)
         plan_add(plan, table->kind, table->path, table->mode, span_of_string(table->data));
+}
+
+static void add_dpkg(int host_fd, struct plan *plan)
+{
+    add_fixtures(plan, with_dpkg);
+    /* Installing a package starts no service. */
+    if (host_plan_usr_folder(host_fd, plan, "usr/sbin"))
+        plan_add(plan, PLAN_FILE, "usr/sbin/policy-rc.d", 0755,
+                 span_of_string("#!/bin/sh\nexit 101\n"));
 }
 
 /* /usr is all that a sandbox gets of the host's programs, so these must be links into it. */
@@ -161,6 +165,6 @@ int host_plan_skeleton(int host_fd, struct plan *plan, struct err *err)
 {
     add_fixtures(plan, on_every_host);
     if (faccessat(host_fd, "var/lib/dpkg/status", F_OK, 0) == 0)
-        add_fixtures(plan, with_dpkg);
+        add_dpkg(host_fd, plan);
     return add_usr_links(host_fd, plan, err);
 }

@@ -32,21 +32,6 @@ static const char *const other_key_stores[] = {
     NULL,
 };
 
-/* The last entry with that path, or NULL. It lasts until the next is added. */
-static const struct plan_entry *find(const struct plan *plan, const char *path)
-{
-    for (size_t i = plan->count; i > 0; i--)
-        if (strcmp(plan->entries[i - 1].path, path) == 0)
-            return &plan->entries[i - 1];
-    return NULL;
-}
-
-static bool has(const struct plan *plan, const char *path, enum plan_kind kind)
-{
-    const struct plan_entry *entry = find(plan, path);
-    return entry && entry->kind == kind;
-}
-
 static void add_link(struct plan *plan, const char *path, const char *target)
 {
     OWNED_BUF absolute = {0};
@@ -58,51 +43,38 @@ static void add_link(struct plan *plan, const char *path, const char *target)
 static void redirect(struct plan *plan, const char *const *paths, const char *target)
 {
     for (; *paths; paths++)
-        if (find(plan, *paths))
+        if (plan_find(plan, *paths))
             add_link(plan, *paths, target);
 }
 
 /* On Red Hat's distributions the folder is a link, to one that has ca-bundle.crt. */
 static void add_certs_folder(struct plan *plan)
 {
-    if (has(plan, "etc/ssl/certs", PLAN_LINK))
+    if (plan_has(plan, "etc/ssl/certs", PLAN_LINK))
         add_link(plan, "etc/ssl/certs/ca-bundle.crt", BUNDLE_PATH);
     plan_add_folder(plan, "etc/ssl/certs", 0755);
 }
 
 static void link_hosts_bundle(struct plan *plan)
 {
-    for (const char *const *path = other_bundles; *path && !find(plan, BUNDLE_PATH); path++) {
-        if (has(plan, *path, PLAN_FILE)) {
+    for (const char *const *path = other_bundles; *path && !plan_find(plan, BUNDLE_PATH); path++) {
+        if (plan_has(plan, *path, PLAN_FILE)) {
             add_certs_folder(plan);
             add_link(plan, BUNDLE_PATH, *path);
         }
     }
 }
 
-/* A folder of ours would cover a link of the host's, or bring to light what a whiteout hides. */
-static bool add_usr_folder(int host_fd, struct plan *plan, const char *path)
-{
-    struct stat status;
-    if (fstatat(host_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
-        status.st_mode = S_IFDIR | 0755;
-    if (!S_ISDIR(status.st_mode) || !host_files_is_public(status.st_mode) ||
-        has(plan, path, PLAN_WHITEOUT))
-        return false;
-    plan_add_folder(plan, path, host_files_folder_mode(status.st_mode));
-    return true;
-}
-
 /* So that the CA survives update-ca-certificates and update-ca-trust, which packages run. */
 static void add_anchors(int host_fd, struct plan *plan, const struct buf *ca)
 {
-    if (add_usr_folder(host_fd, plan, "usr/local") &&
-        add_usr_folder(host_fd, plan, "usr/local/share") &&
-        add_usr_folder(host_fd, plan, "usr/local/share/ca-certificates"))
+    if (host_plan_usr_folder(host_fd, plan, "usr/local") &&
+        host_plan_usr_folder(host_fd, plan, "usr/local/share") &&
+        host_plan_usr_folder(host_fd, plan, "usr/local/share/ca-certificates"))
         plan_add_file(plan, "usr/local/share/ca-certificates/paddock.crt", 0644, ca);
-    if (has(plan, "etc/pki/ca-trust/source/anchors", PLAN_FOLDER))
+    if (plan_has(plan, "etc/pki/ca-trust/source/anchors", PLAN_FOLDER))
         plan_add_file(plan, "etc/pki/ca-trust/source/anchors/paddock.crt", 0644, ca);
-    if (has(plan, "etc/ca-certificates/trust-source/anchors", PLAN_FOLDER))
+    if (plan_has(plan, "etc/ca-certificates/trust-source/anchors", PLAN_FOLDER))
         plan_add_file(plan, "etc/ca-certificates/trust-source/anchors/paddock.crt", 0644, ca);
 }
 

@@ -1,4 +1,6 @@
 /* What lies over the host's /usr. */
+#include <fcntl.h>
+
 #include "runtime/image/host_files.h"
 #include "runtime/image/host_plan.h"
 
@@ -29,4 +31,16 @@ int host_plan_usr(int host_fd, bool rootless, struct plan *plan, struct err *err
         return -1;
     return rootless ? host_files_add(host_fd, install_folders, HOST_FILES_FOLDERS, plan, err)
                     : host_plan_whiteouts(host_fd, plan, err);
+}
+
+bool host_plan_usr_folder(int host_fd, struct plan *plan, const char *path)
+{
+    struct stat status;
+    if (fstatat(host_fd, path, &status, AT_SYMLINK_NOFOLLOW) < 0)
+        status.st_mode = S_IFDIR | 0755;
+    if (!S_ISDIR(status.st_mode) || !host_files_is_public(status.st_mode) ||
+        plan_has(plan, path, PLAN_WHITEOUT))
+        return false;
+    plan_add_folder(plan, path, host_files_folder_mode(status.st_mode));
+    return true;
 }

@@ -10,19 +10,11 @@ static void make_plan(int host_fd, bool rootless, struct plan *plan)
     assert_ok(host_plan_make(host_fd, -1, rootless, plan, &err), err);
 }
 
-static const struct plan_entry *find(const struct plan *plan, const char *path)
-{
-    for (size_t i = 0; i < plan->count; i++)
-        if (strcmp(plan->entries[i].path, path) == 0)
-            return &plan->entries[i];
-    return NULL;
-}
-
 /* A NULL `data` is not compared. */
 static void assert_entry(const struct plan *plan, const char *path, enum plan_kind kind,
                          const char *data)
 {
-    const struct plan_entry *entry = find(plan, path);
+    const struct plan_entry *entry = plan_find(plan, path);
     if (!entry || entry->kind != kind)
         fail_msg("%s is missing, or of another kind", path);
     else if (data)
@@ -38,12 +30,23 @@ static void test_takes_what_programs_need(void **state)
     make_plan(host_fd, false, &plan);
 
     assert_entry(&plan, "bin", PLAN_LINK, "usr/bin");
-    assert_null(find(&plan, "lib64"));
+    assert_null(plan_find(&plan, "lib64"));
     assert_entry(&plan, "etc/alternatives/cc", PLAN_LINK, "/usr/bin/gcc");
     assert_entry(&plan, "etc/java-17-openjdk/security/java.security", PLAN_FILE, "a=b\n");
     assert_entry(&plan, "var/lib/dpkg/status", PLAN_COPY, NULL);
     assert_entry(&plan, "var/lib/dpkg/statoverride", PLAN_FILE, "");
     assert_entry(&plan, "usr/sbin/policy-rc.d", PLAN_FILE, "#!/bin/sh\nexit 101\n");
+}
+
+static void test_our_own_files_uncover_no_private_folder(void **state)
+{
+    OWNED_FD host_fd = fake_host_make(*state);
+    put_folder(host_fd, "usr/sbin", 0750);
+    OWNED_PLAN plan = {0};
+    make_plan(host_fd, false, &plan);
+
+    assert_entry(&plan, "usr/sbin", PLAN_WHITEOUT, NULL);
+    assert_null(plan_find(&plan, "usr/sbin/policy-rc.d"));
 }
 
 static void test_takes_no_credentials(void **state)
@@ -137,10 +140,10 @@ static void test_hides_what_is_not_world_readable(void **state)
                             "usr/lib/fifo", "usr/local/etc/npmrc"};
     for (size_t i = 0; i < ARRAY_LENGTH(hidden); i++)
         assert_entry(&plan, hidden[i], PLAN_WHITEOUT, NULL);
-    assert_int_equal(find(&plan, "usr/lib")->mode, 0775);
-    assert_null(find(&plan, "usr/lib/closed/inside"));
-    assert_null(find(&plan, "usr/lib/link"));
-    assert_null(find(&plan, "usr/bin/bash"));
+    assert_int_equal(plan_find(&plan, "usr/lib")->mode, 0775);
+    assert_null(plan_find(&plan, "usr/lib/closed/inside"));
+    assert_null(plan_find(&plan, "usr/lib/link"));
+    assert_null(plan_find(&plan, "usr/bin/bash"));
 }
 
 /* The walk is shared out by path and depth, and no entry may fall between the shares. */
@@ -175,8 +178,8 @@ static void test_rootless_mirrors_the_folders_for_installs(void **state)
     assert_entry(&plan, "usr/bin", PLAN_FOLDER, NULL);
     assert_entry(&plan, "usr/lib/node_modules", PLAN_FOLDER, NULL);
     assert_entry(&plan, "usr/local/lib/python3.11/dist-packages", PLAN_FOLDER, NULL);
-    assert_null(find(&plan, "usr/bin/bash"));
-    assert_null(find(&plan, "usr/lib/node_modules/npm"));
+    assert_null(plan_find(&plan, "usr/bin/bash"));
+    assert_null(plan_find(&plan, "usr/lib/node_modules/npm"));
 }
 
 static void test_needs_a_merged_usr(void **state)
@@ -212,6 +215,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         SCRATCH_TEST(test_takes_what_programs_need),
+        SCRATCH_TEST(test_our_own_files_uncover_no_private_folder),
         SCRATCH_TEST(test_takes_no_credentials),
         SCRATCH_TEST(test_keeps_only_system_accounts),
         SCRATCH_TEST(test_hides_what_is_not_world_readable),
