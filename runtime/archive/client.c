@@ -5,7 +5,6 @@
 #include "runtime/base/clock.h"
 #include "runtime/loop/socket.h"
 
-#define CANCEL_CHECK_MS 250
 /* It has shorter limits of its own for a bucket, but is silent while it sends a part. */
 #define SILENCE_MAX_MS 1800000
 #define RETRY_AFTER_SECONDS 30
@@ -23,14 +22,19 @@ void archiver_close(struct archiver **place)
         socket_close(&archiver->socket);
 }
 
-static int check_patience(const struct archiver *archiver, int64_t began_ms, struct err *err)
+static int64_t next_deadline_ms(const struct archiver *archiver)
 {
-    if (fiber_is_cancelled())
+    return MIN(archiver->deadline_ms, clock_monotonic_ms() + SILENCE_MAX_MS);
+}
+
+static int explain_silence(int errnum, struct err *err)
+{
+    if (errnum == ECANCELED)
         return err_set(err, ERR_CONFLICT, "Another call has started, changed or deleted it.");
-    if (clock_monotonic_ms() < MIN(archiver->deadline_ms, began_ms + SILENCE_MAX_MS))
-        return 0;
-    return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
-                         "The archive's folder or bucket doesn't answer.");
+    if (errnum == ETIMEDOUT)
+        return err_set_retry(err, ERR_UNAVAILABLE, RETRY_AFTER_SECONDS,
+                             "The archive's folder or bucket doesn't answer.");
+    return err_set(err, ERR_UNAVAILABLE, ARCHIVER_PROGRAM " ended without an answer.");
 }
 
 static int take_error(struct span body, struct err *err)
@@ -49,16 +53,11 @@ static int garbled(struct err *err)
 int archiver_read(struct archiver *archiver, enum archiver_packet wanted, struct span *out_body,
                   struct err *err)
 {
-    ssize_t length;
-    int64_t began_ms = clock_monotonic_ms();
-    do {
-        if (check_patience(archiver, began_ms, err) < 0)
-            return -1;
-        length = socket_read(archiver->socket, archiver->packet, sizeof(archiver->packet),
-                             clock_monotonic_ms() + CANCEL_CHECK_MS);
-    } while (length < 0 && errno == ETIMEDOUT);
+    ssize_t length =
+        socket_receive_packet(archiver->socket, archiver->packet, sizeof(archiver->packet), NULL,
+                              next_deadline_ms(archiver));
     if (length <= 0)
-        return err_set(err, ERR_UNAVAILABLE, ARCHIVER_PROGRAM " ended without an answer.");
+        return explain_silence(length < 0 ? errno : 0, err);
 
     *out_body = span_of(archiver->packet + 1, (size_t)length - 1);
     if (archiver->packet[0] == ARCHIVER_ERROR)
@@ -70,16 +69,13 @@ static int send_packet(struct archiver *archiver, enum archiver_packet kind, str
                        struct err *err)
 {
     archiver->packet[0] = (uint8_t)kind;
-    memcpy(archiver->packet + 1, body.data, body.length);
-    int64_t began_ms = clock_monotonic_ms();
-    do {
-        if (check_patience(archiver, began_ms, err) < 0)
-            return -1;
-        if (socket_write_all(archiver->socket, span_of(archiver->packet, 1 + body.length),
-                             clock_monotonic_ms() + CANCEL_CHECK_MS) == 0)
-            return 0;
-    } while (errno == ETIMEDOUT);
-
+    if (body.length > 0)
+        memcpy(archiver->packet + 1, body.data, body.length);
+    if (socket_send_packet(archiver->socket, span_of(archiver->packet, 1 + body.length), -1,
+                           next_deadline_ms(archiver)) == 0)
+        return 0;
+    if (errno != EPIPE && errno != ECONNRESET)
+        return explain_silence(errno, err);
     /* It has said why it listens no more. */
     return archiver_read(archiver, ARCHIVER_END, &body, err) < 0 ? -1 : garbled(err);
 }
@@ -97,7 +93,7 @@ static int start(struct runtime *runtime, enum archiver_packet request, const ch
     flags |= runtime->config.cluster.is_joined ? ARCHIVER_START_JOINED : 0;
     struct launcher_request launch = {.op = LAUNCHER_ARCHIVER, .flag = flags};
     if (launcher_call(runtime->launcher, &launch, NULL, &fd, err) < 0 ||
-        socket_new(fd, &archiver->socket, err) < 0 ||
+        socket_adopt(fd, &archiver->socket, err) < 0 ||
         send_packet(archiver, request, span_of_string(subject), err) < 0)
         return -1;
     *out_archiver = TAKE(archiver);

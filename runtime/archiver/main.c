@@ -11,6 +11,7 @@
 #include "runtime/archiver/place.h"
 #include "runtime/archiver/s3_request.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/base/sealed.h"
 #include "runtime/seccomp/filter.h"
 #include "runtime/seccomp/landlock.h"
@@ -20,12 +21,13 @@
 static int receive(uint8_t *out_kind, struct span *out_body, struct err *err)
 {
     static uint8_t packet[ARCHIVER_PACKET_MAX];
-    ssize_t length = fd_receive(ARCHIVER_FD_CONNECTION, packet, sizeof(packet), NULL, 0);
-    if (length <= 0)
-        return err_set(err, ERR_UNAVAILABLE, "The daemon has hung up.");
-    *out_kind = packet[0];
-    *out_body = span_of(packet + 1, (size_t)length - 1);
-    return 0;
+    return packet_receive(ARCHIVER_FD_CONNECTION, packet, sizeof(packet), out_kind, out_body, NULL,
+                          err);
+}
+
+static int answer(enum archiver_packet kind, struct span body, struct err *err)
+{
+    return packet_send(ARCHIVER_FD_CONNECTION, kind, body, -1, err);
 }
 
 static int malformed(struct err *err)
@@ -44,8 +46,7 @@ int daemon_read(struct span *out_piece, struct err *err)
 int daemon_write(struct span bytes, struct err *err)
 {
     for (size_t at = 0; at < bytes.length; at += ARCHIVER_PACKET_MAX - 1)
-        if (archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_DATA,
-                          span_slice(bytes, at, ARCHIVER_PACKET_MAX - 1), err) < 0)
+        if (answer(ARCHIVER_DATA, span_slice(bytes, at, ARCHIVER_PACKET_MAX - 1), err) < 0)
             return -1;
     return 0;
 }
@@ -60,14 +61,12 @@ int daemon_list(const char *name, uint64_t size_bytes, int64_t modified_ms, stru
     object_entry_put(&body, &entry);
     if (body.failed)
         return err_no_memory(err);
-    return archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_OBJECT, buf_span(&body), err);
+    return answer(ARCHIVER_OBJECT, buf_span(&body), err);
 }
 
 int daemon_name(struct span name, struct err *err)
 {
-    return object_part_is_sound(name)
-               ? archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_OBJECT, name, err)
-               : 0;
+    return object_part_is_sound(name) ? answer(ARCHIVER_OBJECT, name, err) : 0;
 }
 
 bool daemon_waits(int duration_ms)
@@ -118,7 +117,7 @@ static int start(const struct place **out_place, struct err *err)
 
 static int finish(struct err *err)
 {
-    return archiver_send(ARCHIVER_FD_CONNECTION, ARCHIVER_END, span_of("", 0), err);
+    return answer(ARCHIVER_END, span_of("", 0), err);
 }
 
 /* A daemon that has hung up may already have deleted the key, and would never do so again. */
@@ -210,6 +209,6 @@ int main(void)
     const struct place *place;
     if (start(&place, &err) == 0 && serve(place, &err) == 0)
         return EXIT_SUCCESS;
-    archiver_send_error(ARCHIVER_FD_CONNECTION, &err);
+    packet_send_error(ARCHIVER_FD_CONNECTION, ARCHIVER_ERROR, &err);
     return EXIT_FAILURE;
 }

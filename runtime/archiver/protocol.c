@@ -1,9 +1,6 @@
 #include "runtime/archiver/protocol.h"
 
-#include <errno.h>
 #include <stdio.h>
-#include <sys/socket.h>
-#include <unistd.h>
 
 #include "runtime/base/text.h"
 
@@ -92,28 +89,4 @@ int object_entry_get(struct span body, struct object_entry *out)
     if (!wire_ok(&wire) || out->size_bytes > INT64_MAX || out->modified_ms > INT64_MAX)
         return -1;
     return object_key_parse(key, &out->key, NULL);
-}
-
-int archiver_send(int connection_fd, enum archiver_packet kind, struct span body, struct err *err)
-{
-    uint8_t first = (uint8_t)kind;
-    struct iovec parts[] = {{&first, 1}, {(void *)body.data, body.length}};
-    struct msghdr message = {.msg_iov = parts, .msg_iovlen = ARRAY_LENGTH(parts)};
-    if (TEMP_FAILURE_RETRY(sendmsg(connection_fd, &message, MSG_NOSIGNAL)) < 0)
-        return err_from_errno(err, "answer the daemon");
-    return 0;
-}
-
-void archiver_send_error(int connection_fd, const struct err *err)
-{
-    OWNED_BUF body = {0};
-    struct err ignored;
-    wire_put_err(&body, err);
-    archiver_send(connection_fd, ARCHIVER_ERROR, buf_span(&body), &ignored);
-
-    /* Whoever is still sending learns of it. Leaving packets unread would reset the connection. */
-    uint8_t byte;
-    shutdown(connection_fd, SHUT_RDWR);
-    while (recv(connection_fd, &byte, 1, 0) > 0)
-        continue;
 }

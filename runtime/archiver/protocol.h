@@ -82,7 +82,3 @@ struct object_entry {
 
 void object_entry_put(struct buf *out, const struct object_entry *entry);
 int object_entry_get(struct span body, struct object_entry *out);
-
-/* These block. */
-int archiver_send(int connection_fd, enum archiver_packet kind, struct span body, struct err *err);
-void archiver_send_error(int connection_fd, const struct err *err);

@@ -14,8 +14,6 @@
 #include "runtime/sandbox/layers_link.h"
 #include "runtime/template/template.h"
 
-#define CANCEL_CHECK_MS 250
-
 int layer_describe(struct runtime *runtime, const json_t *pin, json_t **out_image, struct err *err)
 {
     const struct image *image = image_find(runtime->images, note_text(pin, "digest"));
@@ -63,12 +61,12 @@ static int write_pipe(void *pipe, struct span piece, struct err *err)
         ssize_t length = write(socket_fd(pipe), piece.data, piece.length);
         if (length >= 0)
             piece = span_slice(piece, (size_t)length, SIZE_MAX);
-        else if (errno != EAGAIN)
-            return errno == EPIPE ? 0 : err_from_errno(err, "pass the image on");
-        else if (fiber_is_cancelled())
-            return err_set(err, ERR_CONFLICT, "Nobody waits for the image any more.");
-        else
-            socket_await_writable(pipe, clock_monotonic_ms() + CANCEL_CHECK_MS);
+        else if (errno == EPIPE)
+            break;
+        else if (errno != EAGAIN || socket_await_writable_cancellable(pipe, FIBER_FOREVER) < 0)
+            return errno == ECANCELED
+                       ? err_set(err, ERR_CONFLICT, "Nobody waits for the image any more.")
+                       : err_from_errno(err, "pass the image on");
     }
     return 0;
 }
@@ -77,11 +75,8 @@ static int fetch_layer(void *context, int fd, struct err *err)
 {
     const struct errand *errand = context;
     const struct object_order order = {errand->view, "Downloading the image", &errand->progress};
-    OWNED_FD owned_fd = fd;
     OWNED_SOCKET *pipe = NULL;
-    if (fd_set_nonblocking(fd) < 0)
-        return err_from_errno(err, "pass the image on");
-    if (socket_new(fd_take(&owned_fd), &pipe, err) < 0)
+    if (socket_adopt(fd, &pipe, err) < 0)
         return -1;
     return object_download(&order, note_layer(errand->note), write_pipe, pipe, err);
 }

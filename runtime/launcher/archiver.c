@@ -9,6 +9,7 @@
 
 #include "runtime/archiver/protocol.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/namespace/child.h"
 
@@ -48,7 +49,7 @@ static int run_child(int connection_fd, void *context, struct err *err)
     struct program program = launcher->archiver.program;
     const char *folder = launcher->archiver.folder;
     if (folder && open_folder(folder, x->request.flag, &program, err) < 0) {
-        archiver_send_error(connection_fd, err);
+        packet_send_error(connection_fd, ARCHIVER_ERROR, err);
         return 0;
     }
 

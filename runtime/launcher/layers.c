@@ -3,6 +3,7 @@
  * mounts the views while it is still privileged, and reports a failure on the connection.
  */
 #include "runtime/launcher/layers.h"
+#include "runtime/base/packet.h"
 
 #include <errno.h>
 #include <fcntl.h>
@@ -152,7 +153,7 @@ static int run_child(int connection_fd, void *order, struct err *err)
 {
     become_program(order, &connection_fd, err);
     err_prepend(err, "start " LAYERS_PROGRAM);
-    layers_send_error(connection_fd, err);
+    packet_send_error(connection_fd, LAYERS_ERROR, err);
     /* Leaving the request unread would reset the connection. */
     child_hold(connection_fd);
     return 0;
@@ -169,7 +170,7 @@ static int run_keeper(int connection_fd, void *order, struct err *err)
         return run_child(connection_fd, order, err);
     if (pid < 0) {
         err_record_errno(err, "start " LAYERS_PROGRAM);
-        layers_send_error(connection_fd, err);
+        packet_send_error(connection_fd, LAYERS_ERROR, err);
         child_hold(connection_fd);
     } else if (fd_arrange(&connection_fd, 1) == 0) {
         TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));

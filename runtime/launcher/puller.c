@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/namespace/child.h"
 #include "runtime/puller/protocol.h"
@@ -38,7 +39,7 @@ static int run_child(int connection_fd, void *context, struct err *err)
     };
     if (open_spool(&fds[PULLER_FD_SPOOL], err) < 0 ||
         open_credentials(launcher->puller.credentials, &fds[PULLER_FD_CREDENTIALS], err) < 0) {
-        puller_send_error(connection_fd, err);
+        packet_send_error(connection_fd, PULLER_ERROR, err);
         return 0;
     }
     program_become(&launcher->puller.program, fds, ARRAY_LENGTH(fds), (pid_t)launcher->facts.pid);

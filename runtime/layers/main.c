@@ -16,6 +16,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/layers/blob.h"
 #include "runtime/layers/hunks.h"
 #include "runtime/layers/tar.h"
@@ -109,6 +110,6 @@ int main(void)
     struct err err;
     if (run(&err) == 0)
         return EXIT_SUCCESS;
-    layers_send_error(LAYERS_FD_CONNECTION, &err);
+    packet_send_error(LAYERS_FD_CONNECTION, LAYERS_ERROR, &err);
     return EXIT_FAILURE;
 }

@@ -1,7 +1,5 @@
 #include "runtime/layers/protocol.h"
 
-#include <sys/socket.h>
-
 #include "runtime/base/path.h"
 
 void layers_request_put(struct buf *out, const struct layers_request *request)
@@ -95,14 +93,6 @@ int layers_end_get(struct wire *wire, struct layers_end *out)
     out->lost_attributes = wire_get_u64(wire);
     out->lost_entries = wire_get_u64(wire);
     return wire_ok(wire) && out->total <= UINT32_MAX && out->size_bytes <= INT64_MAX ? 0 : -1;
-}
-
-void layers_send_error(int connection_fd, const struct err *err)
-{
-    OWNED_BUF packet = {0};
-    buf_append_byte(&packet, LAYERS_ERROR);
-    wire_put_err(&packet, err);
-    send(connection_fd, packet.data, packet.length, MSG_NOSIGNAL);
 }
 
 static int rank(char byte)

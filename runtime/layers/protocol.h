@@ -121,9 +121,6 @@ int layers_change_get(struct wire *wire, struct change *out);
 void layers_end_put(struct buf *out, const struct layers_end *end);
 int layers_end_get(struct wire *wire, struct layers_end *out);
 
-/* Sends LAYERS_ERROR, if anyone still listens. */
-void layers_send_error(int connection_fd, const struct err *err);
-
 /* As strcmp(), in the order of a walk: a folder, all that is in it, and then its neighbour. */
 int layers_path_compare(const char *a, const char *b);
 

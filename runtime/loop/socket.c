@@ -8,6 +8,7 @@
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
+#include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 
 #define EVENTS_PER_TURN 128
@@ -104,6 +105,14 @@ int socket_new(int fd, struct socket **out_socket, struct err *err)
     return 0;
 }
 
+int socket_adopt(int fd, struct socket **out_socket, struct err *err)
+{
+    OWNED_FD owned_fd = fd;
+    if (fd_set_nonblocking(fd) < 0)
+        return err_from_errno(err, "make a socket non-blocking");
+    return socket_new(fd_take(&owned_fd), out_socket, err);
+}
+
 void socket_close(struct socket **socket)
 {
     OWNED struct socket *closing = TAKE(*socket);
@@ -173,7 +182,8 @@ int socket_abort_on_hangup(struct socket *socket, struct socket *other)
     return 0;
 }
 
-static int await(struct socket *socket, struct fiber_queue *queue, int64_t deadline_ms)
+static int await(struct socket *socket, struct fiber_queue *queue, bool is_cancellable,
+                 int64_t deadline_ms)
 {
     if (socket->aborted)
         return fail_with(ECONNABORTED);
@@ -181,20 +191,27 @@ static int await(struct socket *socket, struct fiber_queue *queue, int64_t deadl
         return -1;
 
     socket->calls = 0;
-    bool woken = fiber_wait(queue, deadline_ms);
+    bool woken = (is_cancellable ? fiber_wait_cancellable : fiber_wait)(queue, deadline_ms);
     if (socket->aborted)
         return fail_with(ECONNABORTED);
+    if (is_cancellable && fiber_is_cancelled())
+        return fail_with(ECANCELED);
     return woken ? 0 : fail_with(ETIMEDOUT);
 }
 
 int socket_await_readable(struct socket *socket, int64_t deadline_ms)
 {
-    return await(socket, &socket->readers, deadline_ms);
+    return await(socket, &socket->readers, false, deadline_ms);
 }
 
 int socket_await_writable(struct socket *socket, int64_t deadline_ms)
 {
-    return await(socket, &socket->writers, deadline_ms);
+    return await(socket, &socket->writers, false, deadline_ms);
+}
+
+int socket_await_writable_cancellable(struct socket *socket, int64_t deadline_ms)
+{
+    return await(socket, &socket->writers, true, deadline_ms);
 }
 
 static int take_turn(struct socket *socket)
@@ -235,4 +252,40 @@ int socket_write_all(struct socket *socket, struct span data, int64_t deadline_m
             return -1;
     }
     return 0;
+}
+
+/* With a peer that is always ready, no wait would notice either. */
+static int take_packet_turn(struct socket *socket, int64_t deadline_ms)
+{
+    if (take_turn(socket) < 0)
+        return -1;
+    if (fiber_is_cancelled())
+        return fail_with(ECANCELED);
+    return clock_monotonic_ms() < deadline_ms ? 0 : fail_with(ETIMEDOUT);
+}
+
+int socket_send_packet(struct socket *socket, struct span packet, int fd, int64_t deadline_ms)
+{
+    while (take_packet_turn(socket, deadline_ms) == 0) {
+        if (fd_send(socket->fd, packet, &fd, fd >= 0) == 0)
+            return 0;
+        if (errno != EAGAIN || await(socket, &socket->writers, true, deadline_ms) < 0)
+            break;
+    }
+    return -1;
+}
+
+ssize_t socket_receive_packet(struct socket *socket, void *out, size_t size, int *out_fd,
+                              int64_t deadline_ms)
+{
+    while (take_packet_turn(socket, deadline_ms) == 0) {
+        ssize_t length = fd_receive(socket->fd, out, size, out_fd, out_fd != NULL);
+        if (length >= 0)
+            return length;
+        /* A peer that left packets unread shows as one reset, in front of its last words. */
+        if (errno != ECONNRESET &&
+            (errno != EAGAIN || await(socket, &socket->readers, true, deadline_ms) < 0))
+            break;
+    }
+    return -1;
 }

@@ -11,6 +11,8 @@ int socket_prepare(struct err *err);
 
 /* Takes `fd`, also on failure. */
 int socket_new(int fd, struct socket **out_socket, struct err *err);
+/* The same, but first makes `fd` non-blocking. */
+int socket_adopt(int fd, struct socket **out_socket, struct err *err);
 /* No fiber may be waiting on it. Accepts a NULL socket. */
 void socket_close(struct socket **socket);
 #define OWNED_SOCKET CLEANUP(socket_close) struct socket
@@ -36,6 +38,14 @@ int socket_await_writable(struct socket *socket, int64_t deadline_ms);
 /* Returns how many bytes it read, which is 0 only at the end. */
 ssize_t socket_read(struct socket *socket, void *out, size_t size, int64_t deadline_ms);
 int socket_write_all(struct socket *socket, struct span data, int64_t deadline_ms);
+
+/* These three also fail, with ECANCELED, once the fiber is cancelled. */
+
+int socket_await_writable_cancellable(struct socket *socket, int64_t deadline_ms);
+/* For helper programs: as fd_send() and fd_receive(). `fd` may be -1, and `out_fd` NULL. */
+int socket_send_packet(struct socket *socket, struct span packet, int fd, int64_t deadline_ms);
+ssize_t socket_receive_packet(struct socket *socket, void *out, size_t size, int *out_fd,
+                              int64_t deadline_ms);
 
 /*
  * Aborts `other` once the peer has stopped sending or is gone, or `socket` is aborted: at once, if

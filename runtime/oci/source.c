@@ -8,7 +8,6 @@
 #include "runtime/puller/protocol.h"
 #include "runtime/sandbox/standing.h"
 
-#define CANCEL_CHECK_MS 250
 /* It has shorter limits of its own, but is silent while it waits for a registry. */
 #define SILENCE_MAX_MS 900000
 #define ANSWER_WAIT_MS 30000
@@ -39,27 +38,23 @@ void oci_source_close(struct oci_source **place)
     json_decref(source->described);
 }
 
-static int check_patience(int64_t deadline_ms, struct err *err)
+static int cancelled(struct err *err)
 {
-    if (fiber_is_cancelled())
-        return err_set(err, ERR_CONFLICT, "Nobody waits for the image any more.");
-    if (clock_monotonic_ms() >= deadline_ms)
+    return err_set(err, ERR_CONFLICT, "Nobody waits for the image any more.");
+}
+
+static int explain_errno(struct err *err)
+{
+    if (errno == ECANCELED)
+        return cancelled(err);
+    if (errno == ETIMEDOUT)
         return err_set(err, ERR_UNAVAILABLE, PULLER_PROGRAM " doesn't answer. Try again.");
-    return 0;
+    return err_from_errno(err, "talk to " PULLER_PROGRAM);
 }
 
 static int garbled(struct err *err)
 {
     return err_set(err, ERR_INTERNAL, PULLER_PROGRAM " gave a malformed answer.");
-}
-
-/* Takes `fd`. Packets carry descriptors, so they bypass the loop, and must not block it. */
-static int adopt_socket(int fd, struct socket **out_socket, struct err *err)
-{
-    OWNED_FD owned_fd = fd;
-    if (fd_set_nonblocking(fd) < 0)
-        return err_from_errno(err, "connect to " PULLER_PROGRAM);
-    return socket_new(fd_take(&owned_fd), out_socket, err);
 }
 
 /* Returns the packet's kind, and leaves its body in `body`. `out_fd` is optional. */
@@ -72,19 +67,10 @@ static int receive(struct socket *socket, size_t max_bytes, struct buf *body, in
     if (!room)
         return err_no_memory(err);
 
-    ssize_t length;
-    /* A peer that left packets unread shows as one reset, in front of its last words. */
-    while ((length = fd_receive(socket_fd(socket), room, max_bytes, out_fd, out_fd != NULL)) < 0 &&
-           (errno == EAGAIN || errno == ECONNRESET)) {
-        if (errno == ECONNRESET)
-            continue;
-        if (check_patience(deadline_ms, err) < 0)
-            return -1;
-        socket_await_readable(socket, clock_monotonic_ms() + CANCEL_CHECK_MS);
-    }
-    if (length < 0 && errno == EMFILE)
-        return err_from_errno(err, "take " PULLER_PROGRAM "'s answer");
-    if (length <= 0)
+    ssize_t length = socket_receive_packet(socket, room, max_bytes, out_fd, deadline_ms);
+    if (length < 0)
+        return explain_errno(err);
+    if (length == 0)
         return err_set(err, ERR_UNAVAILABLE, PULLER_PROGRAM " ended without an answer. Try again.");
 
     int kind = room[0];
@@ -105,17 +91,12 @@ static int send_packet(struct oci_source *source, enum puller_packet kind, struc
     if (packet.length > PULLER_PACKET_MAX)
         return err_set(err, ERR_LIMIT, "The credentials, or the policy's hosts, are too large.");
 
-    while (fd_send(socket_fd(source->socket), buf_span(&packet), &fd, fd >= 0) < 0) {
-        if (errno == EPIPE || errno == ECONNRESET) /* It has said why it listens no more. */
-            return receive(source->socket, REPORT_MAX_BYTES, &packet, NULL, err) < 0 ? -1
-                                                                                     : garbled(err);
-        if (errno != EAGAIN)
-            return err_from_errno(err, "write to " PULLER_PROGRAM);
-        if (check_patience(deadline_ms, err) < 0)
-            return -1;
-        socket_await_writable(source->socket, clock_monotonic_ms() + CANCEL_CHECK_MS);
-    }
-    return 0;
+    if (socket_send_packet(source->socket, buf_span(&packet), fd, deadline_ms) == 0)
+        return 0;
+    if (errno != EPIPE && errno != ECONNRESET)
+        return explain_errno(err);
+    /* It has said why it listens no more. */
+    return receive(source->socket, REPORT_MAX_BYTES, &packet, NULL, err) < 0 ? -1 : garbled(err);
 }
 
 static int open_source(struct runtime *runtime, enum puller_packet kind, const struct buf *request,
@@ -131,7 +112,7 @@ static int open_source(struct runtime *runtime, enum puller_packet kind, const s
     int fd;
     if (launcher_call(runtime->launcher, &(struct launcher_request){.op = LAUNCHER_PULLER}, NULL,
                       &fd, err) < 0 ||
-        adopt_socket(fd, &source->socket, err) < 0 ||
+        socket_adopt(fd, &source->socket, err) < 0 ||
         send_packet(source, kind, buf_span(request), -1, clock_monotonic_ms() + ANSWER_WAIT_MS,
                     err) < 0)
         return -1;
@@ -305,7 +286,7 @@ static int open_channel(struct oci_source *source, size_t layer, int fd,
     if (kind < 0)
         return -1;
     return kind == PULLER_END && channel_fd >= 0
-               ? adopt_socket(fd_take(&channel_fd), out_channel, err)
+               ? socket_adopt(fd_take(&channel_fd), out_channel, err)
                : garbled(err);
 }
 
@@ -318,8 +299,7 @@ static int fetch(struct oci_source *source, size_t layer, int fd, const struct p
 
     uint64_t size_bytes = source->manifest.layers[layer].size_bytes;
     for (OWNED_BUF body = {0};;) {
-        int kind = check_patience(FIBER_FOREVER, err)
-                       ?: receive(channel, REPORT_MAX_BYTES, &body, NULL, err);
+        int kind = receive(channel, REPORT_MAX_BYTES, &body, NULL, err);
         if (kind != PULLER_PROGRESS && kind != PULLER_END)
             return kind < 0 ? -1 : garbled(err);
         struct wire wire = wire_of(buf_span(&body));
@@ -338,8 +318,8 @@ int oci_source_fetch(struct oci_source *source, size_t layer, int fd,
     OWNED_FD owned_fd = fd;
     while (source->fetch_count >= FETCHES_MAX && !fiber_is_cancelled())
         fiber_wait_cancellable(&source->fetch_ended, FIBER_FOREVER);
-    if (check_patience(FIBER_FOREVER, err) < 0)
-        return -1;
+    if (fiber_is_cancelled())
+        return cancelled(err);
 
     source->fetch_count++;
     int result = fetch(source, layer, fd_take(&owned_fd), progress, err);

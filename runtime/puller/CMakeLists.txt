@@ -1,12 +1,9 @@
 pkg_check_modules(ARCHIVE REQUIRED IMPORTED_TARGET libarchive>=3.4)
 pkg_check_modules(NETTLE REQUIRED IMPORTED_TARGET nettle)
 
-# What the launcher shares with it, which has no JSON; and what the daemon and the command line do.
-add_library(paddock_puller_protocol STATIC protocol.c)
-target_link_libraries(paddock_puller_protocol PUBLIC paddock_base)
+# What the daemon and the command line share with it.
 add_library(paddock_puller_formats STATIC credentials.c manifest.c)
-target_link_libraries(paddock_puller_formats PUBLIC paddock_json paddock_puller_protocol
-                                                    paddock_address)
+target_link_libraries(paddock_puller_formats PUBLIC paddock_json paddock_address)
 
 # What works without a network.
 add_library(paddock_puller_parts STATIC answer.c archive.c blob.c challenge.c documents.c reach.c

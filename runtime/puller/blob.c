@@ -7,6 +7,7 @@
 
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/base/text.h"
 #include "runtime/puller/protocol.h"
 
@@ -63,7 +64,7 @@ static int report(struct delivery *delivery, struct err *err)
     delivery->reported_ms = now_ms;
     OWNED_BUF body = {0};
     wire_put_u64(&body, delivery->done_bytes);
-    return puller_send(delivery->channel_fd, PULLER_PROGRESS, buf_span(&body), -1, err) < 0
+    return packet_send(delivery->channel_fd, PULLER_PROGRESS, buf_span(&body), -1, err) < 0
                ? given_up(err)
                : 0;
 }

@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/packet.h"
 #include "runtime/base/sealed.h"
 #include "runtime/puller/archive.h"
 #include "runtime/puller/auth.h"
@@ -42,13 +43,8 @@ struct fetch {
 static int receive(uint8_t *out_kind, struct span *out_body, int *out_fd, struct err *err)
 {
     static uint8_t packet[PULLER_PACKET_MAX];
-    ssize_t length =
-        fd_receive(PULLER_FD_CONNECTION, packet, sizeof(packet), out_fd, out_fd != NULL);
-    if (length <= 0)
-        return err_set(err, ERR_UNAVAILABLE, "The daemon has hung up.");
-    *out_kind = packet[0];
-    *out_body = span_of(packet + 1, (size_t)length - 1);
-    return 0;
+    return packet_receive(PULLER_FD_CONNECTION, packet, sizeof(packet), out_kind, out_body, out_fd,
+                          err);
 }
 
 static int malformed(struct err *err)
@@ -151,7 +147,7 @@ static int resolve(struct err *err)
     json_append(&text, manifest);
     if (!manifest || text.failed)
         return err_no_memory(err);
-    return puller_send(PULLER_FD_CONNECTION, PULLER_MANIFEST, buf_span(&text), -1, err);
+    return packet_send(PULLER_FD_CONNECTION, PULLER_MANIFEST, buf_span(&text), -1, err);
 }
 
 static void *fetch_main(void *context)
@@ -162,10 +158,10 @@ static void *fetch_main(void *context)
     int result = puller.fetch(&fetch->blob, &fetch->delivery, &err);
     /* Before the layer's reader finds it cut short, and blames that. */
     if (result < 0)
-        puller_send_error(channel_fd, &err);
+        packet_send_error(channel_fd, PULLER_ERROR, &err);
     fd_close(&fetch->delivery.fd);
     if (result == 0)
-        puller_send(channel_fd, PULLER_END, span_of("", 0), -1, &err);
+        packet_send(channel_fd, PULLER_END, span_of("", 0), -1, &err);
     return NULL;
 }
 
@@ -200,7 +196,7 @@ static int serve_fetch(struct err *err)
         return err_set(err, ERR_LIMIT, "The host has no room for another thread.");
     }
     pthread_detach(thread);
-    return puller_send(PULLER_FD_CONNECTION, PULLER_END, span_of("", 0), their_fd, err);
+    return packet_send(PULLER_FD_CONNECTION, PULLER_END, span_of("", 0), their_fd, err);
 }
 
 int main(void)
@@ -215,7 +211,7 @@ int main(void)
         prctl(PR_SET_DUMPABLE, 0) < 0 ? err_from_errno(&err, "refuse debuggers") : resolve(&err);
     while (result == 0)
         result = serve_fetch(&err);
-    puller_send_error(PULLER_FD_CONNECTION, &err);
+    packet_send_error(PULLER_FD_CONNECTION, PULLER_ERROR, &err);
     /* Threads may still be inside libraries that exit() would take apart. */
     _exit(EXIT_SUCCESS);
 }

@@ -39,7 +39,3 @@ enum puller_packet {
     PULLER_END,
     PULLER_ERROR, /* an err */
 };
-
-/* These block. `fd` is passed along, unless it is -1. */
-int puller_send(int socket_fd, enum puller_packet kind, struct span body, int fd, struct err *err);
-void puller_send_error(int socket_fd, const struct err *err);

@@ -6,8 +6,6 @@
 #include "runtime/base/clock.h"
 #include "runtime/base/fd.h"
 
-#define CANCEL_CHECK_MS 250
-
 static struct lane_state {
     struct fiber_queue freed;
     unsigned room;
@@ -79,7 +77,7 @@ int layers_link_start(struct runtime *runtime, enum lane lane, const struct laun
 
     int fd;
     if (take_turn(reader, err) < 0 || launcher_call(runtime->launcher, order, NULL, &fd, err) < 0 ||
-        socket_new(fd, &reader->socket, err) < 0)
+        socket_adopt(fd, &reader->socket, err) < 0)
         return -1;
     /* A new socket has room for it. */
     if (fd_send(fd, buf_span(&packet), &request->input_fd, request->operation == LAYERS_EXTRACT) <
@@ -92,21 +90,18 @@ int layers_link_start(struct runtime *runtime, enum lane lane, const struct laun
 static ssize_t read_packet(struct layers_reader *reader, struct err *err)
 {
     const struct lane_state *lane = &lanes[reader->lane];
-    while (clock_monotonic_ms() < reader->deadline_ms) {
-        if (fiber_is_cancelled())
-            return cancelled(err);
-        ssize_t length = socket_read(reader->socket, reader->packet, sizeof(reader->packet),
-                                     clock_monotonic_ms() + CANCEL_CHECK_MS);
-        if (length > 0)
-            return length;
-        /* If it left input unread, a reset comes once, before what it had sent. */
-        if (length == 0 || (errno != ETIMEDOUT && errno != ECONNRESET))
-            return err_set(err, ERR_UNAVAILABLE,
-                           LAYERS_PROGRAM " ended without an answer. It may have run out of "
-                                          "memory or time. %s",
-                           lane->advice);
-    }
-    return err_set(err, ERR_LIMIT, "%s the files takes too long. %s", lane->work, lane->advice);
+    ssize_t length = socket_receive_packet(reader->socket, reader->packet, sizeof(reader->packet),
+                                           NULL, reader->deadline_ms);
+    if (length > 0)
+        return length;
+    if (length < 0 && errno == ECANCELED)
+        return cancelled(err);
+    if (length < 0 && errno == ETIMEDOUT)
+        return err_set(err, ERR_LIMIT, "%s the files takes too long. %s", lane->work, lane->advice);
+    return err_set(err, ERR_UNAVAILABLE,
+                   LAYERS_PROGRAM
+                   " ended without an answer. It may have run out of memory or time. %s",
+                   lane->advice);
 }
 
 int layers_link_receive(struct layers_reader *reader, enum layers_packet wanted,
