@@ -71,6 +71,8 @@ BORROWED = {
         *headers("runtime/launcher", "options reload"),
         *runtime("oci/build_context.h puller/credentials.h trace/format.h vm/kernel.h vm/start.h"),
         "integrations/remote/url.h",
+        # To send again as the edge does.
+        "mcp-server/rpc/outbox.h",
         # To pack and unpack as init does.
         *headers("runtime/init/files", "outflow pack path tar unpack"),
     ],

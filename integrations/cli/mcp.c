@@ -116,7 +116,7 @@ static int bridge_run(struct bridge *bridge, struct err *err)
         bool output_is_full = unwritten(bridge) > BACKLOG_MAX;
         if (output_is_full)
             fds[DAEMON].fd = -1;
-        if (output_is_full || bridge->input_ended || bridge->relay.held_bytes > BACKLOG_MAX)
+        if (output_is_full || bridge->input_ended || bridge->relay.outbox.held_bytes > BACKLOG_MAX)
             fds[INPUT].fd = -1;
 
         if (TEMP_FAILURE_RETRY(poll(fds, ARRAY_LENGTH(fds), -1)) < 0)

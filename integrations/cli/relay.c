@@ -1,53 +1,21 @@
 #include "integrations/cli/relay.h"
 
 #include <errno.h>
-#include <sys/socket.h>
 #include <unistd.h>
 
-#include "mcp-server/protocol.h"
-#include "runtime/base/fd.h"
-#include "runtime/base/id.h"
-#include "runtime/base/text.h"
 #include "runtime/json/scan.h"
 
 #define READ_BYTES (64 * KIB)
 
-/* A message that brings the daemon down must not do so for ever. */
-#define LOSSES_MAX 5
-
-struct message {
-    struct list link;
-    unsigned losses;
-    bool is_answer;
-    size_t length;
-    char line[]; /* the ticket or an answer's mark, a space, the JSON and a newline */
-};
-
-static struct span message_json(const struct message *message)
-{
-    return span_of(message->line + TICKET_DIGITS + 1, message->length - TICKET_DIGITS - 2);
-}
-
-static void forget(struct relay *relay, struct message *message)
-{
-    relay->held_bytes -= sizeof(*message) + message->length;
-    list_remove(&message->link);
-    free(message);
-}
-
 void relay_init(struct relay *relay, const struct daemon *daemon, json_t *hello)
 {
     *relay = (struct relay){.daemon = daemon, .hello = json_incref(hello), .connection.fd = -1};
-    list_init(&relay->sent);
-    list_init(&relay->unsent);
+    outbox_init(&relay->outbox);
 }
 
 void relay_free(struct relay *relay)
 {
-    list_for_each(struct message, message, &relay->sent, link)
-        forget(relay, message);
-    list_for_each(struct message, message, &relay->unsent, link)
-        forget(relay, message);
+    outbox_free(&relay->outbox);
     connection_close(&relay->connection);
     json_decref(TAKE(relay->hello));
     buf_free(&relay->incoming);
@@ -64,29 +32,9 @@ int relay_connect(struct relay *relay, struct err *err)
     return result;
 }
 
-static struct message *queue(struct relay *relay, struct span mark, struct span json)
-{
-    size_t length = mark.length + json.length + 2;
-    struct message *kept = malloc(sizeof(*kept) + length);
-    if (!kept)
-        return NULL;
-    *kept = (struct message){.length = length};
-    memcpy(kept->line, mark.data, mark.length);
-    kept->line[mark.length] = ' ';
-    memcpy(kept->line + mark.length + 1, json.data, json.length);
-    kept->line[length - 1] = '\n';
-
-    list_append(&relay->unsent, &kept->link);
-    relay->held_bytes += sizeof(*kept) + length;
-    return kept;
-}
-
 int relay_send(struct relay *relay, struct span message, struct err *err)
 {
-    char text[TICKET_DIGITS + 1];
-    struct request_id ticket = request_id_new();
-    text_encode_hex(text, span_of(ticket.bytes, sizeof(ticket.bytes)));
-    return queue(relay, span_of(text, TICKET_DIGITS), message) ? 0 : err_no_memory(err);
+    return outbox_add(&relay->outbox, message, NULL, err);
 }
 
 bool relay_take_ask(struct relay *relay, struct buf *out)
@@ -102,16 +50,12 @@ bool relay_take_ask(struct relay *relay, struct buf *out)
 
 int relay_answer(struct relay *relay, struct span answer, struct err *err)
 {
-    struct message *kept = queue(relay, span_of_string("!"), answer);
-    if (!kept)
-        return err_no_memory(err);
-    kept->is_answer = true;
-    return 0;
+    return outbox_add_answer(&relay->outbox, answer, err);
 }
 
 bool relay_is_idle(const struct relay *relay)
 {
-    return relay->held_bytes == 0;
+    return relay->outbox.held_bytes == 0;
 }
 
 static void output_line(struct relay *relay, struct span line)
@@ -160,24 +104,16 @@ static void fail_batch(struct relay *relay, struct span text, const char *why)
         output_value(relay, replies);
 }
 
-static void fail(struct relay *relay, struct message *message, const char *why)
+static void fail(struct relay *relay, struct outbox_message *message, const char *why)
 {
     struct json_scan scan = {0};
-    json_scan_feed(&scan, message_json(message));
+    json_scan_feed(&scan, outbox_text_of(message));
     OWNED_JSON *id = json_scan_id(&scan);
     if (id)
         relay_reply_error(relay, id, JSONRPC_INTERNAL_ERROR, why);
     else
-        fail_batch(relay, message_json(message), why);
-    forget(relay, message);
-}
-
-static void move_all(struct list *to, struct list *from)
-{
-    list_for_each(struct message, message, from, link) {
-        list_remove(&message->link);
-        list_append(to, &message->link);
-    }
+        fail_batch(relay, outbox_text_of(message), why);
+    outbox_forget(&relay->outbox, message);
 }
 
 static void lose_connection(struct relay *relay)
@@ -185,57 +121,30 @@ static void lose_connection(struct relay *relay)
     connection_close(&relay->connection);
     buf_truncate(&relay->incoming, 0);
     buf_truncate(&relay->asks, 0);
-    relay->written = 0;
     relay->loss_count++;
-    list_for_each(struct message, message, &relay->unsent, link)
-        if (message->is_answer)
-            forget(relay, message);
-
-    /* The oldest unsent message counts too, or one that is never read whole would never end. */
-    struct message *next = list_first(&relay->unsent, struct message, link);
-    if (next) {
-        list_remove(&next->link);
-        list_append(&relay->sent, &next->link);
-    }
-    list_for_each(struct message, message, &relay->sent, link)
-        if (++message->losses == LOSSES_MAX)
+    outbox_rewind(&relay->outbox);
+    list_for_each(struct outbox_message, message, &relay->outbox.unsent, link)
+        if (message->losses == OUTBOX_LOSSES_MAX)
             fail(relay, message,
                  relay->daemon->url
                      ? "The connection to Paddock was lost again and again during this call, which "
                        "may have taken effect."
                      : "Paddock's daemon went away again and again during this call, which may "
                        "have taken effect. The user can run: paddock doctor");
-
-    move_all(&relay->sent, &relay->unsent);
-    move_all(&relay->unsent, &relay->sent);
 }
 
 static void take_line(struct relay *relay, struct span line)
 {
-    if (span_starts_with(line, "{") || span_starts_with(line, "[")) {
-        output_line(relay, line);
-        return;
-    }
-    if (span_starts_with(line, "? {") && json_has(relay->hello, "workspace")) {
-        buf_append_span(&relay->asks, span_slice(line, 2, SIZE_MAX));
+    struct span text;
+    struct request_id ticket;
+    enum outbox_news news = outbox_take_line(&relay->outbox, line, &text, &ticket);
+    if (news == OUTBOX_NOTICE || (news == OUTBOX_REPLY && text.length > 0)) {
+        output_line(relay, text);
+    } else if (news == OUTBOX_STATE) {
+        json_object_set_new(relay->hello, "session", json_from_bytes(text));
+    } else if (news == OUTBOX_ASK && json_has(relay->hello, "workspace")) {
+        buf_append_span(&relay->asks, text);
         buf_append_byte(&relay->asks, '\n');
-        return;
-    }
-    if (span_starts_with(line, "= ")) {
-        json_object_set_new(relay->hello, "session",
-                            json_from_bytes(span_slice(line, 2, SIZE_MAX)));
-        return;
-    }
-
-    struct span ticket = span_slice(line, 0, TICKET_DIGITS);
-    struct span reply = span_slice(line, TICKET_DIGITS + 1, SIZE_MAX);
-    list_for_each(struct message, message, &relay->sent, link) {
-        if (!span_equal(ticket, span_of(message->line, TICKET_DIGITS)))
-            continue;
-        if (reply.length > 0)
-            output_line(relay, reply);
-        forget(relay, message);
-        return;
     }
 }
 
@@ -263,31 +172,6 @@ static void receive(struct relay *relay)
     buf_consume(incoming, (size_t)(line - incoming->data));
 }
 
-static void transmit(struct relay *relay)
-{
-    list_for_each(struct message, message, &relay->unsent, link) {
-        ssize_t length = send(relay->connection.fd, message->line + relay->written,
-                              message->length - relay->written, MSG_NOSIGNAL);
-        if (length < 0) {
-            /* Replies may still wait to be read. receive() meets the end after them. */
-            if (errno != EAGAIN && errno != EINTR)
-                shutdown(relay->connection.fd, SHUT_RDWR);
-            return;
-        }
-
-        relay->written += (size_t)length;
-        if (relay->written < message->length)
-            return;
-        relay->written = 0;
-        if (message->is_answer) {
-            forget(relay, message);
-            continue;
-        }
-        list_remove(&message->link);
-        list_append(&relay->sent, &message->link);
-    }
-}
-
 /* A bridge lives as long as its editor, so it gives back what a large reply took. */
 static void shrink(struct buf *buf)
 {
@@ -297,7 +181,7 @@ static void shrink(struct buf *buf)
 
 struct pollfd relay_poll(const struct relay *relay)
 {
-    short events = list_is_empty(&relay->unsent) ? POLLIN : POLLIN | POLLOUT;
+    short events = list_is_empty(&relay->outbox.unsent) ? POLLIN : POLLIN | POLLOUT;
     return (struct pollfd){.fd = relay->connection.fd, .events = events};
 }
 
@@ -307,7 +191,7 @@ static void fail_all(struct relay *relay, const struct err *why)
     err_record(&after_loss, why->code,
                "The connection was lost during this call, which may have taken effect. %s",
                why->message);
-    list_for_each(struct message, message, &relay->unsent, link)
+    list_for_each(struct outbox_message, message, &relay->outbox.unsent, link)
         fail(relay, message, message->losses > 0 ? after_loss.message : why->message);
 }
 
@@ -320,7 +204,7 @@ int relay_step(struct relay *relay, short revents, struct err *err)
     if (relay->connection.fd < 0 && !relay_is_idle(relay) && relay_connect(relay, &why) < 0)
         fail_all(relay, &why);
 
-    transmit(relay);
+    outbox_transmit(&relay->outbox, relay->connection.fd);
     shrink(&relay->incoming);
     shrink(&relay->output);
     if (relay->incoming.failed || relay->output.failed || relay->asks.failed)

@@ -1,7 +1,6 @@
 /*
- * Carries JSON-RPC messages to the daemon and back, across its restarts. Each message is kept,
- * with a ticket, until the daemon has dealt with it, and is sent again on a new connection. Every
- * request gets a reply: if not the daemon's, then an error that says why not.
+ * Carries JSON-RPC messages to the daemon and back, across its restarts. Every request gets a
+ * reply: if not the daemon's, then an error that says why not.
  *
  * The owner runs the loop: relay_poll(), poll(), relay_step().
  */
@@ -10,7 +9,7 @@
 #include <poll.h>
 
 #include "integrations/cli/daemon.h"
-#include "runtime/base/list.h"
+#include "mcp-server/rpc/outbox.h"
 
 #define JSONRPC_INVALID_REQUEST (-32600)
 #define JSONRPC_INTERNAL_ERROR (-32603)
@@ -21,10 +20,7 @@ struct relay {
     struct connection connection;
     bool was_connected; /* the last try succeeded */
 
-    struct list sent;    /* unanswered messages, oldest first */
-    struct list unsent;  /* and those that follow them */
-    size_t written;      /* of the first unsent one */
-    size_t held_bytes;   /* in both lists */
+    struct outbox outbox;
     struct buf incoming; /* the start of a line */
     struct buf asks;     /* of this connection, one a line */
     unsigned loss_count; /* of connections */

@@ -3,8 +3,8 @@ file(GLOB_RECURSE sources CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}
 list(REMOVE_ITEM sources main.c)
 add_library(paddock_edge OBJECT ${sources})
 target_link_libraries(paddock_edge
-    PUBLIC paddock_config paddock_door paddock_http paddock_link paddock_oidc paddock_seccomp
-           paddock_websocket)
+    PUBLIC paddock_config paddock_door paddock_http paddock_link paddock_oidc paddock_outbox
+           paddock_seccomp paddock_websocket)
 paddock_embed(paddock_edge openapi_files ${CMAKE_CURRENT_SOURCE_DIR}/mcp openapi.json)
 
 add_executable(paddock-edge main.c)

@@ -6,59 +6,18 @@
 
 #include <errno.h>
 #include <sys/epoll.h>
-#include <sys/socket.h>
 
 #include "mcp-server/edge/mcp/sessions.h"
 #include "mcp-server/edge/sign_in.h"
-#include "mcp-server/protocol.h"
-#include "runtime/base/text.h"
 #include "runtime/json/lines.h"
 
 /* Beyond this a sender waits. The largest message leaves room for small ones. */
 #define HELD_BYTES_MAX (JSON_MESSAGE_MAX + MIB)
 
-/* A message that brings the daemon down must not do so for ever. */
-#define LOSSES_MAX 5
-
-struct message {
-    struct list link;
-    struct request_id ticket;
-    unsigned losses;
-    size_t length;
-    char line[]; /* the ticket, a space, the message and a newline */
-};
-
-static void forget(struct conversation *conversation, struct message *message)
-{
-    claim_set(&conversation->held, conversation->held.amount - sizeof(*message) - message->length);
-    list_remove(&message->link);
-    free(message);
-    fiber_wake_all(&conversation->room);
-}
-
 static void transmit(struct conversation *conversation)
 {
-    if (!conversation->is_connected)
-        return;
-    int fd = socket_fd(conversation->door.socket);
-    for (struct message *message;
-         (message = list_first(&conversation->unsent, struct message, link));) {
-        ssize_t length = send(fd, message->line + conversation->written,
-                              message->length - conversation->written, MSG_DONTWAIT | MSG_NOSIGNAL);
-        if (length < 0) {
-            /* Replies may still wait to be read. The receiver meets the end after them. */
-            if (errno != EAGAIN)
-                shutdown(fd, SHUT_RDWR);
-            return;
-        }
-
-        conversation->written += (size_t)length;
-        if (conversation->written == message->length) {
-            conversation->written = 0;
-            list_remove(&message->link);
-            list_append(&conversation->sent, &message->link);
-        }
-    }
+    if (conversation->is_connected)
+        outbox_transmit(&conversation->outbox, socket_fd(conversation->door.socket));
 }
 
 static void on_socket_changed(void *conversation, uint32_t events)
@@ -83,7 +42,6 @@ static void drop_connection(struct conversation *conversation)
     if (conversation->watched)
         request_abort_on_hangup(conversation->watched, NULL);
     conversation->is_connected = false;
-    conversation->written = 0;
     door_close(&conversation->door);
 }
 
@@ -121,8 +79,7 @@ int conversation_open(struct conversation *conversation, struct request *request
                       struct span session_id)
 {
     struct err err;
-    list_init(&conversation->sent);
-    list_init(&conversation->unsent);
+    outbox_init(&conversation->outbox);
     fiber_queue_init(&conversation->room);
     conversation->hello = json_pack("{s:s}", "open", "mcp");
     if (!conversation->hello || copy_parameter(conversation->hello, request, "tools") < 0 ||
@@ -144,10 +101,8 @@ void conversation_close(struct conversation *conversation)
     if (!conversation->hello)
         return;
     drop_connection(conversation);
-    list_for_each(struct message, message, &conversation->sent, link)
-        forget(conversation, message);
-    list_for_each(struct message, message, &conversation->unsent, link)
-        forget(conversation, message);
+    outbox_free(&conversation->outbox);
+    claim_set(&conversation->held, 0);
     if (conversation->token.data)
         explicit_bzero(conversation->token.data, conversation->token.length);
     buf_free(&conversation->token);
@@ -161,40 +116,12 @@ static int fail_as_ended(struct err *err)
     return err_set(err, ERR_UNAVAILABLE, "The connection has ended.");
 }
 
-/*
- * A newline would end the daemon's line, and what follows could pass for a ticket. JSON takes a
- * carriage return alike: as white space between values, and as an error inside a string.
- */
-static void replace_newlines(char *text, size_t length)
-{
-    for (char *end = text + length; (text = memchr(text, '\n', (size_t)(end - text)));)
-        *text = '\r';
-}
-
-static size_t size_of(struct span text)
-{
-    return sizeof(struct message) + TICKET_DIGITS + text.length + 2;
-}
-
 static int enqueue(struct conversation *conversation, struct span text,
                    const struct request_id *ticket, struct err *err)
 {
-    size_t size = size_of(text);
-    size_t length = size - sizeof(struct message);
-    struct message *message = malloc(size);
-    if (!message)
-        return err_no_memory(err);
-
-    *message = (struct message){.ticket = ticket ? *ticket : request_id_new(), .length = length};
-    text_encode_hex(message->line, span_of(&message->ticket, sizeof(message->ticket)));
-    message->line[TICKET_DIGITS] = ' ';
-    if (text.length > 0)
-        memcpy(message->line + TICKET_DIGITS + 1, text.data, text.length);
-    replace_newlines(message->line + TICKET_DIGITS + 1, text.length);
-    message->line[length - 1] = '\n';
-
-    list_append(&conversation->unsent, &message->link);
-    claim_set(&conversation->held, conversation->held.amount + size);
+    if (outbox_add(&conversation->outbox, text, ticket, err) < 0)
+        return -1;
+    claim_set(&conversation->held, conversation->outbox.held_bytes);
     transmit(conversation);
     return 0;
 }
@@ -211,7 +138,7 @@ int conversation_send(struct conversation *conversation, struct span text,
     if (conversation->has_ended)
         return fail_as_ended(err);
 
-    if (!claim_fits(&conversation->held, conversation->held.amount + size_of(text)))
+    if (!claim_fits(&conversation->held, conversation->held.amount + outbox_size_of(text)))
         return err_set_retry(err, ERR_LIMIT, 1,
                              "The server holds too many large messages. Try again shortly.");
     return enqueue(conversation, text, ticket, err);
@@ -228,14 +155,6 @@ void conversation_cancel(struct conversation *conversation, json_t *id)
         enqueue(conversation, buf_span(&text), NULL, &ignored);
 }
 
-static void move_all(struct list *to, struct list *from)
-{
-    list_for_each(struct message, message, from, link) {
-        list_remove(&message->link);
-        list_append(to, &message->link);
-    }
-}
-
 static bool is_unwanted(const struct conversation *conversation)
 {
     return conversation->has_ended ||
@@ -244,10 +163,9 @@ static bool is_unwanted(const struct conversation *conversation)
 
 static int connect_again(struct conversation *conversation, struct err *err)
 {
-    move_all(&conversation->sent, &conversation->unsent);
-    move_all(&conversation->unsent, &conversation->sent);
-    list_for_each(struct message, message, &conversation->unsent, link)
-        if (++message->losses == LOSSES_MAX)
+    outbox_rewind(&conversation->outbox);
+    list_for_each(struct outbox_message, message, &conversation->outbox.unsent, link)
+        if (message->losses == OUTBOX_LOSSES_MAX)
             return err_set(err, ERR_UNAVAILABLE,
                            "Paddock's daemon went away again and again during this call, which may "
                            "have taken effect. The operator can run: paddock doctor");
@@ -264,7 +182,7 @@ static int connect_again(struct conversation *conversation, struct err *err)
 
         conversation->is_denied = err->code == ERR_DENIED && !door->greeting;
         bool was_cut_off = door->greeting && !door->answer;
-        if (!was_cut_off || tries == LOSSES_MAX)
+        if (!was_cut_off || tries == OUTBOX_LOSSES_MAX)
             return -1;
     }
 }
@@ -273,26 +191,23 @@ static int connect_again(struct conversation *conversation, struct err *err)
 static bool take_line(struct conversation *conversation, struct span line,
                       struct conversation_event *out_event)
 {
-    if (span_starts_with(line, "{") || span_starts_with(line, "[")) {
-        *out_event = (struct conversation_event){.kind = CONVERSATION_NOTICE, .text = line};
+    *out_event = (struct conversation_event){0};
+    switch (outbox_take_line(&conversation->outbox, line, &out_event->text, &out_event->ticket)) {
+    case OUTBOX_REPLY:
+        out_event->kind = CONVERSATION_REPLY;
+        claim_set(&conversation->held, conversation->outbox.held_bytes);
+        fiber_wake_all(&conversation->room);
         return true;
-    }
-    if (span_starts_with(line, "= ")) {
-        *out_event = (struct conversation_event){.kind = CONVERSATION_STATE,
-                                                 .text = span_slice(line, 2, SIZE_MAX)};
+    case OUTBOX_NOTICE:
+        out_event->kind = CONVERSATION_NOTICE;
+        return true;
+    case OUTBOX_STATE:
+        out_event->kind = CONVERSATION_STATE;
         note_state(conversation, out_event->text);
         return true;
+    default:
+        return false;
     }
-
-    list_for_each(struct message, message, &conversation->sent, link) {
-        if (!span_equal(span_slice(line, 0, TICKET_DIGITS), span_of(message->line, TICKET_DIGITS)))
-            continue;
-        *out_event = (struct conversation_event){
-            CONVERSATION_REPLY, span_slice(line, TICKET_DIGITS + 1, SIZE_MAX), message->ticket};
-        forget(conversation, message);
-        return true;
-    }
-    return false;
 }
 
 static int receive(struct conversation *conversation, int64_t deadline_ms,

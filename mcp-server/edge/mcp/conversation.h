@@ -1,13 +1,14 @@
 /*
- * One connection to the daemon's "mcp" that outlives the daemon. Each message gets a ticket, and is
- * kept until it is answered. If the daemon hangs up, the conversation connects again and sends what
- * it kept, so a restart loses no call and repeats none.
+ * One connection to the daemon's "mcp" that outlives the daemon. If the daemon hangs up, the
+ * conversation connects again and sends what is in its outbox, so a restart loses no call and
+ * repeats none.
  *
  * One fiber receives, and only that one connects again. Any fiber may send meanwhile.
  */
 #pragma once
 
 #include "mcp-server/edge/request.h"
+#include "mcp-server/rpc/outbox.h"
 
 /* Start with a zeroed one. It must not move once it is open. */
 struct conversation {
@@ -21,10 +22,8 @@ struct conversation {
     struct request *watched;
     bool is_connected;
     bool has_ended;
-    struct list sent;
-    struct list unsent;
-    size_t written; /* of the first unsent message */
-    struct claim held;
+    struct outbox outbox;
+    struct claim held; /* of what the outbox holds */
     struct fiber_queue room;
 };
 
