@@ -57,18 +57,9 @@ static const struct embedded *find_file(struct span name)
     return file->name ? file : NULL;
 }
 
-/* On failure it has answered. */
-static int check_method(struct request *request)
-{
-    if (request_is(request, "GET") || request_is(request, "HEAD"))
-        return 0;
-    request_refuse_method(request, "GET, HEAD");
-    return -1;
-}
-
 void console_redirect(struct request *request)
 {
-    if (check_method(request) < 0)
+    if (request_check_reads(request) < 0)
         return;
     buf_append_string(&request->reply_fields, "Location: " CONSOLE_PATH "\r\n");
     request_reply(request, 302, NULL, span_of("", 0));
@@ -76,7 +67,7 @@ void console_redirect(struct request *request)
 
 void console_serve(struct request *request)
 {
-    if (check_method(request) < 0)
+    if (request_check_reads(request) < 0)
         return;
     struct err err;
     const struct embedded *file =

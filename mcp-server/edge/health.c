@@ -3,10 +3,8 @@
 
 void health_serve(struct request *request)
 {
-    if (!request_is(request, "GET") && !request_is(request, "HEAD")) {
-        request_refuse_method(request, "GET, HEAD");
+    if (request_check_reads(request) < 0)
         return;
-    }
 
     struct err err;
     OWNED_DOOR door = {0};

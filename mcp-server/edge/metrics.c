@@ -72,10 +72,8 @@ static void put_own(struct buf *out)
 
 void metrics_serve(struct request *request)
 {
-    if (!request_is(request, "GET") && !request_is(request, "HEAD")) {
-        request_refuse_method(request, "GET, HEAD");
+    if (request_check_reads(request) < 0)
         return;
-    }
     OWNED_JSON *hello = json_pack("{s:s}", "open", "metrics");
     OWNED_DOOR door = {0};
     if (request_open_door(request, hello, &door) < 0)

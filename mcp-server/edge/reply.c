@@ -5,6 +5,7 @@
 #include "mcp-server/edge/page.h"
 #include "mcp-server/edge/request.h"
 #include "mcp-server/edge/seats.h"
+#include "mcp-server/rpc/refusal.h"
 
 /* Up to this size, content is copied so that it goes out together with its framing. */
 #define JOIN_MAX_BYTES (64 * KIB)
@@ -155,10 +156,7 @@ void request_refuse(struct request *request, unsigned status, const struct err *
         return;
     }
 
-    json_t *wait = err->retry_after_seconds > 0 ? json_integer(err->retry_after_seconds) : NULL;
-    OWNED_JSON *answer =
-        json_pack("{s:{s:s, s:o, s:o*}}", "error", "code", err_code_name(err->code), "message",
-                  json_from_bytes(span_of_string(err->message)), "retry_after_seconds", wait);
+    OWNED_JSON *answer = local_error(err);
     request_reply_json(request, status, answer);
 }
 
@@ -179,6 +177,14 @@ void request_refuse_method(struct request *request, const char *allowed)
                request->head->method, allowed);
     buf_printf(&request->reply_fields, "Allow: %s\r\n", allowed);
     request_refuse(request, 405, &err);
+}
+
+int request_check_reads(struct request *request)
+{
+    if (request_is(request, "GET") || request_is(request, "HEAD"))
+        return 0;
+    request_refuse_method(request, "GET, HEAD");
+    return -1;
 }
 
 int request_begin(struct request *request, unsigned status, const char *type, uint64_t length)

@@ -89,6 +89,8 @@ void request_fail(struct request *request, const struct err *err);
 unsigned request_status_for(enum err_code code);
 /* 405. `allowed` is such as "GET, HEAD". */
 void request_refuse_method(struct request *request, const char *allowed);
+/* Fails unless it is a GET or a HEAD, and has then answered. */
+int request_check_reads(struct request *request);
 
 /* An answer in pieces, each of which is sent at once. */
 #define REQUEST_LENGTH_UNKNOWN UINT64_MAX

@@ -21,10 +21,8 @@ static void home_serve(struct request *request)
         "<code>paddock token create OWNER</code>.</p>";
     if (page_is_wanted(request))
         console_redirect(request);
-    else if (request_is(request, "GET") || request_is(request, "HEAD"))
+    else if (request_check_reads(request) == 0)
         page_reply(request, 200, &(struct page){.title = "Paddock", .body = span_of_string(body)});
-    else
-        request_refuse_method(request, "GET, HEAD");
 }
 
 static void unknown_serve(struct request *request)

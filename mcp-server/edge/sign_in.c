@@ -19,10 +19,8 @@ void sign_in_serve_metadata(struct request *request)
         request_fail(request, &err);
         return;
     }
-    if (!request_is(request, "GET") && !request_is(request, "HEAD")) {
-        request_refuse_method(request, "GET, HEAD");
+    if (request_check_reads(request) < 0)
         return;
-    }
 
     json_t *scopes = json_object_get(oidc, "scopes");
     OWNED_BUF resource = {0};

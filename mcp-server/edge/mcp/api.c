@@ -143,10 +143,10 @@ static void serve_list(struct conversation *conversation, struct request *reques
 {
     struct err err;
     OWNED_JSON *result = NULL;
-    if (!request_is(request, "GET") && !request_is(request, "HEAD"))
-        request_refuse_method(request, "GET, HEAD");
-    else if (conversation_send(conversation, span_of_string(LIST_MESSAGE), NULL, &err) < 0 ||
-             receive_result(conversation, &result, &err) < 0)
+    if (request_check_reads(request) < 0)
+        return;
+    if (conversation_send(conversation, span_of_string(LIST_MESSAGE), NULL, &err) < 0 ||
+        receive_result(conversation, &result, &err) < 0)
         conversation_refuse(conversation, request, &err);
     else
         request_reply_json(request, 200, result);

@@ -119,10 +119,8 @@ static json_t *build_document(void)
 
 void api_serve_openapi(struct request *request)
 {
-    if (!request_is(request, "GET") && !request_is(request, "HEAD")) {
-        request_refuse_method(request, "GET, HEAD");
+    if (request_check_reads(request) < 0)
         return;
-    }
     static json_t *shared;
     if (!shared)
         shared = build_document();
