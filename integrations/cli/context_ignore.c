@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/sync/ignore_pattern.h"
 
@@ -21,19 +22,25 @@ static struct span trim(struct span text)
     return text;
 }
 
-/* Without empty parts, "." and "..". For Docker, "**" spans folders also before a name's rest. */
+/*
+ * Without empty parts, "." and "..". As for Docker, one that climbs out of the context matches
+ * nothing, and "**" spans folders also before a name's rest.
+ */
 static void put_plain(struct buf *plain, struct span pattern)
 {
-    while (pattern.length > 0) {
-        struct span part = span_split(&pattern, '/');
-        if (span_equal(part, span_of_string(".."))) {
-            const char *slash = strrchr(buf_string(plain), '/');
-            buf_truncate(plain, slash ? (size_t)(slash - buf_string(plain)) : 0);
-        } else if (part.length > 0 && !span_equal(part, span_of_string("."))) {
-            buf_append_string(plain, plain->length > 0 ? "/" : "");
-            buf_append_string(plain, part.length > 2 && span_starts_with(part, "**") ? "**/" : "");
-            buf_append_span(plain, part);
-        }
+    OWNED_BUF clean = {0};
+    const char *top = span_starts_with(pattern, "/") ? "" : "/..";
+    buf_append_string(&clean, top);
+    path_append(&clean, pattern);
+    plain->failed |= clean.failed;
+    if (!path_is_within(buf_string(&clean), top))
+        return;
+    for (struct span rest = span_slice(buf_span(&clean), strlen(top) + 1, SIZE_MAX);
+         rest.length > 0;) {
+        struct span part = span_split(&rest, '/');
+        buf_append_string(plain, plain->length > 0 ? "/" : "");
+        buf_append_string(plain, part.length > 2 && span_starts_with(part, "**") ? "**/" : "");
+        buf_append_span(plain, part);
     }
 }
 
