@@ -35,6 +35,7 @@
 
 struct stream {
     const struct daemon *daemon;
+    const char *policy;
     struct connection connection;
     struct terminal terminal;
     struct outlet outlets[2]; /* stdout and stderr */
@@ -110,7 +111,7 @@ static void signal_by_tool(const struct stream *stream, int number)
     /* It fails if the command has just ended, which the stream is about to tell us. */
     struct err ignored;
     OWNED_JSON *result = NULL;
-    tool_call(stream->daemon, NULL, "process_kill", arguments, -1, &result, &ignored);
+    tool_call(stream->daemon, stream->policy, "process_kill", arguments, -1, &result, &ignored);
 }
 
 static void forward_signal(struct stream *stream)
@@ -310,6 +311,7 @@ int stream_run(const struct daemon *daemon, const struct stream_request *request
     CLEANUP(stream_free)
     struct stream stream = {
         .daemon = daemon,
+        .policy = request->policy,
         .connection.fd = -1,
         .outlets = {outlet_open(STDOUT_FILENO), outlet_open(STDERR_FILENO)},
         .signal_fd = -1,
