@@ -38,17 +38,12 @@ int image_login_find_operators(const struct config *config, const struct paths *
     return out_path->failed ? err_no_memory(err) : 0;
 }
 
-static bool find_on_path(const char *name, char out_path[PATH_MAX])
-{
-    return program_find_on_path(name, out_path) || program_find(name, out_path);
-}
-
 /* It keeps our stderr, since it may ask for a passphrase. Its stdout is never shown. */
 static int ask_helper(const char *name, const struct oci_registry *registry, struct login *login,
                       struct err *err)
 {
     char path[PATH_MAX];
-    if (!find_on_path(name, path))
+    if (!program_find_anywhere(name, path))
         return err_set(err, ERR_NOT_FOUND, "It names %s, which is not on PATH.", name);
 
     OWNED_FD input_fd = sealed_make("server", span_of_string(login_server_name(registry)));

@@ -34,12 +34,6 @@ struct inquiry {
     int output_fd;
 };
 
-/* PATH comes first, since version managers put the one that is in use there. */
-static bool find_program(const char *name, char out_path[PATH_MAX])
-{
-    return program_find_on_path(name, out_path) || program_find(name, out_path);
-}
-
 static void append_file(struct buf *inputs, const char *path)
 {
     struct err ignored;
@@ -134,7 +128,7 @@ static void begin(struct inquiry *inquiry, json_t *cache)
 {
     const struct manager *manager = inquiry->manager;
     const char *const *name = manager->programs;
-    while (*name && !find_program(*name, inquiry->program))
+    while (*name && !program_find_anywhere(*name, inquiry->program))
         name++;
     if (!*name) {
         json_object_del(cache, manager->name);

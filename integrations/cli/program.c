@@ -5,6 +5,7 @@
 #include <signal.h>
 #include <stdio.h>
 #include <sys/mman.h>
+#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -30,10 +31,16 @@ bool program_find(const char *name, char out_path[PATH_MAX])
 
 bool program_find_on_path(const char *name, char out_path[PATH_MAX])
 {
+    struct stat status;
     for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, name, out_path);)
-        if (access(out_path, X_OK) == 0)
+        if (stat(out_path, &status) == 0 && S_ISREG(status.st_mode) && access(out_path, X_OK) == 0)
             return true;
     return false;
+}
+
+bool program_find_anywhere(const char *name, char out_path[PATH_MAX])
+{
+    return program_find_on_path(name, out_path) || program_find(name, out_path);
 }
 
 bool program_next_on_path(const char **rest, const char *name, char out_path[PATH_MAX])

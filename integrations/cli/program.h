@@ -14,6 +14,9 @@ bool program_find(const char *name, char out_path[PATH_MAX]);
 /* The first that we may run, in the absolute folders of PATH. */
 bool program_find_on_path(const char *name, char out_path[PATH_MAX]);
 
+/* On PATH, or else in the system's folders. */
+bool program_find_anywhere(const char *name, char out_path[PATH_MAX]);
+
 /* Gives `name` in the next absolute folder of `*rest`, which starts as PATH. It may not exist. */
 bool program_next_on_path(const char **rest, const char *name, char out_path[PATH_MAX]);
 

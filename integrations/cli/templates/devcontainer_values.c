@@ -83,12 +83,6 @@ struct variable {
     const char *fallback;
 };
 
-static const char *base_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* A file from anyone's repository could ask for any of the operator's keys. */
 static int put_host_variable(struct conversion *conversion, struct key_path key,
                              const struct variable *variable, struct buf *out)
@@ -127,10 +121,10 @@ static int put_variable(struct conversion *conversion, struct key_path key,
         const char *value;
     } plain[] = {
         {"containerWorkspaceFolder", workdir},
-        {"containerWorkspaceFolderBasename", base_name(workdir)},
+        {"containerWorkspaceFolderBasename", basename(workdir)},
         {"localWorkspaceFolder", workdir},
         {"localWorkspaceFolderBasename",
-         project->inner[0] ? base_name(project->inner) : project->repository},
+         project->inner[0] ? basename(project->inner) : project->repository},
         {"devcontainerId", project->name},
     };
 

@@ -32,10 +32,7 @@ static bool ask_branch(const char *folder, const struct buf *branch, const char 
     return ask(folder, ARGV("config", "--get", buf_string(&key)), out);
 }
 
-/*
- * A sandbox has none of the user's ssh keys, so it goes to the same host by HTTPS. A token before
- * the host stays here, since every owner can read a template. A local path gives nothing.
- */
+/* A sandbox has none of the user's ssh keys, so it goes by HTTPS. A local path gives nothing. */
 static void put_url(struct buf *out, const char *remote)
 {
     const char *scheme_end = strstr(remote, "://");
@@ -75,8 +72,11 @@ int origin_find(struct origin *origin, const char *folder, struct err *err)
         buf_append_string(&remote, "origin");
     }
 
+    /* Every owner can read a template. */
     OWNED_BUF url = {0};
+    OWNED_BUF clean = {0};
     if (ask(folder, ARGV("remote", "get-url", "--", buf_string(&remote)), &url))
-        put_url(&origin->url, buf_string(&url));
-    return origin->url.failed || remote.failed ? err_no_memory(err) : 0;
+        git_append_clean_url(&clean, buf_string(&url));
+    put_url(&origin->url, buf_string(&clean));
+    return origin->url.failed || clean.failed || remote.failed ? err_no_memory(err) : 0;
 }

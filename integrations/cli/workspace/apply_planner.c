@@ -37,15 +37,6 @@ static bool is_selected(const struct planner *self, const char *path)
     return self->options->paths.length == 0;
 }
 
-static int look_in_sandbox(struct link *link, const char *path, struct sync_version *out,
-                           struct err *err)
-{
-    if (link_read(link, path, LINK_SANDBOX, UINT64_MAX, NULL, NULL, out, err) == 0)
-        return 0;
-    *out = nothing;
-    return err->code == ERR_NOT_FOUND ? 0 : -1;
-}
-
 /* A slip must not pass for "no changes". */
 static int check_named_paths(const struct planner *self, struct err *err)
 {
@@ -63,7 +54,8 @@ static int check_named_paths(const struct planner *self, struct err *err)
                            "git ignores %s, so it is never applied. To copy it out, see: paddock "
                            "call file_link --help",
                            named);
-        if (version.kind == SYNC_NONE && look_in_sandbox(self->link, named, &version, err) < 0)
+        if (version.kind == SYNC_NONE &&
+            link_look(self->link, named, LINK_SANDBOX, &version, err) < 0)
             return -1;
         if (version.kind == SYNC_NONE)
             return err_set(err, ERR_NOT_FOUND,
@@ -115,7 +107,7 @@ static int settle_target(struct planner *self, struct plan_item *item, struct er
         struct sync_version parent = {.kind = SYNC_FOLDER};
         char path[SYNC_PATH_MAX];
         snprintf(path, sizeof(path), "%.*s", slash ? (int)(slash - item->path) : 0, item->path);
-        if (slash && look_in_sandbox(self->link, path, &parent, err) < 0)
+        if (slash && link_look(self->link, path, LINK_SANDBOX, &parent, err) < 0)
             return -1;
         if (parent.kind == SYNC_FOLDER)
             plan_refuse(item, PLAN_SKIPPED, "it is neither a file nor a link");

@@ -6,7 +6,6 @@
 #include <stdio.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
-#include <sys/stat.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -72,16 +71,6 @@ static int settle_environment(void)
     return 0;
 }
 
-/* PATH comes first, since the user's repositories may need a newer git than the system's. */
-static bool find_git(char out_path[PATH_MAX])
-{
-    struct stat status;
-    for (const char *rest = getenv("PATH") ?: ""; program_next_on_path(&rest, "git", out_path);)
-        if (stat(out_path, &status) == 0 && S_ISREG(status.st_mode) && access(out_path, X_OK) == 0)
-            return true;
-    return program_find("git", out_path);
-}
-
 static _Noreturn void become_git(const char *path, const char *folder, const char *const *arguments)
 {
     const char *argv[ARGUMENTS_MAX + 1] = {"git", "--no-pager"};
@@ -128,7 +117,8 @@ static int run_with(const char *folder, const char *const *arguments, int *fds, 
                     int code_max, struct err *err)
 {
     char path[PATH_MAX];
-    if (!find_git(path))
+    /* PATH comes first, since the user's repositories may need a newer git than the system's. */
+    if (!program_find_anywhere("git", path))
         return err_set(err, ERR_UNSUPPORTED, "git is not installed on this machine.");
 
     OWNED_FD errors_fd = memfd_create("errors", MFD_CLOEXEC);
@@ -190,4 +180,22 @@ int git_merge(struct span base, struct span ours, struct span theirs, struct buf
         return err_from_errno(err, "read the merged text");
     *out_is_clean = code == 0;
     return 0;
+}
+
+void git_append_clean_url(struct buf *out, const char *url)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *host = scheme_end ? scheme_end + strlen("://") : url;
+    const char *helper_end = strstr(url, "::");
+    const char *at = strrchr(host, '@');
+    if ((helper_end && (size_t)(helper_end - url) == strcspn(url, ":[/")) ||
+        (at && scheme_end && at > host + strcspn(host, "/?#")))
+        return;
+
+    /* Over ssh a user's name is no secret, while over HTTP it is often the token. */
+    bool is_ssh = !scheme_end || span_starts_with(span_of_string(url), "ssh://");
+    bool keeps_user = !at || (is_ssh && !memchr(host, ':', (size_t)(at - host)));
+    const char *rest = keeps_user ? host : at + 1;
+    buf_append(out, url, (size_t)(host - url));
+    buf_append(out, rest, scheme_end ? strcspn(rest, "?#") : strlen(rest));
 }

@@ -182,6 +182,15 @@ int link_read(struct link *link, const char *path, enum link_side side, uint64_t
     return 0;
 }
 
+int link_look(struct link *link, const char *path, enum link_side side,
+              struct sync_version *out_version, struct err *err)
+{
+    if (link_read(link, path, side, UINT64_MAX, NULL, NULL, out_version, err) == 0)
+        return 0;
+    *out_version = (struct sync_version){0};
+    return err->code == ERR_NOT_FOUND ? 0 : -1;
+}
+
 static int ask_for_changes(struct link *link, enum sync_message type,
                            const struct sync_change **out_changes, size_t *out_count,
                            struct wire *out_done, struct err *err)

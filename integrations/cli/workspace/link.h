@@ -50,6 +50,9 @@ typedef int link_sink(void *context, struct span piece, struct err *err);
  */
 int link_read(struct link *link, const char *path, enum link_side side, uint64_t max_bytes,
               link_sink *sink, void *context, struct sync_version *out_version, struct err *err);
+/* The sandbox's word on what is there, which may be nothing. */
+int link_look(struct link *link, const char *path, enum link_side side,
+              struct sync_version *out_version, struct err *err);
 /* A sink whose context is a struct buf. */
 int link_sink_buf(void *buf, struct span piece, struct err *err);
 

@@ -20,15 +20,6 @@ static bool same_content(const struct sync_version *a, const struct sync_version
     return a->size == b->size && memcmp(&a->hash, &b->hash, sizeof(a->hash)) == 0;
 }
 
-static int look(const struct sides *sides, enum link_side side, struct sync_version *out,
-                struct err *err)
-{
-    if (link_read(sides->link, sides->host->path, side, UINT64_MAX, NULL, NULL, out, err) == 0)
-        return 0;
-    *out = (struct sync_version){0};
-    return err->code == ERR_NOT_FOUND ? 0 : -1;
-}
-
 static int put_host(const struct sides *sides, unsigned effects,
                     const struct sync_version *expected, struct err *err)
 {
@@ -104,7 +95,7 @@ static int merge_files(const struct sides *sides, enum merge_outcome *out_outcom
 static int take_resolution(struct sides *sides, const struct sync_entry *entry, struct err *err)
 {
     struct sync_version copy;
-    if (look(sides, LINK_THEIRS, &copy, err) < 0)
+    if (link_look(sides->link, sides->host->path, LINK_THEIRS, &copy, err) < 0)
         return -1;
     sides->has_conflict = copy.kind != SYNC_NONE;
     if (sides->has_conflict)
@@ -136,7 +127,7 @@ int merge_settle(struct link *link, const struct source *host, enum merge_outcom
     if (entry)
         sides.base = entry->base;
     if ((entry && entry->has_conflict && take_resolution(&sides, entry, err) < 0) ||
-        look(&sides, LINK_SANDBOX, &sides.sandbox, err) < 0)
+        link_look(link, host->path, LINK_SANDBOX, &sides.sandbox, err) < 0)
         return -1;
 
     if (has_nothing_new(&sides)) {

@@ -2,6 +2,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
+#include "integrations/cli/workspace/git.h"
 #include "integrations/cli/workspace/repository_state.h"
 
 enum treatment {
@@ -49,25 +50,6 @@ void settings_free(struct settings *settings)
     buf_free(&settings->excludes_path);
 }
 
-/* Appends nothing if it can't tell where a secret would end. */
-static void append_clean_url(struct buf *out, const char *url)
-{
-    const char *scheme_end = strstr(url, "://");
-    const char *host = scheme_end ? scheme_end + strlen("://") : url;
-    const char *helper_end = strstr(url, "::");
-    const char *at = strrchr(host, '@');
-    if ((helper_end && (size_t)(helper_end - url) == strcspn(url, ":[/")) ||
-        (at && scheme_end && at > host + strcspn(host, "/?#")))
-        return;
-
-    /* Over ssh a user's name is no secret, while over HTTP it is often the token. */
-    bool is_ssh = !scheme_end || span_starts_with(span_of_string(url), "ssh://");
-    bool keeps_user = !at || (is_ssh && !memchr(host, ':', (size_t)(at - host)));
-    const char *rest = keeps_user ? host : at + 1;
-    buf_append(out, url, (size_t)(host - url));
-    buf_append(out, rest, scheme_end ? strcspn(rest, "?#") : strlen(rest));
-}
-
 void settings_append_quoted(struct buf *out, struct span text)
 {
     buf_append_byte(out, '"');
@@ -110,7 +92,7 @@ static void take_setting(struct settings *settings, struct buf *body, struct buf
     /* A partial clone may name a remote by its URL. */
     OWNED_BUF clean = {0};
     if (keys[i].treatment == COPY_URL)
-        append_clean_url(&clean, value);
+        git_append_clean_url(&clean, value);
     else
         buf_append_string(&clean, value);
     bool is_secret = keys[i].treatment == SECRET || (strstr(key, "://") && strpbrk(key, "@?"));

@@ -34,9 +34,8 @@ bool copy_has_base(struct copy *copy, const char *name, struct span content)
 int copy_has(struct copy *copy, const char *name, struct err *err)
 {
     struct sync_version version;
-    if (link_read(copy->link, copy_path(copy, name), LINK_SANDBOX, UINT64_MAX, NULL, NULL, &version,
-                  err) < 0)
-        return err->code == ERR_NOT_FOUND ? 0 : -1;
+    if (link_look(copy->link, copy_path(copy, name), LINK_SANDBOX, &version, err) < 0)
+        return -1;
     return version.kind != SYNC_NONE;
 }
 
