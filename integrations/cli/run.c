@@ -72,6 +72,12 @@ static int detach(const struct arguments *arguments, json_t *exec, struct err *e
         return err_no_memory(err);
     if (session_call(&session, "exec", json_incref(exec), &result, err) < 0)
         return -1;
+    if (json_has(result, "exit_code")) {
+        const char *said =
+            json_get_string(result, json_get_bool(exec, "tty") ? "stdout" : "stderr") ?: "";
+        print_error("%.*s", (int)strcspn(said, "\r\n"), said);
+        return (uint8_t)json_get_integer(result, "exit_code");
+    }
     print_plain("%s", json_get_string(result, "process") ?: "");
     return 0;
 }

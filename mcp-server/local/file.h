@@ -6,8 +6,6 @@
 #include "mcp-server/tools/files.h"
 #include "runtime/sandbox/job.h"
 
-/* How long the client, or a sandbox that was paused, may hold a transfer up. */
-#define TRANSFER_STALL_MS 600000
 /* The most that is asked of init at once. */
 #define TRANSFER_CHUNK_BYTES (256 * KIB)
 

@@ -13,11 +13,6 @@ void carrier_free(struct carrier *carrier)
     buf_free(&carrier->end_bytes);
 }
 
-int64_t carrier_stall_deadline_ms(void)
-{
-    return clock_monotonic_ms() + TRANSFER_STALL_MS;
-}
-
 static int stalled(struct err *err)
 {
     return err_set(err, ERR_UNAVAILABLE,
@@ -118,7 +113,7 @@ int carrier_begin(struct carrier *carrier, struct files_request request,
 int carrier_write(struct carrier *carrier, struct span data, struct err *err)
 {
     struct transfer *transfer = carrier->transfer;
-    for (int64_t deadline_ms = carrier_stall_deadline_ms(); data.length > 0;) {
+    for (int64_t deadline_ms = transfer_stall_deadline_ms(); data.length > 0;) {
         const struct init_write write = {.request = transfer->call.id,
                                          .offset = carrier->written_bytes,
                                          .wait_ms = TRANSFER_STALL_MS,

@@ -25,8 +25,6 @@ struct carrier {
 void carrier_free(struct carrier *carrier);
 #define OWNED_CARRIER CLEANUP(carrier_free) struct carrier
 
-int64_t carrier_stall_deadline_ms(void);
-
 /* Starts the job, and waits until it has begun. `out_stat` holds as long as the carrier does. */
 int carrier_begin(struct carrier *carrier, struct files_request request,
                   struct files_stat_reply *out_stat, struct err *err);

@@ -37,7 +37,7 @@ int transfer_download(struct transfer *transfer, struct err *err)
         local_frames_send(&transfer->frames, FRAME_STDOUT, carrier.data);
         if (carrier.has_ended)
             return carrier_take_end(&carrier, err);
-        if (local_frames_await_room(&transfer->frames, carrier_stall_deadline_ms(), err) < 0 ||
+        if (local_frames_await_room(&transfer->frames, transfer_stall_deadline_ms(), err) < 0 ||
             carrier_read(&carrier, TRANSFER_STALL_MS, err) < 0)
             return -1;
     }
@@ -142,7 +142,7 @@ static int carry_input(struct carrier *carrier, struct err *err)
     OWNED_BUF pieces = {0};
     for (int is_last = 0; !is_last;) {
         buf_truncate(&pieces, 0);
-        if (local_frames_await_frame(frames, carrier_stall_deadline_ms(), err) < 0)
+        if (local_frames_await_frame(frames, transfer_stall_deadline_ms(), err) < 0)
             return -1;
         is_last = gather(carrier, &pieces, err);
         if (is_last < 0)

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "mcp-server/local/file.h"
-#include "runtime/base/clock.h"
 
 struct log_copy {
     struct transfer *transfer;
@@ -35,7 +34,7 @@ static int send_page(struct log_copy *copy, const struct init_output *output, bo
     struct local_frames *frames = &copy->transfer->frames;
     local_frames_send(frames, FRAME_STDOUT, buf_span(&shown));
     copy->sent_bytes += shown.length;
-    return local_frames_await_room(frames, clock_monotonic_ms() + TRANSFER_STALL_MS, err);
+    return local_frames_await_room(frames, transfer_stall_deadline_ms(), err);
 }
 
 int transfer_log(struct transfer *transfer, struct err *err)

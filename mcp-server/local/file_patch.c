@@ -1,7 +1,6 @@
 /* The changes since a step or a snapshot, as a download. */
 #include "mcp-server/local/file.h"
 #include "mcp-server/tools/diff.h"
-#include "runtime/base/clock.h"
 
 static int check_wanted(const struct transfer *transfer, struct err *err)
 {
@@ -23,15 +22,14 @@ int transfer_patch(struct transfer *transfer, struct err *err)
 
     /* The first piece comes before the answer, so that an early failure can still say why. */
     struct span piece = span_of("", 0);
-    if (!is_probe &&
-        (diff_open_patch(call, &diff, true, &reader, err) < 0 ||
-         layers_patch_read(reader, clock_monotonic_ms() + TRANSFER_STALL_MS, &piece, err) < 0))
+    if (!is_probe && (diff_open_patch(call, &diff, true, &reader, err) < 0 ||
+                      layers_patch_read(reader, transfer_stall_deadline_ms(), &piece, err) < 0))
         return -1;
     transfer_accept(transfer, diff_description(&diff));
 
     uint64_t sent_bytes = 0;
     while (piece.length > 0) {
-        int64_t deadline_ms = clock_monotonic_ms() + TRANSFER_STALL_MS;
+        int64_t deadline_ms = transfer_stall_deadline_ms();
         local_frames_send(&transfer->frames, FRAME_STDOUT, piece);
         sent_bytes += piece.length;
         if (local_frames_await_room(&transfer->frames, deadline_ms, err) < 0 ||

@@ -1,7 +1,6 @@
 #include "mcp-server/local/frames.h"
 
 #include "mcp-server/local/file.h"
-#include "runtime/base/clock.h"
 #include "runtime/base/wire.h"
 
 #define QUEUED_BYTES_MAX (256 * KIB)
@@ -133,7 +132,7 @@ int local_frames_receive_all(struct local_frames *frames, local_frames_sink *sin
     for (OWNED_BUF piece = {0};; buf_truncate(&piece, 0)) {
         uint8_t type;
         struct span content;
-        if (local_frames_await_frame(frames, clock_monotonic_ms() + TRANSFER_STALL_MS, err) < 0)
+        if (local_frames_await_frame(frames, transfer_stall_deadline_ms(), err) < 0)
             return -1;
         if (!local_frames_take(frames, &type, &content) || type != FRAME_INPUT)
             return err_set(err, ERR_INVALID_ARGUMENT, "This stream takes only frames of type 0.");
@@ -143,7 +142,7 @@ int local_frames_receive_all(struct local_frames *frames, local_frames_sink *sin
         buf_append_span(&piece, content);
         if (piece.failed)
             return err_no_memory(err);
-        if (sink(context, buf_span(&piece), clock_monotonic_ms() + TRANSFER_STALL_MS, err) < 0)
+        if (sink(context, buf_span(&piece), transfer_stall_deadline_ms(), err) < 0)
             return -1;
     }
 }

@@ -3,6 +3,15 @@
 
 #include "mcp-server/local/local.h"
 #include "mcp-server/protocol.h"
+#include "runtime/base/clock.h"
+
+/* How long the client, or a sandbox that was paused, may hold a transfer up. */
+#define TRANSFER_STALL_MS 600000
+
+static inline int64_t transfer_stall_deadline_ms(void)
+{
+    return clock_monotonic_ms() + TRANSFER_STALL_MS;
+}
 
 struct local_frames {
     struct local_client *client;

@@ -2,7 +2,6 @@
 #include "mcp-server/local/file.h"
 #include "mcp-server/tools/catalog.h"
 #include "mcp-server/tools/tools.h"
-#include "runtime/base/clock.h"
 #include "runtime/catalog/bundles.h"
 
 /* Each lasts as long as its client likes, and must leave room for other owners and for archives. */
@@ -19,11 +18,6 @@ struct shipment {
 };
 
 static struct list shipments = {&shipments, &shipments};
-
-static int64_t stall_deadline(void)
-{
-    return clock_monotonic_ms() + TRANSFER_STALL_MS;
-}
 
 static void accept_shipment(struct shipment *shipment, json_t *members)
 {
@@ -47,8 +41,8 @@ static int export(struct shipment *shipment, struct err *err)
     uint64_t sent_bytes = 0;
     struct span piece;
     do {
-        if (local_frames_await_room(&shipment->frames, stall_deadline(), err) < 0 ||
-            bundle_read(reader, stall_deadline(), &piece, err) < 0)
+        if (local_frames_await_room(&shipment->frames, transfer_stall_deadline_ms(), err) < 0 ||
+            bundle_read(reader, transfer_stall_deadline_ms(), &piece, err) < 0)
             return -1;
         local_frames_send(&shipment->frames, FRAME_STDOUT, piece);
         sent_bytes += piece.length;
@@ -104,7 +98,7 @@ static int import(struct shipment *shipment, struct err *err)
         return -1;
     accept_shipment(shipment, NULL);
     if (local_frames_receive_all(&shipment->frames, write_bundle, &import, err) < 0 ||
-        snapshot_import_verify(&import, stall_deadline(), err) < 0)
+        snapshot_import_verify(&import, transfer_stall_deadline_ms(), err) < 0)
         return -1;
 
     /* The name is claimed again, since another may have taken it meanwhile. */

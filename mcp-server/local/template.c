@@ -2,7 +2,6 @@
 #include <ctype.h>
 
 #include "mcp-server/local/file.h"
-#include "runtime/base/clock.h"
 #include "runtime/cluster/catalog.h"
 #include "runtime/oci/build.h"
 #include "runtime/sandbox/egress.h"
@@ -19,11 +18,6 @@ static void adding_free(struct adding *adding)
     mask_free(&adding->mask);
 }
 
-static int64_t stall_deadline(void)
-{
-    return clock_monotonic_ms() + TRANSFER_STALL_MS;
-}
-
 static void send_masked(struct adding *adding, struct span text, bool is_last)
 {
     OWNED_BUF sure = {0};
@@ -35,7 +29,7 @@ static int print(void *context, struct span text, struct err *err)
 {
     struct adding *adding = context;
     send_masked(adding, text, false);
-    return local_frames_await_room(&adding->frames, stall_deadline(), err);
+    return local_frames_await_room(&adding->frames, transfer_stall_deadline_ms(), err);
 }
 
 static void report(void *context, const char *text, uint64_t done UNUSED, uint64_t total UNUSED)

@@ -100,7 +100,7 @@ static int carry_output(struct stream_state *self, struct err *err)
         if (carrier->has_ended)
             return carrier_take_end(carrier, err);
         if (!self->is_abandoned &&
-            local_frames_await_room(frames, carrier_stall_deadline_ms(), err))
+            local_frames_await_room(frames, transfer_stall_deadline_ms(), err))
             return -1;
 
         /* The job says nothing for as long as an import lasts. */
@@ -265,7 +265,7 @@ static int serve(struct stream_state *self, json_t *description, struct err *err
     struct sandbox *sandbox = self->transfer.call.sandbox;
     if (call_claim_sandbox(&self->transfer.call, err) < 0)
         return -1;
-    if (!fiber_lock(&sandbox->workspace.lock, carrier_stall_deadline_ms()))
+    if (!fiber_lock(&sandbox->workspace.lock, transfer_stall_deadline_ms()))
         return err_set(err, ERR_UNAVAILABLE,
                        "Another pull or apply is under way in sandbox \"%s\". Try again.",
                        sandbox->name);

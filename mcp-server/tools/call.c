@@ -10,7 +10,16 @@
 #include "runtime/sandbox/standing.h"
 #include "runtime/services/services.h"
 
+/* Even if waking the sandbox took all of the call's time. */
+#define WAIT_MIN_MS 500
 #define CHOICES_MAX 20
+
+uint32_t call_wait_ms(const struct call *call, uint32_t usual_ms)
+{
+    if (json_has(call->arguments, "wait_seconds"))
+        return (uint32_t)(json_get_number(call->arguments, "wait_seconds") * 1000);
+    return (uint32_t)MIN(usual_ms, MAX(call->deadline_ms - clock_monotonic_ms(), WAIT_MIN_MS));
+}
 
 void call_free(struct call *call)
 {

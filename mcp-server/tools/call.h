@@ -58,6 +58,16 @@ int call_run_file_job(struct call *call, struct span request, struct span conten
 int call_explain_file_job(const struct call *call, const struct init_output *output,
                           struct err *err);
 
+/* "wait_seconds"; or else what is left of the call's own time, up to `usual_ms`. */
+uint32_t call_wait_ms(const struct call *call, uint32_t usual_ms);
+
+/* Returns `note`, with a space at its end unless it is empty. */
+static inline struct buf *next_sentence(struct buf *note)
+{
+    buf_append_string(note, note->length > 0 ? " " : "");
+    return note;
+}
+
 /* Frees what it holds. */
 void call_free(struct call *call);
 

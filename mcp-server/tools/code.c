@@ -5,6 +5,7 @@
 #include <signal.h>
 
 #include "mcp-server/tools/command.h"
+#include "mcp-server/tools/picture.h"
 #include "runtime/code/kernel.h"
 #include "runtime/sandbox/egress.h"
 
@@ -29,12 +30,6 @@ struct report {
 static bool is(const char *status, const char *wanted)
 {
     return strcmp(status, wanted) == 0;
-}
-
-static struct buf *begin_sentence(struct report *report)
-{
-    buf_append_string(&report->note, report->note.length > 0 ? " " : "");
-    return &report->note;
 }
 
 /* The kernel has cut it already, if it is ours, but counts characters, which take up to 3 bytes. */
@@ -83,7 +78,7 @@ static int check_status(struct report *report, const struct kernel_request *requ
 static void explain_end(struct report *report, const struct kernel_reply *reply)
 {
     bool is_now = is(report->status, "died");
-    buf_printf(begin_sentence(report), "The context %s",
+    buf_printf(next_sentence(&report->note), "The context %s",
                is_now ? "has ended" : "had ended before this call");
     if (reply->end.state != INIT_JOB_RUNNING)
         buf_printf(&report->note, " with exit code %u", reply->end.exit_code);
@@ -94,7 +89,7 @@ static void explain_end(struct report *report, const struct kernel_reply *reply)
     else
         command_explain(&cause, report->call->sandbox, &reply->end);
     if (cause.length > 0)
-        buf_append_span(begin_sentence(report), buf_span(&cause));
+        buf_append_span(next_sentence(&report->note), buf_span(&cause));
     buf_append_span(&report->note, buf_span(&reply->last_words));
 }
 
@@ -104,25 +99,25 @@ static void explain_status(struct report *report, const struct kernel_request *r
     if (reply->has_ended)
         explain_end(report, reply);
     else if (request->resets)
-        buf_append_string(begin_sentence(report), "The context was reset.");
+        buf_append_string(next_sentence(&report->note), "The context was reset.");
     else if (json_get_bool(report->given, "fresh"))
-        buf_printf(begin_sentence(report), "This is a new context%s.",
+        buf_printf(next_sentence(&report->note), "This is a new context%s.",
                    report->call->sandbox->instance > 1
                        ? ": a stop or a rollback has ended any earlier one, with its variables"
                        : "");
 
     if (is(report->status, "running") && json_get_bool(report->given, "stopping"))
-        buf_printf(begin_sentence(report),
+        buf_printf(next_sentence(&report->note),
                    "The cell was interrupted, but goes on. Wait for it with {" TARGET "}, or add "
                    "\"reset\":true, which ends it and loses the variables.",
                    request->language, request->context);
     else if (is(report->status, "running"))
-        buf_printf(begin_sentence(report),
+        buf_printf(next_sentence(&report->note),
                    "It still runs. Wait for it with {" TARGET
                    "}, or add \"interrupt\":true to stop it.",
                    request->language, request->context);
     else if (is(report->status, "interrupted") || is(report->status, "timed_out"))
-        buf_append_string(begin_sentence(report), "The variables are kept.");
+        buf_append_string(next_sentence(&report->note), "The variables are kept.");
 }
 
 static int report_value(struct report *report, struct err *err)
@@ -274,7 +269,7 @@ int tool_code_run(struct call *call, struct err *err)
         .code = json_object_get(arguments, "code"),
         .interrupts = json_get_bool(arguments, "interrupt"),
         .resets = json_get_bool(arguments, "reset"),
-        .wait_ms = call_chosen_wait_ms(call),
+        .wait_ms = call_wait_ms(call, UINT32_MAX),
         .timeout_ms = timeout_seconds > 0 ? MAX((uint64_t)(timeout_seconds * 1000), 1) : 0,
         .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
     };

@@ -1,10 +1,10 @@
 /* desktop. The work is done inside the sandbox, by runtime/desktop/driver.py. */
-#include <endian.h>
 #include <inttypes.h>
 #include <signal.h>
 
 #include "mcp-server/tools/code.h"
 #include "mcp-server/tools/command.h"
+#include "mcp-server/tools/picture.h"
 #include "runtime/base/embedded.h"
 #include "runtime/base/text.h"
 #include "runtime/sandbox/egress.h"
@@ -16,9 +16,8 @@
 #define REPLY_MAX_BYTES (4 * MIB + 64 * KIB)
 #define COMPLAINT_MAX_BYTES 300
 #define TITLE_MAX_BYTES 1000
-/* Of each side. A small file can claim a size that no client could decode. */
-#define PIXELS_MAX 8000
-#define PNG_START "\x89PNG\r\n\x1A\n\0\0\0\rIHDR"
+/* Of base64, up to the end of its size. */
+#define PNG_HEAD_LETTERS 32
 #define EXIT_NOT_FOUND 127
 #define HOW_TO_GET_ONE                                                                      \
     "Create one with sandbox_create and \"template\": \"desktop\". If catalog lacks that "  \
@@ -243,25 +242,13 @@ static int check_refusal(struct call *call, const json_t *reply, struct err *err
     return 0;
 }
 
-static bool measure_png(struct span base64, int *out_width, int *out_height)
+/* Zeroes for anything but a PNG. */
+static struct picture_size measure_png(struct span base64)
 {
-    struct {
-        char start[sizeof(PNG_START) - 1];
-        uint32_t width, height;
-    } header;
-    OWNED_BUF bytes = {0};
-    if (text_decode_base64(&bytes, span_slice(base64, 0, sizeof(header) / 3 * 4)) < 0 ||
-        bytes.length != sizeof(header))
-        return false;
-    memcpy(&header, bytes.data, sizeof(header));
-    uint32_t width = be32toh(header.width);
-    uint32_t height = be32toh(header.height);
-    if (memcmp(header.start, PNG_START, sizeof(header.start)) != 0 || MIN(width, height) == 0 ||
-        MAX(width, height) > PIXELS_MAX)
-        return false;
-    *out_width = (int)width;
-    *out_height = (int)height;
-    return true;
+    OWNED_BUF head = {0};
+    text_decode_base64(&head, span_slice(base64, 0, PNG_HEAD_LETTERS));
+    return span_starts_with(buf_span(&head), "\x89PNG") ? picture_measure(buf_span(&head))
+                                                        : (struct picture_size){0};
 }
 
 static int coordinate_of(const json_t *reply, const char *key, int size)
@@ -271,10 +258,12 @@ static int coordinate_of(const json_t *reply, const char *key, int size)
 
 static int report(struct call *call, const json_t *reply, struct err *err)
 {
-    int width, height;
     struct span picture = json_get_span(reply, "image");
-    if (!measure_png(picture, &width, &height) || !call_add_picture(call, picture))
+    struct picture_size size = measure_png(picture);
+    if (MIN(size.width, size.height) == 0 || !call_add_picture(call, picture))
         return refuse_nonsense(err);
+    int width = (int)size.width;
+    int height = (int)size.height;
 
     OWNED_BUF note = {0};
     OWNED_BUF title = {0};

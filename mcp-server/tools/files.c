@@ -26,12 +26,6 @@ int tool_files_run(struct call *call, struct files_request *request, struct span
     return files_reply_get(buf_span(out_bytes), request->operation, out_reply, err);
 }
 
-void tool_files_begin_sentence(struct buf *note)
-{
-    if (note->length > 0)
-        buf_append_byte(note, ' ');
-}
-
 int tool_files_add_note(struct call *call, const struct buf *note, struct err *err)
 {
     struct buf *text = &call->text;

@@ -21,8 +21,6 @@ int tool_files_check_subject(const struct call *call, struct err *err);
 int tool_files_describe(struct call *call, json_t **out_description, struct err *err);
 json_t *tool_files_description(const struct call *call, const struct files_stat_reply *stat);
 
-/* Starts another sentence of a note. */
-void tool_files_begin_sentence(struct buf *note);
 /* Unless it is empty, adds the note to the result, and to the text as a last line in brackets. */
 int tool_files_add_note(struct call *call, const struct buf *note, struct err *err);
 

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "mcp-server/tools/files.h"
+#include "mcp-server/tools/picture.h"
 
 static const char *endings_name(uint8_t endings)
 {
@@ -23,12 +24,14 @@ static int show_picture(struct call *call, const struct files_read_reply *reply,
                         struct err *err)
 {
     const char *type = files_picture_type(reply->content);
-    OWNED_BUF data = {0};
-    text_encode_base64(&data, reply->content);
-    call->images =
-        json_pack("[{s:s,s:s,s:s}]", "type", "image", "data", buf_string(&data), "mimeType", type);
-    if (data.failed || !call->images)
-        return err_no_memory(err);
+    struct picture_size size = picture_measure(reply->content);
+    if (picture_is_too_large(size))
+        return err_set(err, ERR_LIMIT,
+                       "The picture has %ux%u pixels, and clients show at most %d a side. Scale it "
+                       "down first, or use encoding \"base64\".",
+                       size.width, size.height, PICTURE_PIXELS_MAX);
+    if (call_show_picture(call, reply->content, err) < 0)
+        return -1;
 
     buf_printf(note,
                "A picture (%s, %" PRIu64 " bytes), sent as an image. For its bytes, use "
@@ -41,7 +44,7 @@ static int show_picture(struct call *call, const struct files_read_reply *reply,
 static void describe_part(const struct files_read_reply *reply, uint64_t first_line,
                           uint64_t next_line, struct buf *note)
 {
-    tool_files_begin_sentence(note);
+    next_sentence(note);
     if (first_line > 0)
         buf_printf(note, "Lines %" PRIu64 "-%" PRIu64 "%s, bytes ", first_line,
                    first_line + reply->lines - 1, reply->mid_line ? " (the last in part)" : "");
@@ -61,7 +64,7 @@ static void describe_part(const struct files_read_reply *reply, uint64_t first_l
 static void describe_nothing(const struct files_read *read, const struct files_read_reply *reply,
                              struct buf *note)
 {
-    tool_files_begin_sentence(note);
+    next_sentence(note);
     if (read->offset > 0)
         buf_printf(note, "Nothing is there: the file has %" PRIu64 " byte%s.", reply->size,
                    tool_files_plural(reply->size));
@@ -111,9 +114,9 @@ static int show_text(struct call *call, const struct files_read_reply *reply, st
                    reply->bom ? " with a BOM" : "", odd_endings ? "; line endings: " : "",
                    odd_endings ? endings : "");
     if (replaced) {
-        tool_files_begin_sentence(note);
-        buf_append_string(note, "NULs or invalid bytes are shown as U+FFFD; encoding \"base64\" "
-                                "gives exact bytes.");
+        buf_append_string(next_sentence(note),
+                          "NULs or invalid bytes are shown as U+FFFD; encoding \"base64\" "
+                          "gives exact bytes.");
     }
     return call_set(call, err, "{s:s,s:s*,s:o*,s:o*}", "encoding", encoding, "line_ending", endings,
                     "bom", reply->bom ? json_true() : NULL, "replaced",

@@ -21,8 +21,8 @@ static void note_count(struct buf *note, uint32_t count, const char *noun, const
 {
     if (count == 0)
         return;
-    tool_files_begin_sentence(note);
-    buf_printf(note, "Skipped %u %s%s%s.", count, noun, tool_files_plural(count), rest);
+    buf_printf(next_sentence(note), "Skipped %u %s%s%s.", count, noun, tool_files_plural(count),
+               rest);
 }
 
 static int finish(struct call *call, const char *key, json_t *rows,
@@ -46,8 +46,7 @@ static int finish(struct call *call, const char *key, json_t *rows,
         buf_printf(&note, "No %s.", key);
     for (size_t i = 0; i < ARRAY_LENGTH(reasons); i++) {
         if (reply->cut & reasons[i].cut) {
-            tool_files_begin_sentence(&note);
-            buf_append_string(&note, reasons[i].sentence);
+            buf_append_string(next_sentence(&note), reasons[i].sentence);
         }
     }
     note_count(&note, reply->skipped_folders, "folder",

@@ -57,7 +57,7 @@ static int carry(struct carrier *carrier, struct image_build *builder, struct er
     if (!stat.is_folder)
         return err_set(err, ERR_INVALID_ARGUMENT,
                        "\"path\" must be a folder. Name the Dockerfile in it with \"file\".");
-    while (image_build_write(builder, carrier->data, carrier_stall_deadline_ms(), err) == 0) {
+    while (image_build_write(builder, carrier->data, transfer_stall_deadline_ms(), err) == 0) {
         if (carrier->has_ended)
             return carrier_take_end(carrier, err);
         if (carrier_read(carrier, TRANSFER_STALL_MS, err) < 0)

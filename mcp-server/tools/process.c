@@ -15,15 +15,6 @@
 #define TERM_POLL_MS 20
 #define SIGNAL_SETTLE_MS 100
 
-/* A wait that the caller didn't choose gives way to the time that waking the sandbox took. */
-static uint32_t wait_ms_of(const struct call *call, uint32_t fallback_ms)
-{
-    if (json_has(call->arguments, "wait_seconds"))
-        return (uint32_t)(json_get_number(call->arguments, "wait_seconds") * 1000);
-    int64_t left_ms = call->deadline_ms - clock_monotonic_ms();
-    return (uint32_t)MIN(fallback_ms, MAX(left_ms, READ_WAIT_MS));
-}
-
 /* Returns whether anything had to be replaced. */
 static bool render_stream(struct buf *out, const struct init_stream_output *stream)
 {
@@ -31,11 +22,6 @@ static bool render_stream(struct buf *out, const struct init_stream_output *stre
     if (stream->omitted_bytes > 0)
         buf_printf(out, "\n[... %" PRIu64 " bytes left out ...]\n", stream->omitted_bytes);
     return text_append_valid(out, stream->tail) || replaced;
-}
-
-static void add_sentence(struct buf *note, const char *sentence)
-{
-    buf_printf(note, "%s%s", note->length > 0 ? " " : "", sentence);
 }
 
 static void end_line(struct buf *text)
@@ -78,19 +64,22 @@ static int report_output(struct call *call, const struct job *job, const struct 
     OWNED_BUF note = {0};
     command_explain(&note, call->sandbox, output);
     if (remark)
-        add_sentence(&note, remark);
+        buf_append_string(next_sentence(&note), remark);
     if (output->state == INIT_JOB_RUNNING)
-        add_sentence(&note,
-                     "It still runs: process_read waits for more, and process_kill ends it.");
+        buf_append_string(next_sentence(&note),
+                          "It still runs: process_read waits for more, and process_kill ends it.");
     if (omitted)
-        add_sentence(&note, "To page through all the output, call process_read with cursor 0.");
+        buf_append_string(next_sentence(&note),
+                          "To page through all the output, call process_read with cursor 0.");
     else if (more)
-        add_sentence(&note, "There is more: call process_read with this cursor.");
+        buf_append_string(next_sentence(&note),
+                          "There is more: call process_read with this cursor.");
     if (output->dropped_bytes > 0)
-        add_sentence(&note, "Some of the output is no longer kept.");
+        buf_append_string(next_sentence(&note), "Some of the output is no longer kept.");
     if (replaced)
-        add_sentence(&note,
-                     "NULs and invalid UTF-8 are shown as U+FFFD: use base64 for exact bytes.");
+        buf_append_string(
+            next_sentence(&note),
+            "NULs and invalid UTF-8 are shown as U+FFFD: use base64 for exact bytes.");
 
     /* A denial is reported once, and that must be to the agent. */
     OWNED_JSON *blocked =
@@ -157,12 +146,17 @@ int tool_exec(struct call *call, struct err *err)
     struct init_output output;
     struct init_read read = {.flags = INIT_READ_ENDS | INIT_READ_TEXT,
                              .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
-                             .wait_ms = wait_ms_of(call, background ? 0 : RUNTIME_CALL_WAIT_MS)};
+                             .wait_ms = call_wait_ms(call, background ? 0 : RUNTIME_CALL_WAIT_MS)};
     /* If it took whatever output had come by now, a later wait_for would miss that by chance. */
     bool only_starts = background && read.wait_ms == 0;
-    if (only_starts)
-        read = (struct init_read){.flags = INIT_READ_PEEK};
-    int result = job_read(&job, read, &reply, &output, err);
+    int result = 0;
+    if (only_starts) {
+        result = job_read(&job, (struct init_read){.flags = INIT_READ_PEEK}, &reply, &output, err);
+        /* That it lacks its program is no matter of chance. */
+        only_starts = result < 0 || output.duration_us > 0;
+    }
+    if (!only_starts)
+        result = job_read(&job, read, &reply, &output, err);
     if (fiber_is_cancelled()) {
         job_kill(&job, SIGKILL, NULL, err);
         result = err_set(err, ERR_UNAVAILABLE, "The call was cancelled, and its command killed.");
@@ -194,7 +188,7 @@ int tool_process_read(struct call *call, struct err *err)
             INIT_READ_TEXT | (paging ? 0 : INIT_READ_ENDS) | (call->is_peek ? INIT_READ_PEEK : 0),
         .cursor = paging ? (uint64_t)json_get_integer(arguments, "cursor") : INIT_CURSOR_UNREAD,
         .max_bytes = (uint32_t)json_get_integer(arguments, "max_bytes"),
-        .wait_ms = wait_ms_of(call, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : READ_WAIT_MS),
+        .wait_ms = call_wait_ms(call, wait_for.length > 0 ? RUNTIME_CALL_WAIT_MS : READ_WAIT_MS),
         .wait_for = wait_for,
     };
     OWNED_BUF reply = {0};
@@ -253,7 +247,8 @@ static int parse_signal(const char *text, int *out_signal, struct err *err)
     const char *name = strncasecmp(text, "SIG", 3) == 0 ? text + 3 : text + (text[0] == '-');
     text_parse_u64(name, &number);
     for (int signal = 1; signal < NSIG; signal++) {
-        if (number == (uint64_t)signal || strcasecmp(name, sigabbrev_np(signal) ?: "?") == 0) {
+        const char *known = sigabbrev_np(signal);
+        if (number == (uint64_t)signal || (known && strcasecmp(name, known) == 0)) {
             *out_signal = signal;
             return 0;
         }

@@ -1,5 +1,6 @@
 /* service_call. */
 #include "mcp-server/tools/code.h"
+#include "mcp-server/tools/picture.h"
 #include "runtime/base/clock.h"
 #include "runtime/code/mcp_client.h"
 #include "runtime/sandbox/egress.h"
@@ -231,7 +232,7 @@ int tool_service_call(struct call *call, struct err *err)
 
     struct progress progress = progress_into(call->progress);
     int64_t now_ms = clock_monotonic_ms();
-    uint32_t wait_ms = call_chosen_wait_ms(call);
+    uint32_t wait_ms = call_wait_ms(call, UINT32_MAX);
     OWNED_MCP_CLIENT client = {
         .sandbox = call->sandbox,
         .name = name,

@@ -3,6 +3,7 @@
 
 #include "mcp-server/access/caller.h"
 #include "mcp-server/tools/workspace.h"
+#include "runtime/base/path.h"
 #include "runtime/sync/protocol.h"
 
 #define LISTED_MAX 100
@@ -86,12 +87,17 @@ static int64_t last_heard(const struct call *call)
 
 int call_check_unpulled(const struct call *call, const char *path, struct err *err)
 {
-    if (span_starts_with(span_of_string(path), SANDBOX_WORKDIR "/"))
-        path += strlen(SANDBOX_WORKDIR "/");
-    while (span_starts_with(span_of_string(path), "./"))
-        path += strlen("./");
-    if (!call_shares_workspace(call, call->sandbox) ||
-        !news_may_have_changed(&call->sandbox->workspace.news, last_heard(call), path))
+    if (!call_shares_workspace(call, call->sandbox))
+        return 0;
+    OWNED_BUF clean = {0};
+    path_clean(&clean, SANDBOX_WORKDIR, path);
+    if (clean.failed)
+        return err_no_memory(err);
+    if (!span_starts_with(buf_span(&clean), SANDBOX_WORKDIR "/"))
+        return 0;
+
+    path = buf_string(&clean) + strlen(SANDBOX_WORKDIR "/");
+    if (!news_may_have_changed(&call->sandbox->workspace.news, last_heard(call), path))
         return 0;
     return err_set(err, ERR_CONFLICT,
                    "Nothing was written, since the user has just changed %.200s. Read it again, or "

@@ -1,0 +1,1 @@
+paddock_unit_test(picture paddock_daemon)
