@@ -5,6 +5,7 @@
 #include "runtime/base/log.h"
 #include "runtime/cluster/catalog_state.h"
 #include "runtime/cluster/shared.h"
+#include "runtime/cluster/state.h"
 
 #define READERS_MAX 8
 
@@ -16,8 +17,6 @@ struct reading {
     json_t *notes;
     json_t *missing; /* the names of those that are yet to be read */
     size_t next;
-    unsigned readers;
-    struct fiber_queue done;
     int result;
     struct err *err;
 };
@@ -166,21 +165,13 @@ static void reader_main(void *context)
             *reading->err = err;
         }
     }
-    reading->readers--;
-    fiber_wake_all(&reading->done);
 }
 
 static int read_missing(struct reading *reading)
 {
-    fiber_queue_init(&reading->done);
-    for (size_t i = 0; i < MIN(json_array_size(reading->missing), READERS_MAX); i++) {
-        if (fiber_start(reader_main, reading, NULL, reading->err) < 0)
-            reading->result = -1;
-        else
-            reading->readers++;
-    }
-    while (reading->readers > 0)
-        fiber_wait(&reading->done, FIBER_FOREVER);
+    unsigned count = (unsigned)MIN(json_array_size(reading->missing), READERS_MAX);
+    if (count > 0 && cluster_work_together(count, reader_main, reading, reading->err) < 0)
+        return -1;
     return reading->result;
 }
 
