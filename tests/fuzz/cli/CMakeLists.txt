@@ -8,3 +8,9 @@ target_sources(fuzz_command_line PRIVATE ${cli}/amount.c ${cli}/arguments.c)
 
 paddock_fuzzer(mirrors paddock_json paddock_network)
 target_sources(fuzz_mirrors PRIVATE ${cli}/manager_answer.c ${cli}/managers.c)
+
+paddock_fuzzer(terminal_output paddock_json)
+foreach(name amount cells frames meter print pump sandboxes/transcript table terminal wording)
+    target_sources(fuzz_terminal_output PRIVATE ${cli}/${name}.c)
+endforeach()
+target_link_options(fuzz_terminal_output PRIVATE LINKER:--wrap=isatty)

@@ -14,3 +14,7 @@ endforeach()
 
 paddock_fuzzer(front_questions fuzzing paddock_daemon)
 target_link_options(fuzz_front_questions PRIVATE LINKER:--wrap=store_each,--wrap=store_get)
+
+paddock_fuzzer(outbox paddock_outbox)
+
+paddock_fuzzer(picture paddock_daemon)
