@@ -427,7 +427,8 @@ def test_run_can_leave_stdin_unread(instance):
 @pytest.mark.parametrize("flooded", [False, True])
 def test_run_forwards_signals_even_past_unread_input(instance, sleeper, flooded):
     script = f"trap 'echo caught; exit 9' TERM; {sleeper} & wait"
-    with started(instance, "run", "sh", "-c", script) as run:
+    policy = instance.write("offline.json", {"network": {"allow": []}})
+    with started(instance, "run", "--policy", policy, "sh", "-c", script) as run:
         sleeper.wait_running()
         os.set_blocking(run.stdin.fileno(), False)
         while flooded and select.select([], [run.stdin], [], 1)[1]:

@@ -230,17 +230,18 @@ def test_rows_come_as_a_table(sandbox):
 @system_only
 def test_the_http_api_gives_every_chart(edge):
     png = b"\x89PNG\r\n\x1a\n"
+    wide = png + b"\0\0\0\rIHDR" + (8001).to_bytes(4, "big") * 2
     code = f"""
 class Chart:
     def __init__(self, data): self.data = data
     def _repr_png_(self): return self.data
-display(Chart(b'no picture'), *[Chart({png!r} + bytes([n])) for n in range(9)])"""
+display(Chart(b'no picture'), Chart({wide!r}), *[Chart({png!r} + bytes([n])) for n in range(9)])"""
     token = edge.token("charts")
     done = edge.request("POST", "/v1/tools/code_run", {"code": code}, token=token).json()
     edge.request("POST", "/v1/tools/sandbox_delete", {"sandbox": done["sandbox"]}, token=token)
     shown = [base64.b64decode(image["data"]) for image in done["images"]]
-    assert shown == [png + bytes([n]) for n in range(7)] and done["image_count"] == 7
-    assert "Pictures left out: 3" in done["note"]
+    assert shown == [png + bytes([n]) for n in range(6)] and done["image_count"] == 6
+    assert "Pictures left out: 5" in done["note"]
 
 
 @both_languages

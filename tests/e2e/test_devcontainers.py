@@ -81,6 +81,8 @@ def test_what_it_prints_is_a_template_file(project):
         ("git@git.test:acme/shop.git", "https://git.test/acme/shop.git"),
         ("ssh://git@git.test:2222/acme/shop", "https://git.test/acme/shop"),
         ("https://me:hunter2@git.test/shop", "https://git.test/shop"),
+        ("https://git.test/shop?token=hunter2", "https://git.test/shop"),
+        ("https://me:1/hunter2@git.test/shop", None),
         ("/srv/git/shop", None),
     ],
 )

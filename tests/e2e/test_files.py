@@ -171,6 +171,12 @@ def test_a_picture_comes_as_an_image(sandbox):
     } in blocks
 
 
+def test_a_picture_that_no_client_could_show_is_refused(sandbox):
+    put(sandbox, "wide", PNG[:16] + (8001).to_bytes(4, "big") + PNG[20:])
+    error = sandbox.fail("file_read", path="wide")
+    assert error.code == "limit" and "8001x1 pixels" in error.text
+
+
 def test_the_largest_replies_fit_a_client(sandbox):
     put(sandbox, "picture", PNG.ljust(3_750_000, b"\0"))
     sandbox.call("file_write", path="quotes", content='"' * 3_000_000)

@@ -133,12 +133,16 @@ def test_a_pull_writes_through_no_link_and_waits_for_what_is_in_its_way(project,
     assert agent.run("cat docs/guide notes") == "guidenotes"
 
 
-@pytest.mark.parametrize("through", ["the call", "paddock diff"])
-def test_a_file_is_not_replaced_before_the_agent_has_heard_of_the_edit(project, agent, through):
+@pytest.mark.parametrize(
+    "through, path", [("the call", "/workspace/b.txt"), ("paddock diff", "../workspace//b.txt")]
+)
+def test_a_file_is_not_replaced_before_the_agent_has_heard_of_the_edit(
+    project, agent, through, path
+):
     project.write("b.txt", "the user's\n")
     if through == "paddock diff":
         project.succeed("diff")
-    error = agent.fail("file_write", path="/workspace/b.txt", content="stale\n")
+    error = agent.fail("file_write", path=path, content="stale\n")
     assert error.code == "conflict" and "Read it again" in error.text
     assert agent.run("cat b.txt") == "the user's\n"
     agent.call("file_write", path="b.txt", content="informed\n")
