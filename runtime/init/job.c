@@ -42,7 +42,7 @@ bool job_is_finished(const struct job *job)
 uint64_t job_duration_us(const struct job *job)
 {
     int64_t until_us = job_is_running(job) ? clock_read_us(CLOCK_MONOTONIC) : job->ended_us;
-    return (uint64_t)(until_us - job->started_us);
+    return job->is_unrun ? 0 : (uint64_t)(until_us - job->started_us);
 }
 
 static enum init_job_state state_after_exit(const struct job *job)
@@ -127,9 +127,10 @@ static void on_report(struct lease *lease, const struct keeper_report *report)
 {
     struct job *job = CONTAINER_OF(lease, struct job, lease);
     bool starting = job->number == 0 && !job->exited;
-    if (report->news == KEEPER_STARTED && starting)
+    job->is_unrun |= report->is_unrun && starting;
+    if ((report->news == KEEPER_STARTED || report->is_unrun) && starting)
         record_start(job, report->pid);
-    else if (report->news == KEEPER_FAILED && starting)
+    if (report->news == KEEPER_FAILED && starting)
         fail(job, &report->err);
     else if (report->news == KEEPER_EXITED)
         record_exit(job, report->wait_status);

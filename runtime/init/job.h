@@ -44,6 +44,7 @@ struct job {
     pid_t pid;     /* of the first process, which also names its session */
     bool orphaned; /* its keeper was killed */
     bool exited;   /* the first process has */
+    bool is_unrun;
     uint64_t oom_kills_before;
     uint64_t timeout_ms; /* what is left while the timer is stopped; 0 is none */
     struct timer timeout;

@@ -189,9 +189,9 @@ struct init_output {
     uint8_t state;
     uint32_t exit_code; /* once ended; 128 + `signal` if a signal ended it */
     uint32_t signal;
-    bool saw_oom_kill; /* it failed, and the kernel killed some process for memory meanwhile */
-    bool matched;      /* `wait_for` appeared */
-    uint64_t duration_us;
+    bool saw_oom_kill;      /* it failed, and the kernel killed some process for memory meanwhile */
+    bool matched;           /* `wait_for` appeared */
+    uint64_t duration_us;   /* 0 if it lacked its program, and so had ended when it was started */
     uint64_t total_bytes;   /* that the job has written */
     uint64_t dropped_bytes; /* that this read passed over because they are no longer kept */
     uint64_t cursor;        /* where this read ended */

@@ -171,6 +171,13 @@ def test_watching_does_not_start_a_daemon_that_was_shut_down(new_instance):
         assert logs.wait(HANG_SECONDS) == 1 and not instance.socket.exists()
 
 
+@pytest.mark.parametrize("flags", ["-d", "-dt"])
+def test_a_detached_command_fails_without_its_program(instance, web, flags):
+    done = instance.run("exec", flags, "web", "nonesuch")
+    assert (done.returncode, done.stdout) == (127, "")
+    assert done.stderr == "paddock: nonesuch: command not found\n"
+
+
 def test_top_prints_once_and_kill_ends_a_command(client, web, paddock):
     Sandbox.create(client, name="idle").control("stop")
     process = paddock("exec", "-d", "web", "sleep", "1000").strip()

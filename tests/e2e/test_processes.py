@@ -89,8 +89,20 @@ def test_kill_sends_the_named_signal(sandbox, signal):
 
 
 def test_an_unknown_signal_is_refused(sandbox):
-    error = sandbox.fail("process_kill", process=sandbox.spawn("cat"), signal="BOGUS")
-    assert error.code == "invalid_argument" and "BOGUS" in error.text
+    process = sandbox.spawn("cat")
+    for signal in ("BOGUS", "?"):
+        error = sandbox.fail("process_kill", process=process, signal=signal)
+        assert error.code == "invalid_argument" and signal in error.text
+
+
+def test_a_background_command_without_its_program_has_ended_at_once(sandbox):
+    sandbox.call("file_write", path="plain", content="")
+    for program, code in [("nonesuch", 127), ("./nonesuch", 127), ("./plain", 126)]:
+        done = sandbox.call("exec", argv=[program], background=True)
+        assert (done["status"], done["exit_code"]) == ("exited", code) and program in done["stderr"]
+    assert (
+        sandbox.call("exec", argv=["sh", "-c", "exit 127"], background=True)["status"] == "running"
+    )
 
 
 def test_killing_a_command_that_ended_reports_its_end(sandbox):

@@ -99,6 +99,7 @@ static _Noreturn void become_job(const struct launch *launch, struct keeper_repo
         _exit(EXIT_FAILURE);
     }
     message->pid = getpid();
+    launch_check_program(launch, &message->is_unrun);
     report(message, KEEPER_STARTED, false);
     launch_run(launch);
 }
@@ -156,6 +157,7 @@ static int wait_for(pid_t first)
 static void keep(const struct init_start *start, int *stdio, struct keeper_report *message)
 {
     struct launch launch = {.start = start, .stdio = stdio};
+    message->is_unrun = false;
     pid_t pid = spawn(&launch, message);
     for (int i = 0; i <= STDERR_FILENO; i++)
         fd_close(&stdio[i]);

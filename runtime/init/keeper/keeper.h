@@ -39,6 +39,7 @@ struct keeper_report {
     int idle; /* no process is left, and this is the last report on the job */
     pid_t pid;
     int wait_status;
+    int is_unrun; /* it has exited for want of its program, and no KEEPER_STARTED came */
     struct err err;
 };
 

@@ -240,6 +240,42 @@ static _Noreturn void exit_unrun(const char *program)
     _exit(exit_code);
 }
 
+static const char *program_of(const struct launch *launch)
+{
+    return launch->shell_path.length ? buf_string(&launch->shell_path) : launch->arguments.items[0];
+}
+
+/* The errno with which execvp() is sure to fail, or 0. */
+static int find_obstacle(const char *program, const char *folders)
+{
+    int obstacle = ENOENT;
+    for (const char *rest = strchr(program, '/') ? "" : folders;; rest++) {
+        char path[PATH_MAX];
+        int length = (int)strcspn(rest, ":");
+        if (snprintf(path, sizeof(path), "%.*s%s%s", length, rest, length > 0 ? "/" : "",
+                     program) >= (int)sizeof(path) ||
+            access(path, X_OK) == 0 || (errno != ENOENT && errno != EACCES))
+            return 0;
+        if (errno == EACCES)
+            obstacle = EACCES;
+        rest += length;
+        if (*rest == '\0')
+            return obstacle;
+    }
+}
+
+void launch_check_program(const struct launch *launch, int *out_is_unrun)
+{
+    const char *folders = words_get(&launch->environment, "PATH");
+    if (launch->start->kind == INIT_JOB_FILES || launch->shell_path.length > 0 || !folders)
+        return;
+    errno = find_obstacle(program_of(launch), folders);
+    if (errno != 0) {
+        *out_is_unrun = true;
+        exit_unrun(program_of(launch));
+    }
+}
+
 _Noreturn void launch_run(const struct launch *launch)
 {
     sigset_t none;
@@ -254,11 +290,8 @@ _Noreturn void launch_run(const struct launch *launch)
     }
 
     fd_write_all(STDERR_FILENO, buf_span(&launch->named_shell.notice));
-    char **arguments = launch->arguments.items;
-    const char *program =
-        launch->shell_path.length ? buf_string(&launch->shell_path) : arguments[0];
-    execvp(program, arguments);
-    exit_unrun(program);
+    execvp(program_of(launch), launch->arguments.items);
+    exit_unrun(program_of(launch));
 }
 
 void launch_finish(struct launch *launch)

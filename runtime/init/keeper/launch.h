@@ -23,6 +23,9 @@ int launch_prepare(struct launch *launch, struct err *err);
 /* In its child: takes on the job's session, descriptors, limits, user and folder. */
 int launch_enter(const struct launch *launch, struct err *err);
 
+/* In that child. If its program is missing or forbidden, it sets the flag and ends as below. */
+void launch_check_program(const struct launch *launch, int *out_is_unrun);
+
 /* In that child. A program that can't be run ends it with 126 or 127, as in a shell. */
 _Noreturn void launch_run(const struct launch *launch);
 
