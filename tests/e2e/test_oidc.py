@@ -3,6 +3,7 @@
 import base64
 import hashlib
 import hmac
+import itertools
 import json
 import ssl
 import subprocess
@@ -79,6 +80,23 @@ def test_each_algorithm_works_with_its_own_kind_of_key(serve, issuer):
     assert call(edge, issuer.token(header={"kid": None, "typ": "at+jwt"})).status == 200
     assert call(edge, issuer.token(aud=["other", AUDIENCE], nbf=time.time() + 10)).status == 200
     assert doctor(edge.instance).startswith("ok") and "It has 4 keys" in doctor(edge.instance)
+
+
+def test_a_keys_numbers_may_be_spelt_as_careless_issuers_do(serve, issuer):
+    def number(key, name):
+        return base64.urlsafe_b64decode(key[name] + "==")
+
+    # Half of this curve's coordinates start with a zero.
+    curves = (public_jwk(f"P-521 {index}") for index in itertools.count())
+    short = next(key for key in curves if number(key, "x")[0] == 0)
+    short["x"] = encode(number(short, "x")[1:])
+    signed, rsa = public_jwk("P-256"), public_jwk("rsa")
+    signed["y"] = encode(b"\0" + number(signed, "y"))
+    rsa["n"] = base64.b64encode(number(rsa, "n")).decode()
+    issuer.keys = [short, signed, rsa]
+    edge = serve()
+    for key, algorithm in zip(issuer.keys, ("ES512", "ES256", "RS256")):
+        assert call(edge, issuer.token(key["kid"], algorithm)).status == 200, algorithm
 
 
 def test_a_token_with_any_fault_is_refused(serve, issuer):
