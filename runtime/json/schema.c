@@ -8,7 +8,6 @@
 #include "runtime/base/text.h"
 #include "runtime/json/scan.h"
 
-#define PATTERNS_MAX 32
 #define SHOWN_VALUE_MAX 60
 #define EXACT_INTEGER_MAX 9007199254740992.0
 
@@ -132,22 +131,28 @@ static const char *type_phrase(const char *type)
     return type;
 }
 
-/* `pattern` is part of a schema, so it lives on and its address names it. */
-static bool matches(const char *pattern, const char *text)
+/* Returns whether it matches, or -1. The schemas are built in, so there are only a few patterns. */
+static int match(const char *pattern, const char *text)
 {
-    static struct {
-        const char *pattern;
+    static struct compiled {
+        struct compiled *next;
         regex_t regex;
-    } compiled[PATTERNS_MAX];
+        char pattern[];
+    } * all;
 
-    for (size_t i = 0; i < PATTERNS_MAX; i++) {
-        if (!compiled[i].pattern &&
-            regcomp(&compiled[i].regex, pattern, REG_EXTENDED | REG_NOSUB) == 0)
-            compiled[i].pattern = pattern;
-        if (compiled[i].pattern == pattern)
-            return regexec(&compiled[i].regex, text, 0, NULL, 0) == 0;
+    const struct compiled *known = all;
+    while (known && strcmp(known->pattern, pattern) != 0)
+        known = known->next;
+    if (!known) {
+        size_t size = strlen(pattern) + 1;
+        OWNED struct compiled *added = malloc(sizeof(*added) + size);
+        if (!added || regcomp(&added->regex, pattern, REG_EXTENDED | REG_NOSUB) != 0)
+            return -1;
+        memcpy(added->pattern, pattern, size);
+        added->next = all;
+        known = all = TAKE(added);
     }
-    return false;
+    return regexec(&known->regex, text, 0, NULL, 0) == 0;
 }
 
 static int check_string(struct check *check, const json_t *schema, const json_t *value)
@@ -163,7 +168,10 @@ static int check_string(struct check *check, const json_t *schema, const json_t 
     if (json_has(schema, "maxLength") && length > json_get_integer(schema, "maxLength"))
         return refuse(check, NULL, "can be at most %lld bytes long, and has %lld",
                       (long long)json_get_integer(schema, "maxLength"), (long long)length);
-    if (pattern && !matches(pattern, text))
+    int matches = pattern ? match(pattern, text) : true;
+    if (matches < 0)
+        return err_no_memory(check->err);
+    if (!matches)
         return refuse(check, value, "must be %s", json_get_string(schema, "x-expected") ?: pattern);
     return 0;
 }

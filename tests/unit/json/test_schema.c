@@ -47,6 +47,19 @@ static void errors_name_the_key_and_the_fix(void **state UNUSED)
     assert_checked("[]", "It must be an object, not [].");
 }
 
+static void any_number_of_patterns_is_checked(void **state UNUSED)
+{
+    for (int i = 0; i < 100; i++) {
+        struct err err;
+        OWNED_JSON *schema =
+            json_pack("{s:s, s:o}", "type", "string", "pattern", json_sprintf("^%d$", i));
+        OWNED_JSON *right = json_sprintf("%d", i);
+        OWNED_JSON *wrong = json_sprintf("%d", i + 1);
+        assert_ok(schema_check(schema, &right, 0, NULL, &err), err);
+        assert_int_equal(schema_check(schema, &wrong, 0, NULL, &err), -1);
+    }
+}
+
 /* A keyword that the checker doesn't know would be ignored without a word. */
 static void assert_known_keywords(json_t *schema)
 {
@@ -89,6 +102,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(values_are_taken_as_models_send_them),
         cmocka_unit_test(errors_name_the_key_and_the_fix),
+        cmocka_unit_test(any_number_of_patterns_is_checked),
         cmocka_unit_test(the_schemas_keep_to_what_is_checked),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
