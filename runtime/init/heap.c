@@ -47,5 +47,10 @@ void heap_shrink(void)
         return;
     is_ample = false;
     set_limits(LEAN_BYTES);
+    heap_trim();
+}
+
+void heap_trim(void)
+{
     malloc_trim(0);
 }

@@ -12,3 +12,5 @@ void heap_open(void);
 void heap_note_frame(size_t bytes);
 /* Gives back what was kept. It follows by itself when the large frames stop. */
 void heap_shrink(void);
+/* Gives back every free page. */
+void heap_trim(void);

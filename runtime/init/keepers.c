@@ -129,6 +129,7 @@ static void on_idle(UNUSED struct timer *timer)
         if (keeper->lease)
             return;
     keepers_dismiss_idle();
+    heap_trim();
 }
 
 void keepers_open(const struct keeper_home *given)
