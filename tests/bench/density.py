@@ -10,10 +10,12 @@ from pathlib import Path
 from figures import Times, Trial, judge, judge_growth, show_in_turn, timed
 from peers import echo_with
 from subjects import Paddock, memory_in_use_kb
+from transfer import family
 
 SANDBOXES = 2000
-SETTLE_SECONDS = 20
-# An idle sandbox is looked at once a minute.
+# A sandbox's keeper goes half a minute after its last command. After a minute it is found idle.
+KEEPER_SECONDS = 40
+SETTLE_SECONDS = 70
 IDLE_SECONDS = 60
 
 
@@ -23,12 +25,21 @@ def host_cpu_seconds() -> float:
     return time.monotonic() * (os.cpu_count() or 1) - (idle + iowait) / os.sysconf("SC_CLK_TCK")
 
 
-def measure_rest() -> tuple[float, int]:
-    """The host's load in percent of a core, and its memory in kB."""
+def own_cpu_seconds(pids: list[int]) -> float:
+    threads = (thread for pid in pids for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"))
+    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+
+
+def measure_rest(paddock: Paddock) -> tuple[float, float, int]:
+    """The load of Paddock's processes and the host's, in percent of a core; and its memory in kB."""
+    launcher = paddock.status()["launcher_pid"]
     time.sleep(SETTLE_SECONDS)
-    before = host_cpu_seconds()
+    pids = family(launcher)
+    own_before, host_before = own_cpu_seconds(pids), host_cpu_seconds()
     time.sleep(IDLE_SECONDS)
-    return 100 * (host_cpu_seconds() - before) / IDLE_SECONDS, memory_in_use_kb()
+    host, memory_kb = host_cpu_seconds() - host_before, memory_in_use_kb()
+    own = own_cpu_seconds(pids) - own_before
+    return 100 * own / IDLE_SECONDS, 100 * host / IDLE_SECONDS, memory_kb
 
 
 def add_sandbox(paddock: Paddock) -> str:
@@ -52,7 +63,7 @@ def bench_density(home: Path) -> None:
     with closing(Paddock(home, {"spares": 0}, roomy)) as paddock:
         print("\nOne sandbox")
         alone = compare_commands(paddock)
-        empty_load, empty_kb = measure_rest()
+        _, empty_load, empty_kb = measure_rest(paddock)
 
         print(f"\n{SANDBOXES:,} idle sandboxes that have each run a command")
         creations: Times = []
@@ -61,14 +72,15 @@ def bench_density(home: Path) -> None:
             with timed(creations):
                 add_sandbox(paddock)
             if number == tenth:
-                time.sleep(SETTLE_SECONDS)
+                time.sleep(KEEPER_SECONDS)
                 tenth_kb = memory_in_use_kb()
-        load, full_kb = measure_rest()
+        own_load, load, full_kb = measure_rest(paddock)
         among_many = compare_commands(paddock)
 
         each_mb = (full_kb - empty_kb) * 1024 / 1e6 / SANDBOXES
         judge("Memory for each, kernel included", each_mb, 1, " MB")
-        judge("CPU for all", load - empty_load, 1, "% of a core")
+        judge("CPU of Paddock's processes", own_load, 1, "% of a core")
+        judge(f"The host's, beyond its {empty_load:.1f}%", load - empty_load, 1, "% of a core")
         judge("exec, against its time with one", among_many / alone, 1.2, "x")
         first, last = (statistics.mean(part) for part in (creations[:tenth], creations[-tenth:]))
         print(f"  Making one took {first:.1f} ms in the first tenth, and {last:.1f} ms in the last")
