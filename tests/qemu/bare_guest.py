@@ -33,6 +33,7 @@ INIT = """
         mount /dev/$2 /run/$1
         echo 0 > /sys/fs/cgroup/$1/cgroup.procs
         export PADDOCK_HOME=/run/$1
+        rm -f /run/$1/paddock.sock # or `mcp` would not wait, and start a Paddock of its own
         /opt/paddock serve &
         echo 0 > /sys/fs/cgroup/cgroup.procs
         until [ -S /run/$1/paddock.sock ]; do sleep 0.1; done
@@ -112,6 +113,10 @@ class BareGuest:
             with port, far_end:
                 pipes = SimpleNamespace(stdin=port.makefile("wb"), stdout=port.makefile("rb"))
             self.clients[storage] = PatientClient(pipes)
+
+    def last_words(self):
+        """Of the kernel and the daemons."""
+        return self.console.read_text(errors="replace")[-6000:]
 
     def cut_power(self, random):
         """Loses its memory, and some of what its disks had not flushed. Returns how many blocks."""

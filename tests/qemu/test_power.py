@@ -203,13 +203,18 @@ def test_what_was_acknowledged_survives_power_cuts(tmp_path):
             with ThreadPoolExecutor() as pool:
                 list(pool.map(recover, STORAGES))
         except BaseException:
-            print(f"After cut {cut}:\n{guest.console.read_text(errors='replace')[-6000:]}")
+            print(f"After cut {cut}:\n{guest.last_words()}")
             guest.cut_power(random)
             raise
         if cut == CUTS:
             guest.cut_power(random)
             break
-        cut_at, blocks = load_until_cut(guest, list(models.values()), random, cut % 5 == 1)
+        try:
+            cut_at, blocks = load_until_cut(guest, list(models.values()), random, cut % 5 == 1)
+        except BaseException:
+            print(f"Before cut {cut + 1}:\n{guest.last_words()}")
+            raise
+        assert "no record names it" not in guest.last_words()
         print(f"Cut {cut + 1} lost {blocks} blocks from the disks' caches", flush=True)
 
     for storage, model in models.items():
