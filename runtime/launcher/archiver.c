@@ -3,7 +3,6 @@
  * filesystem that hangs. The child reports a failure on the connection.
  */
 #include <fcntl.h>
-#include <sched.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 #include "runtime/base/fd.h"
 #include "runtime/base/packet.h"
 #include "runtime/launcher/exchange.h"
-#include "runtime/namespace/child.h"
 
 /*
  * Runners may have different ids. What is inside is then open to all, and the operator's folder is
@@ -63,9 +61,5 @@ static int run_child(int connection_fd, void *context, struct err *err)
 
 int archiver_serve(struct exchange *x, struct err *err)
 {
-    OWNED_CHILD child = CHILD_NONE;
-    if (child_start(CLONE_PARENT, run_child, x, &child, err) < 0)
-        return -1;
-    x->reply_fd = fd_take(&child.socket_fd);
-    return 0;
+    return exchange_reply_with_child(x, 0, run_child, x, err);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "runtime/launcher/launcher.h"
+#include "runtime/namespace/child.h"
 
 struct exchange {
     struct launcher *launcher;
@@ -15,6 +16,9 @@ typedef int exchange_handler(struct exchange *x, struct err *err);
 
 /* Replies with a file that holds `content`. */
 int exchange_reply_with_file(struct exchange *x, const struct buf *content, struct err *err);
+/* Replies with the connection to a new child of the supervisor. `flags` are further clone flags. */
+int exchange_reply_with_child(struct exchange *x, unsigned long flags, child_main *run,
+                              void *context, struct err *err);
 
 /* archiver.c */
 exchange_handler archiver_serve;

@@ -1,11 +1,7 @@
 /* Starts a paddock-fetcher. */
-#include <sched.h>
-
-#include "runtime/base/fd.h"
 #include "runtime/fetcher/protocol.h"
 #include "runtime/launcher/exchange.h"
 #include "runtime/launcher/ids.h"
-#include "runtime/namespace/child.h"
 
 void fetcher_prepare(struct launcher *launcher)
 {
@@ -30,13 +26,9 @@ static int run_child(int connection_fd, void *context, struct err *err UNUSED)
 
 int fetcher_serve(struct exchange *x, struct err *err)
 {
-    OWNED_CHILD child = CHILD_NONE;
     if (x->launcher->fetcher.program_fd < 0)
         return err_set(err, ERR_UNAVAILABLE,
                        FETCHER_PROGRAM
                        " was missing when Paddock started. Install it, and restart.");
-    if (child_start(CLONE_PARENT, run_child, x->launcher, &child, err) < 0)
-        return -1;
-    x->reply_fd = fd_take(&child.socket_fd);
-    return 0;
+    return exchange_reply_with_child(x, 0, run_child, x->launcher, err);
 }

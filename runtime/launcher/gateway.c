@@ -58,10 +58,8 @@ int gateway_open(struct gateway *gateway, int state_fd, int run_fd, bool rootles
 
 int64_t gateway_tend(struct gateway *gateway)
 {
-    if (gateway->service.pid > 0 || gateway->fds[GATEWAY_FD_CONTROL] < 0)
+    if (gateway->fds[GATEWAY_FD_CONTROL] < 0)
         return INT64_MAX;
-    /* Each gateway shares this position with the one before. */
-    lseek(gateway->fds[GATEWAY_FD_CONFIG], 0, SEEK_SET);
     return service_tend(&gateway->service, gateway->fds, GATEWAY_FD_COUNT);
 }
 

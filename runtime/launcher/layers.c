@@ -154,7 +154,7 @@ static int run_child(int connection_fd, void *order, struct err *err)
     become_program(order, &connection_fd, err);
     err_prepend(err, "start " LAYERS_PROGRAM);
     packet_send_error(connection_fd, LAYERS_ERROR, err);
-    /* Leaving the request unread would reset the connection. */
+    /* The daemon reads that only once it has been able to send its request. */
     child_hold(connection_fd);
     return 0;
 }
@@ -178,25 +178,16 @@ static int run_keeper(int connection_fd, void *order, struct err *err)
     return 0;
 }
 
-static int start(struct exchange *x, unsigned long flags, child_main *run, struct order *order,
-                 struct err *err)
-{
-    OWNED_CHILD child = CHILD_NONE;
-    if (child_start(CLONE_PARENT | flags, run, order, &child, err) < 0)
-        return -1;
-    x->reply_fd = fd_take(&child.socket_fd);
-    return 0;
-}
-
 int layers_start_writer(struct exchange *x, layers_views_builder *build, int extra_fd,
                         struct err *err)
 {
-    return start(x, 0, run_keeper, &(struct order){x, build, extra_fd}, err);
+    return exchange_reply_with_child(x, 0, run_keeper, &(struct order){x, build, extra_fd}, err);
 }
 
 int layers_serve(struct exchange *x, struct err *err)
 {
     if (x->request.flag != LAYERS_ACCESS_READ)
         return layers_start_writer(x, layers_views_build_writable, -1, err);
-    return start(x, CLONE_NEWNS, run_child, &(struct order){x, layers_views_build, -1}, err);
+    return exchange_reply_with_child(x, CLONE_NEWNS, run_child,
+                                     &(struct order){x, layers_views_build, -1}, err);
 }

@@ -14,7 +14,7 @@
  *     --address A, --port N              for the edge to listen on; port 0 for any
  *     --may-move 0|1                     whether another port will do if that one is taken
  *     --certificate-fd N, --key-fd N     for the edge, if it serves TLS; a runner's gets the
- * cluster's key
+ *                                        cluster's key
  *     --reload-with PATH                 run as `PATH policy reload` when a policy's file changes
  *     --socket-gid N                     the group that may connect
  *     --ready-fd N                       closed once the socket listens, or on failure

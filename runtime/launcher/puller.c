@@ -1,13 +1,10 @@
 /* Starts a paddock-puller. The child opens its files, and reports a failure on the connection. */
 #include <errno.h>
 #include <fcntl.h>
-#include <sched.h>
 #include <unistd.h>
 
-#include "runtime/base/fd.h"
 #include "runtime/base/packet.h"
 #include "runtime/launcher/exchange.h"
-#include "runtime/namespace/child.h"
 #include "runtime/puller/protocol.h"
 
 /* Some filesystems have no O_TMPFILE. */
@@ -47,9 +44,5 @@ static int run_child(int connection_fd, void *context, struct err *err)
 
 int puller_serve(struct exchange *x, struct err *err)
 {
-    OWNED_CHILD child = CHILD_NONE;
-    if (child_start(CLONE_PARENT, run_child, x->launcher, &child, err) < 0)
-        return -1;
-    x->reply_fd = fd_take(&child.socket_fd);
-    return 0;
+    return exchange_reply_with_child(x, 0, run_child, x->launcher, err);
 }

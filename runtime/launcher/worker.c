@@ -1,5 +1,6 @@
 /* The table of requests: all that the daemon can make the launcher do. */
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -21,6 +22,16 @@ int exchange_reply_with_file(struct exchange *x, const struct buf *content, stru
     x->reply_fd = memfd_create("reply", MFD_CLOEXEC);
     if (x->reply_fd < 0 || fd_write_all(x->reply_fd, buf_span(content)) < 0)
         return err_from_errno(err, "write a list");
+    return 0;
+}
+
+int exchange_reply_with_child(struct exchange *x, unsigned long flags, child_main *run,
+                              void *context, struct err *err)
+{
+    OWNED_CHILD child = CHILD_NONE;
+    if (child_start(CLONE_PARENT | flags, run, context, &child, err) < 0)
+        return -1;
+    x->reply_fd = fd_take(&child.socket_fd);
     return 0;
 }
 
