@@ -2,6 +2,7 @@
 import { messageOf } from "../api/error.js";
 import { token } from "../api/session.js";
 import { FRAME, Stream } from "../api/stream.js";
+import { SHELL_COMMAND } from "../timeline/words.js";
 import { fill, h } from "../ui/dom.js";
 import { line } from "../ui/format.js";
 import { button, command, empty } from "../ui/parts.js";
@@ -9,8 +10,6 @@ import { button, command, empty } from "../ui/parts.js";
 /** @import { Terminal } from "@xterm/xterm" */
 /** @import { Context } from "./view.js" */
 
-/** As `paddock shell` does it. A login shell's /etc/profile would replace the image's PATH. */
-const SHELL = 'PS1=$PADDOCK_PS1 exec "$SHELL"';
 const LEAVE_KEY = "F6";
 /** A browser's websocket can't hold a flood back. Past this, output is skipped, so Ctrl-C still shows. */
 const BACKLOG_MAX_BYTES = 4 << 20;
@@ -69,7 +68,7 @@ function boundedWriter(terminal) {
  */
 async function runShell(terminal, { sandbox, name }, signal) {
   const env = { TERM: "xterm-256color", PADDOCK_PS1: `${name}:$PWD\\$ ` };
-  const exec = { sandbox, command: SHELL, tty: true, env };
+  const exec = { sandbox, command: SHELL_COMMAND, tty: true, env };
   const stream = new Stream(token(), {
     open: "process",
     exec,

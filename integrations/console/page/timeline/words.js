@@ -3,6 +3,11 @@
 /** @import { TraceEvent } from "../api/types.js" */
 /** @import { Step } from "./model.js" */
 
+// As integrations/cli/sandboxes/steps.h has them. Only these very commands get a name in their
+// place, or any command could hide behind one.
+export const SHELL_COMMAND = 'PS1=$PADDOCK_PS1 exec "$SHELL"';
+const SSH_COMMAND = 'exec "$0" -s paddock-ssh';
+
 /** @param {unknown} word */
 const quoted = (word) =>
   /^[\w@%+=:,./-]+$/.test(String(word)) ? word : `'${String(word).replaceAll("'", "'\\''")}'`;
@@ -14,8 +19,8 @@ const quoted = (word) =>
  */
 export function describeCall({ tool = "", stream, arguments: args = {}, result = {} }) {
   const command = Array.isArray(args.argv) ? args.argv.map(quoted).join(" ") : args.command;
-  if (stream && args.tty && String(command).includes("$PADDOCK_PS1")) return ["A shell", ""];
-  if (stream && String(command).includes("paddock-ssh")) return ["An SSH connection", ""];
+  if (command === SHELL_COMMAND) return ["A shell", ""];
+  if (command === SSH_COMMAND) return ["An SSH connection", ""];
   /** @type {Record<string, [string, unknown]>} */
   const known = {
     exec: [stream && args.tty ? "Terminal" : "", command],
