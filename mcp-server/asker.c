@@ -58,7 +58,7 @@ void asker_receive(struct asker *asker, struct span json)
     if (json.length > ASKER_ANSWER_MAX_BYTES || json_parse(json, &answer, &ignored) < 0)
         return;
     list_for_each(struct ask, ask, &asker->asks, link) {
-        if (!ask->answer && span_equal(json_get_span(answer, "ask"), span_of_string(ask->name))) {
+        if (!ask->answer && json_member_is(answer, "ask", ask->name)) {
             ask->answer = json_incref(answer);
             fiber_wake_all(&ask->answered);
         }

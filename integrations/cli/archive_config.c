@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/sealed.h"
 
 #define DEFAULT_FOLDER "archives"
@@ -34,11 +35,6 @@ static const char *variable(const char *name)
 static bool consists_of(const char *text, const char *characters)
 {
     return text[0] != '\0' && text[strspn(text, characters)] == '\0';
-}
-
-static void append_path(struct buf *out, const char *base, const char *path)
-{
-    buf_printf(out, "%s%s%s", path[0] == '/' ? "" : base, path[0] == '/' ? "" : "/", path);
 }
 
 /* How long "http(s)://HOST[:PORT]" is at the start of `url`, or 0. */
@@ -135,7 +131,7 @@ static int add_credentials(json_t *settings, const char *given, const struct pat
     if (given) {
         OWNED_BUF path = {0};
         OWNED_BUF text = {0};
-        append_path(&path, paths->config, given);
+        path_join(&path, paths->config, given);
         if (file_read_at(AT_FDCWD, buf_string(&path), CREDENTIALS_MAX_BYTES, &text, err) < 0)
             return err_wrap(err, "\"archive_credentials\" in config.json");
         json_parse(buf_span(&text), &file, err);
@@ -170,7 +166,7 @@ int archive_config_load(const struct config *config, const struct paths *paths,
             out->settings, json_get_string(config->document, "archive_credentials"), paths, err);
     }
 
-    append_path(&out->folder, given ? paths->config : paths->state, given ?: DEFAULT_FOLDER);
+    path_join(&out->folder, given ? paths->config : paths->state, given ?: DEFAULT_FOLDER);
     out->settings = json_object();
     return out->folder.failed || !out->settings ? err_no_memory(err) : 0;
 }

@@ -39,7 +39,7 @@ static void add_check(json_t *checks, const char *name, const char *status, cons
 static bool has_error(const json_t *checks)
 {
     for (size_t i = 0; i < json_array_size(checks); i++)
-        if (span_equal(json_get_span(json_array_get(checks, i), "status"), span_of_string("error")))
+        if (json_member_is(json_array_get(checks, i), "status", "error"))
             return true;
     return false;
 }

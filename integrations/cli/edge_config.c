@@ -4,6 +4,7 @@
 
 #include "mcp-server/link/key.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/sealed.h"
 
 #define PEM_MAX_BYTES MIB
@@ -12,9 +13,7 @@ static int read_file(const char *given, const struct paths *paths, size_t max_by
                      struct buf *out_text, struct err *err)
 {
     OWNED_BUF path = {0};
-    if (given[0] != '/')
-        buf_printf(&path, "%s/", paths->config);
-    buf_append_string(&path, given);
+    path_join(&path, paths->config, given);
     return file_read_at(AT_FDCWD, buf_string(&path), max_bytes, out_text, err);
 }
 

@@ -7,6 +7,7 @@
 #include "integrations/cli/secrets_file.h"
 #include "integrations/cli/tokens_file.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/json/schema.h"
 #include "runtime/launcher/reload.h"
@@ -32,13 +33,6 @@ static const struct followed {
     {NULL, "tokens_file", "tokens", tokens_file_read},
     {"oidc", "jwks_file", "jwks", jwks_file_read},
 };
-
-static void put_path(struct buf *out, const struct paths *paths, const char *given)
-{
-    if (given[0] != '/')
-        buf_printf(out, "%s/", paths->config);
-    buf_append_string(out, given);
-}
 
 static void put_generation(struct buf *out, int dir_fd)
 {
@@ -78,7 +72,7 @@ static const char *locate(const json_t *settings, const char *key, const struct 
     const char *given = json_get_string(settings, key);
     if (!given)
         return NULL;
-    put_path(path, paths, given);
+    path_join(path, paths->config, given);
     buf_append(listed, buf_string(path), path->length + 1);
     return buf_string(path);
 }
@@ -139,7 +133,7 @@ static json_t *read_document(const struct paths *paths)
     OWNED_BUF text = {0};
     json_t *document = NULL;
     struct err err;
-    put_path(&path, paths, PATHS_CONFIG_NAME);
+    path_join(&path, paths->config, PATHS_CONFIG_NAME);
     if (file_read_at(AT_FDCWD, buf_string(&path), CONFIG_MAX_BYTES, &text, &err) == 0 ||
         err.errnum == ENOENT)
         schema_load_file(schema_find("config.json"), buf_span(&text), "", &document, &err);

@@ -9,6 +9,7 @@
 #include "integrations/cli/print.h"
 #include "integrations/cli/program.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/sealed.h"
 #include "runtime/puller/credentials.h"
 
@@ -31,10 +32,8 @@ int image_login_find_operators(const struct config *config, const struct paths *
     /* A daemon of root's serves others, who must not get root's logins unasked. */
     if (!given && geteuid() != 0)
         append_own_path(out_path);
-    else if (given && given[0] == '/')
-        buf_append_string(out_path, given);
     else if (given && given[0])
-        buf_printf(out_path, "%s/%s", paths->config, given);
+        path_join(out_path, paths->config, given);
     return out_path->failed ? err_no_memory(err) : 0;
 }
 

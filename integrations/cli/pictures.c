@@ -8,7 +8,7 @@
 
 static bool is_picture(const json_t *block)
 {
-    return span_equal(json_get_span(block, "type"), span_of_string("image"));
+    return json_member_is(block, "type", "image");
 }
 
 size_t pictures_count(const json_t *content)

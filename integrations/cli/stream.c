@@ -164,7 +164,7 @@ static int take_end(struct stream *stream, struct span text, struct err *err)
     if (json_has(end, "error"))
         return daemon_error(json_object_get(end, "error"), err);
 
-    bool timed_out = span_equal(json_get_span(end, "status"), span_of_string("timed_out"));
+    bool timed_out = json_member_is(end, "status", "timed_out");
     if (!timed_out && !json_has(end, "exit_code"))
         return err_set(err, ERR_UNAVAILABLE, "%s",
                        json_get_string(end, "note") ?: "The command was lost.");

@@ -161,9 +161,8 @@ static int open_websocket(struct err *err)
 /* `why` is NULL for success. */
 static int report(const struct err *why)
 {
-    OWNED_JSON *answer = why ? json_pack("{s{ss so}}", "error", "code", err_code_name(why->code),
-                                         "message", json_from_bytes(span_of_string(why->message)))
-                             : json_pack("{sb}", "ok", true);
+    OWNED_JSON *answer =
+        why ? json_pack("{so}", "error", json_from_err(why)) : json_pack("{sb}", "ok", true);
     OWNED_BUF line = {0};
     json_append(&line, answer);
     buf_append_byte(&line, '\n');

@@ -93,5 +93,5 @@ static inline bool credential_is_console(const json_t *record)
 
 static inline bool credential_is_code(const json_t *record)
 {
-    return span_equal(json_get_span(record, "console"), span_of_string(CREDENTIAL_CODE));
+    return json_member_is(record, "console", CREDENTIAL_CODE);
 }

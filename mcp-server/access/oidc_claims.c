@@ -57,7 +57,7 @@ static int put_owner(struct buf *out, const json_t *settings, const json_t *clai
         return err_set(err, ERR_DENIED, EDGE_NO_ACCESS "it has no \"%s\" to name its owner.", key);
     /* Some issuers write it as a string. */
     if (strcmp(key, "email") == 0 && !json_get_bool(claims, "email_verified") &&
-        !span_equal(json_get_span(claims, "email_verified"), span_of_string("true")))
+        !json_member_is(claims, "email_verified", "true"))
         return err_set(err, ERR_DENIED, EDGE_NO_ACCESS "the issuer has not verified its email.");
     return oidc_claims_put_owner(out, name, err);
 }

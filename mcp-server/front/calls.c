@@ -219,8 +219,7 @@ int client_serve_mcp(struct client *client, struct err *err)
 {
     static const struct mcp_lines_server server = {overhear, open_message, end, open_bytes,
                                                    is_busy};
-    client->has_created =
-        span_equal(json_get_span(client->hello, "session"), span_of_string(MCP_LINES_HAS_CREATED));
+    client->has_created = json_member_is(client->hello, "session", MCP_LINES_HAS_CREATED);
     json_object_del(client->hello, "session");
 
     /* Only a runner can tell what is wrong with more than the bare hello. */

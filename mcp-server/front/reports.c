@@ -61,7 +61,7 @@ static void add_complaints(json_t *checks, const struct round_part *part, const 
     size_t index;
     json_t *check;
     json_array_foreach(json_object_get(part->answer, "checks"), index, check) {
-        if (span_equal(json_get_span(check, "status"), span_of_string("ok")) ||
+        if (json_member_is(check, "status", "ok") ||
             json_find_element(json_object_get(leading, "checks"), check) >= 0)
             continue;
         json_object_set_new(check, "detail",
@@ -151,7 +151,7 @@ int client_serve_metrics(struct client *client, struct err *err)
 /* Tokens for one sandbox, and sessions of the console, are each on one runner. */
 int client_serve_tokens(struct client *client, struct err *err)
 {
-    if (span_equal(json_get_span(client->hello, "action"), span_of_string("create")))
+    if (json_member_is(client->hello, "action", "create"))
         return client_serve_stream(client, err);
     OWNED_ROUND round = {.task = ask_one, .context = client};
     if (round_run(&round, err) < 0)

@@ -48,7 +48,7 @@ static client_service *find_service(const struct client *client)
         {"shutdown", refuse_to_operate, false},  {"drain", refuse_to_operate, false},
     };
     for (size_t i = 0; i < ARRAY_LENGTH(services); i++)
-        if (span_equal(json_get_span(client->hello, "open"), span_of_string(services[i].name)) &&
+        if (json_member_is(client->hello, "open", services[i].name) &&
             !(services[i].is_for_owners && pass_is_bound(client->pass)))
             return services[i].serve;
     return client_serve_stream;

@@ -87,7 +87,7 @@ static int find_lent(const json_t *hello, const char *name, struct runner **out_
 
 static bool opens(const struct client *client, const char *name)
 {
-    return span_equal(json_get_span(client->hello, "open"), span_of_string(name));
+    return json_member_is(client->hello, "open", name);
 }
 
 /* `out_runner` is for the errand to borrow. What isn't named here, any runner can serve. */

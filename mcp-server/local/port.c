@@ -99,7 +99,7 @@ static int wake_and_dial(struct call *call, uint16_t port, int *out_fd, struct e
 static int check_preview(const struct local_client *client, struct err *err)
 {
     const json_t *details = json_object_get(client->caller.credential, "details");
-    if (!span_equal(json_get_span(details, "kind"), span_of_string("preview")))
+    if (!json_member_is(details, "kind", "preview"))
         return err_set(err, ERR_DENIED, "This is no preview link's token.");
     return 0;
 }

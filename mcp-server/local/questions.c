@@ -176,7 +176,7 @@ static int find_answer(struct server *server, json_t *question, json_t **out_ans
                        struct err *err)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(asks); i++)
-        if (span_equal(json_get_span(question, "ask"), span_of_string(asks[i].name)))
+        if (json_member_is(question, "ask", asks[i].name))
             return asks[i].answer(server, question, out_answer, err);
     return err_set(err, ERR_UNSUPPORTED, "This runner (Paddock %s) is older than its front.",
                    PADDOCK_VERSION);

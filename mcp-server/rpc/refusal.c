@@ -7,9 +7,7 @@ static json_t *retry_of(const struct err *err)
 
 json_t *local_error(const struct err *err)
 {
-    return json_pack("{s:{s:s, s:o, s:o*}}", "error", "code", err_code_name(err->code), "message",
-                     json_from_bytes(span_of_string(err->message)), "retry_after_seconds",
-                     retry_of(err));
+    return json_pack("{s:o}", "error", json_from_err(err));
 }
 
 int local_error_read(const json_t *refusal, struct err *err)

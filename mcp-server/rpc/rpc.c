@@ -71,7 +71,7 @@ static const char *find_fault(const json_t *item)
     const json_t *id = json_object_get(item, "id");
     if (!json_is_object(item))
         return "A request must be a JSON object.";
-    if (!span_equal(json_get_span(item, "jsonrpc"), span_of_string("2.0")))
+    if (!json_member_is(item, "jsonrpc", "2.0"))
         return "\"jsonrpc\" must be \"2.0\".";
     if (id && !json_is_string(id) && !json_is_integer(id))
         return "\"id\" must be a string or a whole number.";

@@ -4,7 +4,7 @@
 
 static bool is_for(const json_t *record, const void *id)
 {
-    return span_equal(json_get_span(record, "sandbox"), span_of_string(id));
+    return json_member_is(record, "sandbox", id);
 }
 
 static json_t *pack(struct sandbox *sandbox)

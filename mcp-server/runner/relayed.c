@@ -64,7 +64,7 @@ json_t *relayed_take_note(struct caller *caller)
 bool call_has_looked(const struct call *call, const char *name)
 {
     return !call->caller->is_relayed ||
-           span_equal(json_get_span(call->caller->relay.terms, "unclaimed"), span_of_string(name));
+           json_member_is(call->caller->relay.terms, "unclaimed", name);
 }
 
 /* The front passes the error on only if it finds the sandbox nowhere else. */

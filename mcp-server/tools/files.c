@@ -72,8 +72,7 @@ int tool_file_write(struct call *call, struct err *err)
 {
     struct files_request request = {.operation = FILES_WRITE};
     request.write.append = json_get_bool(call->arguments, "append");
-    request.write.text =
-        !span_equal(json_get_span(call->arguments, "encoding"), span_of_string("base64"));
+    request.write.text = !json_member_is(call->arguments, "encoding", "base64");
     if (parse_mode(json_get_string(call->arguments, "mode"), &request.write.mode, err) < 0 ||
         (!request.write.append &&
          call_check_unpulled(call, json_get_string(call->arguments, "path") ?: "", err) < 0))

@@ -11,14 +11,9 @@
 #include "runtime/config/site.h"
 #include "runtime/sandbox/job.h"
 
-static bool has_value(const json_t *object, const char *key, const char *value)
-{
-    return span_equal(json_get_span(object, key), span_of_string(value));
-}
-
 bool tool_files_is_upload(const struct call *call)
 {
-    return has_value(call->arguments, "direction", "upload");
+    return json_member_is(call->arguments, "direction", "upload");
 }
 
 int tool_files_check_right(const struct call *call, struct err *err)
@@ -138,16 +133,16 @@ static void explain_download(struct buf *note, const json_t *description)
     if (json_has(description, "size"))
         buf_printf(note, " (%" PRIu64 " byte%s)", size, tool_files_plural(size));
     buf_append_string(note, ", as it is at that time.");
-    if (has_value(description, "kind", "log"))
+    if (json_member_is(description, "kind", "log"))
         buf_append_string(note, " With ?follow added, it goes on until the process ends.");
-    if (has_value(description, "kind", "patch"))
+    if (json_member_is(description, "kind", "patch"))
         buf_printf(note, " Apply it with git apply, in a copy of %s as that was before.",
                    json_get_string(description, "patch_root"));
 }
 
 static void explain_upload(struct buf *note, const json_t *description, const char *path)
 {
-    bool is_folder = has_value(description, "kind", "folder");
+    bool is_folder = json_member_is(description, "kind", "folder");
     buf_append_string(note, "In a browser it shows a file picker. ");
     buf_append_string(note, is_folder ? "Files land in " : "The file becomes ");
     text_append_printable(note, span_of_string(path ?: SANDBOX_WORKDIR));

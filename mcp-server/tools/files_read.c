@@ -132,7 +132,7 @@ static int show_bytes(struct call *call, const struct files_read_reply *reply, s
 static int parse_arguments(const json_t *arguments, struct files_read *out_read, struct err *err)
 {
     struct files_read read = {
-        .raw = span_equal(json_get_span(arguments, "encoding"), span_of_string("base64")),
+        .raw = json_member_is(arguments, "encoding", "base64"),
         .whole_lines = !json_has(arguments, "offset"),
         .offset = (uint64_t)json_get_integer(arguments, "offset"),
         .skip_lines = (uint64_t)MAX(json_get_integer(arguments, "start_line") - 1, 0),

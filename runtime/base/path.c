@@ -6,6 +6,13 @@ bool path_is_within(const char *path, const char *folder)
     return strncmp(path, folder, length) == 0 && (path[length] == '\0' || path[length] == '/');
 }
 
+void path_join(struct buf *out, const char *folder, const char *path)
+{
+    if (path[0] != '/')
+        buf_printf(out, "%s/", folder);
+    buf_append_string(out, path);
+}
+
 void path_append(struct buf *path, struct span parts)
 {
     while (parts.length > 0) {

@@ -6,6 +6,9 @@
 /* Whether `path` is `folder`, or lies below it. Neither ends in a slash, so the root is "". */
 bool path_is_within(const char *path, const char *folder);
 
+/* Appends `path` as it is, after `folder` and a slash unless it is absolute. */
+void path_join(struct buf *out, const char *folder, const char *path);
+
 /*
  * Appends "/PART" for each part of `parts`, but for empty ones and ".". For "..", it takes the last
  * part off `path`, if that has one.

@@ -60,7 +60,7 @@ static json_t *borrow_layer(struct publication *publication)
     json_t *note;
     json_object_foreach(publication->view->live, name, note) {
         json_t *other = note_layer(note);
-        if (note_says(note_image(note), "digest", digest) &&
+        if (json_member_is(note_image(note), "digest", digest) &&
             json_has(publication->view->listed, note_text(other, "name")) &&
             (!layer || json_equal(layer, other)) &&
             json_object_set(publication->lenders, name, note) == 0)
@@ -88,7 +88,8 @@ static uint32_t next_number(const struct publication *publication)
     const char *name;
     const json_t *note;
     json_object_foreach(publication->view->notes, name, note) {
-        if (note_says(note, "kind", offering->kind) && note_says(note, "name", offering->name))
+        if (json_member_is(note, "kind", offering->kind) &&
+            json_member_is(note, "name", offering->name))
             last = MAX(last, json_get_integer(note, "number"));
     }
     const struct catalog_entry *latest =

@@ -23,7 +23,7 @@ json_t *entries_find_note(const struct catalog_entry *entry)
 {
     const struct view *view = view_find(entry->runtime, entry->owner);
     json_t *note = view ? json_object_get(view->live, note_text(entry->shared, "note")) : NULL;
-    return note_says(note, "id", note_text(entry->shared, "id")) ? note : NULL;
+    return json_member_is(note, "id", note_text(entry->shared, "id")) ? note : NULL;
 }
 
 static bool has_unreadable_note(const struct catalog_entry *entry, const struct view *view)

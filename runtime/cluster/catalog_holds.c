@@ -64,7 +64,7 @@ static bool has_served(struct view *view, const json_t *hold)
         return false;
     if (!registry_find(runtime, view->owner, note_text(hold, "name")))
         return age_ms > UNCLAIMED_KEPT_MS;
-    if (note_says(hold, "runner", runtime->config.cluster.name) && age_ms < OWN_KEPT_MS)
+    if (json_member_is(hold, "runner", runtime->config.cluster.name) && age_ms < OWN_KEPT_MS)
         return false;
     struct err ignored;
     OWNED_IMAGE *image = NULL;
@@ -77,7 +77,7 @@ static const json_t *find_served(struct runtime *runtime, struct view **out_view
         const char *name;
         const json_t *note;
         json_object_foreach(view->live, name, note) {
-            if (note_says(note, "kind", KIND) && has_served(view, note)) {
+            if (json_member_is(note, "kind", KIND) && has_served(view, note)) {
                 *out_view = view;
                 return note;
             }

@@ -22,7 +22,7 @@ json_t *images_index(json_t *live_notes)
     json_t *note;
     json_object_foreach(live_notes, key, note) {
         const json_t *rival = json_object_get(index, note_text(note, "name"));
-        if (note_says(note, "kind", KIND) && (!rival || is_later(note, rival)) &&
+        if (json_member_is(note, "kind", KIND) && (!rival || is_later(note, rival)) &&
             json_object_set(index, note_text(note, "name"), note) < 0)
             return NULL;
     }
@@ -40,7 +40,7 @@ static json_t *find_named(struct runtime *runtime, const char *owner, const char
 {
     json_t *own = json_object_get(images_of(runtime, owner), name);
     json_t *common = own ? NULL : json_object_get(images_of(runtime, TEMPLATE_OWNER), name);
-    if (!common || note_says(common, "owner", owner))
+    if (!common || json_member_is(common, "owner", owner))
         return own ?: common;
     list_for_each(struct image, image, &runtime->images->all, link)
         if (image_has_own_name(image, owner, name))
@@ -81,7 +81,7 @@ const json_t *catalog_find_image(struct runtime *runtime, const char *owner, con
     const json_t *note;
     for_each_item(note, all) {
         const char *digest = note_text(note_image(note), "digest");
-        if (found && !note_says(note_image(found), "digest", digest))
+        if (found && !json_member_is(note_image(found), "digest", digest))
             return NULL;
         found = note;
     }
@@ -128,10 +128,10 @@ static int withdraw_all(struct view *view, const char *owner, const char *name, 
     const char *key;
     const json_t *note;
     json_object_foreach(notes, key, note) {
-        bool matches =
-            name ? note_says(note, "name", name) : note_says(note_image(note), "digest", digest);
-        if (matches && note != spared && note_says(note, "kind", KIND) &&
-            note_says(note, "owner", owner) && change_withdraw(view, note, err) < 0)
+        bool matches = name ? json_member_is(note, "name", name)
+                            : json_member_is(note_image(note), "digest", digest);
+        if (matches && note != spared && json_member_is(note, "kind", KIND) &&
+            json_member_is(note, "owner", owner) && change_withdraw(view, note, err) < 0)
             return -1;
     }
     return 0;
@@ -186,12 +186,12 @@ int catalog_withdraw_image(struct runtime *runtime, const char *owner, const cha
     OWNED_JSON *note = json_incref((json_t *)catalog_find_image(runtime, owner, name));
     if (!note)
         return 0;
-    if (!note_says(note, "owner", owner))
+    if (!json_member_is(note, "owner", owner))
         return images_refuse_deletion(name, err);
 
     *out_was_there = true;
     const struct oci_name canonical = image_name_canonical(name);
-    const char *wanted = note_says(note, "name", canonical.text) ? canonical.text : NULL;
+    const char *wanted = json_member_is(note, "name", canonical.text) ? canonical.text : NULL;
     const char *digest = note_text(note_image(note), "digest");
     return withdraw_all(view_of(runtime, owner), owner, wanted, digest, NULL, err)
                ?: withdraw_all(view_of(runtime, TEMPLATE_OWNER), owner, wanted, digest, NULL, err);
@@ -204,7 +204,7 @@ static bool is_outdated(const struct view *view, const struct image *image, cons
     if (!is_its || !json_get_bool(claim, "cluster"))
         return false;
     const json_t *note = json_object_get(view->images, name_of(claim));
-    return !note_says(note_image(note), "digest", image->digest.text) ||
+    return !json_member_is(note_image(note), "digest", image->digest.text) ||
            !is_own(claim, note_text(note, "owner"));
 }
 

@@ -145,8 +145,8 @@ static const json_t *find_best(struct view **view, const char *digest)
         const char *name;
         const json_t *note;
         json_object_foreach(views[i]->live, name, note) {
-            if (note_says(note_image(note), "digest", digest) && !note_layer(best) &&
-                (note_layer(note) || !note_says(note, "kind", "snapshot"))) {
+            if (json_member_is(note_image(note), "digest", digest) && !note_layer(best) &&
+                (note_layer(note) || !json_member_is(note, "kind", "snapshot"))) {
                 *view = views[i];
                 best = note;
             }

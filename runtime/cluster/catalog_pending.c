@@ -45,8 +45,8 @@ static bool is_needed(const struct view *view, const char *object)
     const json_t *note;
     json_object_foreach(view->notes, name, note) {
         if (!json_has(view->spent, name) &&
-            (note_says(json_object_get(note, "files"), "name", object) ||
-             note_says(note_layer(note), "name", object)))
+            (json_member_is(json_object_get(note, "files"), "name", object) ||
+             json_member_is(note_layer(note), "name", object)))
             return true;
     }
     return false;
@@ -70,8 +70,8 @@ static bool guards_number(const struct view *view, const json_t *spent)
     const char *name;
     const json_t *note;
     json_object_foreach(view->notes, name, note) {
-        if (!note_says(note, "kind", note_text(spent, "kind")) ||
-            !note_says(note, "name", note_text(spent, "name")))
+        if (!json_member_is(note, "kind", note_text(spent, "kind")) ||
+            !json_member_is(note, "name", note_text(spent, "name")))
             continue;
         if (json_get_integer(note, "number") > json_get_integer(spent, "number"))
             return false;

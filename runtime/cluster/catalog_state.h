@@ -71,11 +71,6 @@ static inline const char *note_text(const json_t *note, const char *key)
     return json_get_string(note, key) ?: "";
 }
 
-static inline bool note_says(const json_t *note, const char *key, const char *text)
-{
-    return strcmp(note_text(note, key), text) == 0;
-}
-
 /* For a member of a view's `notes`. It may be live, and need any object. */
 static inline bool note_is_unreadable(const json_t *note)
 {

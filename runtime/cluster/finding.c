@@ -68,7 +68,7 @@ int holding_has_ended(struct runtime *runtime, const json_t *note, const char *i
     const char *owner = json_get_string(note, "owner") ?: "";
     if (json_has(note, "deleted"))
         *out_has_ended = true;
-    else if (!text_is(note, "life", runner_life(runtime)))
+    else if (!json_member_is(note, "life", runner_life(runtime)))
         return runner_is_lost(runtime, note, out_has_ended, err);
     else /* a volume is asked about only by a claim of ours, which may replace our earlier one */
         *out_has_ended =
@@ -89,8 +89,8 @@ static const char *find_unsettled(const struct cluster *cluster, const char *own
     const json_t *entry;
     json_object_foreach(cluster->moving, id, entry) {
         const json_t *record = record_of(entry);
-        if (!json_has(cluster->offered, id) && text_is(record, "owner", owner) &&
-            (strcmp(id, id_or_name) == 0 || text_is(record, "name", id_or_name)))
+        if (!json_has(cluster->offered, id) && json_member_is(record, "owner", owner) &&
+            (strcmp(id, id_or_name) == 0 || json_member_is(record, "name", id_or_name)))
             return id;
     }
     return NULL;
@@ -137,7 +137,7 @@ static int check_holder(struct runtime *runtime, const json_t *note, const char 
                         const char *id_or_name, struct err *err)
 {
     bool has_ended;
-    if (text_is(note, "life", runner_life(runtime)))
+    if (json_member_is(note, "life", runner_life(runtime)))
         return 0;
     if (holding_has_ended(runtime, note, id, &has_ended, err) < 0)
         return -1;
@@ -161,7 +161,7 @@ int cluster_fetch(struct runtime *runtime, const char *owner, const char *id_or_
         if (whereabouts_find(runtime, id.text, &where, err) < 0)
             return -1;
         const json_t *note = json_object_get(where.offer, "record") ?: where.note ?: claim;
-        if (!text_is(note, "owner", owner))
+        if (!json_member_is(note, "owner", owner))
             return 0;
         if (!where.offer) {
             if (check_holder(runtime, note, id.text, id_or_name, err) < 0)
@@ -207,7 +207,7 @@ int cluster_snapshot(struct runtime *runtime, const char *owner, struct sandbox_
     const char *id;
     const json_t *entry;
     json_object_foreach(moving, id, entry) {
-        if (!text_is(record_of(entry), "owner", owner) || registry_find(runtime, owner, id))
+        if (!json_member_is(record_of(entry), "owner", owner) || registry_find(runtime, owner, id))
             continue;
         if (record_decode(runtime, record_of(entry), &items[out_list->count], err) < 0)
             return -1;

@@ -33,7 +33,7 @@ int runner_register(struct runtime *runtime, bool again, struct err *err)
         return 0;
     if (shared_get(runtime, runner_path(cluster->runner).text, &note, err) < 0)
         return -1;
-    if (!text_is(note, "life", runner_life(runtime))) {
+    if (!json_member_is(note, "life", runner_life(runtime))) {
         cluster->doubts_names |= json_object_size(cluster->names) > 0;
         if (put_life(runtime, cluster->runner, runner_life(runtime), err) < 0)
             return -1;
@@ -48,7 +48,7 @@ int runner_is_lost(struct runtime *runtime, const json_t *note, bool *out_is_los
     const char *name = json_get_string(note, "runner") ?: "";
     if (shared_get(runtime, runner_path(name).text, &present, err) < 0)
         return -1;
-    *out_is_lost = present && !text_is(present, "life", json_get_string(note, "life"));
+    *out_is_lost = present && !json_member_is(present, "life", json_get_string(note, "life"));
     return 0;
 }
 

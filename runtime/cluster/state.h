@@ -54,11 +54,6 @@ struct shared_path {
     char text[128];
 };
 
-static inline bool text_is(const json_t *object, const char *key, const char *text)
-{
-    return span_equal(json_get_span(object, key), span_of_string(text));
-}
-
 /* cluster.c */
 
 /* Has what is left undone tried again, in the background. */

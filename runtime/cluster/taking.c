@@ -86,7 +86,7 @@ static int decide(struct sandbox *sandbox, const json_t *entry, struct err *err)
                   "token", json_object_get(entry, "token"));
     if (shared_create(runtime, move_path(id, move).text, note, &winner, err) < 0)
         return -1;
-    bool has_won = !winner || text_is(winner, "token", json_get_string(entry, "token"));
+    bool has_won = !winner || json_member_is(winner, "token", json_get_string(entry, "token"));
     if ((has_won ? install(sandbox, entry, err) : move_forget(runtime, id, err)) < 0)
         return -1;
 

@@ -286,6 +286,13 @@ json_t *json_keys(const json_t *object)
     return TAKE(keys);
 }
 
+json_t *json_from_err(const struct err *err)
+{
+    json_t *retry = err->retry_after_seconds ? json_integer(err->retry_after_seconds) : NULL;
+    return json_pack("{s:s, s:o, s:o*}", "code", err_code_name(err->code), "message",
+                     json_from_bytes(span_of_string(err->message)), "retry_after_seconds", retry);
+}
+
 int json_to_err(const json_t *error, const char *text, struct err *err)
 {
     int64_t seconds = json_get_integer(error, "retry_after_seconds");

@@ -61,6 +61,8 @@ json_t *json_keys(const json_t *object);
 json_t *json_from_request_id(const struct request_id *id);
 int json_get_request_id(const json_t *object, const char *key, struct request_id *out);
 
+/* An error as clients see it. */
+json_t *json_from_err(const struct err *err);
 /*
  * Always fails, with an error as clients see it: {"code", "message"?, "retry_after_seconds"?}.
  * `text` stands in for a message that it lacks.
@@ -95,6 +97,12 @@ static inline double json_get_number(const json_t *object, const char *key)
 static inline bool json_get_bool(const json_t *object, const char *key)
 {
     return json_is_true(json_object_get(object, key));
+}
+
+/* Whether it is that string. */
+static inline bool json_member_is(const json_t *object, const char *key, const char *text)
+{
+    return span_equal(json_get_span(object, key), span_of_string(text));
 }
 
 static inline bool json_has(const json_t *object, const char *key)

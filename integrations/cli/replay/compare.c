@@ -63,7 +63,7 @@ void compare_stream(struct action *action, const char *name, const json_t *recor
     const char *hash = json_get_string(before, "sha256");
     if (!hash || !json_get_string(after, "sha256"))
         action_doubt(action, "Its output has no digest: there was too much, or some was lost.");
-    else if (!member_is(after, "sha256", hash))
+    else if (!json_member_is(after, "sha256", hash))
         action_differs_in_text(action, name, json_get_span(before, "text"),
                                json_get_span(after, "text"));
 }
@@ -71,18 +71,18 @@ void compare_stream(struct action *action, const char *name, const json_t *recor
 const json_t *run_end_of(const struct run *run, const char *process)
 {
     const json_t *end = process ? json_object_get(run->exits, process) : NULL;
-    return member_is(end, "status", "lost") ? NULL : end;
+    return json_member_is(end, "status", "lost") ? NULL : end;
 }
 
 /* A command that a stop ends is lost or killed by chance, and its output may be fetched or not. */
 static bool ended_with_sandbox(const struct run *run, const char *process)
 {
     const json_t *end = json_object_get(run->exits, process ?: "");
-    if (!member_is(end, "status", "killed"))
-        return member_is(end, "status", "lost");
+    if (!json_member_is(end, "status", "killed"))
+        return json_member_is(end, "status", "lost");
     int64_t ended_us = event_time_us(end);
     for (size_t i = 0; i < run->count; i++)
-        if (member_is(run->actions[i].event, "state", "stopped") &&
+        if (json_member_is(run->actions[i].event, "state", "stopped") &&
             llabs(event_time_us(run->actions[i].event) - ended_us) < STOP_WINDOW_US)
             return true;
     return false;
@@ -123,7 +123,7 @@ static void compare_command(struct action *action, const struct run *recorded,
                                          json_object_get(before, "status"), "replayed", "running"));
     } else if (!json_has(recorded->exits, process) &&
                (after || recorded->gap || recorded->is_deleted ||
-                !member_is(action_result(action), "status", "running"))) {
+                !json_member_is(action_result(action), "status", "running"))) {
         action_doubt(action, "The trace lacks the command's end.");
     } else if (after) {
         action_differs(action, json_pack("{s:s, s:s, s:O?}", "what", "status", "recorded",

@@ -26,7 +26,7 @@ static void cell_add(struct cell *cell, const struct run *run, int64_t step)
     char name[32];
     snprintf(name, sizeof(name), "call-%" PRId64, step);
     const json_t *end = json_object_get(run->exits, name);
-    if (!member_is(end, "status", "idle"))
+    if (!json_member_is(end, "status", "idle"))
         cell->status = json_get_string(end, "status") ?: cell->status;
 
     bool has_output = false;
@@ -51,8 +51,8 @@ static bool is_same_member(const struct action *a, const struct action *b, const
 static bool is_same_context(const struct action *a, const struct action *b)
 {
     return text_is(b->tool, "code_run") && action_result(b) && is_same_member(a, b, "context") &&
-           member_is(action_arguments(a), "language", "python") ==
-               member_is(action_arguments(b), "language", "python");
+           json_member_is(action_arguments(a), "language", "python") ==
+               json_member_is(action_arguments(b), "language", "python");
 }
 
 static bool only_waits(const struct action *action)
@@ -88,7 +88,7 @@ void compare_cell(struct action *action, const struct run *recorded, const struc
     for (const struct action *each = action; each < recorded->actions + recorded->count; each++) {
         bool is_related = text_is(action->tool, "code_run")
                               ? is_same_context(action, each)
-                              : call && member_is(action_arguments(each), "call", call);
+                              : call && json_member_is(action_arguments(each), "call", call);
         if (each != action && !is_related)
             continue;
         if (each != action && (!only_waits(each) || each->replay_step == RUN_NO_STEP))

@@ -48,7 +48,7 @@ static void note_path(struct ledger *ledger, const json_t *entry)
 static void describe_change(struct buf *out, const json_t *change)
 {
     static const char *const keys[] = {"path", "type", "mode", "size", "sha256"};
-    size_t count = member_is(change, "change", "deleted") ? 1 : ARRAY_LENGTH(keys);
+    size_t count = json_member_is(change, "change", "deleted") ? 1 : ARRAY_LENGTH(keys);
     for (size_t i = 0; i < count; i++)
         json_append(out, json_object_get(change, keys[i]) ?: json_null());
 }
@@ -58,7 +58,7 @@ static void forget_empty_state(json_t *waiting, json_t *change)
 {
     OWNED_JSON *empty = json_pack("{s:i, s:s}", "size", 0, "sha256", EMPTY_SHA256);
     OWNED_BUF key = {0};
-    if (json_get_integer(change, "size") <= 0 || member_is(change, "change", "deleted") ||
+    if (json_get_integer(change, "size") <= 0 || json_member_is(change, "change", "deleted") ||
         json_object_update_missing(empty, change) < 0)
         return;
     describe_change(&key, empty);
@@ -149,7 +149,7 @@ static struct share take_share(struct ledger *ledger, enum side side, int64_t st
          ledger->next[side]++) {
         share.last = listing;
         share.count++;
-        share.is_lost |= !member_is(listing, "kind", "changes");
+        share.is_lost |= !json_member_is(listing, "kind", "changes");
         share.is_stray |= json_get_integer(listing, "step") < step;
         share.is_partial |= !json_get_string(listing, "digest") || json_has(listing, "cut") ||
                             json_get_integer(listing, "total") !=
@@ -202,7 +202,7 @@ static void compare_step(struct ledger *ledger, size_t index)
     const char *digest = json_get_string(shares[RECORDED].last, "digest");
     bool has_digests = shares[RECORDED].count == 1 && shares[REPLAYED].count == 1 && digest &&
                        json_get_string(shares[REPLAYED].last, "digest");
-    if (has_digests && member_is(shares[REPLAYED].last, "digest", digest))
+    if (has_digests && json_member_is(shares[REPLAYED].last, "digest", digest))
         return;
 
     size_t waited = count_waiting(ledger);
@@ -294,7 +294,7 @@ int compare_files(struct run *recorded, const struct run *replayed, struct err *
 
         const char *process = action_process(action);
         const json_t *end = process ? json_object_get(recorded->exits, process) : NULL;
-        if (process && !member_is(action_result(action), "status", "exited"))
+        if (process && !json_member_is(action_result(action), "status", "exited"))
             ledger.busy_until_us = MAX(ledger.busy_until_us, end ? event_time_us(end) : INT64_MAX);
         ledger.busy_until_us = MAX(ledger.busy_until_us, action->ended_us - RUN_SLACK_US);
     }

@@ -47,7 +47,7 @@ int pace_add_command(struct pace *pace, struct action *action, struct err *err)
     json_t *command = json_pack("{s:O, s:I}", "process", json_object_get(result, "process"),
                                 "action", (json_int_t)(action - pace->replay->recorded.actions));
     if (json_object_set_new(pace->commands, recorded, command) < 0 ||
-        (member_is(result, "status", "running") &&
+        (json_member_is(result, "status", "running") &&
          json_object_set(pace->running, recorded, json_true()) < 0))
         return err_no_memory(err);
     return 0;
@@ -160,7 +160,7 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
     json_t *command = json_object_get(pace->commands, recorded ?: "");
     if (!command)
         return 0;
-    if (!member_is(result, "status", "running"))
+    if (!json_member_is(result, "status", "running"))
         return action->kind == ACTION_OTHER && json_has(pace->running, recorded)
                    ? await_end(pace, recorded, action->ended_us, err)
                    : 0;
@@ -185,7 +185,7 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
         json_decref(TAKE(again));
         if (read_output(pace, recorded, start, wait_ms / 1000.0, &again, err) < 0)
             return -1;
-        if (!member_is(again, "status", "running") || clock_monotonic_ms() > deadline_ms ||
+        if (!json_member_is(again, "status", "running") || clock_monotonic_ms() > deadline_ms ||
             json_get_integer(again, "total_bytes") >= stop)
             break;
         /* Output that is shorter this time would otherwise take all the patience. */
@@ -195,7 +195,7 @@ int pace_read(struct pace *pace, const struct action *action, struct err *err)
             break;
     }
     const json_t *end = run_end_of(&pace->replay->recorded, recorded);
-    if (!end || member_is(end, "status", "killed"))
+    if (!end || json_member_is(end, "status", "killed"))
         compare_read(starter, action, again, end_has_digests(end));
     pace->recorded_us = MAX(pace->recorded_us, action->ended_us);
     pace->reached_ms = clock_monotonic_ms();

@@ -195,5 +195,5 @@ int replay_main(const struct replay_options *options, const char *subject, struc
         replay_print(report);
     else if (print_json(report, err) < 0)
         return -1;
-    return member_is(report, "result", "matched") ? EXIT_SUCCESS : EXIT_FAILURE;
+    return json_member_is(report, "result", "matched") ? EXIT_SUCCESS : EXIT_FAILURE;
 }

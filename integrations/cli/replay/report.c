@@ -138,12 +138,12 @@ static void print_steps(const json_t *report)
     size_t index;
     const json_t *step;
     json_array_foreach(json_object_get(report, "steps"), index, step) {
-        if (member_is(step, "result", "differs") && differing++ == 0) {
+        if (json_member_is(step, "result", "differs") && differing++ == 0) {
             print_step("The first difference is at step", step);
             const json_t *differences = json_object_get(step, "differences");
             for (size_t i = 0; i < json_array_size(differences); i++)
                 print_difference(json_array_get(differences, i));
-        } else if (member_is(step, "result", "not_compared") && doubtful++ < DOUBTS_SHOWN) {
+        } else if (json_member_is(step, "result", "not_compared") && doubtful++ < DOUBTS_SHOWN) {
             print_step("Not fully compared: step", step);
             print_line("  ", json_get_span(step, "reason"));
         }
@@ -152,7 +152,7 @@ static void print_steps(const json_t *report)
         print_line("", json_get_span(report, "stopped"));
 
     size_t matched = (size_t)json_get_integer(report, "matched");
-    if (member_is(report, "result", "matched"))
+    if (json_member_is(report, "result", "matched"))
         printf("Every step matched (%zu).\n", matched);
     else
         printf("Steps: %zu matched, %zu differed, %zu not fully compared, %zu not rerun.\n",
@@ -163,9 +163,10 @@ void replay_print(const json_t *report)
 {
     if (json_has(report, "network"))
         printf("Replayed in %s, %s.\n", json_get_string(report, "sandbox"),
-               member_is(report, "network", "playback") ? "from the recording, with the network off"
-               : member_is(report, "network", "none")   ? "which had no network"
-                                                        : "with the live network");
+               json_member_is(report, "network", "playback")
+                   ? "from the recording, with the network off"
+               : json_member_is(report, "network", "none") ? "which had no network"
+                                                           : "with the live network");
     size_t index;
     const json_t *warning;
     json_array_foreach(json_object_get(report, "warnings"), index, warning) {
@@ -174,6 +175,6 @@ void replay_print(const json_t *report)
     print_steps(report);
     if (json_get_bool(report, "kept"))
         printf("Sandbox %s is kept.\n", json_get_string(report, "sandbox"));
-    if (member_is(report, "result", "differs"))
+    if (json_member_is(report, "result", "differs"))
         print_wrapped(0, json_get_string(report, "unrepeatable"));
 }

@@ -34,8 +34,7 @@ static int call_again(struct replay *replay, struct action *action, json_t *argu
     } else {
         if (err->errnum == ECANCELED || err->code == ERR_UNAVAILABLE || err->code == ERR_INTERNAL)
             return -1;
-        action->outcome = json_pack("{s:{s:s, s:o}}", "error", "code", err_code_name(err->code),
-                                    "message", json_from_bytes(span_of_string(err->message)));
+        action->outcome = json_pack("{s:o}", "error", json_from_err(err));
         if (find_latest_step(replay, &step, err) < 0)
             return -1;
     }
@@ -64,7 +63,7 @@ static int rerun_process_call(struct pace *pace, struct action *action, struct e
 static double choose_wait(const struct run *run, const struct action *action)
 {
     int64_t ended_us = action->ended_us;
-    bool has_ended = !member_is(action_result(action), "status", "running");
+    bool has_ended = !json_member_is(action_result(action), "status", "running");
     if (json_get_bool(action->event, "stream")) {
         const json_t *end = json_object_get(run->exits, action_process(action) ?: "");
         has_ended = run_end_of(run, action_process(action)) != NULL;
@@ -105,7 +104,7 @@ static int rerun_cell(struct pace *pace, struct action *action, struct err *err)
     OWNED_JSON *arguments = json_copy(action_arguments(action));
     double wait_seconds = choose_wait(&pace->replay->recorded, action);
     /* It was refused for a wait that ran out. */
-    if (member_is(json_object_get(action->event, "error"), "code", "conflict"))
+    if (json_member_is(json_object_get(action->event, "error"), "code", "conflict"))
         wait_seconds = 0;
     if (json_object_set_new(arguments, "wait_seconds", json_real(wait_seconds)) < 0)
         return err_no_memory(err);
@@ -114,7 +113,7 @@ static int rerun_cell(struct pace *pace, struct action *action, struct err *err)
     for (const struct action *other = pace->replay->recorded.actions; call && other < action;
          other++) {
         json_t *own = json_object_get(json_object_get(other->outcome, "result"), "call");
-        if (!member_is(action_result(other), "call", call))
+        if (!json_member_is(action_result(other), "call", call))
             continue;
         /* This time the first call has had the answer, so any call that is a step will do. */
         if (!own)
@@ -149,8 +148,8 @@ static const struct action *find_own_snapshot(const struct run *run, const struc
 {
     while (action-- > run->actions)
         if (text_is(action->tool, "snapshot_create") &&
-            (member_is(action_result(action), "snapshot", name) ||
-             member_is(action_result(action), "name", name)))
+            (json_member_is(action_result(action), "snapshot", name) ||
+             json_member_is(action_result(action), "name", name)))
             return action;
     return NULL;
 }
@@ -260,7 +259,7 @@ static int check_whole(const struct action *action, struct err *err)
         return err_set(err, ERR_NOT_FOUND,
                        "Its arguments are not whole in the trace: they were too long, or held a "
                        "secret.");
-    if (member_is(error, "code", "unavailable") || member_is(error, "code", "internal"))
+    if (json_member_is(error, "code", "unavailable") || json_member_is(error, "code", "internal"))
         return err_set(err, ERR_UNAVAILABLE, "It broke off in the recorded run: %.500s",
                        json_get_string(error, "message") ?: "");
     return 0;

@@ -99,7 +99,7 @@ static int add_call(struct run *run, json_t *event, struct err *err)
     if (json_get_bool(event, "is_step"))
         return add_action(run, ACTION_STEP, event, err);
     for (size_t i = 0; i < ARRAY_LENGTH(wanted); i++)
-        if (member_is(event, "tool", wanted[i]) && json_has(event, "result"))
+        if (json_member_is(event, "tool", wanted[i]) && json_has(event, "result"))
             return add_action(run, ACTION_OTHER, event, err);
     return 0;
 }
@@ -140,10 +140,10 @@ static int sort_event(struct run *run, json_t *event, struct err *err)
     if (text_is(kind, "cloned") && !run->cloned)
         run->cloned = json_incref(event);
     if (text_is(dropped, "calls"))
-        run->gap = member_is(event, "reason", "retention")
+        run->gap = json_member_is(event, "reason", "retention")
                        ? "Events were dropped here, to keep the trace within its size."
                        : "Events are missing here: they were damaged, or could not be written.";
-    if (text_is(kind, "state") && member_is(event, "state", "deleted"))
+    if (text_is(kind, "state") && json_member_is(event, "state", "deleted"))
         run->is_deleted = true;
     else if (text_is(kind, "state"))
         return add_action(run, ACTION_OTHER, event, err);
@@ -155,7 +155,7 @@ static int sort_event(struct run *run, json_t *event, struct err *err)
 int run_add_event(struct run *run, json_t *event, struct err *err)
 {
     bool has_version =
-        member_is(event, "kind", "created") || member_is(event, "kind", TRACE_HEADER);
+        json_member_is(event, "kind", "created") || json_member_is(event, "kind", TRACE_HEADER);
     if (has_version && json_get_integer(event, "version") > TRACE_VERSION)
         return err_set(err, ERR_UNSUPPORTED,
                        "It is of version %lld, from a newer Paddock. This one reads up to %d. "

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "integrations/cli/sandboxes/session.h"
 #include "runtime/json/json.h"
 
 /* Calls are timed in whole milliseconds, so moments that are nearer than this have no order. */

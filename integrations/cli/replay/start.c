@@ -36,11 +36,11 @@ int replay_find_snapshot(struct replay *replay, const char *name, const json_t *
     json_array_foreach(json_object_get(catalog, "snapshots"), index, entry) {
         bool is_later = strncmp(json_get_string(entry, "created") ?: "",
                                 json_get_string(event, "time") ?: "", SECONDS_LENGTH) > 0;
-        if (member_is(entry, "snapshot", name) && is_later)
+        if (json_member_is(entry, "snapshot", name) && is_later)
             replay_warn(replay, "Snapshot %s is newer than the run, so it may have other files.",
                         name);
-        if (member_is(entry, "snapshot", name) ||
-            (member_is(entry, "name", name) && !is_later &&
+        if (json_member_is(entry, "snapshot", name) ||
+            (json_member_is(entry, "name", name) && !is_later &&
              json_get_integer(entry, "version") > json_get_integer(found, "version")))
             found = entry;
     }
@@ -55,7 +55,7 @@ static bool has_volume(const json_t *catalog, const char *name)
     size_t index;
     const json_t *entry;
     json_array_foreach(json_object_get(catalog, "volumes"), index, entry) {
-        if (member_is(entry, "name", name))
+        if (json_member_is(entry, "name", name))
             return true;
     }
     return false;
@@ -121,7 +121,7 @@ static json_t *describe_sandbox(const json_t *created)
                   json_from_bytes(span_slice(json_get_span(created, "sandbox"), 0, 64)), "secrets",
                   "volumes", "record", false, "docker", false, "ttl_minutes", 0);
     /* A trace can ask for a VM, but can't take away one that the policy's defaults give. */
-    if (member_is(created, "isolation", "vm") &&
+    if (json_member_is(created, "isolation", "vm") &&
         json_object_set_new(arguments, "isolation", json_string("vm")) < 0)
         return NULL;
     return json_object_update_missing(arguments, others) < 0 ? NULL : TAKE(arguments);
@@ -140,13 +140,13 @@ static int create(struct replay *replay, const json_t *arguments, json_t *origin
     if (sandbox_id_parse(json_get_string(result, "sandbox") ?: "", &replay->sandbox) < 0)
         return err_set(err, ERR_INTERNAL, "The daemon gave no sandbox.");
 
-    while (member_is(result, "state", "creating")) {
+    while (json_member_is(result, "state", "creating")) {
         poll(NULL, 0, CREATION_POLL_MS);
         json_decref(TAKE(result));
         if (replay_call_inside(replay, "sandbox_info", json_object(), &result, err) < 0)
             return -1;
     }
-    if (member_is(result, "state", "error"))
+    if (json_member_is(result, "state", "error"))
         return err_set(err, ERR_UNAVAILABLE, "Sandbox %s failed to start. Its trace says why.",
                        replay->sandbox.text);
     return 0;
@@ -221,7 +221,7 @@ static int check_out(struct replay *replay, struct err *err)
         replay_warn(replay, "The trace names no commit, so the repository is as its ref is now.");
         return 0;
     }
-    if (member_is(replay->replayed.cloned, "commit", commit))
+    if (json_member_is(replay->replayed.cloned, "commit", commit))
         return 0;
 
     OWNED_JSON *result = NULL;

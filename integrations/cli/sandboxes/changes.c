@@ -51,7 +51,7 @@ static int print_list(const json_t *diff, struct err *err)
     json_array_foreach(changes, index, change) {
         table_add_json(&table, json_object_get(change, "kind"));
         table_add(&table, "%s%s", json_get_string(change, "path") ?: "",
-                  member_is(change, "type", "folder") ? "/" : "");
+                  json_member_is(change, "type", "folder") ? "/" : "");
     }
     if (table_print(&table, err) < 0)
         return -1;

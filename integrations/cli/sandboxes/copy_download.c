@@ -228,7 +228,7 @@ int copy_download(struct copy *copy, struct err *err)
                           &download.connection, err) < 0)
         return -1;
     const json_t *answer = download.connection.answer;
-    enum copy_kind kind = member_is(answer, "kind", "folder") ? COPY_FOLDER : COPY_FILE;
+    enum copy_kind kind = json_member_is(answer, "kind", "folder") ? COPY_FOLDER : COPY_FILE;
     download.pump = (struct pump){download.connection.fd, -1, copy->label,
                                   .total_bytes = (uint64_t)json_get_integer(answer, "size")};
     if (kind == COPY_FILE && wrap_file(&download, err) < 0)

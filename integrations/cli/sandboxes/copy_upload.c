@@ -31,7 +31,7 @@ static int probe(struct copy *copy, const char *path, enum copy_kind *out_kind, 
     json_t *request =
         json_pack("{ss ss sb}", "sandbox", copy->sandbox, "path", path, "probe", true);
     if (session_open_file(&copy->session, request, &connection, err) == 0) {
-        *out_kind = member_is(connection.answer, "kind", "folder") ? COPY_FOLDER : COPY_FILE;
+        *out_kind = json_member_is(connection.answer, "kind", "folder") ? COPY_FOLDER : COPY_FILE;
         return 0;
     }
     /* What is missing may be the sandbox. A token for one sandbox may not ask, and needn't. */

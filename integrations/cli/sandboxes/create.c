@@ -7,7 +7,7 @@
 /* A call returns after a while, even if the pull or the clone goes on. We wait for its end. */
 static int await_creation(struct session *session, json_t *created, struct err *err)
 {
-    while (member_is(created, "state", "creating")) {
+    while (json_member_is(created, "state", "creating")) {
         OWNED_JSON *now = NULL;
         json_t *request =
             json_pack("{sO ss}", "sandbox", json_object_get(created, "sandbox"), "action", "start");

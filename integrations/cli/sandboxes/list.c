@@ -52,7 +52,7 @@ static bool passes(const json_t *sandbox, const char *filter)
     if (part)
         return strstr(json_get_string(sandbox, "name") ?: "", part);
     if (!label)
-        return member_is(sandbox, "state", state_of(filter));
+        return json_member_is(sandbox, "state", state_of(filter));
     size_t length = strcspn(label, "=");
     const json_t *value = json_object_getn(json_object_get(sandbox, "labels"), label, length);
     return value &&
@@ -98,7 +98,7 @@ static int list(const struct arguments *arguments, struct err *err)
     const json_t *sandbox;
     bool has_vm = false;
     json_array_foreach(sandboxes, index, sandbox) {
-        has_vm |= member_is(sandbox, "isolation", "vm");
+        has_vm |= json_member_is(sandbox, "isolation", "vm");
     }
     OWNED_TABLE table = {.columns = columns};
     json_array_foreach(sandboxes, index, sandbox) {

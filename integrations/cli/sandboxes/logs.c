@@ -122,7 +122,7 @@ static int show_past(struct logs *logs, json_t *process, uint64_t *out_bytes, st
 static int begin(struct logs *logs, json_t *process, struct err *err)
 {
     const char *name = json_get_string(process, "process") ?: "";
-    bool goes_on = logs->follows && (logs->wanted || member_is(process, "status", "running"));
+    bool goes_on = logs->follows && (logs->wanted || json_member_is(process, "status", "running"));
     if (json_has(logs->begun, name) || (goes_on && logs->followed_count == FOLLOWED_MAX))
         return 0;
     if (json_object_set(logs->begun, name, process) < 0)
@@ -186,7 +186,7 @@ static int begin_wanted(struct logs *logs, struct err *err)
     size_t index;
     const json_t *service;
     json_array_foreach(json_object_get(logs->info, "services"), index, service)
-        if (member_is(service, "name", logs->wanted))
+        if (json_member_is(service, "name", logs->wanted))
             name = json_get_string(service, "process");
     if (!name)
         return err_set(err, ERR_NOT_FOUND, "The service %s has not started yet.", logs->wanted);
@@ -248,7 +248,7 @@ static int follow_all(struct logs *logs, struct err *err)
             return err->code == ERR_NOT_FOUND ? 0 : -1;
         json_decref(logs->info);
         logs->info = TAKE(info);
-        if (member_is(logs->info, "state", "started") && begin_all(logs, err) < 0)
+        if (json_member_is(logs->info, "state", "started") && begin_all(logs, err) < 0)
             return -1;
     }
 }
@@ -262,9 +262,9 @@ static int show_logs(struct logs *logs, const char *name, struct err *err)
         logs->info = json_pack("{ss ss}", "sandbox", name, "state", "started");
     }
     /* Reading a log would wake it. */
-    bool is_started = member_is(logs->info, "state", "started");
+    bool is_started = json_member_is(logs->info, "state", "started");
     if (!is_started && (logs->wanted || !logs->follows)) {
-        if (member_is(logs->info, "state", "paused"))
+        if (json_member_is(logs->info, "state", "paused"))
             return err_set(err, ERR_CONFLICT, "%s is paused. Let it go on with: paddock unpause %s",
                            name, name);
         return err_set(err, ERR_CONFLICT,

@@ -22,12 +22,13 @@ static void append_ports(struct buf *out, const json_t *ports)
 
 static bool may_listen_soon(const json_t *info)
 {
-    if (!member_is(info, "state", "started") || json_array_size(json_object_get(info, "ports")) > 0)
+    if (!json_member_is(info, "state", "started") ||
+        json_array_size(json_object_get(info, "ports")) > 0)
         return false;
     size_t index;
     const json_t *process;
     json_array_foreach(json_object_get(info, "processes"), index, process)
-        if (member_is(process, "status", "running"))
+        if (json_member_is(process, "status", "running"))
             return true;
     return false;
 }

@@ -54,9 +54,3 @@ int session_check(struct session *session, struct err *err);
 int session_for_each(struct session *session, const char *const *operands,
                      int (*work)(struct session *session, const char *operand, struct err *err),
                      struct err *err);
-
-/* Whether a string member has that value. */
-static inline bool member_is(const json_t *object, const char *key, const char *value)
-{
-    return span_equal(json_get_span(object, key), span_of_string(value));
-}

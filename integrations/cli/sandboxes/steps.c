@@ -43,7 +43,7 @@ static void append_subject(struct buf *out, const json_t *arguments)
     for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
         if (json_get_string(arguments, keys[i]))
             buf_printf(out, " %s", json_get_string(arguments, keys[i]));
-    if (json_has(arguments, "name") && !member_is(arguments, "name", "."))
+    if (json_has(arguments, "name") && !json_member_is(arguments, "name", "."))
         buf_printf(out, "%s%s", out->length > 0 && out->data[out->length - 1] == '/' ? "" : " ",
                    json_get_string(arguments, "name") ?: "");
     if (json_has(arguments, "step"))
@@ -54,12 +54,12 @@ static json_t *describe_call(const json_t *event)
 {
     const json_t *arguments = json_object_get(event, "arguments");
     const json_t *error = json_object_get(event, "error");
-    bool is_rollback = member_is(event, "tool", "sandbox_rollback") && !error;
+    bool is_rollback = json_member_is(event, "tool", "sandbox_rollback") && !error;
     OWNED_BUF text = {0};
-    if (member_is(event, "tool", "exec")) {
+    if (json_member_is(event, "tool", "exec")) {
         append_command(&text, arguments);
     } else {
-        if (member_is(event, "tool", "sandbox_rollback"))
+        if (json_member_is(event, "tool", "sandbox_rollback"))
             buf_append_string(&text, json_has(arguments, "snapshot") ? "undo to snapshot" : "undo");
         else
             buf_append_string(&text, json_get_string(event, "tool") ?: "");
@@ -76,11 +76,11 @@ static json_t *describe_call(const json_t *event)
 /* What an event adds to its step, or NULL. */
 static json_t *describe(const json_t *event)
 {
-    if (member_is(event, "kind", "created"))
+    if (json_member_is(event, "kind", "created"))
         return json_pack("{ss}", "summary", "created");
-    if (member_is(event, "kind", "changes"))
+    if (json_member_is(event, "kind", "changes"))
         return json_pack("{sI}", "changes", (json_int_t)json_get_integer(event, "total"));
-    if (member_is(event, "kind", "exit"))
+    if (json_member_is(event, "kind", "exit"))
         return json_pack("{sO* sO*}", "status", json_object_get(event, "status"), "exit_code",
                          json_object_get(event, "exit_code"));
     return json_get_bool(event, "is_step") ? describe_call(event) : NULL;

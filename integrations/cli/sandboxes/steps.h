@@ -7,7 +7,10 @@
 #define STEPS_SHELL_COMMAND "PS1=$PADDOCK_PS1 exec \"$SHELL\""
 #define STEPS_SSH_COMMAND "exec \"$0\" -s paddock-ssh"
 
-/* What to call a command: itself, unless it is one that Paddock runs for the user. Takes NULL. */
+/*
+ * What to call a command: itself, unless it is exactly one of those. A label that came with the
+ * call could hide any command. Traces and the console's words.js have these texts. Takes NULL.
+ */
 const char *steps_name_command(const char *command);
 
 /* Appends the `command` of a call's arguments, or its `argv` as one would type it in a shell. */

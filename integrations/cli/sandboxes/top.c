@@ -51,7 +51,7 @@ static void add_cpu_percent(const struct top *top, json_t *info, int64_t now_ms)
     json_array_foreach(top->sandboxes, index, former) {
         const json_t *before = json_object_get(json_object_get(former, "usage"), "cpu_seconds");
         if (!before || !json_has(usage, "cpu_seconds") ||
-            !member_is(former, "sandbox", json_get_string(info, "sandbox")))
+            !json_member_is(former, "sandbox", json_get_string(info, "sandbox")))
             continue;
         double seconds = MAX(json_get_number(usage, "cpu_seconds") - json_number_value(before), 0);
         double percent = 100 * seconds * 1000 / (double)MAX(now_ms - top->looked_ms, 1);
@@ -86,7 +86,7 @@ static int look(struct top *top, struct err *err)
     const json_t *entry;
     json_array_foreach(listed, index, entry) {
         bool has_processes =
-            member_is(entry, "state", "started") || member_is(entry, "state", "paused");
+            json_member_is(entry, "state", "started") || json_member_is(entry, "state", "paused");
         /* One that works under another policy is listed, but not ours to look at. */
         if (has_processes &&
             look_at(top, json_get_string(entry, "sandbox"), now_ms, seen, err) < 0 &&
@@ -153,7 +153,7 @@ static void append_commands(const struct top *top, size_t width, struct buf *out
         size_t place;
         const json_t *process;
         json_array_foreach(json_object_get(info, "processes"), place, process) {
-            if (!member_is(process, "status", "running"))
+            if (!json_member_is(process, "status", "running"))
                 continue;
             table_add_json(&table, json_object_get(info, "name"));
             table_add_json(&table, json_object_get(process, "process"));

@@ -20,13 +20,13 @@ static void add_row(struct table *table, const json_t *step)
 {
     table_add_json(table, json_object_get(step, "step"));
     table_add(table, "%s", amount_since(json_get_string(step, "time")).text);
-    if (member_is(step, "status", "exited"))
+    if (json_member_is(step, "status", "exited"))
         table_add(table, "exit %" PRId64, json_get_integer(step, "exit_code"));
     else if (json_has(step, "error"))
         table_add(table, "failed");
-    else if (member_is(step, "status", "lost"))
+    else if (json_member_is(step, "status", "lost"))
         table_add(table, "interrupted");
-    else if (member_is(step, "status", "timed_out"))
+    else if (json_member_is(step, "status", "timed_out"))
         table_add(table, "timed out");
     else
         table_add_json(table, json_object_get(step, "status"));
@@ -197,11 +197,11 @@ static void print_paths(const json_t *diff)
     size_t shown = MIN(json_array_size(changes), PATHS_SHOWN);
     for (size_t i = 0; i < shown; i++) {
         const json_t *change = json_array_get(changes, i);
-        const char *effect = member_is(change, "kind", "added")     ? "removed"
-                             : member_is(change, "kind", "deleted") ? "restored"
-                                                                    : "reverted";
+        const char *effect = json_member_is(change, "kind", "added")     ? "removed"
+                             : json_member_is(change, "kind", "deleted") ? "restored"
+                                                                         : "reverted";
         print_plain("  %-8s  %s%s", effect, json_get_string(change, "path") ?: "",
-                    member_is(change, "type", "folder") ? "/" : "");
+                    json_member_is(change, "type", "folder") ? "/" : "");
     }
     if (json_get_integer(diff, "total") > (int64_t)shown)
         print_plain("  and %" PRId64 " more", json_get_integer(diff, "total") - (int64_t)shown);

@@ -11,6 +11,7 @@
 #include "integrations/cli/table.h"
 #include "integrations/cli/templates/definition.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 
 /* `request` is taken. */
@@ -33,9 +34,9 @@ static int pack_context(const json_t *definition, const char *folder, json_t *op
 {
     OWNED_BUF dockerfile = {0};
     OWNED_BUF context = {0};
-    definition_put_path(&dockerfile, folder, json_get_string(definition, "dockerfile"));
+    path_join(&dockerfile, folder, json_get_string(definition, "dockerfile"));
     if (json_has(definition, "context"))
-        definition_put_path(&context, folder, json_get_string(definition, "context"));
+        path_join(&context, folder, json_get_string(definition, "context"));
     else
         buf_printf(&context, "%.*s.",
                    (int)(basename(buf_string(&dockerfile)) - buf_string(&dockerfile)),

@@ -11,6 +11,7 @@
 #include "integrations/cli/templates/origin.h"
 #include "integrations/cli/workspace/place.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/json/scan.h"
 #include "runtime/json/schema.h"
@@ -25,11 +26,6 @@ struct source {
     char folder[PATH_MAX]; /* absolute */
     struct buf text;
 };
-
-void definition_put_path(struct buf *out, const char *folder, const char *path)
-{
-    buf_printf(out, "%s%s%s", path[0] == '/' ? "" : folder, path[0] == '/' ? "" : "/", path);
-}
 
 static void source_free(struct source *source)
 {
@@ -169,7 +165,7 @@ static int check_within(const struct source *source, const json_t *definition, c
     char real[PATH_MAX];
     if (!json_has(definition, key))
         return 0;
-    definition_put_path(&path, source->folder, json_get_string(definition, key));
+    path_join(&path, source->folder, json_get_string(definition, key));
     if (path.failed)
         return err_no_memory(err);
     /* What isn't there is reported when it is read. */

@@ -12,5 +12,3 @@
  */
 int definition_load(const char *path, const struct arguments *arguments, json_t **out_definition,
                     char out_folder[static PATH_MAX], struct err *err);
-/* Appends where one of the definition's paths leads. */
-void definition_put_path(struct buf *out, const char *folder, const char *path);

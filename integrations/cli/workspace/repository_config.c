@@ -4,6 +4,7 @@
 
 #include "integrations/cli/workspace/git.h"
 #include "integrations/cli/workspace/repository_state.h"
+#include "runtime/base/path.h"
 
 enum treatment {
     COPY,
@@ -109,10 +110,8 @@ static void append_path(struct buf *out, const char *folder, const char *path)
 {
     if (span_starts_with(span_of_string(path), "~/"))
         buf_printf(out, "%s%s", getenv("HOME") ?: "", path + 1);
-    else if (path[0] == '/')
-        buf_append_string(out, path);
     else if (path[0] != '\0')
-        buf_printf(out, "%s/%s", folder, path);
+        path_join(out, folder, path);
 }
 
 /* Returns NULL at the end. */

@@ -78,9 +78,8 @@ void sidecar_append_error(struct buf *out, struct span ask, const struct err *wh
     struct err ignored;
     OWNED_JSON *parsed = NULL;
     json_parse(ask, &parsed, &ignored);
-    OWNED_JSON *answer = json_pack("{sO? s{ss so}}", "ask", json_object_get(parsed, "ask"), "error",
-                                   "code", err_code_name(why->code), "message",
-                                   json_from_bytes(span_of_string(why->message)));
+    OWNED_JSON *answer =
+        json_pack("{sO? so}", "ask", json_object_get(parsed, "ask"), "error", json_from_err(why));
     if (answer)
         json_append(out, answer);
     else

@@ -135,7 +135,7 @@ static int answer_pull(struct answerer *self, const json_t *ask, json_t *answer,
 {
     char digest[PULL_DIGEST_SIZE];
     pull_digest(self->project, NULL, digest);
-    if (span_equal(json_get_span(ask, "digest"), span_of_string(digest))) {
+    if (json_member_is(ask, "digest", digest)) {
         if (!json_has(self->missing, json_get_string(ask, "sandbox") ?: ""))
             warn_of_toolchains(self, ask, answer);
         return 0;
@@ -186,7 +186,7 @@ static const struct {
 static int dispatch(struct answerer *self, const json_t *ask, json_t *answer, struct err *err)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(asks); i++)
-        if (span_equal(json_get_span(ask, "do"), span_of_string(asks[i].name)))
+        if (json_member_is(ask, "do", asks[i].name))
             return refresh(self, err) < 0 ? -1 : asks[i].answer(self, ask, answer, err);
     return err_set(err, ERR_UNSUPPORTED,
                    "The daemon asks for more than this `paddock mcp` can do. The user can restart "

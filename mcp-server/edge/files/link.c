@@ -25,7 +25,7 @@ static int refuse_token(struct request *request)
 
 static bool is_kind(const struct file_link *link, const char *kind)
 {
-    return span_equal(json_get_span(link->door.greeting, "kind"), span_of_string(kind));
+    return json_member_is(link->door.greeting, "kind", kind);
 }
 
 int file_link_open(struct file_link *link)

@@ -47,7 +47,7 @@ void file_link_show_picker(struct file_link *link)
         return;
     }
 
-    bool is_folder = span_equal(json_get_span(link->door.answer, "kind"), span_of_string("folder"));
+    bool is_folder = json_member_is(link->door.answer, "kind", "folder");
     OWNED_BUF html = {0};
     put_form(&html, json_get_string(link->door.greeting, "path") ?: "/workspace", is_folder);
     put_small_print(&html, link);

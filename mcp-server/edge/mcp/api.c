@@ -123,7 +123,7 @@ static int unwrap(json_t *result, json_t **out_value, struct err *err)
     size_t index;
     const json_t *block;
     json_array_foreach(blocks, index, block) {
-        if (span_equal(json_get_span(block, "type"), span_of_string("image")) &&
+        if (json_member_is(block, "type", "image") &&
             json_array_append_new(images, json_pack("{s:O, s:O}", "mime_type",
                                                     json_object_get(block, "mimeType"), "data",
                                                     json_object_get(block, "data"))) < 0)

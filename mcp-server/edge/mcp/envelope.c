@@ -94,7 +94,7 @@ static const json_t *meta_of(const json_t *message)
 
 static bool has_method(const json_t *message, const char *method)
 {
-    return span_equal(json_get_span(message, "method"), span_of_string(method));
+    return json_member_is(message, "method", method);
 }
 
 static int check_stateless(struct envelope *envelope, struct request *request,

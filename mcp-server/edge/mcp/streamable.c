@@ -119,8 +119,7 @@ static void pass_on_cancellations(struct post *post)
     size_t index;
     const json_t *message;
     json_array_foreach(post->envelope.messages, index, message) {
-        if (!span_equal(json_get_span(message, "method"),
-                        span_of_string("notifications/cancelled")))
+        if (!json_member_is(message, "method", "notifications/cancelled"))
             continue;
         json_t *id = json_object_get(json_object_get(message, "params"), "requestId");
         list_for_each(struct post, other, &post->session->posts, link)

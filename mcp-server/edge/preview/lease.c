@@ -128,7 +128,7 @@ static int check(struct lease *lease, struct err *err)
 {
     int result = open_door(&lease->door, lease, "preview", err);
     const json_t *link = lease->door.greeting;
-    if (link && !span_equal(json_get_span(link, "kind"), span_of_string("preview")))
+    if (link && !json_member_is(link, "kind", "preview"))
         return refuse(err);
     if (result < 0)
         return -1;

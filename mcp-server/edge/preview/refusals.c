@@ -49,9 +49,7 @@ static void blame_app(struct request *request, const char *title, json_t *ports,
                       const struct err *err)
 {
     if (!page_is_wanted(request)) {
-        OWNED_JSON *reply =
-            json_pack("{s:{s:s, s:o}, s:O*}", "error", "code", err_code_name(err->code), "message",
-                      json_from_bytes(span_of_string(err->message)), "ports", ports);
+        OWNED_JSON *reply = json_pack("{s:o, s:O*}", "error", json_from_err(err), "ports", ports);
         if (reply)
             request_reply_json(request, HTTP_STATUS_BAD_GATEWAY, reply);
         else
