@@ -168,6 +168,14 @@ def test_typing_in_the_terminal(console, sandbox):
     eventually(lambda: sandbox.info()["usage"]["processes"] == 0, "the shell to end")
 
 
+def test_no_command_passes_for_a_shell_or_for_ssh(console, sandbox, instance):
+    instance.run("shell", "web", input="")
+    instance.run("exec", "-t", "web", "echo", "$PADDOCK_PS1", "paddock-ssh", input="")
+    console.visit(sandbox)
+    console.expect("[data-step='1'] .title:has-text('A shell')")
+    console.expect("[data-step='2'] .title code:has-text('echo')")
+
+
 def test_a_step_shows_its_output_and_diff_and_is_rolled_back(console, sandbox):
     first = sandbox.exec("echo one > notes")["step"]
     console.visit(sandbox)
