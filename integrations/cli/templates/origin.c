@@ -1,6 +1,7 @@
 #include "integrations/cli/templates/origin.h"
 
 #include "integrations/cli/workspace/git.h"
+#include "integrations/cli/workspace/git_url.h"
 #include "runtime/base/text.h"
 
 #define BRANCHES "refs/heads/"

@@ -19,6 +19,3 @@ int git_run_files(const char *folder, const char *const *arguments, int input_fd
 /* Merges three texts by lines. `out_is_clean` is false for a conflict, and if there is no git. */
 int git_merge(struct span base, struct span ours, struct span theirs, struct buf *out_merged,
               bool *out_is_clean, struct err *err);
-
-/* Appends a remote's URL without its secrets; or nothing, if it can't tell where one would end. */
-void git_append_clean_url(struct buf *out, const char *url);

@@ -2,7 +2,7 @@
 #include <fnmatch.h>
 #include <stdio.h>
 
-#include "integrations/cli/workspace/git.h"
+#include "integrations/cli/workspace/git_url.h"
 #include "integrations/cli/workspace/repository_state.h"
 #include "runtime/base/path.h"
 
