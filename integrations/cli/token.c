@@ -62,9 +62,15 @@ static int ask_revoke(const struct arguments *arguments, json_t *request, struct
     return add_text(request, which ? "which" : "owner", which ?: owner, err);
 }
 
-static const struct column columns[] = {{"ID", 0},      {"OWNER", 0},   {"POLICY", 0},
-                                        {"ADMIN", 0},   {"SANDBOX", 0}, {"CREATED", 0},
-                                        {"EXPIRES", 0}, {"CONSOLE", 0}, {0}};
+static const struct column columns[] = {{"ID", 0},
+                                        {"OWNER", 0},
+                                        {"POLICY", 0},
+                                        {"ADMIN", 0},
+                                        {"SANDBOX", 0},
+                                        {"CREATED", 0},
+                                        {"EXPIRES", 0},
+                                        {"CONSOLE", COLUMN_OPTIONAL},
+                                        {0}};
 
 static void add_row(struct table *table, const json_t *token)
 {
@@ -75,7 +81,7 @@ static void add_row(struct table *table, const json_t *token)
     table_add(table, "%s", json_get_string(token, "sandbox") ?: "any");
     table_add(table, "%s", json_get_string(token, "created_at") ?: "(tokens_file)");
     table_add(table, "%s", json_get_string(token, "expires_at") ?: "never");
-    table_add(table, "%s", json_get_string(token, "console") ?: "-");
+    table_add_json(table, json_object_get(token, "console"));
 }
 
 /* Only the token goes to stdout, so that a script can take it. */
