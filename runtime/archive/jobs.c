@@ -44,10 +44,9 @@ static void note_outcome(struct archive_job *job)
     archiving->backoff_ms = retry_next_ms(archiving->backoff_ms, RETRY_FIRST_MS, RETRY_LAST_MS);
     archiving->retry_ms = clock_monotonic_ms() + archiving->backoff_ms;
     trace_add(sandbox, history_last_step(sandbox), "archive",
-              json_pack("{s:s, s:s, s:{s:s, s:o}}", "action",
+              json_pack("{s:s, s:s, s:o}", "action",
                         job->is_restore ? "restore_failed" : "archive_failed", "object",
-                        job->key.text, "error", "code", err_code_name(job->failure.code), "message",
-                        json_from_bytes(span_of_string(job->failure.message))));
+                        job->key.text, "error", trace_describe_error(&job->failure)));
 }
 
 static bool has_room(const struct sandbox *sandbox)

@@ -292,7 +292,7 @@ int kernel_run(struct sandbox *sandbox, const struct kernel_request *request,
     /* A kernel that is starved, or paused, has the request and will get to it. */
     reply->result = news == TALK_LATE ? json_pack("{s:s}", "status", "running")
                                       : json_incref(json_object_get(answer, "result"));
-    if (span_equal(json_get_span(reply->result, "status"), span_of_string("died")))
+    if (json_member_is(reply->result, "status", "died"))
         note_end(&talk, reply);
 
     /* A sandbox that has no room for one more process is hardly idle. */

@@ -32,7 +32,7 @@ void mcp_client_close(struct mcp_client *client)
 static void answer_request(struct talk *talk, const json_t *request)
 {
     json_t *id = json_object_get(request, "id");
-    json_t *answer = span_equal(json_get_span(request, "method"), span_of_string("ping"))
+    json_t *answer = json_member_is(request, "method", "ping")
                          ? json_pack("{s:O, s:{}}", "id", id, "result")
                          : json_pack("{s:O, s:{s:i, s:s}}", "id", id, "error", "code",
                                      METHOD_NOT_FOUND, "message", "Paddock doesn't offer that.");
@@ -49,7 +49,7 @@ static void hear(struct talk *talk, const json_t *message, void *context)
     const json_t *params = json_object_get(message, "params");
     if (json_has(message, "id")) {
         answer_request(talk, message);
-    } else if (span_equal(json_get_span(params, "progressToken"), span_of_string(hearing->id))) {
+    } else if (json_member_is(params, "progressToken", hearing->id)) {
         OWNED_BUF text = {0};
         text_append_printable(&text, span_slice(json_get_span(params, "message"), 0, 150));
         double total = json_get_number(params, "total");

@@ -179,7 +179,7 @@ int talk_await(struct talk *talk, const char *id, int64_t deadline_ms, talk_list
         if (json_has(message, "method")) {
             if (listener)
                 listener(talk, message, context);
-        } else if (!answer && span_equal(json_get_span(message, "id"), span_of_string(id))) {
+        } else if (!answer && json_member_is(message, "id", id)) {
             answer = json_incref(message);
         }
         /* Also after the answer, where no later call will read what we have. */

@@ -88,8 +88,7 @@ static void answer_line(struct peer *peer, const struct json_lines *lines)
     OWNED_JSON *answer = json_pack("{sb}", "ok", true);
     if (answer && run(peer->service, lines, answer, &err) < 0) {
         json_decref(answer);
-        answer = json_pack("{s{ssso}}", "error", "code", err_code_name(err.code), "message",
-                           json_from_bytes(span_of_string(err.message)));
+        answer = json_pack("{so}", "error", json_from_err(&err));
     }
     if (answer)
         send_line(peer, answer);

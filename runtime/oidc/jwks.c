@@ -17,22 +17,17 @@ static const struct algorithm {
     {"ES256", "P-256", 32}, {"ES384", "P-384", 48}, {"ES512", "P-521", 66},
 };
 
-static bool says(const json_t *object, const char *key, const char *text)
-{
-    return span_equal(json_get_span(object, key), span_of_string(text));
-}
-
 static bool serves(const json_t *key, const struct algorithm *algorithm)
 {
-    return (!json_has(key, "alg") || says(key, "alg", algorithm->name)) &&
-           says(key, "kty", algorithm->curve ? "EC" : "RSA") &&
-           (!algorithm->curve || says(key, "crv", algorithm->curve));
+    return (!json_has(key, "alg") || json_member_is(key, "alg", algorithm->name)) &&
+           json_member_is(key, "kty", algorithm->curve ? "EC" : "RSA") &&
+           (!algorithm->curve || json_member_is(key, "crv", algorithm->curve));
 }
 
 static const struct algorithm *find_algorithm(const json_t *header)
 {
     for (size_t i = 0; i < ARRAY_LENGTH(algorithms); i++)
-        if (says(header, "alg", algorithms[i].name))
+        if (json_member_is(header, "alg", algorithms[i].name))
             return &algorithms[i];
     return NULL;
 }
@@ -54,7 +49,7 @@ bool jwks_key_fits(const json_t *key, const json_t *header)
 static const struct algorithm *find_use(const json_t *key)
 {
     OWNED_JSON *verify = json_string("verify");
-    if ((json_has(key, "use") && !says(key, "use", "sig")) ||
+    if ((json_has(key, "use") && !json_member_is(key, "use", "sig")) ||
         (json_has(key, "key_ops") &&
          json_find_element(json_object_get(key, "key_ops"), verify) < 0) ||
         (json_has(key, "kid") && !json_get_string(key, "kid")) ||

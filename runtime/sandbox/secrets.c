@@ -39,7 +39,7 @@ json_t *secret_find(const struct runtime *runtime, const char *owner, const char
     size_t index;
     json_t *secret;
     json_array_foreach(runtime->secrets, index, secret) {
-        if (!span_equal(json_get_span(secret, "name"), span_of_string(name)))
+        if (!json_member_is(secret, "name", name))
             continue;
         if (!json_get_string(secret, "owner"))
             shared = secret;
