@@ -1,10 +1,16 @@
 """Limits that the manual states and no topic's tests reach, each at its very number."""
 
 import json
+import re
+import shlex
+import socket
+import time
+from contextlib import ExitStack
 
 import pytest
-from harness import Sandbox, eventually
+from harness import REPO, Sandbox, eventually
 from harness.applying import start
+from harness.templates import NO_POOL, add
 
 pytestmark = pytest.mark.modes("system")
 KIB = 1 << 10
@@ -94,8 +100,14 @@ def test_a_token_lasts_3650_days_and_an_owner_has_256_sign_ins(new_instance):
     assert instance.run("token", "create", "a" * 56, "--expires", "3650d").returncode == 0
     assert instance.run("token", "create", "a", "--expires", "3651d").returncode != 0
 
-    for _ in range(257):
-        instance.run("console")
+    instance.status()
+    with ExitStack() as stack:
+        asking = [stack.enter_context(socket.socket(socket.AF_UNIX)) for _ in range(300)]
+        for each in asking:
+            each.connect(str(instance.socket))
+        for each in asking:
+            each.sendall(b'{"version": 1, "open": "console", "action": "link"}\n')
+        assert all(each.recv(1) for each in asking)
     tokens = json.loads(instance.run("token", "list", "--json").stdout)["tokens"]
     assert sum("console" in token for token in tokens) == 256
 
@@ -135,3 +147,100 @@ def test_the_last_50_applies_can_be_undone(project):
         project.succeed("apply", "--undo")
     project.run("apply", "--undo")
     assert project.read("count") == "1"
+
+
+def test_there_are_1000_secrets_set_and_1000_in_a_file(new_instance):
+    def entries(count):
+        return [{"name": f"F{n}", "hosts": ["example.invalid"], "value": "x"} for n in range(count)]
+
+    def set_secret(name):
+        return instance.run("secret", "set", name, "--host", "example.invalid", input="value")
+
+    instance = new_instance({"spares": 0, "secrets_file": "filed.json"})
+    instance.write(instance.home / "filed.json", {"secrets": entries(1000)})
+    assert set_secret("FIRST").returncode == 0
+    instance.shutdown()
+    path = instance.home / "gateway/secrets.json"
+    stored = json.loads(path.read_text())
+    stored["secrets"] = [{**stored["secrets"][0], "name": f"S{n}"} for n in range(999)]
+    path.write_text(json.dumps(stored))
+
+    assert set_secret("LAST").returncode == 0
+    assert "1000 secrets" in set_secret("FURTHER").stderr
+    assert set_secret("LAST").returncode == 0
+    assert len(json.loads(instance.run("secret", "list", "--json").stdout)["secrets"]) == 2000
+    instance.write(instance.home / "filed.json", {"secrets": entries(1001)})
+    assert "1000" in instance.run("policy", "reload").stderr
+
+
+def keyed(sandbox, key, command="true", **arguments):
+    """The call's process, which is the same in a result that was kept."""
+    return sandbox.exec(command, _meta={"paddock/request_key": key}, **arguments)["process"]
+
+
+def test_results_of_request_keys_are_kept_for_a_day(new_instance):
+    instance = new_instance({"spares": 0})
+    sandbox = Sandbox.create(instance.connect())
+    first = keyed(sandbox, "old")
+
+    def repeat_after(minutes):
+        """A record starts with its time, and its call's id comes before the result."""
+        instance.shutdown()
+        database = instance.home / "store/data.mdb"
+        record = rb'(?s).{8}(?=.{16}\{"content":[^\0]*"%s")' % first.encode()
+        then = int((time.time() - minutes * 60) * 1000).to_bytes(8, "big")
+        changed, count = re.subn(record, lambda _: then, database.read_bytes())
+        assert count > 0
+        database.write_bytes(changed)
+        keyed(sandbox, f"another, which sweeps after {minutes}")
+        instance.shutdown()
+        return keyed(sandbox, "old")
+
+    assert repeat_after(24 * 60 - 10) == first
+    assert repeat_after(24 * 60 + 1) != first
+
+
+def test_results_of_request_keys_take_256_mb(new_instance):
+    client = new_instance({"spares": 0}).connect()
+    sandbox = Sandbox.create(client, undo=False)
+
+    def flood(number):
+        client.received.clear(), client.replies.clear()
+        return keyed(sandbox, str(number), "printf %01000000d", max_bytes=1_000_000)
+
+    processes = [flood(0)]
+    size = len(json.dumps(client.received[-1]["result"]))
+    fitting = 256 * KIB * KIB // size
+    processes += [flood(number) for number in range(1, fitting)]
+    sandbox.control("stop")  # since init knows a repeat too
+    assert flood(0) == processes[0]
+    for number in range(fitting, fitting + 2):
+        flood(number)
+    eventually(lambda: flood(0) != processes[0], "the oldest to go")
+    assert flood(4) == processes[4]
+
+
+def test_a_service_takes_1_mb_and_answers_with_16(instance):
+    server = shlex.quote((REPO / "tests/e2e/harness/mcp_server.py").read_text())
+    servers = {"notes": {"command": "python3", "args": ["mcp.py"]}}
+    add(instance, setup=[f"printf %s {server} > mcp.py"], mcp_servers=servers, pool=NO_POOL)
+    sandbox = Sandbox.create(instance.connect(), template="shop")
+
+    def call(tool, **arguments):
+        done = sandbox.result("service_call", service="notes", tool=tool, arguments=arguments)
+        return done["content"][0]["text"] if done.get("isError") else "answered"
+
+    assert "Unknown tool" in call("none", pad="x" * 999_000)
+    assert "Unknown tool" not in call("none", pad="x" * KIB * KIB)
+    # It says that much twice.
+    assert call("mixed", size=8 * KIB * KIB - KIB) == "answered"
+    assert "longer than 16 MB" in call("mixed", size=8 * KIB * KIB)
+
+
+def test_a_cells_pictures_take_3_mb(sandbox):
+    code = r"""
+class Picture:
+    def _repr_png_(self): return b"\x89PNG\r\n\x1a\n".ljust(1_000_000, b"\0")
+for _ in range(4): display(Picture())
+"""
+    assert sandbox.call("code_run", code=code)["image_count"] == 3
