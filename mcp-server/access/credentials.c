@@ -19,7 +19,9 @@
 
 struct credentials {
     struct runtime *runtime;
-    json_t *by_id; /* but for the filed ones, in the store too, under the same keys */
+    json_t *by_id;    /* but for the filed ones, in the store too, under the same keys */
+    json_t *arriving; /* an array of those that are being written to the store */
+    json_t *bounds;   /* for some owners, a number that their records of all kinds don't exceed */
     void (*ended)(void);
     int64_t lent_ends_ms; /* when the first of those in use does */
     struct fiber_queue changed;
@@ -145,6 +147,51 @@ json_t *credentials_select(const struct credentials *all, credential_test *test,
     return TAKE(selected);
 }
 
+bool credentials_reach(struct credentials *all, const char *owner, bool (*is_kind)(const json_t *),
+                       json_int_t most)
+{
+    const json_t *bound = json_object_get(all->bounds, owner);
+    if (bound && json_integer_value(bound) < most)
+        return false;
+
+    json_int_t of_owner = 0;
+    json_int_t of_kind = 0;
+    const char *id;
+    size_t i;
+    json_t *record;
+    json_object_foreach(all->by_id, id, record) {
+        bool counts = json_member_is(record, "owner", owner) && is_in_force(all, record);
+        of_owner += counts;
+        of_kind += counts && is_kind(record);
+    }
+    json_array_foreach(all->arriving, i, record) {
+        bool counts = json_member_is(record, "owner", owner);
+        of_owner += counts;
+        of_kind += counts && is_kind(record);
+    }
+    json_object_set_new(all->bounds, owner, json_integer(of_owner));
+    return of_kind >= most;
+}
+
+/* It counts for its owner during the wait, or calls side by side would pass a cap together. */
+static int write_record(struct credentials *all, json_t *record, struct err *err)
+{
+    OWNED_BUF text = {0};
+    json_append(&text, record);
+    if (text.failed || json_array_append(all->arriving, record) < 0)
+        return err_no_memory(err);
+    json_t *bound = json_object_get(all->bounds, json_get_string(record, "owner"));
+    json_integer_set(bound, json_integer_value(bound) + 1);
+
+    int result = store_put(all->runtime->store, STORE_CREDENTIALS, json_get_span(record, "id"),
+                           buf_span(&text), err);
+    size_t place = 0;
+    while (json_array_get(all->arriving, place) != record)
+        place++;
+    json_array_remove(all->arriving, place);
+    return result;
+}
+
 int credentials_adopt(struct credentials *all, json_t *record, struct err *err)
 {
     const char *id = json_get_string(record, "id");
@@ -153,16 +200,14 @@ int credentials_adopt(struct credentials *all, json_t *record, struct err *err)
         (present && !span_equal(json_get_span(present, "hash"), json_get_span(record, "hash"))))
         return err_set(err, ERR_CONFLICT, "A token's record is damaged, or its id is taken.");
 
-    OWNED_BUF text = {0};
-    json_append(&text, record);
-    if (text.failed)
-        return err_no_memory(err);
-    if (store_put(all->runtime->store, STORE_CREDENTIALS, span_of_string(id), buf_span(&text),
-                  err) < 0)
+    if (write_record(all, record, err) < 0)
         return -1;
     if (json_object_set(all->by_id, id, record) < 0)
         return err_no_memory(err);
-    fiber_wake_all(&all->changed);
+    /* A sweep looks at every record, and links come in thousands. Most can wait for the next. */
+    if (!credential_is_link(record) ||
+        json_get_integer(record, "expires_ms") - clock_wall_ms() <= SWEEP_INTERVAL_MS)
+        fiber_wake_all(&all->changed);
     return 0;
 }
 
@@ -238,6 +283,7 @@ static int64_t sweep(struct credentials *all)
         all->ended(); /* which asks about each that is still in use */
     }
 
+    json_object_clear(all->bounds);
     OWNED_JSON *ended = json_array();
     struct err err;
     int64_t wait_ms = find_ended(all, ended);
@@ -328,8 +374,12 @@ int credentials_new(struct runtime *runtime, void (*ended)(void), struct credent
     struct credentials *all = malloc(sizeof(*all));
     if (!all)
         return err_no_memory(err);
-    *all = (struct credentials){
-        .runtime = runtime, .by_id = json_object(), .ended = ended, .lent_ends_ms = INT64_MAX};
+    *all = (struct credentials){.runtime = runtime,
+                                .by_id = json_object(),
+                                .arriving = json_array(),
+                                .bounds = json_object(),
+                                .ended = ended,
+                                .lent_ends_ms = INT64_MAX};
     fiber_queue_init(&all->changed);
     *out_all = all;
     if (store_each(runtime->store, STORE_CREDENTIALS, load_record, all, err) < 0 ||

@@ -69,6 +69,13 @@ typedef bool credential_test(const json_t *record, const void *context);
 json_t *credentials_select(const struct credentials *all, credential_test *test,
                            const void *context);
 
+/*
+ * Whether the owner has `most` links, or sign-ins, with those that are being added. For a cap to
+ * hold, nothing may wait between this and credentials_add().
+ */
+bool credentials_reach(struct credentials *all, const char *owner, bool (*is_kind)(const json_t *),
+                       json_int_t most);
+
 /* On a fiber. Ends each record of the array, and the links that it made. */
 int credentials_revoke(struct credentials *all, const json_t *records, struct err *err);
 

@@ -17,17 +17,11 @@ int links_site(const struct runtime *runtime, const struct site **out_site, stru
     return 0;
 }
 
-static bool is_link_of(const json_t *record, const void *owner)
-{
-    return credential_is_link(record) && strcmp(json_get_string(record, "owner"), owner) == 0;
-}
-
 int links_create(struct call *call, json_t *details, double minutes,
                  struct credential_secret *out_secret, struct err *err)
 {
     struct credentials *all = server_of(call->runtime)->credentials;
-    OWNED_JSON *existing = credentials_select(all, is_link_of, call->sandbox->owner);
-    if (json_array_size(existing) >= OWNER_LINKS_MAX)
+    if (credentials_reach(all, call->sandbox->owner, credential_is_link, OWNER_LINKS_MAX))
         return err_set(err, ERR_LIMIT,
                        "You have %d links. Let some expire, or delete their sandboxes.",
                        OWNER_LINKS_MAX);

@@ -52,11 +52,6 @@ static int answer_with(struct local_client *client, json_t *answer, const char *
     return 0;
 }
 
-static bool is_sign_in_of(const json_t *record, const void *owner)
-{
-    return credential_is_console(record) && strcmp(json_get_string(record, "owner"), owner) == 0;
-}
-
 static int do_link(struct local_client *client, struct err *err)
 {
     const struct caller *caller = &client->caller;
@@ -65,9 +60,8 @@ static int do_link(struct local_client *client, struct err *err)
         return err_set(err, ERR_DENIED, "The console makes no sign-in links. Run: paddock console");
     if (links_site(&client->server->runtime, &site, err) < 0)
         return -1;
-    OWNED_JSON *existing =
-        credentials_select(client->server->credentials, is_sign_in_of, caller->owner);
-    if (json_array_size(existing) >= OWNER_SIGN_INS_MAX)
+    if (credentials_reach(client->server->credentials, caller->owner, credential_is_console,
+                          OWNER_SIGN_INS_MAX))
         return err_set(err, ERR_LIMIT,
                        "You have %d sign-in links and sessions. Sign out of some, or let them "
                        "expire. The operator can end them with: paddock token revoke ID",
