@@ -176,6 +176,8 @@ def test_errors_have_their_statuses(edge, api):
 
     api.call("sandbox_create", name="taken")
     assert api.fail("sandbox_create", {"name": "taken"})[0] == 409
+    assert api.fail("sandbox_create", {"docker": True})[0] == 403
+    assert api.fail("sandbox_create", {"memory_mb": 10**6})[0] == 429
 
 
 def test_a_disconnect_cancels_nothing_and_a_key_finds_the_call(api, sleeper):

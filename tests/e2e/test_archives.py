@@ -7,10 +7,10 @@ import threading
 
 import pytest
 
-from harness import HANG_SECONDS, Sandbox, eventually
+from harness import HANG_SECONDS, Sandbox, eventually, require
 from harness.archives import KEYS, archive, listed, restore, serve_bucket, state
 from harness.census import census, furnish
-from harness.host import descendants, proc_text
+from harness.host import IS_ROOT, descendants, proc_text
 from harness.instance import ALICE, GROUP
 
 A_MOMENT = 0.3 / 60
@@ -94,11 +94,13 @@ def test_every_call_that_needs_the_files_restores_them(client):
     assert state(sandbox) == "stopped"
     archive(sandbox)
     snapshot = sandbox.call("snapshot_create", name="kept")["snapshot"]
+    assert state(sandbox) == "stopped"
     archive(sandbox)
     assert Sandbox(client, *sandbox.call("sandbox_fork")["sandboxes"]).run("cat note") == "kept\n"
+    assert state(sandbox) == "stopped"
     archive(sandbox)
     sandbox.call("sandbox_rollback", step=0)
-    assert sandbox.run("ls") == ""
+    assert state(sandbox) == "stopped" and sandbox.run("ls") == ""
     archive(sandbox)
     sandbox.call("sandbox_rollback", snapshot=snapshot)
     assert sandbox.run("cat note") == "kept\n"
@@ -146,7 +148,9 @@ def test_timers_count_from_the_stop_and_outlive_the_daemon(new_instance):
 
 @pytest.mark.modes("system")
 def test_another_home_restores_an_object_and_leaves_it_alone(instance, client, new_instance):
-    sandbox = with_note(client, name="first", env={"WORD": "hi"}, memory_mb=300, allow=[])
+    carried = {"labels": {"a": "b"}, "undo": False, "auto_stop_minutes": 77, "allow": []}
+    left = {"ttl_minutes": 600, "volumes": [{"name": "data", "path": "/data"}]}
+    sandbox = with_note(client, name="first", env={"WORD": "hi"}, memory_mb=300, **carried, **left)
     archive(sandbox)
     other = new_instance(
         {"archive": str(instance.home / "archives"), "spares": 0, "socket_group": str(GROUP)}
@@ -157,7 +161,8 @@ def test_another_home_restores_an_object_and_leaves_it_alone(instance, client, n
     copy = Sandbox(other.connect(), restore(other, sandbox.id))
     assert copy.run("cat note; echo $WORD") == "kept\nhi\n"
     info = copy.info()
-    assert (info["name"], info["limits"]["memory_mb"], info["allow"]) == ("first", 300, [])
+    assert (info["name"], info["limits"]["memory_mb"]) == ("first", 300)
+    assert carried.items() <= info.items() and not any(map(info.get, left))
     (created,) = copy.call("trace_read", kind="created")["events"]
     assert (created["archive"], created["memory_mb"]) == (sandbox.id, 300)
     assert created["image_fingerprint"]
@@ -297,3 +302,26 @@ def test_what_could_not_come_back_is_not_archived(client):
         assert cause in str(sandbox.fail("sandbox_control", action="archive"))
         assert sandbox.run("cat note; rm big*") == "kept\n"
     archive(sandbox)
+
+
+@pytest.mark.modes("rootless")
+def test_an_object_is_kept_if_the_host_has_taken_the_place_of_its_files(new_instance):
+    require(IS_ROOT, "root", expected=True)
+    instance = new_instance({"spares": 0})
+    sandbox = with_note(instance.connect())
+    folder = "local/bin/tool/of/its/own"
+    sandbox.run(f"mkdir -p /usr/{folder} && touch /usr/{folder}/file")
+    archive(sandbox)
+    instance.shutdown()
+
+    installed = instance.scratch / "installed"
+    (installed / folder).mkdir(parents=True)
+    script = 'chmod -R 755 "$0" && mount -t overlay -o "lowerdir=$0:/usr" none /usr && exec "$@"'
+    instance.entrance = ["unshare", "--mount", "sh", "-c", script, str(installed)]
+    sandbox.client = instance.connect()
+    assert sandbox.run(f"cat note; ls /usr/{folder}") == "kept\n"
+    (path,) = objects(instance, sandbox)
+    assert path.name in "".join(sandbox.info()["warnings"])
+    sandbox.call("sandbox_delete")
+    instance.shutdown()
+    assert "/usr" in instance.run("archive", "restore", sandbox.id).stderr and path.exists()

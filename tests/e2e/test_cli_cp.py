@@ -221,7 +221,7 @@ def test_a_link_that_cannot_be_made_leaves_the_old_file(new_instance):
 
 def test_a_download_leaves_the_modes_of_our_folders(instance, web):
     here(instance, "mkdir -m 700 d; mkdir -m 1777 d/shared")
-    web.run("mkdir -p d/shared; mkdir -m 750 d/new")
+    web.run("mkdir -p d/shared; mkdir -m 772 d/new")
     succeed(instance, "cp", "web:d", ".", umask=0o022)
     assert here(instance, "stat -c %a d d/shared d/new") == "700\n1777\n750\n"
 

@@ -164,7 +164,9 @@ def test_root_inside_is_unprivileged_outside(instance, client, mode):
         return status["Uid"][0]
 
     first, second = host_uid(), host_uid()
-    assert mode.rootless or first != second
+    if not mode.rootless:
+        assert abs(int(first) - int(second)) >= 65536
+        assert all(2**30 <= int(uid) <= 0x6FFF0000 - 65536 for uid in (first, second))
 
 
 @pytest.mark.core

@@ -152,3 +152,25 @@ def test_a_full_pool_says_so_and_is_emptied_by_deleting(new_instance):
     eventually(lambda: can_write(kept), "sandboxes to write again")
     assert_whole(kept)
     assert_whole(with_data(client))
+
+
+@pytest.mark.modes("system-folders")
+def test_without_a_checkpoint_commands_run_and_no_rollback_does(request, new_instance, sleeper):
+    disk = SmallDisk(request, new_instance, {"spares": 0})
+    sandbox = Sandbox.create(disk.instance.connect(), undo=True)
+    late = "head -c 2M /dev/urandom > data; sha256sum data > sum"
+    process = sandbox.spawn(f"{sleeper}; {late}; echo written")
+    (pid,) = sleeper.wait_running()
+    os.kill(pid, signal.SIGTERM)
+    sandbox.expect(process, "written")
+    disk.fill()
+
+    def says_so():
+        result = sandbox.result("exec", command="echo ran")
+        assert result["structuredContent"]["stdout"] == "ran\n"
+        return "can't be undone" in result["content"][0]["text"]
+
+    eventually(says_so, "a result that tells of it")
+    assert sandbox.fail("sandbox_rollback", step=0).code == "limit"
+    disk.make_room()
+    assert_whole(sandbox)

@@ -182,13 +182,16 @@ def test_a_sandbox_keeps_its_digest_when_the_tag_moves(instance, client, registr
     name = registry.add("app", old)
     pulled(pull(instance, registry, name))
     sandbox = Sandbox.create(client, image=name)
+    sandbox.call("snapshot_create", name="saved")
     registry.add("app", new)
     assert pulled(pull(instance, registry, name)) == new.digest
 
     sandbox.control("stop")
     (fork,) = sandbox.call("sandbox_fork")["sandboxes"]
     users = [sandbox, Sandbox(client, fork), Sandbox.create(client, image=old.digest)]
-    assert [each.run("cat /word") for each in users] == 3 * ["old"]
+    users.append(Sandbox.create(client, snapshot="saved"))
+    client.call("catalog_delete", kind="snapshot", name="saved")
+    assert [each.run("cat /word") for each in users] == 4 * ["old"]
     assert Sandbox.create(client, image=name).run("cat /word") == "new"
     for each in users:
         each.call("sandbox_delete")

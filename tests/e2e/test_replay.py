@@ -325,6 +325,7 @@ def test_a_file_reaches_nothing_but_the_new_sandbox(instance, client):
         created,
         call(0, "sandbox_delete", False, sandbox="mine"),
         call(0, "snapshot_create", False, sandbox="mine", name="precious"),
+        call(0, "sandbox_fork", False, sandbox="mine"),
         call(1, "file_write", sandbox="mine", path="planted", content=""),
         call(2, "catalog_delete", kind="snapshot", name="precious"),
     ]

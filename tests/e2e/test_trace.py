@@ -192,6 +192,8 @@ def test_only_its_owner_reads_a_trace_and_under_its_policy(instance, edge, clien
     alice, bob = remote(token), remote(edge.token("bob"))
     hers, mine = Sandbox.create(alice, name="hers"), Sandbox.create(client)
     hers.run("echo hers")
+    limited = edge.token("alice", "--sandbox", hers.id)
+    assert edge.request("POST", "/v1/tools/trace_read", {}, token=limited).status == 403
     narrowed = instance.connect("--policy", "offline")
     for _ in ("while they exist", "after their deletion"):
         for other, name in ((bob, hers.id), (bob, "hers"), (client, hers.id), (alice, mine.id)):
@@ -239,6 +241,9 @@ def test_no_secret_token_or_link_is_ever_in_a_trace(operator):
     sandbox.run(f'curl -sS -H "X-Key: $HIDDEN" https://{API}/')
     sandbox.run(f"echo planted {exposed} {token} {links[0]} | tee notes; touch $OPEN")
     sandbox.finish(sandbox.spawn("for n in `seq 999`; do echo $OPEN $KEY; done"), max_bytes=100)
+    parts = (b'{"alg":"RS256","typ":"JWT"}', b'{"sub":"somebody-else"}', b"a signature" * 9)
+    jwt = ".".join(base64.urlsafe_b64encode(part).decode().rstrip("=") for part in parts)
+    sandbox.run(f"echo {jwt}")
     sandbox.exec("curl http://$OPEN.example/")
     sandbox.call("file_write", path="copy", content=exposed)
     sandbox.call("file_read", path="copy", encoding="base64")
@@ -251,7 +256,7 @@ def test_no_secret_token_or_link_is_ever_in_a_trace(operator):
     stored = "".join(path.read_text() for path in files(operator.instance, sandbox.id))
     assert "echo planted" in stored and '"HIDDEN"' in stored
     encoded = base64.b64encode(exposed.encode()).decode()
-    for value in (hidden, exposed, encoded, token, *links):
+    for value in (hidden, exposed, encoded, token, *jwt.split(".")[1:], *links):
         assert value[-20:] not in stored and value[:20] not in stored
 
 

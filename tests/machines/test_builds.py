@@ -446,3 +446,24 @@ def test_a_devcontainer_builds_its_dockerfile(machine, client):
     done = machine.run("template", "add", path, "--name", "dev")
     assert done.returncode == 0, done.stderr
     assert Sandbox.create(client, template="dev").run("id -un; cat /n") == "app\nfrom the top\n"
+
+
+def test_what_dockerignore_names_never_leaves_the_client(machine, client):
+    """Since buildah honours the file too, an image can't show that."""
+    files = {
+        "Dockerfile": WAITING,
+        ".dockerignore": "probe.left",
+        "probe.left": "",
+        "probe.sent": "",
+    }
+    folder = context(machine, files)
+    with machine.popen("image", "build", folder, "-t", "a", stderr=subprocess.PIPE) as command:
+        try:
+            assert b"begun" in map(bytes.strip, command.stderr)
+            search = (
+                "find / '(' -path /proc -o -path /sys -o -path /usr ')' -prune -o -printf '%f\\n'"
+            )
+            found = Sandbox(client, *builders(client)).run(f"{search} | grep '^probe[.]'")
+            assert set(found.split()) == {"probe.sent"}
+        finally:
+            command.kill()

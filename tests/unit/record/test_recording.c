@@ -224,6 +224,27 @@ static void test_only_the_owner_who_has_the_most_loses_a_recording(void **state 
     buf_free(&evicted);
 }
 
+static void test_a_recording_has_100000_responses_and_1024_places(void **state UNUSED)
+{
+    recordings_set_limits(64 * MIB, 64 * MIB);
+    struct recording *recording = recording_of("owner");
+    struct span nothing = span_of_string("");
+    struct kept_response response = {
+        .host = host, .head = span_of_string("head"), .trailers = nothing, .pieces = nothing};
+    recording_begin_writing(recording);
+    for (response.port = 1; response.port <= 1024; response.port++)
+        assert_null(recording_add_response(recording, &response));
+    assert_string_equal(recording_add_response(recording, &response), UNRECORDED_TOO_LARGE);
+
+    response.port = 1;
+    for (size_t count = 1024; count < 100000; count++)
+        assert_null(recording_add_response(recording, &response));
+    assert_string_equal(recording_add_response(recording, &response), UNRECORDED_TOO_LARGE);
+    recording_end_writing(recording);
+    recordings_remove(&recording->id);
+    recording_close(&recording);
+}
+
 static int enter_folder(void **state UNUSED)
 {
     struct err err;
@@ -243,6 +264,7 @@ int main(void)
         cmocka_unit_test(test_another_version_is_told_from_damage),
         cmocka_unit_test(test_responses_at_once_stay_apart_and_a_lost_one_leaves_nothing),
         cmocka_unit_test(test_only_the_owner_who_has_the_most_loses_a_recording),
+        cmocka_unit_test(test_a_recording_has_100000_responses_and_1024_places),
     };
     return cmocka_run_group_tests(tests, enter_folder, remove_folder);
 }

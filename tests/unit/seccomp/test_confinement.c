@@ -94,6 +94,53 @@ static void no_descriptor_can_be_made_to_send_signals(void **state UNUSED)
     }
 }
 
+/* With these arguments, none of the calls below can succeed. */
+static long call_in_vain(int number)
+{
+    return syscall(number, -1, NULL, 0, 0, 0, 0);
+}
+
+static long make_socket(int family)
+{
+    return socket(family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+}
+
+static void assert_refused(int filter, int number)
+{
+    assert_int_not_equal(run_confined(UNFILTERED, call_in_vain, number), ENOSYS);
+    assert_int_equal(run_confined(filter, call_in_vain, number), ENOSYS);
+}
+
+static void test_no_filter_lets_its_program_do_what_it_need_not(void **state UNUSED)
+{
+    static const struct {
+        int filter;
+        bool opens;
+        bool dials;
+    } programs[] = {
+        {SECCOMP_FILTER_DAEMON, false, false}, {SECCOMP_FILTER_EDGE, false, false},
+        {SECCOMP_FILTER_LOADER, false, false}, {SECCOMP_FILTER_LAYERS, true, false},
+        {SECCOMP_FILTER_UNPACK, true, false},  {SECCOMP_FILTER_GATEWAY, true, true},
+        {SECCOMP_FILTER_FRONT, true, true},    {SECCOMP_FILTER_ARCHIVER, true, true},
+        {SECCOMP_FILTER_PULLER, true, true},
+    };
+    for (size_t i = 0; i < ARRAY_LENGTH(programs); i++) {
+        int filter = programs[i].filter;
+        assert_refused(filter, SYS_execve);
+        assert_refused(filter, SYS_execveat);
+        assert_int_equal(run_confined(filter, open_canary, O_RDONLY),
+                         programs[i].opens ? 0 : ENOSYS);
+        assert_int_equal(run_confined(filter, make_socket, AF_INET),
+                         programs[i].dials ? 0 : ENOSYS);
+        if (!programs[i].opens)
+            assert_refused(filter, SYS_openat2);
+        if (!programs[i].dials) {
+            assert_int_equal(run_confined(filter, make_socket, AF_UNIX), ENOSYS);
+            assert_refused(filter, SYS_connect);
+        }
+    }
+}
+
 static long dial(int listener_fd)
 {
     struct sockaddr_un address;
@@ -149,6 +196,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_file_that_may_only_be_read_is_not_emptied),
         cmocka_unit_test(no_descriptor_can_be_made_to_send_signals),
+        cmocka_unit_test(test_no_filter_lets_its_program_do_what_it_need_not),
         cmocka_unit_test(abstract_sockets_are_out_of_reach_where_landlock_has_scopes),
         cmocka_unit_test(a_loop_finds_no_io_uring),
     };

@@ -115,6 +115,13 @@ static void test_the_ram_is_saved_whole_and_sparse(UNUSED void **state)
     munmap(ram, RAM_BYTES);
 }
 
+static void test_a_shape_has_at_most_64_cpus(void **state UNUSED)
+{
+    assert_int_equal(vm_shape_for(&(struct vm_limits){.millicpus = 63000}).cpus, 63);
+    assert_int_equal(vm_shape_for(&(struct vm_limits){.millicpus = 63001}).cpus, 64);
+    assert_int_equal(vm_shape_for(&(struct vm_limits){.millicpus = 65000}).cpus, 64);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -123,6 +130,7 @@ int main(void)
         cmocka_unit_test(test_a_later_format_is_refused),
         cmocka_unit_test(test_another_qemu_kernel_or_cpu_is_named),
         cmocka_unit_test(test_the_ram_is_saved_whole_and_sparse),
+        cmocka_unit_test(test_a_shape_has_at_most_64_cpus),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
