@@ -31,7 +31,7 @@ def own_cpu_seconds(pids: list[int]) -> float:
 
 
 def measure_rest(paddock: Paddock) -> tuple[float, float, int]:
-    """The load of Paddock's processes and the host's, in percent of a core; and its memory in kB."""
+    """Paddock's load and the host's, in percent of a core; and the host's memory in kB."""
     launcher = paddock.status()["launcher_pid"]
     time.sleep(SETTLE_SECONDS)
     pids = family(launcher)
