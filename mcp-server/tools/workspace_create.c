@@ -4,7 +4,9 @@
 #include "mcp-server/tools/tools.h"
 #include "mcp-server/tools/workspace.h"
 #include "runtime/base/clock.h"
+#include "runtime/base/path.h"
 #include "runtime/init/protocol.h"
+#include "runtime/sync/protocol.h"
 
 #define LISTED_MAX 100
 #define BUILD_CPUS_MAX 4
@@ -58,6 +60,35 @@ static bool has_path(const json_t *volumes, const json_t *volume)
             return true;
     }
     return false;
+}
+
+/*
+ * What a volume hides looks deleted, and an apply would delete it from the user's folder. Only the
+ * client knows the project's files, so it gets the folders of the volumes that lie among them.
+ */
+static int list_covered(const json_t *volumes, json_t *covered, struct err *err)
+{
+    size_t index;
+    const json_t *volume;
+    json_array_foreach(volumes, index, volume) {
+        OWNED_BUF clean = {0};
+        path_clean(&clean, "", json_get_string(volume, "path") ?: "");
+        const char *path = buf_string(&clean);
+        if (clean.failed)
+            return err_no_memory(err);
+        if (strcmp(path, SANDBOX_WORKDIR) == 0 || path_is_within(path, SYNC_STATE_FOLDER) ||
+            path_is_within(SYNC_STATE_FOLDER, path))
+            return err_set(
+                err, ERR_INVALID_ARGUMENT,
+                "A volume can't be at %s here, since the user's project is kept in " SANDBOX_WORKDIR
+                " and " SYNC_STATE_FOLDER ". Choose another path, such "
+                "as /data.",
+                *path ? path : "/");
+        if (path_is_within(path, SANDBOX_WORKDIR) &&
+            json_array_append_new(covered, json_string(path + strlen(SANDBOX_WORKDIR "/"))) < 0)
+            return err_no_memory(err);
+    }
+    return 0;
 }
 
 /* The client's are held to the same schema as a call's. Of two for one path, the call's wins. */
@@ -133,9 +164,12 @@ int call_prepare_workspace(struct call *call, const json_t *arguments, struct sa
 {
     OWNED_JSON *answer = NULL;
     OWNED_JSON *offer = NULL;
-    json_t *ask = json_pack("{s:s, s:I, s:b}", "do", "prepare", "disk_mb",
+    OWNED_JSON *covered = json_array();
+    if (list_covered(spec->volumes, covered, err) < 0)
+        return -1;
+    json_t *ask = json_pack("{s:s, s:I, s:b, s:O}", "do", "prepare", "disk_mb",
                             (json_int_t)spec->settings.limits.disk_mb, "has_own_programs",
-                            !machine_is_host(spec->machine));
+                            !machine_is_host(spec->machine), "covered", covered);
     progress_keep(call->progress, "Reading the project, and copying any new toolchain", 0, 0);
     int result = asker_ask(call->caller->asker, ask, call->deadline_ms, &answer, err);
     call->progress[0] = '\0';

@@ -2,8 +2,10 @@
 #include <stdio.h>
 
 #include "runtime/base/log.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
 #include "runtime/catalog/catalog.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/init/files/protocol.h"
 #include "runtime/sandbox/job.h"
 #include "runtime/sandbox/locked.h"
@@ -29,6 +31,15 @@ int workspace_check_ready(const struct sandbox *sandbox, struct err *err)
                    sandbox->name, json_get_string(sandbox->workspace.project, "path"));
 }
 
+/* What is imported into a volume is not among the sandbox's files, so a base would lack it. */
+static bool has_volume_in_project(const struct sandbox *sandbox)
+{
+    for (size_t i = 0; i < sandbox->volume_count; i++)
+        if (path_is_within(sandbox->volumes[i].path, SANDBOX_WORKDIR))
+            return true;
+    return false;
+}
+
 int workspace_end_import(struct sandbox *sandbox, const char *digest, bool has_changed,
                          struct err *err)
 {
@@ -40,7 +51,7 @@ int workspace_end_import(struct sandbox *sandbox, const char *digest, bool has_c
     /* Where freezing is slow, a base would cost more than it saves. It has the bare host image. */
     struct err ignored;
     bool is_base = has_changed && !sandbox->runtime->facts.freezes_trees_slowly &&
-                   json_object_size(sandbox->machine) == 0 &&
+                   json_object_size(sandbox->machine) == 0 && !has_volume_in_project(sandbox) &&
                    history_pin_now(sandbox, &files, &ignored) == 0;
     sandbox->workspace.is_fresh = false;
     if (record_save(sandbox, err) < 0) {
@@ -108,9 +119,11 @@ int workspace_check_applied(struct sandbox *sandbox, struct err *err)
                    found.has_commits ? " and " : "");
     return err_set(err, ERR_CONFLICT,
                    "Sandbox \"%s\" has %s%s that the user's project lacks. The user can take them "
-                   "with `paddock %s --sandbox %s`.",
+                   "with `paddock %s --sandbox %s`%s.",
                    sandbox->name, buf_string(&text), found.has_commits ? "commits" : "",
-                   found.count > 0 ? "apply" : "fetch", sandbox->name);
+                   found.count > 0 ? "apply" : "fetch", sandbox->name,
+                   found.count > 0 && found.has_commits ? ", and the commits with `paddock fetch`"
+                                                        : "");
 }
 
 bool workspace_is_spared(const struct sandbox *sandbox)

@@ -7,6 +7,7 @@
 #include "integrations/cli/workspace/pull.h"
 #include "integrations/cli/workspace/toolchains.h"
 #include "runtime/base/fd.h"
+#include "runtime/base/path.h"
 #include "runtime/json/lines.h"
 
 #define LISTED_MAX 100
@@ -77,11 +78,44 @@ static int find_toolchains(struct answerer *self, struct err *err)
                            self->options->finds_toolchains, &self->toolchains, err);
 }
 
+/* What of the project a volume at `folder` would hide or be in the way of, or NULL. */
+static const char *find_hidden(const struct project *project, const char *folder)
+{
+    const char *end = strrchr(folder, '/');
+    if (path_is_within(folder, ".git") || strstr(folder, "/.git/") ||
+        (end && strcmp(end, "/.git") == 0))
+        return "git folder";
+    size_t count;
+    const struct project_file *files = project_files(project, &count);
+    for (size_t i = 0; i < count; i++)
+        if (path_is_within(files[i].path, folder) || path_is_within(folder, files[i].path))
+            return files[i].path;
+    return NULL;
+}
+
+static int check_covered(const struct project *project, const json_t *covered, struct err *err)
+{
+    size_t index;
+    const json_t *item;
+    json_array_foreach(covered, index, item) {
+        const char *folder = json_string_value(item) ?: "";
+        const char *hidden = find_hidden(project, folder);
+        if (hidden)
+            return err_set(err, ERR_INVALID_ARGUMENT,
+                           "A volume at /workspace/%.200s would hide the user's %.200s. Put it "
+                           "outside /workspace, or at a folder that git ignores.",
+                           folder, hidden);
+    }
+    return 0;
+}
+
 static int answer_prepare(struct answerer *self, const json_t *ask, json_t *answer, struct err *err)
 {
     const struct sidecar_options *options = self->options;
     int64_t disk_mb = MIN(json_get_integer(ask, "disk_mb"), INT32_MAX);
     if (disk_mb > 0 && project_check_size(self->project, (uint64_t)disk_mb * MIB, err) < 0)
+        return -1;
+    if (check_covered(self->project, json_object_get(ask, "covered"), err) < 0)
         return -1;
 
     json_t *left_out = project_left_out(self->project);
