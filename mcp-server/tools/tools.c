@@ -6,6 +6,7 @@
 
 #include "mcp-server/metrics.h"
 #include "mcp-server/runner/relayed.h"
+#include "mcp-server/tools/catalog.h"
 #include "mcp-server/tools/workspace.h"
 #include "runtime/base/clock.h"
 #include "runtime/base/text.h"
@@ -308,6 +309,18 @@ static void bound_text(struct buf *text)
     }
 }
 
+static int run_and_advise(const struct tool *tool, struct call *call, struct err *err)
+{
+    int result = run_handler(tool, call, err);
+    bool takes_paths = tool->needs >= NEEDS_STARTED || tool->handler == tool_sandbox_diff;
+    OWNED_JSON *advice = takes_paths ? call_point_to_workspace(call) : NULL;
+    if (advice && result < 0)
+        return err_reword(err, "%s\n%s", err->message, json_string_value(advice));
+    if (advice)
+        json_array_append(call_warnings(call), advice);
+    return result;
+}
+
 static int build_result(const struct tool *tool, struct call *call, struct err *err)
 {
     call->changes = tool_changes(tool);
@@ -318,7 +331,7 @@ static int build_result(const struct tool *tool, struct call *call, struct err *
         return err_no_memory(err);
     if (caller_refresh(call->caller, call->runtime, err) < 0)
         return -1;
-    if (run_handler(tool, call, err) < 0)
+    if (run_and_advise(tool, call, err) < 0)
         return call->restarted ? err_reword(err,
                                             "%s (The sandbox was stopped, and has started "
                                             "again without its processes.)",

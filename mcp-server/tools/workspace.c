@@ -5,7 +5,9 @@
 #include <limits.h>
 
 #include "mcp-server/access/caller.h"
+#include "runtime/base/path.h"
 #include "runtime/base/text.h"
+#include "runtime/catalog/volumes.h"
 #include "runtime/sandbox/standing.h"
 
 #define PRINTED_BYTES_MAX 200
@@ -14,6 +16,51 @@ bool call_shares_workspace(const struct call *call, const struct sandbox *sandbo
 {
     const struct asker *asker = call->caller->asker;
     return asker && sandbox && strcmp(asker_key(asker), workspace_key(sandbox)) == 0;
+}
+
+/* A toolchain from the project's folder is at its own path in the sandbox too. */
+static bool starts_in_volume(const struct sandbox *sandbox, const char *text)
+{
+    for (size_t i = 0; i < sandbox->volume_count; i++)
+        if (span_starts_with(span_of_string(text), sandbox->volumes[i].path))
+            return true;
+    return false;
+}
+
+/* Whether a word of `text`, which may be NULL, is `folder` or a path below it. */
+static bool names_folder(const struct sandbox *sandbox, const char *text, const char *folder)
+{
+    for (const char *at = text; at && (at = strstr(at, folder)); at++)
+        if ((at == text || strchr(" \t\n'\"=<>", at[-1])) &&
+            strchr("/ \t\n'\";&|)", at[strlen(folder)]) && !starts_in_volume(sandbox, at))
+            return true;
+    return false;
+}
+
+/* Agents know the project by that path from their client, and what they write there stays there. */
+json_t *call_point_to_workspace(const struct call *call)
+{
+    static const char *const keys[] = {"path", "cwd", "command"};
+    const struct sandbox *sandbox = call->sandbox;
+    if (!call_shares_workspace(call, sandbox))
+        return NULL;
+    const char *folder = json_get_string(sandbox->workspace.project, "path");
+    if (!folder || !*folder || path_is_within(folder, SANDBOX_WORKDIR))
+        return NULL;
+
+    bool is_named = false;
+    for (size_t i = 0; i < ARRAY_LENGTH(keys); i++)
+        is_named |= names_folder(sandbox, json_get_string(call->arguments, keys[i]), folder);
+    size_t index;
+    const json_t *word;
+    json_array_foreach(json_object_get(call->arguments, "argv"), index, word)
+        is_named |= names_folder(sandbox, json_string_value(word), folder);
+    if (!is_named)
+        return NULL;
+    return json_sprintf(
+        "%s is the project's path on the user's machine. Here it is " SANDBOX_WORKDIR
+        ", and only changes there can reach the user.",
+        folder);
 }
 
 void workspace_add_strings(json_t *object, const char *key, const json_t *strings, size_t max)

@@ -43,6 +43,8 @@ void call_report_workspace(struct call *call, struct err *failure);
 
 /* workspace.c */
 
+/* A new sentence if the call names the project by its path on the user's machine, or else NULL. */
+json_t *call_point_to_workspace(const struct call *call);
 /* Before a deletion: fails if work would be lost, unless the call has `force`. */
 int call_check_applied(struct call *call, struct sandbox *sandbox, struct err *err);
 /* Adds strings to the array `key` of `object`, up to `max` in all. `strings` may be anything. */

@@ -88,6 +88,43 @@ def test_a_later_sandbox_starts_from_the_base_and_has_nothing_of_the_first(proje
     assert client.call("catalog")["snapshots"] == []
 
 
+def test_no_volume_may_hide_the_project(project):
+    project.write("data/seed.csv", "1\n")
+    client = project.connect("--allow-apply")
+    hiding = ["", "/data", "//./data/", "/a.txt/below", "/.git", "/.git/objects"]
+    for path in [*(f"/workspace{rest}" for rest in hiding), "/var/lib", "/var/lib/paddock/bases"]:
+        failure = client.fail("sandbox_create", volumes=[{"name": "hiding", "path": path}])
+        assert failure.code == "invalid_argument" and "A volume " in failure.text, path
+
+    first = Sandbox.create(client, volumes=[{"name": "beside", "path": "/workspace/dat"}])
+    assert first.call("workspace_apply")["changes"] == []
+    second = Sandbox.create(client)
+    assert second.run("cat data/seed.csv; test ! -e dat") == "1\n"
+    assert second.call("workspace_apply")["changes"] == []
+
+
+def test_the_users_own_path_is_pointed_out(project):
+    sandbox = Sandbox.create(project.connect())
+    folder, advice = str(project.path), "Here it is /workspace"
+    assert advice in sandbox.fail("file_read", path=f"{folder}/a.txt").text
+    assert advice in sandbox.fail("exec", command="true", cwd=folder).text
+    for tool, arguments in [
+        ("exec", {"command": f"cd {folder} && ls"}),
+        ("exec", {"argv": ["ls", folder]}),
+        ("sandbox_diff", {"path": folder}),
+        ("file_write", {"path": f"{folder}/new.txt", "content": ""}),
+    ]:
+        assert advice in str(sandbox.call(tool, **arguments)["warnings"]), tool
+    assert "warnings" not in sandbox.exec(f"echo {folder}-other /mnt{folder}")
+
+
+def test_a_refused_deletion_names_both_apply_and_fetch(project):
+    sandbox = Sandbox.create(project.connect())
+    sandbox.run("echo b > a.txt; git -c user.name=a -c user.email=a@a.test commit -qam b")
+    said = sandbox.fail("sandbox_delete").text
+    assert "paddock apply" in said and "paddock fetch" in said
+
+
 def test_forks_and_snapshots_keep_the_workspace(project):
     client = project.connect("--allow-apply")
     source = Sandbox.create(client)
