@@ -19,6 +19,12 @@ static const struct {
     {NAMES("attach"), "Did you mean \"paddock logs -f\"?"},
     {NAMES("port"), "Did you mean \"paddock preview\"?"},
     {NAMES("info"), "Did you mean \"paddock doctor\"?"},
+    {NAMES("status"), "`paddock doctor` shows Paddock's, and `paddock ls` your sandboxes'."},
+    {NAMES("new"), "Did you mean \"paddock create\"?"},
+    {NAMES("config"), "`paddock doctor` names the config's file. For hosts, see `paddock policy`."},
+    {NAMES("login"), "For a registry: `paddock image login`. For a remote Paddock, set PADDOCK_URL "
+                     "and PADDOCK_TOKEN."},
+    {NAMES("redo"), "To take an undo back: paddock undo SANDBOX --to STEP"},
     {NAMES("container", "sandbox"), "Leave that word out, as in: paddock ls"},
     {NAMES("system"),
      "See `paddock doctor`, and to free space `paddock rm` and `paddock image prune`."},
@@ -34,6 +40,15 @@ static const struct {
     {NAMES("snapshot"), NAMES("restore", "rollback", "revert"),
      "To return to one: paddock undo SANDBOX --to SNAPSHOT"},
     {NAMES("snapshot"), NAMES(""), "To take one: paddock snapshot create SANDBOX [NAME]"},
+    {NAMES("trace"), NAMES(""), "To print one: paddock trace export SANDBOX"},
+    {NAMES("archive"), NAMES(""),
+     "To archive one now: paddock call sandbox_control '{\"sandbox\": \"NAME\", \"action\": "
+     "\"archive\"}'"},
+    {NAMES("rm", "start", "stop", "restart", "pause", "unpause"), NAMES("-a", "--all"),
+     "To name them all, put $(paddock ls -q) in its place."},
+    {NAMES("fork", "update"), NAMES("--name"),
+     "For its files under another name: `paddock snapshot create`, and then `paddock create "
+     "--snapshot SNAPSHOT --name NAME`."},
     {NAMES("volume"), NAMES("create"), "One is made at its first use: paddock create -v NAME:PATH"},
     {NAMES("ls", "inspect", "top", "history"), NAMES("--format", "-f"),
      "Use --json, and a tool such as jq."},

@@ -40,6 +40,14 @@ static bool looks_like_image(const char *word)
            arguments_is_among(word, NAMES("alpine", "debian", "fedora", "ubuntu", "hello-world"));
 }
 
+/* A whole command line in one word, or what only a shell has, was not found as a program. */
+static void hint_at_shell(int code, const char *program)
+{
+    if (code == EXIT_NOT_FOUND && (strpbrk(program, " =|&;<>") ||
+                                   arguments_is_among(program, NAMES("cd", "export", "source"))))
+        print_error("No shell reads the command. For one, use: sh -c 'COMMAND'");
+}
+
 static int run(const struct arguments *arguments, struct err *err)
 {
     if (arguments->operand_count == 0)
@@ -54,6 +62,7 @@ static int run(const struct arguments *arguments, struct err *err)
     const char *first = arguments->operands[0];
     if (code == EXIT_NOT_FOUND && !json_has(create, "image") && looks_like_image(first))
         print_error("If that is an image, use: paddock run --image %s COMMAND", first);
+    hint_at_shell(code, first);
     return code;
 }
 
@@ -99,8 +108,10 @@ static int run_exec(const struct arguments *arguments, struct err *err)
     if (settings_for_exec(arguments, argv, &exec, err) < 0 ||
         name_sandbox(exec, arguments->operands[0], err) < 0)
         return -1;
-    return arguments_has(arguments, "detach") ? detach(arguments, exec, err)
-                                              : join(arguments, exec, NULL, err);
+    int code = arguments_has(arguments, "detach") ? detach(arguments, exec, err)
+                                                  : join(arguments, exec, NULL, err);
+    hint_at_shell(code, argv[0]);
+    return code;
 }
 
 static int run_shell(const struct arguments *arguments, struct err *err)

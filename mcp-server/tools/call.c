@@ -89,8 +89,10 @@ static int list_choices(const struct call *call, const char *wanted, struct err 
         suggest_nearest(names, wanted, err);
 
     OWNED_BUF text = {0};
-    for (size_t i = 0; i < MIN(json_array_size(names), CHOICES_MAX); i++)
-        buf_printf(&text, "%s%s", i > 0 ? ", " : "",
+    /* The newest are the likeliest to be meant. */
+    size_t first = json_array_size(names) - MIN(json_array_size(names), CHOICES_MAX);
+    for (size_t i = first; i < json_array_size(names); i++)
+        buf_printf(&text, "%s%s", i > first ? ", " : "",
                    json_string_value(json_array_get(names, i)) ?: "");
     if (count > CHOICES_MAX)
         buf_printf(&text, " and %zu more (see sandbox_list)", count - CHOICES_MAX);

@@ -268,6 +268,7 @@ def test_rm_keeps_work_that_the_project_lacks(instance, project, paddock):
     name = project.connect().call("exec", command="echo new > file")["sandbox"]
     done = instance.run("rm", name)
     assert done.returncode == 1 and f"paddock rm --force {name}" in done.stderr
+    assert "force: true" not in done.stderr
     assert paddock("rm", "--force", name) == f"{name}\n"
 
 
@@ -278,6 +279,12 @@ def test_preview_finds_the_only_port(instance, web, paddock):
     assert url.hostname.startswith(f"8000-{web.id}.") and url.path == "/page"
     assert "In use: 8000." in instance.run("preview", "web", "9000").stderr
     assert paddock("preview", "--revoke", "web", "8000") == "Revoked 1 link.\n"
+
+
+def test_preview_waits_for_a_server_that_is_starting(instance, web):
+    web.spawn("sleep 0.3; busybox httpd -f -p 8000")
+    done = instance.run("preview", "web", "8000")
+    assert (done.returncode, done.stderr) == (0, "")
 
 
 def test_call_writes_pictures_to_files(instance, paddock):
@@ -366,6 +373,15 @@ def test_slips(instance, web):
         ("snapshot craete web", 2, 'Did you mean "create"?'),
         ("snapshot restore web s2", 2, "paddock undo SANDBOX --to"),
         ("snapshot web s1", 2, "paddock snapshot create SANDBOX"),
+        ("status", 2, "paddock doctor"),
+        ("login", 2, "paddock image login"),
+        ("trace web", 2, "paddock trace export SANDBOX"),
+        ("archive web", 2, "sandbox_control"),
+        ("rm --all", 2, "$(paddock ls -q)"),
+        ("update web --name b", 2, "paddock snapshot create"),
+        ("exec web cd /tmp", 127, "sh -c"),
+        ("exec -d web A=1 env", 127, "sh -c"),
+        ("run true&&true", 127, "sh -c"),
         ("container ls", 2, "paddock ls"),
         ("--json ls", 2, "Flags go after the command"),
         ("ps --format x", 2, "Use --json"),

@@ -15,6 +15,15 @@ def test_a_process_id_with_the_wrong_sandbox_kills_nothing(client, sleeper):
     assert second.call("process_read", process=other, wait_seconds=0)["status"] == "running"
 
 
+def test_of_many_sandboxes_the_newest_are_offered(new_instance):
+    instance = new_instance()
+    client = instance.connect()
+    for number in range(21):
+        Sandbox.create(client, name=f"n{number}")
+    said = instance.run("exec", "other", "true").stderr
+    assert "Existing: n1, " in said and "n20 and 1 more (see `paddock ls`)" in said
+
+
 def test_wait_for_sees_a_servers_first_line(sandbox):
     for _ in range(20):
         assert sandbox.expect(sandbox.spawn("echo ready; cat"), "ready")["stdout"] == "ready\n"

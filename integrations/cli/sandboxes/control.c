@@ -43,7 +43,7 @@ static int remove_one(struct session *session, const char *name, struct err *err
     OWNED_JSON *result = NULL;
     if (session_call(session, "sandbox_delete",
                      json_pack("{ss sb}", "sandbox", name, "force", forces), &result, err) < 0)
-        return err->code == ERR_CONFLICT && !forces
+        return (err->code == ERR_CONFLICT || strstr(err->message, "force: true")) && !forces
                    ? err_reword(err, "%s\nTo delete it anyway: paddock rm --force %s", err->message,
                                 name)
                    : -1;

@@ -52,14 +52,14 @@ static int await_ports(struct session *session, json_t **out_info, struct err *e
 static int choose_port(struct session *session, uint64_t *out_port, struct err *err)
 {
     const char *const *operands = session->arguments->operands;
+    OWNED_JSON *info = NULL;
     if (operands[1]) {
         if (text_parse_u64(operands[1], out_port) < 0 || *out_port == 0 || *out_port > PORT_MAX)
             return err_set(err, ERR_INVALID_ARGUMENT,
                            "A port is a number from 1 to %d, not \"%s\".", PORT_MAX, operands[1]);
-        return 0;
+        return arguments_has(session->arguments, "revoke") ? 0 : await_ports(session, &info, err);
     }
 
-    OWNED_JSON *info = NULL;
     if (await_ports(session, &info, err) < 0)
         return -1;
     const json_t *ports = json_object_get(info, "ports");
