@@ -78,9 +78,12 @@ int process_table_read(struct process_table *out_table)
     for (const struct dirent *entry; (entry = folder_next(listing));) {
         uint64_t pid;
         struct process process;
-        if (text_parse_u64(entry->d_name, &pid) == 0 && pid != 1 &&
-            read_process(dirfd(listing), entry->d_name, &process) == 0)
+        if (text_parse_u64(entry->d_name, &pid) < 0 || pid == 1)
+            continue;
+        if (read_process(dirfd(listing), entry->d_name, &process) == 0)
             buf_append(&items, &process, sizeof(process));
+        else
+            out_table->is_partial = true;
     }
     if (items.failed)
         return -1;

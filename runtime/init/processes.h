@@ -24,6 +24,7 @@ int process_parse(const char *stat, struct process *out_process);
 struct process_table {
     struct process *items;
     size_t count;
+    bool is_partial; /* one was listed, and then couldn't be read */
 };
 
 int process_table_read(struct process_table *out_table);

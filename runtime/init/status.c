@@ -22,15 +22,19 @@ static int measure_processes(struct init_status *status, struct err *err)
         return err_from_errno(err, "list the sandbox's processes");
 
     uint64_t ticks = 0;
+    bool has_any = table.is_partial;
     for (size_t i = 0; i < table.count; i++) {
         const struct process *process = &table.items[i];
         ticks += process->reaped_ticks;
         if (process->parent == 1 && keepers_have(process->pid))
             continue;
+        has_any = true;
         ticks += process->own_ticks;
         status->processes += !process->dead;
         status->resident_bytes += process->resident_pages * (uint64_t)getpagesize();
     }
+    /* One that has ended since the listing may have forked first, and the daemon relies on a 0. */
+    status->processes = MAX(status->processes, (uint32_t)has_any);
 
     struct rusage reaped = {0};
     getrusage(RUSAGE_CHILDREN, &reaped);

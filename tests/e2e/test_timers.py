@@ -95,3 +95,11 @@ def test_timers_outlive_the_daemon(new_instance):
     instance.kill("daemon")
     wait_stopped(idle)
     eventually(lambda: state(doomed) is None, "the deletion")
+
+
+def test_a_process_that_keeps_changing_its_pid_is_never_overlooked(client):
+    """A sandbox that seems to have none is not watched, and its files count as unchanged."""
+    sandbox = Sandbox.create(client)
+    sandbox.run("perl -e 'while (1) { exit if fork }' &>/dev/null &")
+    assert all(sandbox.info()["usage"]["processes"] > 0 for _ in range(200))
+    sandbox.call("sandbox_delete")

@@ -45,7 +45,7 @@ static void assert_tree(struct process_tree tree, const char *members, uint32_t 
         {.pid = 8, .parent = 2, .session = 8}, /* the first keeper's job */
         {.pid = 9, .parent = 3, .session = 3, .dead = true},
     };
-    struct process_table table = {items, ARRAY_LENGTH(items)};
+    struct process_table table = {.items = items, .count = ARRAY_LENGTH(items)};
     assert_int_equal(process_table_mark(&table, tree), alive);
     for (size_t i = 0; i < table.count; i++)
         assert_int_equal(items[i].in_tree, strchr(members, '0' + items[i].pid) != NULL);
