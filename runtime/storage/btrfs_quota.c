@@ -140,18 +140,22 @@ int holder_quota_reclaim(struct storage *storage, uint64_t qgroup, struct err *e
     return subvolume_commit(fs_fd, err) < 0 ? -1 : holder_quota_settle(storage, err);
 }
 
-/* Some kernels would destroy a simple qgroup that still counts data, and lose that count. */
+/*
+ * Some kernels would destroy a simple qgroup that still counts data. They lose that count, and may
+ * give up on the filesystem when the data is freed.
+ */
 static bool is_spent(struct storage *storage, uint64_t member)
 {
-    struct err ignored;
+    struct err err;
     enum subvolume_state state;
     uint64_t bytes;
-    if (subvolume_state(storage->frozen_fd, member, &state, &ignored) < 0 ||
-        state != SUBVOLUME_FREED)
+    if (subvolume_state(storage->frozen_fd, member, &state, &err) < 0 || state != SUBVOLUME_FREED)
         return false;
-    return storage->freezes_slowly ||
-           quota_usage(storage_private_of(storage)->qgroups_fd, member, &bytes, &ignored) < 0 ||
-           bytes == 0;
+    if (storage->freezes_slowly)
+        return true;
+    if (quota_usage(storage_private_of(storage)->qgroups_fd, member, &bytes, &err) < 0)
+        return err.errnum == ENOENT;
+    return bytes == 0;
 }
 
 static int find_spent(struct storage *storage, uint64_t qgroup, struct buf *spent, struct err *err)
