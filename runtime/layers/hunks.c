@@ -15,6 +15,7 @@ static struct {
 struct writer {
     struct reply *reply;
     struct err *err;
+    bool has_begun;
     bool has_failed;
 };
 
@@ -31,6 +32,7 @@ int hunks_load(struct err *err)
 
 static int write_bytes(struct writer *writer, const char *bytes, size_t length)
 {
+    writer->has_begun = true;
     writer->has_failed = reply_add_data(writer->reply, span_of(bytes, length), writer->err) < 0;
     return writer->has_failed ? -1 : 0;
 }
@@ -72,7 +74,8 @@ int hunks_write(struct reply *reply, struct span old, struct span new, struct er
     };
     struct writer writer = {.reply = reply, .err = err};
     if (git.diff_buffers(old.data, old.length, NULL, new.data, new.length, NULL, &options, NULL,
-                         NULL, on_hunk, on_line, &writer) == 0)
-        return 0;
-    return writer.has_failed ? -1 : fail(err);
+                         NULL, on_hunk, on_line, &writer) != 0)
+        return writer.has_failed ? -1 : fail(err);
+    /* It takes a comparison that lacked memory for one that found no difference. */
+    return writer.has_begun || span_equal(old, new) ? 0 : err_no_memory(err);
 }
