@@ -2,39 +2,12 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "runtime/base/fd.h"
-#include "runtime/base/text.h"
 #include "runtime/launcher/exchange.h"
-
-struct file_name {
-    char text[SANDBOX_ID_LENGTH + sizeof(".4294967295.jsonl")];
-};
-
-static struct file_name name_of(const struct sandbox_id *sandbox, uint32_t serial)
-{
-    struct file_name name;
-    snprintf(name.text, sizeof(name.text), "%s.%u.jsonl", sandbox->text, serial);
-    return name;
-}
-
-static bool parse_name(const char *text, struct trace_file *out_file)
-{
-    char copy[NAME_MAX + 1];
-    snprintf(copy, sizeof(copy), "%s", text);
-    char *rest = copy;
-    const char *id = strsep(&rest, ".");
-    const char *digits = strsep(&rest, ".");
-    uint64_t serial;
-    if (!rest || sandbox_id_parse(id, &out_file->sandbox) < 0 ||
-        text_parse_u64(digits, &serial) < 0)
-        return false;
-    out_file->serial = (uint32_t)serial;
-    return strcmp(name_of(&out_file->sandbox, out_file->serial).text, text) == 0;
-}
+#include "runtime/launcher/trace_name.h"
 
 static int open_folder(int *out_fd, struct err *err)
 {
@@ -47,7 +20,7 @@ int traces_serve_open(struct exchange *x, struct err *err)
     if (open_folder(&folder_fd, err) < 0)
         return -1;
 
-    struct file_name name = name_of(&x->request.sandbox, x->request.serial);
+    struct trace_name name = trace_name_of(&x->request.sandbox, x->request.serial);
     int access = x->request.flag ? O_RDWR | O_APPEND | O_CREAT : O_RDONLY;
     x->reply_fd = openat(folder_fd, name.text, access | O_NOFOLLOW | O_CLOEXEC, 0600);
     return x->reply_fd < 0 ? err_from_errno(err, "open " STATE_TRACES "/%s", name.text) : 0;
@@ -59,7 +32,7 @@ int traces_serve_remove(struct exchange *x, struct err *err)
     if (open_folder(&folder_fd, err) < 0)
         return -1;
 
-    struct file_name name = name_of(&x->request.sandbox, x->request.serial);
+    struct trace_name name = trace_name_of(&x->request.sandbox, x->request.serial);
     if (unlinkat(folder_fd, name.text, 0) < 0 && errno != ENOENT)
         return err_from_errno(err, "remove " STATE_TRACES "/%s", name.text);
     return 0;
@@ -78,7 +51,7 @@ int traces_serve_list(struct exchange *x, struct err *err)
         struct trace_file file;
         struct stat status;
         memset(&file, 0, sizeof(file));
-        if (!parse_name(entry->d_name, &file) ||
+        if (!trace_name_parse(entry->d_name, &file) ||
             fstatat(folder_fd, entry->d_name, &status, AT_SYMLINK_NOFOLLOW) < 0 ||
             !S_ISREG(status.st_mode))
             continue;

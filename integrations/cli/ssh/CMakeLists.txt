@@ -11,5 +11,5 @@ paddock_embed(paddock_sshd_files sshd_scripts ${CMAKE_CURRENT_SOURCE_DIR} fetch.
 paddock_embed(paddock_sshd_files sshd_libraries ${CMAKE_CURRENT_BINARY_DIR} preload.so)
 add_dependencies(paddock_sshd_files paddock_sshd_preload)
 
-target_sources(paddock PRIVATE config.c connect.c proxy.c stanza.c)
+target_sources(paddock PRIVATE config.c connect.c include.c proxy.c stanza.c)
 target_link_libraries(paddock PRIVATE paddock_sshd_files)

@@ -5,18 +5,16 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pwd.h>
-#include <regex.h>
 #include <stdio.h>
 #include <unistd.h>
 
 #include "integrations/cli/clients/config_file.h"
 #include "integrations/cli/command.h"
+#include "integrations/cli/ssh/include.h"
 #include "integrations/cli/ssh/stanza.h"
 #include "integrations/remote/protocol.h"
 #include "runtime/base/fd.h"
 
-#define OUR_FOLDER "paddock"
-#define INCLUDE "Include " OUR_FOLDER "/*.conf"
 #define NAME_MAX_BYTES 32
 
 struct places {
@@ -49,61 +47,20 @@ static int find_places(struct places *places, struct err *err)
                        getuid());
     snprintf(places->ssh, PATH_MAX, "%s/.ssh", account->pw_dir);
     snprintf(places->config, PATH_MAX, "%s/config", places->ssh);
-    snprintf(places->folder, PATH_MAX, "%s/" OUR_FOLDER, places->ssh);
+    snprintf(places->folder, PATH_MAX, "%s/" INCLUDE_FOLDER, places->ssh);
     snprintf(places->stanza, PATH_MAX, "%s/%s.conf", places->folder, places->domain);
     snprintf(places->token, PATH_MAX, "%s/%s.token", places->folder, places->domain);
     return 0;
 }
 
-static bool line_matches(struct span line, const char *pattern)
-{
-    OWNED char *text = strndup((const char *)line.data, line.length);
-    regex_t regex;
-    if (!text || regcomp(&regex, pattern, REG_EXTENDED | REG_ICASE | REG_NOSUB) != 0)
-        return false;
-    bool matches = regexec(&regex, text, 0, NULL, 0) == 0;
-    regfree(&regex);
-    return matches;
-}
-
-struct include {
-    struct span line; /* with its end. Its `data` is NULL if there is none. */
-    bool is_in_force; /* false in a block for other hosts, such as a tool puts at the top */
-};
-
-static struct include find_include(const struct buf *config)
-{
-    bool is_in_force = true;
-    for (const char *rest = buf_string(config); *rest;) {
-        size_t length = strcspn(rest, "\n");
-        struct span line = span_of(rest, length + (rest[length] == '\n'));
-        const char *word = rest + strspn(rest, " \t");
-        if (strncmp(word, INCLUDE, strlen(INCLUDE)) == 0 && strchr("\r\n", word[strlen(INCLUDE)]))
-            return (struct include){line, is_in_force};
-        if (line_matches(line, "^\\s*(host|match)(\\s|=)"))
-            is_in_force = line_matches(line, "^\\s*(host(\\s|=)+\\*|match(\\s|=)+all)\\s*(#|$)") ||
-                          line_matches(line, "\\*\\." STANZA_DOMAIN);
-        rest += line.length;
-    }
-    return (struct include){0};
-}
-
-/* It goes first: there it is in no Host block, and its options win over those of `Host *`. */
 static int set_include(const char *path, bool is_wanted, struct err *err)
 {
     OWNED_CONFIG_FILE file = {0};
     if (config_file_read(&file, path, NULL, err) < 0)
         return -1;
-    struct span old = buf_span(&file.text);
-    struct include found = find_include(&file.text);
-    if (is_wanted ? found.is_in_force : !found.line.data)
-        return 0;
-
     OWNED_BUF text = {0};
-    size_t start = found.line.data ? (size_t)(found.line.data - old.data) : 0;
-    buf_append_string(&text, is_wanted ? INCLUDE "\n" : "");
-    buf_append_span(&text, span_slice(old, 0, start));
-    buf_append_span(&text, span_slice(old, start + found.line.length, SIZE_MAX));
+    if (!include_set(&file.text, is_wanted, &text))
+        return 0;
     return text.failed ? err_no_memory(err) : config_file_write(&file, buf_span(&text), 0600, err);
 }
 
@@ -118,7 +75,7 @@ static int write_ours(const struct places *places, struct span stanza, const cha
     OWNED_FD ssh_fd = -1;
     OWNED_FD folder_fd = -1;
     if (folder_make_path(places->ssh, 0700, &ssh_fd, err) < 0 ||
-        folder_make_at(ssh_fd, OUR_FOLDER, 0700, &folder_fd, err) < 0)
+        folder_make_at(ssh_fd, INCLUDE_FOLDER, 0700, &folder_fd, err) < 0)
         return err_wrap(err, "%s", places->ssh);
 
     /* The old stanza goes first, so that no failure leaves one server with another's token. */
@@ -149,7 +106,7 @@ static int install(const struct places *places, const struct daemon *daemon, str
         write_ours(places, buf_span(&stanza), token, err) < 0)
         return -1;
     if (set_include(places->config, true, err) < 0)
-        return err_wrap(err, "Put the line \"" INCLUDE "\" at the top of %s yourself",
+        return err_wrap(err, "Put the line \"" INCLUDE_LINE "\" at the top of %s yourself",
                         places->config);
 
     printf("Wrote %s, which %s includes.\n", places->stanza, places->config);
@@ -167,7 +124,8 @@ static int uninstall(const struct places *places, struct err *err)
     /* The line stays for as long as another Paddock needs it. */
     bool is_last = rmdir(places->folder) == 0 || errno == ENOENT;
     if (is_last && set_include(places->config, false, err) < 0)
-        return err_wrap(err, "Take the line \"" INCLUDE "\" out of %s yourself", places->config);
+        return err_wrap(err, "Take the line \"" INCLUDE_LINE "\" out of %s yourself",
+                        places->config);
     printf(was_there ? "Removed the hosts *.%s.\n" : "The hosts *.%s were not installed.\n",
            places->domain);
     return 0;
