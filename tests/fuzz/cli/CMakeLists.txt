@@ -14,3 +14,8 @@ foreach(name amount cells frames meter print pump sandboxes/transcript table ter
     target_sources(fuzz_terminal_output PRIVATE ${cli}/${name}.c)
 endforeach()
 target_link_options(fuzz_terminal_output PRIVATE LINKER:--wrap=isatty)
+
+paddock_fuzzer(user_files fuzzing paddock_inspect paddock_network)
+foreach(name archive_config build_logins gateway_config ssh/include)
+    target_sources(fuzz_user_files PRIVATE ${cli}/${name}.c)
+endforeach()
