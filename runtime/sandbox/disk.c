@@ -36,6 +36,9 @@ int runtime_remove_files(struct runtime *runtime, const struct sandbox_id *id, s
 static int try_discard(const struct discard *discard, struct err *err)
 {
     struct runtime *runtime = discard->runtime;
+    /* By the time of a retry, another runner may have handed that sandbox back. */
+    if (discard->tombstone == 0 && registry_find_id(runtime, &discard->id))
+        return 0;
     if (remove_files(runtime, &discard->id, discard->tombstone == 0, err) < 0) {
         log_line("remove %s: %s", discard->id.text, err->message);
         return -1;
