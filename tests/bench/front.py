@@ -130,7 +130,7 @@ class Setup:
         home = self.folder / f"front-{len(runners)}"
         home.mkdir()
         cluster: Json = {**self.key, "runners": [runner.status()["listen"] for runner in runners]}
-        (home / "config.json").write_text(json.dumps({"cluster": cluster}))
+        (home / "config.json").write_text(json.dumps({"cluster": cluster, "listen": "127.0.0.1:0"}))
         with open(home / "log", "w") as log:
             env = {"PADDOCK_HOME": str(home)}
             process = subprocess.Popen([BUILD / "paddock", "front"], env=env, stderr=log)

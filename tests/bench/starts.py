@@ -116,6 +116,7 @@ def bench_sustained(folder: Path) -> None:
         paddock.await_spares(DEFAULT_SPARES)
         stack.enter_context(confinement())
         crun: list[Trial] = [Peers(folder / "peers").crun] * CONCURRENCY
+        crun[0]()  # the first makes the mount points, which two at once can't
 
         half = SUSTAINED_SECONDS / 2
         before = count_cycles(crun, half) / half
