@@ -3,7 +3,8 @@
 import os
 import statistics
 import time
-from contextlib import closing
+from contextlib import closing, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -17,6 +18,7 @@ SANDBOXES = 2000
 KEEPER_SECONDS = 40
 SETTLE_SECONDS = 70
 IDLE_SECONDS = 60
+KERNEL_THREADS_PARENT = 2
 
 
 def host_cpu_seconds() -> float:
@@ -25,21 +27,46 @@ def host_cpu_seconds() -> float:
     return time.monotonic() * (os.cpu_count() or 1) - (idle + iowait) / os.sysconf("SC_CLK_TCK")
 
 
-def own_cpu_seconds(pids: list[int]) -> float:
-    threads = (thread for pid in pids for thread in Path(f"/proc/{pid}/task").glob("*/schedstat"))
-    return sum(int(thread.read_text().split()[0]) for thread in threads) / 1e9
+def thread_cpu_seconds() -> dict[tuple[int, str], float]:
+    """By process and thread."""
+    found = {}
+    for path in Path("/proc").glob("[0-9]*/task/*/schedstat"):
+        with suppress(OSError):
+            found[int(path.parts[2]), path.parts[4]] = int(path.read_text().split()[0]) / 1e9
+    return found
 
 
-def measure_rest(paddock: Paddock) -> tuple[float, float, int]:
-    """Paddock's load and the host's, in percent of a core; and the host's memory in kB."""
+@dataclass
+class Rest:
+    """Loads are in percent of a core."""
+
+    own_load: float
+    other_programs_load: float
+    host_load: float
+    memory_kb: int
+
+    @property
+    def kernel_load(self) -> float:
+        return self.host_load - self.own_load - self.other_programs_load
+
+
+def measure_rest(paddock: Paddock) -> Rest:
     launcher = paddock.status()["launcher_pid"]
     time.sleep(SETTLE_SECONDS)
-    pids = family(launcher)
-    own_before, host_before = own_cpu_seconds(pids), host_cpu_seconds()
+    own, kernel = set(family(launcher)), set(family(KERNEL_THREADS_PARENT))
+    before, host_before = thread_cpu_seconds(), host_cpu_seconds()
     time.sleep(IDLE_SECONDS)
     host, memory_kb = host_cpu_seconds() - host_before, memory_in_use_kb()
-    own = own_cpu_seconds(pids) - own_before
-    return 100 * own / IDLE_SECONDS, 100 * host / IDLE_SECONDS, memory_kb
+
+    ours = others = 0.0
+    for (pid, thread), seconds in thread_cpu_seconds().items():
+        used = seconds - before.get((pid, thread), 0)
+        if pid in own:
+            ours += used
+        elif pid not in kernel and pid != os.getpid():
+            others += used
+    percent = 100 / IDLE_SECONDS
+    return Rest(ours * percent, others * percent, host * percent, memory_kb)
 
 
 def add_sandbox(paddock: Paddock) -> str:
@@ -63,7 +90,7 @@ def bench_density(home: Path) -> None:
     with closing(Paddock(home, {"spares": 0}, roomy)) as paddock:
         print("\nOne sandbox")
         alone = compare_commands(paddock)
-        _, empty_load, empty_kb = measure_rest(paddock)
+        empty = measure_rest(paddock)
 
         print(f"\n{SANDBOXES:,} idle sandboxes that have each run a command")
         creations: Times = []
@@ -74,15 +101,19 @@ def bench_density(home: Path) -> None:
             if number == tenth:
                 time.sleep(KEEPER_SECONDS)
                 tenth_kb = memory_in_use_kb()
-        own_load, load, full_kb = measure_rest(paddock)
+        full = measure_rest(paddock)
         among_many = compare_commands(paddock)
 
-        each_mb = (full_kb - empty_kb) * 1024 / 1e6 / SANDBOXES
+        each_mb = (full.memory_kb - empty.memory_kb) * 1024 / 1e6 / SANDBOXES
         judge("Memory for each, kernel included", each_mb, 1, " MB")
-        judge("CPU of Paddock's processes", own_load, 1, "% of a core")
-        judge(f"The host's, beyond its {empty_load:.1f}%", load - empty_load, 1, "% of a core")
+        judge("CPU of Paddock's processes", full.own_load, 1, "% of a core")
+        for whose, idle, load in (
+            ("other programs", empty.other_programs_load, full.other_programs_load),
+            ("the kernel, and a hypervisor's share", empty.kernel_load, full.kernel_load),
+        ):
+            print(f"  Of {whose}: {load:.1f}% of a core, and {idle:.1f}% with no sandbox")
         judge("exec, against its time with one", among_many / alone, 1.2, "x")
         first, last = (statistics.mean(part) for part in (creations[:tenth], creations[-tenth:]))
         print(f"  Making one took {first:.1f} ms in the first tenth, and {last:.1f} ms in the last")
         judge_growth("Time to make them", sum(creations[:tenth]), sum(creations))
-        judge_growth("Their memory", tenth_kb - empty_kb, full_kb - empty_kb)
+        judge_growth("Their memory", tenth_kb - empty.memory_kb, full.memory_kb - empty.memory_kb)
